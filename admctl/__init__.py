@@ -1,0 +1,1 @@
+"""Admission control for gateways that fill up."""

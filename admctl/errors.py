@@ -1,0 +1,17 @@
+"""Failures that are the user's to fix. Their text is a sentence, shown as it is."""
+
+
+class AdmctlError(Exception):
+    """Commands print these without a traceback."""
+
+
+class ConfigError(AdmctlError):
+    """A configuration or scenario file cannot be used."""
+
+
+class BadRequest(AdmctlError, ValueError):
+    """A request is malformed. Nothing was changed."""
+
+
+class LimitExceeded(BadRequest):
+    """A request is past a stated limit. Nothing was changed."""

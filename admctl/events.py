@@ -1,0 +1,73 @@
+"""The event record and the outcomes: all that a caller needs to speak to the engine."""
+
+import socket
+import struct
+from enum import IntEnum
+from typing import Any
+
+from admctl.errors import BadRequest
+
+
+class Op(IntEnum):
+    ADMIT = 1
+    RELEASE = 2
+    RENEW = 3
+    ADOPT = 4
+
+
+class Outcome(IntEnum):
+    ADMITTED = 1
+    RENEWED = 2
+    REJECTED_RESERVED = 3
+    REJECTED_FULL = 4
+    RELEASED = 5
+    UNKNOWN_FLOW = 6
+    SHADOW_REJECTED = 7
+    ADOPTED = 8
+
+
+FORWARDED = frozenset({Outcome.ADMITTED, Outcome.RENEWED, Outcome.SHADOW_REJECTED, Outcome.ADOPTED})
+
+MICROSECONDS = 1_000_000
+MAX_TIME_US = 1 << 62
+MAX_DSCP = 63
+MAX_PORT = 65535
+MAX_PROTOCOL = 255
+
+# `numpy.dtype(EVENT_FIELDS)` is an array of records; `EVENT.pack` makes one without numpy.
+EVENT_FIELDS: list[Any] = [
+    ("src_ip", "u1", (16,)),
+    ("dst_ip", "u1", (16,)),
+    ("src_port", "<u2"),
+    ("dst_port", "<u2"),
+    ("protocol", "u1"),
+    ("dscp", "u1"),
+    ("op", "u1"),
+    ("class", "u1"),
+    ("time_us", "<u8"),
+    ("id", "<u8"),
+]
+EVENT = struct.Struct("<16s16sHHBBBBQQ")
+
+NO_ADDRESS = bytes(16)
+IPV4_PREFIX = bytes(10) + b"\xff\xff"
+
+
+def pack_address(text: str) -> bytes:
+    """The record's 16 bytes for an IPv4 or IPv6 address. Empty text is no address."""
+    if not text:
+        return NO_ADDRESS
+    try:
+        if ":" in text:
+            return socket.inet_pton(socket.AF_INET6, text)
+        return IPV4_PREFIX + socket.inet_pton(socket.AF_INET, text)
+    except (OSError, ValueError):
+        raise BadRequest(f"{text[:64]!r} is not an IPv4 or IPv6 address.") from None
+
+
+def unpack_address(packed: bytes) -> str:
+    if packed == NO_ADDRESS:
+        return ""
+    if packed.startswith(IPV4_PREFIX):
+        return socket.inet_ntop(socket.AF_INET, packed[len(IPV4_PREFIX) :])
+    return socket.inet_ntop(socket.AF_INET6, packed)

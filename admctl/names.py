@@ -1,0 +1,38 @@
+"""The names people use for DSCP values and IP protocols, and help with misspelt names."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+
+from admctl.errors import BadRequest
+from admctl.events import MAX_DSCP, MAX_PROTOCOL
+
+DSCP_NAMES = {
+    **{"be": 0, "df": 0, "le": 1, "va": 44, "voice-admit": 44, "ef": 46},
+    **{f"cs{selector}": 8 * selector for selector in range(8)},
+    **{f"af{tier}{drop}": 8 * tier + 2 * drop for tier in (1, 2, 3, 4) for drop in (1, 2, 3)},
+}
+PROTOCOL_NAMES = {
+    **{"icmp": 1, "igmp": 2, "ipip": 4, "tcp": 6, "udp": 17, "dccp": 33, "ipv6": 41, "rsvp": 46},
+    **{"gre": 47, "esp": 50, "ah": 51, "icmp6": 58, "icmpv6": 58, "ipv6-icmp": 58, "eigrp": 88},
+    **{"ospf": 89, "pim": 103, "vrrp": 112, "l2tp": 115, "sctp": 132, "udplite": 136},
+}
+
+
+def nearest(word: str, valid: Iterable[str]) -> str:
+    return difflib.get_close_matches(word[:64], list(valid), n=1, cutoff=0)[0]
+
+
+def dscp_number(value: int | str) -> int:
+    return _number(value, DSCP_NAMES, MAX_DSCP, "a DSCP", "EF or AF41")
+
+
+def protocol_number(value: int | str) -> int:
+    return _number(value, PROTOCOL_NAMES, MAX_PROTOCOL, "a protocol", "tcp or udp")
+
+
+def _number(value: int | str, names: Mapping[str, int], most: int, what: str, such_as: str) -> int:
+    text = str(value).strip().lower()[:64]
+    number = int(text) if text.isdecimal() else names.get(text, -1)
+    if not 0 <= number <= most:
+        raise BadRequest(f"{text!r} is not {what}: use 0 to {most}, or a name such as {such_as}.")
+    return number

@@ -1,0 +1,68 @@
+"""TOML files into typed settings, with errors that name the file, the place and the fix."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from admctl.errors import ConfigError
+from admctl.names import nearest
+
+MAX_FILE_BYTES = 4 << 20
+
+T = TypeVar("T")
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise ConfigError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB.")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+
+
+def convert(table: object, settings: type[T], source: str) -> T:
+    """Validate a parsed table. `source` opens any error message."""
+    try:
+        return msgspec.convert(table, settings)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        steps = re.findall(r"\w+", place)
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+            valid = nearest(unknown[1], _keys_at(inspect.type_info(settings), steps))
+            problem = f"unknown key {unknown[1]!r}; the nearest valid one is {valid!r}"
+        problem = problem.replace("Object missing required field", "missing the key")
+        raise ConfigError(f"{source}: {_describe(table, steps)}{problem.rstrip('.')}.") from None
+
+
+def _keys_at(kind: Any, steps: list[str]) -> list[str]:
+    for step in steps:
+        if step.isdecimal():
+            kind = kind.item_type
+        else:
+            kind = next(field.type for field in kind.fields if field.encode_name == step)
+    return [field.encode_name for field in kind.fields]
+
+
+def _describe(table: Any, steps: list[str]) -> str:
+    """`pool[0].class[1].reward` as a person would say it: pool 'uplink', class 'bulk', reward."""
+    words: list[str] = []
+    for step in steps:
+        if step.isdecimal():
+            table = table[int(step)]
+            name = table.get("name") if isinstance(table, dict) else None
+            words[-1] += f" {name!r}" if name else f" number {int(step) + 1}"
+        else:
+            table = table[step]
+            words.append(step)
+    return ", ".join(words) + ": " if words else ""
