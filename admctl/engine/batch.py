@@ -1,0 +1,106 @@
+"""The kernels: loops over many events or rows, one call a batch."""
+
+from admctl.engine import leases, steps, table
+from admctl.engine.classifier import Classifier
+from admctl.engine.intrinsics import prefetch
+from admctl.engine.records import FREE, NONE, State
+from admctl.events import MAX_DSCP, MAX_TIME_US
+from admctl.jit import Array, Record, inline, lean_kernel
+
+BY_EVENTS = -1  # as a time: take it from the events
+
+# What can be wrong with an event.
+SOUND, BAD_OP, BAD_CLASS, BAD_DSCP, BAD_TIME, EMPTY_FLOW = range(6)
+
+_LEASES_PER_EVENT = 64
+_ROWS_THAT_STAY_CACHED = 4096
+_LOOK_AHEAD = 8
+
+
+@inline
+def _fault(event: Record, class_count: int, timed: bool) -> int:
+    if not steps.ADMIT <= event.op <= steps.ADOPT:
+        return BAD_OP
+    if event.class_number > class_count:
+        return BAD_CLASS
+    if event.dscp > MAX_DSCP:
+        return BAD_DSCP
+    if timed and not 0 <= event.time_us <= MAX_TIME_US:
+        return BAD_TIME
+    words = event.id | event.src_head | event.src_tail | event.dst_head | event.dst_tail
+    return SOUND if words or event.src_port or event.dst_port or event.protocol else EMPTY_FLOW
+
+
+@lean_kernel
+def first_fault(events: Array, class_count: int, timed: bool) -> tuple[int, int]:
+    for index in range(len(events)):
+        fault = _fault(events[index], class_count, timed)
+        if fault != SOUND:
+            return index, fault
+    return NONE, SOUND
+
+
+@lean_kernel
+def expire(state: State, most: int) -> int:
+    """End up to `most` lapsed leases, oldest first, and return how many."""
+    pool, ended = state.pool[0], 0
+    while ended < most and leases.oldest_has_lapsed(state):
+        pool.expired += steps.evict(state, pool.oldest)
+        ended += 1
+    return ended
+
+
+@inline
+def _fetch_ahead(state: State, events: Array, index: int) -> None:
+    """Overlap cache misses: ask for the bucket of a later event, and the row of a nearer one."""
+    last = len(events) - 1
+    table.prefetch_bucket(state, table.hash_of(state, events[min(index + 2 * _LOOK_AHEAD, last)]))
+    row = table.likely_row(state, table.hash_of(state, events[min(index + _LOOK_AHEAD, last)]))
+    prefetch(state.flows, row)
+    prefetch(state.flows, row + 1)  # a row straddles two cache lines
+
+
+@lean_kernel
+def decide(
+    state: State,
+    classifier: Classifier,
+    events: Array,
+    outcomes: Array,
+    start: int,
+    now_us: int,
+    owner_id: int,
+    pause_at_arrivals: int,
+) -> int:
+    """Apply sound events from `start` on, and return where it stopped.
+
+    It stops early when the table needs to grow, or the pool has seen `pause_at_arrivals`.
+    """
+    pool = state.pool[0]
+    pool.now_us = max(pool.now_us, now_us)
+    # Replay must be exact. On the wall clock, a mass expiry must not hold up this batch.
+    expiries_left = MAX_TIME_US if now_us == BY_EVENTS else _LEASES_PER_EVENT + len(events)
+    large = pool.rows_used > _ROWS_THAT_STAY_CACHED
+    for index in range(start, len(events)):
+        if pool.arrivals >= pause_at_arrivals or not table.has_free_row(state):
+            return index
+        event = events[index]
+        if large:
+            _fetch_ahead(state, events, index)
+        if now_us == BY_EVENTS:
+            pool.now_us = max(pool.now_us, event.time_us)
+        if leases.oldest_has_lapsed(state):
+            expiries_left -= expire(state, expiries_left)
+        hashed = table.hash_of(state, event)
+        outcomes[index] = steps.apply(state, classifier, event, hashed, owner_id, True)
+    return len(events)
+
+
+@lean_kernel
+def drop_unheard(state: State, owner_id: int, epoch: int, start: int, stop: int) -> int:
+    """Evict the owner's flows in these rows that were last heard of before `epoch`."""
+    dropped = 0
+    for row in range(start, min(stop, state.pool[0].rows_used)):
+        flow = state.flows[row]
+        if flow.status != FREE and flow.owner_id == owner_id and flow.epoch < epoch:
+            dropped += steps.evict(state, row)
+    return dropped

@@ -1,0 +1,274 @@
+"""One pool's engine: owns the arrays, and hands batches to the kernels."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.config import MAX_NAME_LENGTH, PoolConfig
+from admctl.engine import batch, leases, records, table
+from admctl.engine.classifier import build_classifier
+from admctl.engine.ids import Ids
+from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
+from admctl.engine.records import EVENT_WORDS, FREE, NEVER, NONE, SHADOWED, State
+from admctl.engine.retries import RETRY_WINDOW_US, new_rejections
+from admctl.errors import BadRequest, LimitExceeded
+from admctl.events import EVENT, MAX_DSCP, MAX_TIME_US, MICROSECONDS, Outcome
+from admctl.jit import Array
+
+NO_OWNER = 0
+
+_LEAST_HEADROOM = 1 << 16
+_ROWS_PER_SWEEP = 1 << 12
+_FAULTS = {
+    batch.BAD_OP: "has op {op}; use 1 (admit), 2 (release), 3 (renew) or 4 (adopt)",
+    batch.BAD_CLASS: "has class {class_number}, but the pool has only {class_count} classes",
+    batch.BAD_DSCP: f"has DSCP {{dscp}}, over {MAX_DSCP} (DSCP is ToS >> 2)",
+    batch.BAD_TIME: f"has a time_us over {MAX_TIME_US}",
+    batch.EMPTY_FLOW: "has an empty flow; give it addresses, ports or an id",
+}
+
+
+class ClassCounts(NamedTuple):
+    live: int
+    earned: float
+    outcomes: dict[Outcome, int]
+
+
+def private_buffer(size: int) -> Buffer:
+    return np.zeros(size, np.uint8)
+
+
+def as_events(packed: bytes | Array) -> Array:
+    """Bytes or an array of event records as the kernels take them, without a copy."""
+    try:
+        events = np.frombuffer(packed, EVENT_WORDS)
+    except ValueError:
+        raise BadRequest(
+            f"The batch is {len(packed)} bytes long, not a multiple of {EVENT.size}."
+        ) from None
+    events.flags.writeable = False
+    return events
+
+
+class Engine:
+    def __init__(
+        self,
+        config: PoolConfig,
+        seed: int = 0,
+        log_buffer: Callable[[int], Buffer] = private_buffer,
+    ) -> None:
+        """`seed` drives a soft stairway. `log_buffer` gives the log so many zeroed bytes."""
+        self._log_buffer = log_buffer
+        self.log = DecisionLog(log_buffer(buffer_bytes(config.capacity)))
+        self.state = State(
+            pool=np.zeros(1, records.POOL),
+            classes=np.zeros(records.CLASS_IDS, records.CLASS),
+            flows=np.zeros(0, records.FLOW),
+            buckets=np.zeros(0, np.int64),
+            changed=np.zeros(0, np.int32),
+            owned=np.zeros(records.OWNER_IDS, np.int32),
+            rejections=new_rejections(),
+            log=self.log.ring,
+            log_length=self.log.length,
+        )
+        self._pool = pool = self.state.pool[0]
+        pool["oldest"] = pool["newest"] = pool["first_free"] = NONE
+        pool["last_rejection_us"] = -RETRY_WINDOW_US
+        pool["draws"] = (seed << 40) % 2**64
+        pool["hash_key"] = [secrets.randbits(64) for _ in pool["hash_key"]]
+        self.state.owned[NO_OWNER] = 1  # so that it is never given to a name
+        self.owners = Ids("owners", lambda: self.state.owned)
+        self.owners.assign("", NO_OWNER)
+        self.class_ids: list[int] = []
+        self.classes = Ids("classes", self._class_ids_in_use)
+        self.configure(config)
+
+    # Settings
+
+    def configure(self, config: PoolConfig) -> None:
+        """Take new settings, keeping flows, counts and the log. Limits go back to their start."""
+        self._settle_earnings()
+        self.class_ids = [self.classes.by_name.get(name, NONE) for name in config.class_names]
+        for position, name in enumerate(config.class_names):
+            if self.class_ids[position] == NONE:
+                self.class_ids[position] = self.classes.get(name)
+                self.state.classes[["earned", "outcomes"]][self.class_ids[position]] = 0
+        self.config = config
+        self.classifier = build_classifier(config, self.class_ids)
+        pool, classes, ids = self._pool, self.state.classes, self.class_ids
+        pool["capacity"], pool["shadow"] = config.capacity, config.shadow
+        pool["most_flows"] = config.capacity + max(config.capacity, _LEAST_HEADROOM)
+        pool["lease_us"] = round(config.lease_seconds * MICROSECONDS)
+        classes["reward"][ids] = [each.reward for each in config.classes]
+        classes["reward_per_us"][ids] = [
+            each.reward_per_second / MICROSECONDS for each in config.classes
+        ]
+        classes["lowest"][ids], classes["highest"][ids] = config.bounds
+        self.set_limits(config.starting_limits)
+        if len(self.state.flows) <= config.capacity:
+            self._resize_table(config.capacity + config.capacity // 8 + 64)
+        if len(self.log.buffer) < buffer_bytes(config.capacity):
+            self._resize_log(buffer_bytes(config.capacity))
+
+    def set_limits(self, limits: Sequence[float], softness: float = 0.0) -> None:
+        """Set the stairway, in class order. Only a soft one has use for fractions."""
+        self.state.classes["limit"][self.class_ids] = self.config.clamp(map(round, limits))
+        self.state.classes["soft_limit"][self.class_ids] = limits
+        self._pool["softness"] = softness
+
+    # Events
+
+    def check(self, events: Array, timed: bool) -> None:
+        """Refuse a batch (see `as_events`) in which any event is malformed."""
+        class_count = len(self.class_ids)
+        index, fault = batch.first_fault(events, class_count, timed)
+        if fault:
+            fields = {name: events[index][name] for name in ("op", "class_number", "dscp")}
+            problem = _FAULTS[fault].format(class_count=class_count, **fields)
+            raise BadRequest(f"Event {index + 1} of {len(events)} {problem}.")
+
+    def owner_id(self, owner: str) -> int:
+        if len(owner) > MAX_NAME_LENGTH:
+            raise LimitExceeded(f"An owner's name may have at most {MAX_NAME_LENGTH} characters.")
+        return self.owners.get(owner)
+
+    def decide(
+        self,
+        events: Array,
+        outcomes: Array,
+        start: int = 0,
+        now_us: int = batch.BY_EVENTS,
+        owner_id: int = NO_OWNER,
+        pause_at_arrivals: int = NEVER,
+    ) -> int:
+        """Decide checked events from `start` to the end or the pause; return where it stopped."""
+        while True:
+            start = batch.decide(
+                self.state,
+                self.classifier,
+                events,
+                outcomes,
+                start,
+                now_us,
+                owner_id,
+                pause_at_arrivals,
+            )
+            if start == len(events) or self.arrivals >= pause_at_arrivals:
+                return start
+            self.grow()
+
+    def grow(self) -> None:
+        """Double the table, as adopted or shadowed flows have taken every row."""
+        self._resize_table(2 * len(self.state.flows))
+
+    def expire(self, now_us: int, most: int) -> int:
+        """Move time on and end up to `most` lapsed leases. Returns how many."""
+        self._pool["now_us"] = max(self.now_us, now_us)
+        return batch.expire(self.state, most)
+
+    def begin_epoch(self) -> int:
+        """Flows heard of from now on are safe from a `drop_unheard` with the result."""
+        self._pool["epoch"] += 1
+        return int(self._pool["epoch"])
+
+    def drop_unheard(self, owner: str, epoch: int) -> Iterator[int]:
+        """Drop the owner's flows from before `epoch`, yielding a count after each short stretch."""
+        for start in range(0, self.rows_used, _ROWS_PER_SWEEP):
+            owner_id = self.owners.by_name.get(owner, NONE)
+            yield batch.drop_unheard(self.state, owner_id, epoch, start, start + _ROWS_PER_SWEEP)
+
+    def restore(self, flows: Array, now_us: int) -> None:
+        """Take over stored rows, each at its row number, in an engine that has no flows yet."""
+        self._pool["now_us"], self._pool["rows_used"] = now_us, len(flows)
+        self.state = self.state._replace(flows=flows)
+        flows["changed"] = flows["epoch"] = 0
+        self._resize_table(max(len(self.state.changed), len(flows) + 64))
+        flows = self.state.flows[: len(flows)]
+        status = flows["status"].copy()
+        rows = np.flatnonzero(status != FREE)
+        leases.link_in_order(self.state, rows[np.argsort(flows["heard_us"][rows], kind="stable")])
+        holders = rows[status[rows] != SHADOWED]
+        self._pool["occupancy"], self._pool["shadowed"] = len(holders), len(rows) - len(holders)
+        classes, owned = self.state.classes, self.state.owned
+        classes["live"] = np.bincount(flows["class_id"][holders], minlength=len(classes))
+        classes["earned_at_us"] = now_us
+        owned += np.bincount(flows["owner_id"][rows], minlength=len(owned))
+
+    # Readings
+
+    @property
+    def now_us(self) -> int:
+        return int(self._pool["now_us"])
+
+    @property
+    def occupancy(self) -> int:
+        return int(self._pool["occupancy"])
+
+    @property
+    def arrivals(self) -> int:
+        """Flows that asked for a slot, retries aside."""
+        return int(self._pool["arrivals"])
+
+    @property
+    def expired(self) -> int:
+        return int(self._pool["expired"])
+
+    @property
+    def unknown_flows(self) -> int:
+        return int(self._pool["unknown_flows"])
+
+    @property
+    def rows_used(self) -> int:
+        return int(self._pool["rows_used"])
+
+    @property
+    def last_class(self) -> str:
+        """The class of the latest event's flow, if the flow was known or new."""
+        return self.classes.names[int(self._pool["last_class_id"])]
+
+    @property
+    def limits(self) -> dict[str, int]:
+        limits = self.state.classes["limit"][self.class_ids].tolist()
+        return dict(zip(self.config.class_names, limits, strict=True))
+
+    def counts(self) -> dict[str, ClassCounts]:
+        self._settle_earnings()
+        return {
+            name: ClassCounts(
+                int(tally["live"]),
+                float(tally["earned"]),
+                dict(zip(Outcome, tally["outcomes"][1:].tolist(), strict=True)),
+            )
+            for name, tally in zip(
+                self.config.class_names, self.state.classes[self.class_ids], strict=True
+            )
+        }
+
+    def _settle_earnings(self) -> None:
+        classes = self.state.classes
+        elapsed_us = self.now_us - classes["earned_at_us"]
+        classes["earned"] += classes["reward_per_us"] * classes["live"] * elapsed_us
+        classes["earned_at_us"] = self.now_us
+
+    def _class_ids_in_use(self) -> Array:
+        in_use: Array = self.state.classes["live"].copy()
+        in_use[[id_ for id_ in self.class_ids if id_ != NONE]] = 1
+        return in_use
+
+    def _resize_table(self, rows: int) -> None:
+        old, used, changes = self.state, self.rows_used, self._pool["rows_changed"]
+        self.state = new = old._replace(
+            flows=np.zeros(rows, records.FLOW),
+            buckets=np.zeros(max(1 << (2 * rows).bit_length(), 1024), np.int64),
+            changed=np.zeros(rows, np.int32),
+        )
+        new.flows[:used].view(np.uint8)[:] = old.flows[:used].view(np.uint8)
+        new.changed[:changes] = old.changed[:changes]
+        table.build_index(new)
+
+    def _resize_log(self, size: int) -> None:
+        old, self.log = self.log, DecisionLog(self._log_buffer(size))
+        self.log.write(old.start, old.read(old.start, old.end))
+        self.state = self.state._replace(log=self.log.ring, log_length=self.log.length)

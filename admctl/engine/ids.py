@@ -1,0 +1,37 @@
+"""Small numbers that stand for names in the flow table and the log."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from admctl.errors import LimitExceeded
+from admctl.jit import Array
+
+
+class Ids:
+    """A name keeps its id for as long as there are others to give out."""
+
+    def __init__(self, what: str, in_use: Callable[[], Array]) -> None:
+        """`in_use` gives an array, by id, that is zero where an id may go to a new name."""
+        self._what = what
+        self._in_use = in_use
+        self.by_name: dict[str, int] = {}
+        self.names: dict[int, str] = {}
+
+    def assign(self, name: str, id_: int) -> None:
+        self.by_name.pop(self.names.get(id_, name), None)
+        self.names[id_], self.by_name[name] = name, id_
+
+    def get(self, name: str) -> int:
+        if name not in self.by_name:
+            self.assign(name, self._spare())
+        return self.by_name[name]
+
+    def _spare(self) -> int:
+        in_use = self._in_use()
+        if len(self.names) < len(in_use) and len(self.names) not in self.names:
+            return len(self.names)
+        idle = int(np.argmin(in_use != 0))
+        if in_use[idle]:
+            raise LimitExceeded(f"The pool has flows of {len(in_use)} {self._what}, its limit.")
+        return idle

@@ -1,0 +1,41 @@
+"""Machine instructions that numba has no name for."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from admctl.jit import Array
+
+
+def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flag = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for_writing, keep_close, as_data = flag(1), flag(3), flag(1)
+        builder.call(function, [address, for_writing, keep_close, as_data])
+
+    return types.void(array, types.intp), emit
+
+
+def _swap_bytes(_typing: Any, word: Any) -> Any:
+    return word(word), lambda _context, builder, _signature, arguments: builder.bswap(arguments[0])
+
+
+def _lowest_bit(_typing: Any, word: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.intp(types.uint64), emit
+
+
+# A hint that never faults, so any index is safe.
+prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+swap_bytes: Callable[[int], int] = intrinsic(_swap_bytes)
+lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)

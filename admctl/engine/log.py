@@ -1,0 +1,104 @@
+"""The decision log: a ring of arrivals and departures, and all that a learner may know.
+
+Entries are numbered from the pool's first, and a departure points back at the entry that gave
+the flow its slot. There are no addresses. The ring and its length share one buffer, so that
+another process can read while the engine writes.
+"""
+
+import mmap
+
+import numpy as np
+
+from admctl.engine.records import State
+from admctl.jit import Array, inline
+
+# Arrivals.
+REJECTED = 0
+ADMITTED = 1
+# A slot taken by no new arrival.
+READMITTED = 2  # a retry of a flow logged as rejected
+ADOPTED = 3
+# Departures.
+RELEASED = 4  # `held_us` is the flow's duration
+LOST = 5  # expired or dropped; it lasted at least `held_us`
+ADOPTED_LEFT = 6  # `held_us` counts only from its adoption
+
+ENTRY = np.dtype(
+    [
+        ("time_us", "<i8"),
+        ("held_us", "<f4"),
+        ("back", "<i4"),  # entries since this flow took its slot, at most FAR_BACK
+        ("occupancy", "<i4"),  # just before this entry
+        ("class_id", "u1"),
+        ("kind", "u1"),
+    ],
+    align=True,
+)
+FAR_BACK = 2**31 - 1
+
+_HEADER_BYTES = 64
+_FEWEST_ENTRIES = 1 << 20
+_MOST_ENTRIES = 1 << 22
+
+Buffer = mmap.mmap | Array
+
+
+def buffer_bytes(capacity: int) -> int:
+    """Room for a pool to turn over four times, within the fewest and most entries."""
+    entries = min(max(1 << (8 * capacity - 1).bit_length(), _FEWEST_ENTRIES), _MOST_ENTRIES)
+    return _HEADER_BYTES + entries * ENTRY.itemsize
+
+
+class DecisionLog:
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+        raw = np.frombuffer(buffer, np.uint8)
+        self.length, self._first_kept = raw[:16].view(np.int64).reshape(2, 1)
+        self.ring = raw[_HEADER_BYTES:].view(ENTRY)
+
+    @property
+    def end(self) -> int:
+        """The number that the next entry will get."""
+        return int(self.length[0])
+
+    @property
+    def start(self) -> int:
+        """The oldest entry that is safe to read: the next write lands on the one before."""
+        return max(int(self._first_kept[0]), self.end - len(self.ring) + 1)
+
+    def read(self, start: int, end: int) -> Array:
+        """A copy of the entries up to `end`, from `start` or the oldest that is still kept."""
+        start = min(max(start, self.start), end)
+        entries = np.empty(end - start, ENTRY)
+        for ring_part, part in self._spans(start, entries):
+            part[:] = ring_part
+        overwritten_meanwhile = max(self.start - start, 0)
+        return entries[overwritten_meanwhile:]
+
+    def write(self, start: int, entries: Array) -> None:
+        """Put back entries that were read, oldest first. A gap loses all that came before it."""
+        if start > self.end:
+            self._first_kept[0] = start
+        end = start + len(entries)
+        kept = np.ascontiguousarray(entries[-len(self.ring) :])
+        for ring_part, part in self._spans(end - len(kept), kept):
+            ring_part[:] = part
+        self.length[0] = max(self.end, end)
+
+    def _spans(self, start: int, entries: Array) -> list[tuple[Array, Array]]:
+        """The ring's bytes beside those of `entries`, split where the ring wraps."""
+        ring, flat = self.ring.view(np.uint8), entries.view(np.uint8)
+        tail = ring[start % len(self.ring) * ENTRY.itemsize :][: len(flat)]
+        return [(tail, flat[: len(tail)]), (ring[: len(flat) - len(tail)], flat[len(tail) :])]
+
+
+@inline
+def append(state: State, kind: int, class_id: int, held_us: int, back: int) -> int:
+    """Log what is about to happen to the pool, and return the entry's number."""
+    pool, index = state.pool[0], state.log_length[0]
+    entry = state.log[index & (len(state.log) - 1)]
+    entry.time_us, entry.occupancy = pool.now_us, pool.occupancy
+    entry.kind, entry.class_id = kind, class_id
+    entry.held_us, entry.back = held_us, min(back, FAR_BACK)
+    state.log_length[0] = index + 1
+    return index

@@ -1,0 +1,111 @@
+"""The records that kernels work on, and the arrays that hold a pool's whole state."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.events import EVENT_FIELDS, Outcome
+from admctl.jit import Array
+
+NONE = -1
+NEVER = np.iinfo(np.int64).max
+
+# Addresses as four little-endian words, to be compared and hashed a word at a time.
+_ADDRESSES = [("src_head", "<u8"), ("src_tail", "<u8"), ("dst_head", "<u8"), ("dst_tail", "<u8")]
+_TUPLE = [*_ADDRESSES, ("src_port", "<u2"), ("dst_port", "<u2"), ("protocol", "u1")]
+
+# The same 56 bytes, as callers and as kernels see them.
+EVENT_DTYPE = np.dtype(EVENT_FIELDS)
+EVENT_WORDS = np.dtype(
+    [
+        *_TUPLE,
+        ("dscp", "u1"),
+        ("op", "u1"),
+        ("class_number", "u1"),
+        ("time_us", "<i8"),
+        ("id", "<u8"),
+    ],
+    align=True,
+)
+
+# What a row of the flow table holds.
+FREE = 0
+LIVE = 1  # admitted
+LIVE_ADOPTED = 2  # its real start is unknown
+SHADOWED = 3  # let through by shadow mode; holds no slot
+
+FLOW = np.dtype(
+    [
+        *_TUPLE,
+        ("class_id", "u1"),
+        ("owner_id", "<u2"),
+        ("id", "<u8"),
+        ("started_us", "<i8"),
+        ("heard_us", "<i8"),
+        ("log_index", "<i8"),  # of the entry that gave it its slot
+        ("older", "<i4"),  # neighbours in renewal order; `newer` also chains the free rows
+        ("newer", "<i4"),
+        ("epoch", "<u4"),  # the pool's when last heard of
+        ("status", "u1"),
+        ("changed", "u1"),  # already listed in `State.changed`
+    ],
+    align=True,
+)
+
+CLASS_IDS = 256
+CLASS = np.dtype(
+    [
+        ("limit", "i8"),
+        ("soft_limit", "f8"),
+        ("lowest", "i8"),
+        ("highest", "i8"),
+        ("reward", "f8"),
+        ("reward_per_us", "f8"),
+        ("live", "i8"),
+        ("earned", "f8"),  # up to `earned_at_us`
+        ("earned_at_us", "i8"),
+        ("outcomes", "i8", (max(Outcome) + 1,)),
+    ],
+    align=True,
+)
+
+OWNER_IDS = 1 << 16
+
+POOL = np.dtype(
+    [
+        ("now_us", "i8"),
+        ("capacity", "i8"),
+        ("occupancy", "i8"),
+        ("shadowed", "i8"),
+        ("most_flows", "i8"),  # of those that hold a slot, and of those shadowed
+        ("lease_us", "i8"),
+        ("shadow", "?"),
+        ("softness", "f8"),
+        ("draws", "u8"),
+        ("arrivals", "i8"),
+        ("expired", "i8"),
+        ("unknown_flows", "i8"),
+        ("epoch", "i8"),
+        ("last_rejection_us", "i8"),
+        ("last_class_id", "i8"),  # of the latest event's flow
+        ("oldest", "i8"),
+        ("newest", "i8"),
+        ("first_free", "i8"),
+        ("rows_used", "i8"),  # rows from here on have never been touched
+        ("rows_changed", "i8"),
+        ("hash_key", "u8", (6,)),
+    ],
+    align=True,
+)
+
+
+class State(NamedTuple):
+    pool: Array  # one POOL record
+    classes: Array  # CLASS by class id
+    flows: Array  # FLOW by row
+    buckets: Array  # see `table`
+    changed: Array  # rows written since the store last asked
+    owned: Array  # how many rows each owner id has
+    rejections: Array  # see `retries`
+    log: Array  # see `log`
+    log_length: Array  # one number: entries ever written

@@ -1,0 +1,56 @@
+"""Recent rejections, so that a flow which asks again is one arrival to the learner.
+
+Each flow has four places in one cache line, and a newcomer takes the stalest. The hash key is
+public on purpose: the same events must give the same log in every process, and crafted flows
+can only push each other out, never lengthen a look-up.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from admctl.engine.records import State
+from admctl.engine.table import fingerprint
+from admctl.events import MICROSECONDS
+from admctl.jit import Array, Record, inline
+
+# Counted from the latest attempt, this spans the first five steps of TCP's SYN back-off.
+RETRY_WINDOW_US = 20 * MICROSECONDS
+
+_WAYS = 4
+_KEY = tuple(np.uint64(0xD1B5_4A32_D192_ED03 * odd % 2**64) for odd in (1, 3, 5, 7, 9, 11))
+_REJECTION = np.dtype([("fingerprint", "u8"), ("until_us", "i8")], align=True)
+
+
+def new_rejections() -> Array:
+    return np.zeros(1 << 15, _REJECTION)
+
+
+@inline
+def _place(state: State, mark: Any) -> Any:
+    """Where this fingerprint is, or else the place it should take."""
+    first = np.int64(mark & np.uint64(len(state.rejections) - _WAYS))
+    stalest: Any = first
+    for place in range(first, first + _WAYS):
+        if state.rejections[place].fingerprint == mark:
+            return place
+        if state.rejections[place].until_us < state.rejections[stalest].until_us:
+            stalest = place
+    return stalest
+
+
+@inline
+def is_retry(state: State, event: Record, admitted: bool) -> bool:
+    """Whether this flow was lately rejected. Remembers a rejection, and forgets on admission."""
+    pool = state.pool[0]
+    if admitted and pool.now_us - pool.last_rejection_us >= RETRY_WINDOW_US:
+        return False
+    mark = fingerprint(event, _KEY)
+    rejection = state.rejections[_place(state, mark)]
+    retry = rejection.fingerprint == mark and pool.now_us < rejection.until_us
+    if not admitted:
+        rejection.fingerprint, rejection.until_us = mark, pool.now_us + RETRY_WINDOW_US
+        pool.last_rejection_us = pool.now_us
+    elif retry:
+        rejection.until_us = 0
+    return retry

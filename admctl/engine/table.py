@@ -1,0 +1,174 @@
+"""The flow table: rows that never move, found through an open-addressing index.
+
+A bucket holds a flow's 31-bit hash above its row number plus one, or zero. Probing is linear, so
+most look-ups touch one cache line, and a removal shifts its successors back rather than leave a
+tombstone. Strangers choose the 5-tuples, so the hash is NH under a secret key: without the key,
+no two flows are likelier to collide than any others.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from admctl.engine.intrinsics import prefetch
+from admctl.engine.records import FREE, NONE, State
+from admctl.jit import Record, inline, lean_kernel
+
+_HALF = np.uint64(32)
+_LOW_HALF = np.uint64(0xFFFF_FFFF)
+_ROW_BITS = 0xFFFF_FFFF
+
+
+@inline
+def scramble(word: Any) -> Any:
+    """Spread each bit of a 64-bit word over all the others."""
+    word = (word ^ (word >> _HALF)) * np.uint64(0x9E37_79B9_7F4A_7C15)
+    word = (word ^ (word >> np.uint64(29))) * np.uint64(0xBF58_476D_1CE4_E5B9)
+    return word ^ (word >> _HALF)
+
+
+@inline
+def _keyed_product(word: Any, key: Any) -> Any:
+    return ((word + key) & _LOW_HALF) * (((word >> _HALF) + (key >> _HALF)) & _LOW_HALF)
+
+
+@inline
+def fingerprint(flow: Record, key: Any) -> Any:
+    """64 bits of a flow's identity. `flow` is an event or a row."""
+    ports = np.uint64(flow.src_port | flow.dst_port << 16) | np.uint64(flow.protocol) << _HALF
+    return scramble(
+        _keyed_product(flow.src_head, key[0])
+        + _keyed_product(flow.src_tail, key[1])
+        + _keyed_product(flow.dst_head, key[2])
+        + _keyed_product(flow.dst_tail, key[3])
+        + _keyed_product(ports, key[4])
+        + _keyed_product(flow.id, key[5])
+    )
+
+
+@inline
+def hash_of(state: State, flow: Record) -> Any:
+    return np.int64(fingerprint(flow, state.pool[0].hash_key) >> np.uint64(33))
+
+
+@inline
+def _wrap(state: State, bucket: int) -> int:
+    return bucket & (len(state.buckets) - 1)
+
+
+@inline
+def _row_in(entry: int) -> int:
+    return (entry & _ROW_BITS) - 1
+
+
+@inline
+def _same_flow(one: Record, other: Record) -> bool:
+    return (
+        (one.id == other.id)
+        & (one.src_head == other.src_head)
+        & (one.src_tail == other.src_tail)
+        & (one.dst_head == other.dst_head)
+        & (one.dst_tail == other.dst_tail)
+        & (one.src_port == other.src_port)
+        & (one.dst_port == other.dst_port)
+        & (one.protocol == other.protocol)
+    )
+
+
+@inline
+def find(state: State, flow: Record, hashed: int) -> tuple[int, int]:
+    """The flow's bucket and row; or the empty bucket where it belongs, and NONE."""
+    bucket = _wrap(state, hashed)
+    while state.buckets[bucket]:
+        entry = state.buckets[bucket]
+        if entry >> 32 == hashed and _same_flow(state.flows[_row_in(entry)], flow):
+            return bucket, _row_in(entry)
+        bucket = _wrap(state, bucket + 1)
+    return bucket, NONE
+
+
+@inline
+def prefetch_bucket(state: State, hashed: int) -> None:
+    prefetch(state.buckets, _wrap(state, hashed))
+
+
+@inline
+def likely_row(state: State, hashed: int) -> int:
+    """The row that `find` will look at first, or NONE, judged from the index alone."""
+    bucket = _wrap(state, hashed)
+    while state.buckets[bucket] and state.buckets[bucket] >> 32 != hashed:
+        bucket = _wrap(state, bucket + 1)
+    return _row_in(state.buckets[bucket])
+
+
+@inline
+def has_free_row(state: State) -> bool:
+    pool = state.pool[0]
+    return pool.first_free != NONE or pool.rows_used < len(state.flows)
+
+
+@inline
+def note_change(state: State, row: int) -> None:
+    pool, flow = state.pool[0], state.flows[row]
+    if not flow.changed:
+        flow.changed = True
+        state.changed[pool.rows_changed] = row
+        pool.rows_changed += 1
+
+
+@inline
+def insert(state: State, event: Record, hashed: int, bucket: int) -> int:
+    """Give the event's flow a row, in the empty bucket that `find` returned."""
+    pool = state.pool[0]
+    row: int = pool.first_free
+    if row == NONE:
+        row = pool.rows_used
+        pool.rows_used += 1
+    else:
+        pool.first_free = state.flows[row].newer
+    flow = state.flows[row]
+    flow.src_head, flow.src_tail = event.src_head, event.src_tail
+    flow.dst_head, flow.dst_tail = event.dst_head, event.dst_tail
+    flow.src_port, flow.dst_port = event.src_port, event.dst_port
+    flow.protocol, flow.id = event.protocol, event.id
+    state.buckets[bucket] = hashed << 32 | row + 1
+    return row
+
+
+@inline
+def remove(state: State, bucket: int, row: int) -> None:
+    gap, bucket = bucket, _wrap(state, bucket + 1)
+    while state.buckets[bucket]:
+        entry = state.buckets[bucket]
+        probed_past_gap = _wrap(state, bucket - (entry >> 32)) >= _wrap(state, bucket - gap)
+        if probed_past_gap:
+            state.buckets[gap] = entry
+            gap = bucket
+        bucket = _wrap(state, bucket + 1)
+    state.buckets[gap] = 0
+    _free(state, row)
+    note_change(state, row)
+
+
+@inline
+def _free(state: State, row: int) -> None:
+    pool, flow = state.pool[0], state.flows[row]
+    flow.status = FREE
+    flow.newer = pool.first_free
+    pool.first_free = row
+
+
+@lean_kernel
+def build_index(state: State) -> None:
+    """Fill an empty index, and the chain of free rows, from the rows. A repeated flow is freed."""
+    pool = state.pool[0]
+    pool.first_free = NONE
+    for row in range(pool.rows_used - 1, -1, -1):
+        flow = state.flows[row]
+        prefetch_bucket(state, hash_of(state, state.flows[max(row - 16, 0)]))
+        hashed = hash_of(state, flow)
+        bucket, twin = find(state, flow, hashed)
+        if flow.status == FREE or twin != NONE:
+            _free(state, row)
+        else:
+            state.buckets[bucket] = hashed << 32 | row + 1
