@@ -1,0 +1,1 @@
+"""The exact model of a pool under Poisson arrivals and exponential holds."""
