@@ -1,0 +1,42 @@
+"""A learner's view of a pool: the decision log up to one moment, and nothing else."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.engine.log import DecisionLog
+from admctl.engine.records import CLASS_IDS
+from admctl.jit import Array
+
+
+class Moment(NamedTuple):
+    """Where a pool stood when a step began."""
+
+    log_end: int
+    now_us: int
+    occupancy: int
+    class_ids: tuple[int, ...]  # in class order
+    live: tuple[int, ...]  # flows, in class order
+    seed: int
+
+
+class History:
+    def __init__(self, log: DecisionLog, moment: Moment) -> None:
+        self._log = log
+        self.moment = moment
+        # Flows of a class that a reload removed count as one more class, after the last.
+        self._positions = np.full(CLASS_IDS, len(moment.class_ids), np.uint8)
+        self._positions[list(moment.class_ids)] = range(len(moment.class_ids))
+
+    def __len__(self) -> int:
+        return max(self.moment.log_end - self._log.start, 0)
+
+    def last(self, count: int) -> Array:
+        """Up to so many of the latest entries, oldest first, with positions for class ids."""
+        entries = self._log.read(self.moment.log_end - count, self.moment.log_end)
+        entries["class_id"] = self._positions.take(entries["class_id"])
+        return entries
+
+    def since(self, log_end: int) -> Array:
+        """The entries written after an earlier moment."""
+        return self.last(self.moment.log_end - log_end)

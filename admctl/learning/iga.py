@@ -1,0 +1,5 @@
+"""The default learner."""
+
+from admctl.learning.iga_model import learn
+
+__all__ = ["learn"]

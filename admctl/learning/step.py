@@ -1,0 +1,16 @@
+"""What a learner hands back. It is plain data, so it can cross a pipe or be stored."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Step(Struct, frozen=True):
+    limits: tuple[float, ...]  # in class order; whole numbers unless the stairway is soft
+    reason: str  # why the limits are what they are, in plain words
+    softness: float = 0.0
+    wait_arrivals: int = 8  # until another step is worth taking
+    arrival_rates: tuple[float, ...] = ()  # estimates by class, per second; empty if none
+    mean_holds: tuple[float, ...] = ()  # the same, in seconds
+    gain: float | None = None  # estimated reward over sharing all slots: 0.25 is a quarter more
+    memory: dict[str, Any] = field(default_factory=dict)  # JSON values for the next step

@@ -1,0 +1,159 @@
+"""An engine and its learner."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from admctl.config import PoolConfig
+from admctl.engine.batch import BY_EVENTS
+from admctl.engine.engine import NO_OWNER, Engine, as_events, private_buffer
+from admctl.engine.log import Buffer
+from admctl.engine.records import NEVER
+from admctl.jit import Array
+from admctl.learning.history import History, Moment
+from admctl.learning.learners import Learner, learner_named
+from admctl.learning.step import Step
+
+CHANGES_KEPT = 1000
+
+
+class Change(NamedTuple):
+    """The limits from some moment on, and why."""
+
+    time_us: int
+    limits: dict[str, int]
+    reason: str
+
+
+class Pool:
+    """On the events' own clock it learns in line. On any other, its owner runs the learner:
+    when `step_is_due`, on the `moment`, handing the result to `take`.
+    """
+
+    def __init__(
+        self,
+        config: PoolConfig,
+        seed: int = 0,
+        log_buffer: Callable[[int], Buffer] = private_buffer,
+        learner: Learner | None = None,
+    ) -> None:
+        """`learner` stands in for the one that the configuration names."""
+        self.engine = Engine(config, seed, log_buffer)
+        self.frozen = False
+        self.steps_taken = 0
+        self.changes: deque[Change] = deque(maxlen=CHANGES_KEPT)
+        self.on_step: list[Callable[[Step], None]] = []
+        self._seed = seed
+        self._learner = learner
+        self.enforce(Step(config.starting_limits, "The starting limits, from the configuration."))
+
+    @property
+    def config(self) -> PoolConfig:
+        return self.engine.config
+
+    def decide(self, packed: bytes | Array, now_us: int = BY_EVENTS, owner: str = "") -> Array:
+        """One outcome for each event record. A malformed batch is refused whole."""
+        engine, events, in_line = self.engine, as_events(packed), now_us == BY_EVENTS
+        engine.check(events, in_line)
+        owner_id = engine.owner_id(owner) if owner else NO_OWNER
+        outcomes = np.empty(len(events), np.uint8)
+        if not in_line:
+            engine.decide(events, outcomes, 0, now_us, owner_id)
+            return outcomes
+        done = 0
+        while done < len(events):
+            done = engine.decide(events, outcomes, done, now_us, owner_id, self.due_at_arrivals)
+            if self.step_is_due:
+                self.learn()
+        return outcomes
+
+    @property
+    def due_at_arrivals(self) -> int:
+        return NEVER if self.frozen or self.config.learner == "fixed" else self._due_at_arrivals
+
+    @property
+    def step_is_due(self) -> bool:
+        return self.engine.arrivals >= self.due_at_arrivals
+
+    def moment(self) -> Moment:
+        engine = self.engine
+        return Moment(
+            log_end=engine.log.end,
+            now_us=engine.now_us,
+            occupancy=engine.occupancy,
+            class_ids=tuple(engine.class_ids),
+            live=tuple(engine.state.classes["live"][engine.class_ids].tolist()),
+            seed=self._seed,
+        )
+
+    def learn(self) -> None:
+        """Take one learning step, here and now."""
+        learn = self._learner or learner_named(self.config.learner)
+        self.take(learn(self.config, History(self.engine.log, self.moment()), self.step))
+
+    def take(self, step: Step) -> None:
+        """Put a learner's step in force."""
+        self.steps_taken += 1
+        self.enforce(step)
+
+    def enforce(self, step: Step) -> None:
+        self.engine.set_limits(step.limits, step.softness)
+        self.step = step
+        self._due_at_arrivals = self.engine.arrivals + max(step.wait_arrivals, 1)
+        limits = self.engine.limits
+        if not self.changes or self.changes[-1].limits != limits:
+            self.changes.append(Change(self.engine.now_us, limits, step.reason))
+        for listener in self.on_step:
+            listener(step)
+
+    def set_limits(self, limits: Mapping[str, int], reason: str) -> None:
+        """Set some classes' limits by hand. A learner that is not frozen carries on from there."""
+        wanted = list(self.engine.limits.values())
+        for name, limit in limits.items():
+            wanted[self.config.position(name)] = limit
+        self.config.check_limits(tuple(wanted))
+        self.enforce(Step(tuple(wanted), reason))
+
+    def reconfigure(self, config: PoolConfig) -> None:
+        """Take new settings, keeping flows, counts, the log and what still applies of the step."""
+        old, learnt = self.config, self.engine.limits
+        self.engine.configure(config)
+        if _same_problem(old, config):
+            self.enforce(self.step)
+            return
+        limits = dict(zip(config.class_names, config.starting_limits, strict=True))
+        if self.frozen or config.learner != "fixed":
+            limits |= _carried_over(learnt, old, config)
+        reason = "The configuration changed."
+        self.enforce(Step(_fitted(limits, learnt, config), reason))
+
+
+def _same_problem(old: PoolConfig, new: PoolConfig) -> bool:
+    return replace(old, lease_seconds=new.lease_seconds, shadow=new.shadow) == new
+
+
+def _carried_over(learnt: dict[str, int], old: PoolConfig, new: PoolConfig) -> dict[str, int]:
+    """Each surviving class keeps its distance from capacity, unless its `limit` was edited."""
+    configured = {each.name: each.limit for each in old.classes}
+    growth = new.capacity - old.capacity
+    return {
+        each.name: max(learnt[each.name] + growth, learnt[each.name] * new.capacity // old.capacity)
+        for each in new.classes
+        if each.name in learnt and each.limit in (None, configured[each.name])
+    }
+
+
+def _fitted(limits: dict[str, int], learnt: dict[str, int], config: PoolConfig) -> tuple[int, ...]:
+    """Under `keep_order`, a class moved up the list rises rather than drag the others down."""
+    wanted = list(limits.values())
+    if config.keep_order:
+        for position in reversed(range(len(wanted) - 1)):
+            later = zip(config.class_names[position + 1 :], wanted[position + 1 :], strict=True)
+            if config.classes[position].limit is None:
+                wanted[position] = max(
+                    [wanted[position], *(limit for name, limit in later if name in learnt)]
+                )
+    return config.clamp(wanted)
