@@ -1,0 +1,3 @@
+from admctl.cli import main
+
+main()

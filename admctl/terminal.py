@@ -1,0 +1,127 @@
+"""How commands speak: to a person in tables and sentences, to a program in JSON.
+
+Names come from users, so no text is ever read as markup or reaches the terminal as a control code.
+rich is imported where it is used, which keeps `--json` quick to start.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+import typer
+
+from admctl.errors import AdmctlError
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+    from rich.table import Table
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+_UNITS = [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms")]
+_WIDTH_IN_A_PIPE = 10_000
+
+
+def new_app(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def run(app: typer.Typer) -> None:
+    """Run a command line. Its commands must not have imported numpy yet."""
+    # The matrices here are tiny, and BLAS's threads only spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app()
+    except AdmctlError as error:
+        warn(str(error))
+        sys.exit(1)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        warn(f"{where}{error.strerror or error}.")
+        sys.exit(1)
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelt out."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
+
+
+def say(sentence: str = "") -> None:
+    print(printable(sentence))
+
+
+def warn(sentence: str) -> None:
+    print(*map(printable, sentence.split("\n")), sep="\n", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    """Print dicts, lists, dataclasses and structs. NaN and infinity become null."""
+    print(msgspec.json.encode(value).decode())
+
+
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else _WIDTH_IN_A_PIPE
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def show(*renderables: "RenderableType") -> None:
+    console().print(*renderables)
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], left: Collection[int] = (0,)
+) -> "Table":
+    """Columns are set to the right, but for those in `left`. A cell may be styled rich `Text`."""
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(value: object) -> Text:
+        if isinstance(value, Text):
+            return value
+        return Text(f"{value:,}" if type(value) is int else printable(value))
+
+    result = Table(box=None, pad_edge=False)
+    for index, header in enumerate(headers):
+        justify_left = index in left
+        result.add_column(
+            cell(header), justify="left" if justify_left else "right", overflow="fold"
+        )
+    for row in rows:
+        result.add_row(*map(cell, row))
+    return result
+
+
+@contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """A bar on standard error, if that is a terminal. Call the result with each amount done."""
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(printable(description)), total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def duration(seconds: float) -> str:
+    """A length of time in the unit that suits it: 250 ms, 20 s, 1.5 h."""
+    if not seconds:
+        return "0 s"
+    size, unit = next((each for each in _UNITS if seconds >= each[0]), _UNITS[-1])
+    amount = seconds / size
+    return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"

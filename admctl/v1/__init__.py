@@ -1,0 +1,1 @@
+"""The gRPC messages and stubs. Generated: edit proto/, then run `python proto/generate.py`."""

@@ -1,0 +1,523 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    OUTCOME_UNSPECIFIED: _ClassVar[Outcome]
+    OUTCOME_ADMITTED: _ClassVar[Outcome]
+    OUTCOME_RENEWED: _ClassVar[Outcome]
+    OUTCOME_REJECTED_RESERVED: _ClassVar[Outcome]
+    OUTCOME_REJECTED_FULL: _ClassVar[Outcome]
+    OUTCOME_RELEASED: _ClassVar[Outcome]
+    OUTCOME_UNKNOWN_FLOW: _ClassVar[Outcome]
+    OUTCOME_SHADOW_REJECTED: _ClassVar[Outcome]
+    OUTCOME_ADOPTED: _ClassVar[Outcome]
+
+class Op(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    OP_UNSPECIFIED: _ClassVar[Op]
+    OP_ADMIT: _ClassVar[Op]
+    OP_RELEASE: _ClassVar[Op]
+    OP_RENEW: _ClassVar[Op]
+    OP_ADOPT: _ClassVar[Op]
+OUTCOME_UNSPECIFIED: Outcome
+OUTCOME_ADMITTED: Outcome
+OUTCOME_RENEWED: Outcome
+OUTCOME_REJECTED_RESERVED: Outcome
+OUTCOME_REJECTED_FULL: Outcome
+OUTCOME_RELEASED: Outcome
+OUTCOME_UNKNOWN_FLOW: Outcome
+OUTCOME_SHADOW_REJECTED: Outcome
+OUTCOME_ADOPTED: Outcome
+OP_UNSPECIFIED: Op
+OP_ADMIT: Op
+OP_RELEASE: Op
+OP_RENEW: Op
+OP_ADOPT: Op
+
+class Flow(_message.Message):
+    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id")
+    SRC_IP_FIELD_NUMBER: _ClassVar[int]
+    DST_IP_FIELD_NUMBER: _ClassVar[int]
+    SRC_PORT_FIELD_NUMBER: _ClassVar[int]
+    DST_PORT_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    src_ip: str
+    dst_ip: str
+    src_port: int
+    dst_port: int
+    protocol: int
+    id: int
+    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "dscp", "op", "time_us")
+    SRC_IP_FIELD_NUMBER: _ClassVar[int]
+    DST_IP_FIELD_NUMBER: _ClassVar[int]
+    SRC_PORT_FIELD_NUMBER: _ClassVar[int]
+    DST_PORT_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    DSCP_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    CLASS_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    src_ip: str
+    dst_ip: str
+    src_port: int
+    dst_port: int
+    protocol: int
+    id: int
+    dscp: int
+    op: Op
+    time_us: int
+    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., dscp: _Optional[int] = ..., op: _Optional[_Union[Op, str]] = ..., time_us: _Optional[int] = ..., **kwargs) -> None: ...
+
+class AdmitRequest(_message.Message):
+    __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    DSCP_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    flow: Flow
+    dscp: int
+    traffic_class: str
+    owner: str
+    time_us: int
+    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ...) -> None: ...
+
+class AdmitResponse(_message.Message):
+    __slots__ = ("admitted", "outcome", "traffic_class", "occupancy", "limit", "lease_seconds")
+    ADMITTED_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
+    OCCUPANCY_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    admitted: bool
+    outcome: Outcome
+    traffic_class: str
+    occupancy: int
+    limit: int
+    lease_seconds: float
+    def __init__(self, admitted: _Optional[bool] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., traffic_class: _Optional[str] = ..., occupancy: _Optional[int] = ..., limit: _Optional[int] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
+
+class ReleaseRequest(_message.Message):
+    __slots__ = ("pool", "flow", "owner", "time_us")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    flow: Flow
+    owner: str
+    time_us: int
+    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ...) -> None: ...
+
+class ReleaseResponse(_message.Message):
+    __slots__ = ("outcome",)
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    outcome: Outcome
+    def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ...) -> None: ...
+
+class RenewRequest(_message.Message):
+    __slots__ = ("pool", "flow", "owner", "time_us")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    flow: Flow
+    owner: str
+    time_us: int
+    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ...) -> None: ...
+
+class RenewResponse(_message.Message):
+    __slots__ = ("outcome", "lease_seconds")
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    outcome: Outcome
+    lease_seconds: float
+    def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
+
+class AdoptRequest(_message.Message):
+    __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    DSCP_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    flow: Flow
+    dscp: int
+    traffic_class: str
+    owner: str
+    time_us: int
+    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ...) -> None: ...
+
+class AdoptResponse(_message.Message):
+    __slots__ = ("outcome", "lease_seconds")
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    outcome: Outcome
+    lease_seconds: float
+    def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
+
+class DecideRequest(_message.Message):
+    __slots__ = ("pool", "events", "packed", "owner", "class_names")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    packed: bytes
+    owner: str
+    class_names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class DecideResponse(_message.Message):
+    __slots__ = ("outcomes", "lease_seconds", "instance")
+    OUTCOMES_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    outcomes: bytes
+    lease_seconds: float
+    instance: int
+    def __init__(self, outcomes: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., instance: _Optional[int] = ...) -> None: ...
+
+class ReconcileRequest(_message.Message):
+    __slots__ = ("pool", "owner", "flows", "packed", "class_names")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    FLOWS_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    owner: str
+    flows: _containers.RepeatedCompositeFieldContainer[Event]
+    packed: bytes
+    class_names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pool: _Optional[str] = ..., owner: _Optional[str] = ..., flows: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., class_names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ReconcileResponse(_message.Message):
+    __slots__ = ("adopted", "dropped", "renewed", "refused", "lease_seconds")
+    ADOPTED_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    RENEWED_FIELD_NUMBER: _ClassVar[int]
+    REFUSED_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    adopted: int
+    dropped: int
+    renewed: int
+    refused: int
+    lease_seconds: float
+    def __init__(self, adopted: _Optional[int] = ..., dropped: _Optional[int] = ..., renewed: _Optional[int] = ..., refused: _Optional[int] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
+
+class GetStatusRequest(_message.Message):
+    __slots__ = ("pool",)
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    def __init__(self, pool: _Optional[str] = ...) -> None: ...
+
+class GetStatusResponse(_message.Message):
+    __slots__ = ("pool", "capacity", "occupancy", "limits", "clock", "time_us", "lease_seconds", "shadow", "classes", "learner", "arrivals", "expired", "unknown_flows", "pools", "instance", "problems")
+    class LimitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    OCCUPANCY_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    CLOCK_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_FIELD_NUMBER: _ClassVar[int]
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    LEARNER_FIELD_NUMBER: _ClassVar[int]
+    ARRIVALS_FIELD_NUMBER: _ClassVar[int]
+    EXPIRED_FIELD_NUMBER: _ClassVar[int]
+    UNKNOWN_FLOWS_FIELD_NUMBER: _ClassVar[int]
+    POOLS_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    capacity: int
+    occupancy: int
+    limits: _containers.ScalarMap[str, int]
+    clock: str
+    time_us: int
+    lease_seconds: float
+    shadow: bool
+    classes: _containers.RepeatedCompositeFieldContainer[ClassStatus]
+    learner: LearnerStatus
+    arrivals: int
+    expired: int
+    unknown_flows: int
+    pools: _containers.RepeatedScalarFieldContainer[str]
+    instance: int
+    problems: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ClassStatus(_message.Message):
+    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second")
+    class OutcomesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    LIVE_FIELD_NUMBER: _ClassVar[int]
+    ADMITTED_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    OUTCOMES_FIELD_NUMBER: _ClassVar[int]
+    EARNED_FIELD_NUMBER: _ClassVar[int]
+    ARRIVAL_RATE_FIELD_NUMBER: _ClassVar[int]
+    MEAN_HOLD_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    REWARD_FIELD_NUMBER: _ClassVar[int]
+    REWARD_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    limit: int
+    live: int
+    admitted: int
+    rejected: int
+    outcomes: _containers.ScalarMap[str, int]
+    earned: float
+    arrival_rate: float
+    mean_hold_seconds: float
+    reward: float
+    reward_per_second: float
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ...) -> None: ...
+
+class LearnerStatus(_message.Message):
+    __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FROZEN_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    FAILURES_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    GAIN_FIELD_NUMBER: _ClassVar[int]
+    SOFTNESS_FIELD_NUMBER: _ClassVar[int]
+    LAST_CHANGE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    frozen: bool
+    steps: int
+    failures: int
+    reason: str
+    gain: float
+    softness: float
+    last_change: PolicyChange
+    def __init__(self, name: _Optional[str] = ..., frozen: _Optional[bool] = ..., steps: _Optional[int] = ..., failures: _Optional[int] = ..., reason: _Optional[str] = ..., gain: _Optional[float] = ..., softness: _Optional[float] = ..., last_change: _Optional[_Union[PolicyChange, _Mapping]] = ...) -> None: ...
+
+class PolicyChange(_message.Message):
+    __slots__ = ("time_us", "limits", "reason")
+    class LimitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    time_us: int
+    limits: _containers.ScalarMap[str, int]
+    reason: str
+    def __init__(self, time_us: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class WatchPolicyRequest(_message.Message):
+    __slots__ = ("pool",)
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    def __init__(self, pool: _Optional[str] = ...) -> None: ...
+
+class WatchPolicyResponse(_message.Message):
+    __slots__ = ("limits", "reason", "time_us", "capacity", "class_names")
+    class LimitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    limits: _containers.ScalarMap[str, int]
+    reason: str
+    time_us: int
+    capacity: int
+    class_names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, limits: _Optional[_Mapping[str, int]] = ..., reason: _Optional[str] = ..., time_us: _Optional[int] = ..., capacity: _Optional[int] = ..., class_names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SetPolicyRequest(_message.Message):
+    __slots__ = ("pool", "limits", "frozen", "reason")
+    class LimitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    FROZEN_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    limits: _containers.ScalarMap[str, int]
+    frozen: bool
+    reason: str
+    def __init__(self, pool: _Optional[str] = ..., limits: _Optional[_Mapping[str, int]] = ..., frozen: _Optional[bool] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class SetPolicyResponse(_message.Message):
+    __slots__ = ("limits", "frozen", "class_names")
+    class LimitsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    FROZEN_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    limits: _containers.ScalarMap[str, int]
+    frozen: bool
+    class_names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, limits: _Optional[_Mapping[str, int]] = ..., frozen: _Optional[bool] = ..., class_names: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class GetPolicyHistoryRequest(_message.Message):
+    __slots__ = ("pool", "last")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    last: int
+    def __init__(self, pool: _Optional[str] = ..., last: _Optional[int] = ...) -> None: ...
+
+class GetPolicyHistoryResponse(_message.Message):
+    __slots__ = ("changes", "time_us", "class_names", "frozen")
+    CHANGES_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    FROZEN_FIELD_NUMBER: _ClassVar[int]
+    changes: _containers.RepeatedCompositeFieldContainer[PolicyChange]
+    time_us: int
+    class_names: _containers.RepeatedScalarFieldContainer[str]
+    frozen: bool
+    def __init__(self, changes: _Optional[_Iterable[_Union[PolicyChange, _Mapping]]] = ..., time_us: _Optional[int] = ..., class_names: _Optional[_Iterable[str]] = ..., frozen: _Optional[bool] = ...) -> None: ...
+
+class FlowFilter(_message.Message):
+    __slots__ = ("owner", "traffic_class", "idle_seconds", "flow")
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
+    IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    owner: str
+    traffic_class: str
+    idle_seconds: float
+    flow: Flow
+    def __init__(self, owner: _Optional[str] = ..., traffic_class: _Optional[str] = ..., idle_seconds: _Optional[float] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ...) -> None: ...
+
+class LiveFlow(_message.Message):
+    __slots__ = ("flow", "traffic_class", "owner", "age_seconds", "idle_seconds", "adopted")
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ADOPTED_FIELD_NUMBER: _ClassVar[int]
+    flow: Flow
+    traffic_class: str
+    owner: str
+    age_seconds: float
+    idle_seconds: float
+    adopted: bool
+    def __init__(self, flow: _Optional[_Union[Flow, _Mapping]] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., age_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., adopted: _Optional[bool] = ...) -> None: ...
+
+class ListFlowsRequest(_message.Message):
+    __slots__ = ("pool", "filter", "most")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    MOST_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    filter: FlowFilter
+    most: int
+    def __init__(self, pool: _Optional[str] = ..., filter: _Optional[_Union[FlowFilter, _Mapping]] = ..., most: _Optional[int] = ...) -> None: ...
+
+class ListFlowsResponse(_message.Message):
+    __slots__ = ("flows", "matched")
+    FLOWS_FIELD_NUMBER: _ClassVar[int]
+    MATCHED_FIELD_NUMBER: _ClassVar[int]
+    flows: _containers.RepeatedCompositeFieldContainer[LiveFlow]
+    matched: int
+    def __init__(self, flows: _Optional[_Iterable[_Union[LiveFlow, _Mapping]]] = ..., matched: _Optional[int] = ...) -> None: ...
+
+class FreeFlowsRequest(_message.Message):
+    __slots__ = ("pool", "filter", "all")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    ALL_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    filter: FlowFilter
+    all: bool
+    def __init__(self, pool: _Optional[str] = ..., filter: _Optional[_Union[FlowFilter, _Mapping]] = ..., all: _Optional[bool] = ...) -> None: ...
+
+class FreeFlowsResponse(_message.Message):
+    __slots__ = ("freed",)
+    FREED_FIELD_NUMBER: _ClassVar[int]
+    freed: int
+    def __init__(self, freed: _Optional[int] = ...) -> None: ...
+
+class ExportLogRequest(_message.Message):
+    __slots__ = ("pool",)
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    def __init__(self, pool: _Optional[str] = ...) -> None: ...
+
+class ExportLogResponse(_message.Message):
+    __slots__ = ("moment", "start", "entries")
+    MOMENT_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    moment: LogMoment
+    start: int
+    entries: bytes
+    def __init__(self, moment: _Optional[_Union[LogMoment, _Mapping]] = ..., start: _Optional[int] = ..., entries: _Optional[bytes] = ...) -> None: ...
+
+class LogMoment(_message.Message):
+    __slots__ = ("log_end", "time_us", "occupancy", "class_names", "class_ids", "live")
+    LOG_END_FIELD_NUMBER: _ClassVar[int]
+    TIME_US_FIELD_NUMBER: _ClassVar[int]
+    OCCUPANCY_FIELD_NUMBER: _ClassVar[int]
+    CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    CLASS_IDS_FIELD_NUMBER: _ClassVar[int]
+    LIVE_FIELD_NUMBER: _ClassVar[int]
+    log_end: int
+    time_us: int
+    occupancy: int
+    class_names: _containers.RepeatedScalarFieldContainer[str]
+    class_ids: _containers.RepeatedScalarFieldContainer[int]
+    live: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, log_end: _Optional[int] = ..., time_us: _Optional[int] = ..., occupancy: _Optional[int] = ..., class_names: _Optional[_Iterable[str]] = ..., class_ids: _Optional[_Iterable[int]] = ..., live: _Optional[_Iterable[int]] = ...) -> None: ...

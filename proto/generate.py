@@ -1,0 +1,13 @@
+"""Write the Python code for admission.proto: `python proto/generate.py [FOLDER]`."""
+
+import sys
+from pathlib import Path
+
+from grpc_tools import protoc
+
+HERE = Path(__file__).resolve().parent
+
+if __name__ == "__main__":
+    root = sys.argv[1] if len(sys.argv) > 1 else HERE.parent
+    outputs = [f"--{kind}_out={root}" for kind in ("python", "pyi", "grpc_python")]
+    sys.exit(protoc.main(["protoc", f"-I{HERE}", *outputs, "admctl/v1/admission.proto"]))
