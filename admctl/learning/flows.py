@@ -1,0 +1,69 @@
+"""The flows in a slice of the log: arrivals joined to their departures."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.engine import log
+from admctl.jit import Array, kernel
+
+# What is known of a flow's duration.
+UNKNOWN = 0  # it was rejected
+AT_LEAST = 1  # it is still live, or its end went unseen
+MEASURED = 2
+
+NOT_SEEN = -1
+
+_FLOW = np.dtype(
+    [
+        ("start_us", "i8"),
+        ("held_us", "f8"),
+        ("leaves_before", "i4"),  # the first arrival that found it gone, or NOT_SEEN
+        ("standing", "i4"),  # slots held at its arrival by adopted flows and those from before
+        ("position", "u1"),
+        ("knowledge", "u1"),
+    ],
+    align=True,
+)
+
+
+class LoggedFlows(NamedTuple):
+    arrivals: Array  # in order
+    readmitted: Array  # retries that got in: no new arrivals, but they do show durations
+
+
+def join(entries: Array, class_count: int, now_us: int) -> LoggedFlows:
+    return LoggedFlows(*_join(entries, class_count, now_us))
+
+
+@kernel
+def _join(entries: Array, class_count: int, now_us: int) -> tuple[Array, Array]:
+    # Arrivals fill `flows` from the front, and readmitted flows from the back.
+    flows = np.empty(len(entries), _FLOW)
+    flow_of_entry = np.full(len(entries), NOT_SEEN, np.int32)
+    arrivals, first_readmitted = 0, len(entries)
+    standing = entries[0].occupancy if len(entries) else 0
+    for index in range(len(entries)):
+        entry = entries[index]
+        if entry.kind >= log.RELEASED:
+            origin = flow_of_entry[index - entry.back] if 0 < entry.back <= index else NOT_SEEN
+            if origin == NOT_SEEN:
+                standing -= 1
+                continue
+            flow = flows[origin]
+            flow.leaves_before, flow.held_us = arrivals, entry.held_us
+            if entry.kind == log.RELEASED:
+                flow.knowledge, flow.held_us = MEASURED, entry.time_us - flow.start_us
+        elif entry.kind == log.ADOPTED or entry.class_id >= class_count:
+            standing += entry.kind != log.REJECTED
+        else:
+            readmitted = entry.kind == log.READMITTED
+            first_readmitted -= readmitted
+            flow_of_entry[index] = first_readmitted if readmitted else arrivals
+            arrivals += not readmitted
+            flow, admitted = flows[flow_of_entry[index]], entry.kind != log.REJECTED
+            flow.start_us, flow.position = entry.time_us, entry.class_id
+            flow.knowledge = AT_LEAST if admitted else UNKNOWN
+            flow.held_us = now_us - entry.time_us if admitted else 0
+            flow.leaves_before, flow.standing = NOT_SEEN, standing
+    return flows[:arrivals], flows[first_readmitted:]
