@@ -1,0 +1,49 @@
+"""Flows as parallel arrays: what generators and trace readers make, and runs consume."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+# About 30,000 years: the latest start and the longest hold. Their sum fits an event's time.
+MAX_US = 10**18 - 1
+
+
+@dataclass(frozen=True)
+class Flows:
+    """In order of arrival, with times from 0 to `MAX_US`."""
+
+    start_us: NDArray[np.int64]
+    hold_us: NDArray[np.int64]  # in a queue, the service time
+    position: NDArray[np.uint8]  # where the flow's class is listed, from 0
+
+    def __len__(self) -> int:
+        return len(self.start_us)
+
+    def __getitem__(self, part: slice | NDArray[np.intp] | NDArray[np.bool_]) -> "Flows":
+        return Flows(self.start_us[part], self.hold_us[part], self.position[part])
+
+    def chunks(self, size: int) -> Iterator["Flows"]:
+        return (self[start : start + size] for start in range(0, len(self), size))
+
+
+NO_FLOWS = Flows(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.uint8))
+
+
+def joined(chunks: Iterable[Flows]) -> Flows:
+    parts = [NO_FLOWS, *chunks]
+    return Flows(
+        np.concatenate([part.start_us for part in parts]),
+        np.concatenate([part.hold_us for part in parts]),
+        np.concatenate([part.position for part in parts]),
+    )
+
+
+def first(count: int, chunks: Iterable[Flows]) -> Iterator[Flows]:
+    """The chunks, cut short after so many flows."""
+    for chunk in chunks:
+        yield chunk[:count]
+        count -= len(chunk)
+        if count <= 0:
+            return

@@ -1,0 +1,112 @@
+"""A scenario: one pool of a configuration file, with the traffic offered to it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from admctl import config, toml
+from admctl.config import Config, PoolConfig
+from admctl.errors import ConfigError
+from admctl.names import nearest
+from admsim.flows import Flows, first, joined
+from admsim.generate import generate
+from admsim.schedule import Schedule
+from admsim.traffic import Traffic
+
+if TYPE_CHECKING:
+    from admctl.queueing.model import Model
+
+
+@dataclass(frozen=True)
+class Scenario:
+    pool: PoolConfig
+    traffic: tuple[Traffic, ...]  # in class order
+    source: str = "The scenario"  # opens error messages
+
+    def chunks(self, arrivals: int, seed: int) -> Iterator[Flows]:
+        """The same flows as `flows`, without holding them all at once."""
+        self._require_arrivals()
+        return first(arrivals, generate(self.traffic, seed))
+
+    def flows(self, arrivals: int, seed: int) -> Flows:
+        return joined(self.chunks(arrivals, seed))
+
+    @cached_property
+    def model(self) -> "Model":
+        """The birth-death model with the true long-run rates, whether or not it fits."""
+        from admctl.queueing.model import Model
+
+        self._require_arrivals()
+        rates = [_long_run_rate(each) for each in self.traffic]
+        any_hold = max(each.mean_hold or 0.0 for each in self.traffic)
+        return Model(self.pool, rates, [each.mean_hold or any_hold for each in self.traffic])
+
+    @property
+    def exact_model(self) -> "Model | None":
+        return None if self.departures_from_model() else self.model
+
+    def departures_from_model(self) -> list[str]:
+        """What the traffic has that the model does not; nothing where the model is exact."""
+        active = [each for each in self.traffic if each.arrival_rate]
+        found = [feature for each in active for feature in each.departures_from_model()]
+        if not self.model.exact:
+            found.append("mean holds that differ by class")
+        return list(dict.fromkeys(found))
+
+    def _require_arrivals(self) -> None:
+        if not any(each.arrival_rate for each in self.traffic):
+            raise ConfigError(
+                f"{self.source} offers pool {self.pool.name!r} no traffic: add a table such as "
+                f"[traffic.{self.pool.class_names[0]}] with an arrival_rate and a mean_hold."
+            )
+
+
+def shipped() -> dict[str, Path]:
+    """The example scenarios, by name."""
+    paths = (Path(str(entry)) for entry in files("admsim.scenarios").iterdir())
+    return {path.stem: path for path in sorted(paths) if path.suffix == ".toml"}
+
+
+def locate(name: str | Path) -> Path:
+    """A file, or else the example of that name."""
+    path = Path(name)
+    if path.is_file() or path.suffix or len(path.parts) != 1:
+        return path
+    examples = shipped()
+    if path.name not in examples:
+        raise ConfigError(
+            f"There is no file or example scenario {path.name!r}; "
+            f"the nearest example is {nearest(path.name, examples)!r}."
+        )
+    return examples[path.name]
+
+
+def load(name: str | Path, pool: str | None = None) -> Scenario:
+    """The named pool, or the first, of a file or an example."""
+    whole = config.load(locate(name))
+    tables = _traffic_tables(whole, str(name))
+    chosen = whole.pool(pool)
+    traffic = tuple(tables.get(class_name, Traffic()) for class_name in chosen.class_names)
+    return Scenario(chosen, traffic, str(name))
+
+
+def _traffic_tables(whole: Config, source: str) -> dict[str, Traffic]:
+    class_names = [name for pool in whole.pools for name in pool.class_names]
+    for name in whole.traffic:
+        if name not in class_names:
+            raise ConfigError(
+                f"{source}: [traffic.{name}] names no class; "
+                f"the nearest is {nearest(name, class_names)!r}."
+            )
+    return {
+        name: toml.convert(table, Traffic, f"{source}, [traffic.{name}]")
+        for name, table in whole.traffic.items()
+    }
+
+
+def _long_run_rate(traffic: Traffic) -> float:
+    factor = Schedule(traffic.schedule, traffic.period).mean_factor if traffic.schedule else 1.0
+    return (traffic.arrival_rate or 0.0) * factor
