@@ -13,7 +13,9 @@ from admsim.flows import Flows
 from admsim.loop import Loop
 from admsim.policy import Policy
 
-_MODULES: dict[str, str] = {}
+_MODULES: dict[str, str] = {
+    **dict.fromkeys(("q-learning", "reinforce", "actor-critic"), "admsim.baselines.tabular"),
+}
 
 
 class Agent(NamedTuple):

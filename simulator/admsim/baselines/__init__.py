@@ -1,0 +1,1 @@
+"""The learners that the two papers compare theirs with."""

@@ -1,0 +1,22 @@
+"""REINFORCE with a baseline, for a task that never ends.
+
+A decision's return is the reward of itself and those that follow, `second` × capacity in all. The
+baseline is its state's recent mean return. `step` is the first step of the log-odds.
+"""
+
+from admctl.jit import inline
+from admsim.baselines.table import Table, cell_of, follow_score, oldest
+
+_BASELINE_MEMORY = 100
+
+
+@inline
+def update(table: Table) -> None:
+    tally, decision = table.tally[0], oldest(table)
+    cell = cell_of(table, decision)
+    if cell.visits == 0:
+        cell.value = tally.trail_reward
+    advantage = tally.trail_reward - cell.value
+    cell.visits += 1
+    cell.value += advantage / min(cell.visits, _BASELINE_MEMORY)
+    follow_score(table, decision, advantage)

@@ -1,0 +1,140 @@
+"""What the tabular learners share: a cell for each occupancy and class, and recent decisions.
+
+They are given the help that the daemon's learners get. A reward per second is credited at
+admission, times the stay measured so far, and no step depends on the units of reward or time.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.config import PoolConfig
+from admctl.errors import LimitExceeded
+from admctl.jit import Array, Record, inline
+from admsim.draws import first_draw
+
+MAX_CELLS = 250_000
+
+_CELL = np.dtype(
+    [
+        ("chance", "f8"),  # of admitting
+        ("forced", "?"),  # the bounds leave no choice here
+        ("visits", "f8"),
+        ("preference", "f8"),  # the log-odds of admitting
+        ("value", "f8"),  # of the state
+        ("action_values", "f8", (2,)),  # reject, admit
+        ("action_visits", "f8", (2,)),
+    ],
+    align=True,
+)
+_DECISION = np.dtype(
+    [
+        ("occupancy", "i8"),
+        ("position", "i8"),
+        ("admitted", "i8"),
+        ("chance", "f8"),
+        ("reward", "f8"),
+    ],
+    align=True,
+)
+_TALLY = np.dtype(
+    [
+        ("decisions", "i8"),
+        ("admitted", "i8"),
+        ("busy_seen", "f8"),  # servers, summed over decisions
+        ("mean_reward", "f8"),
+        ("trail_reward", "f8"),
+        ("mean_square", "f8"),  # of advantages
+        ("draws", "u8"),
+    ],
+    align=True,
+)
+_SCALE_MEMORY = 1000
+_PATIENCE = 100  # visits before a cell's step starts to shrink
+_SURE = 30.0  # log-odds; keeps exp in range
+
+
+class Tuning(NamedTuple):
+    """Each method's module says what these two mean for it."""
+
+    step: float
+    second: float
+
+
+class Table(NamedTuple):
+    cells: Array  # by occupancy, then class
+    trail: Array  # a ring of the latest decisions
+    tally: Array  # one record
+    rewards: Array
+    rewards_per_second: Array
+    servers: int
+    tuning: Tuning
+
+
+def new_table(pool: PoolConfig, tuning: Tuning, trail_length: int, seed: int) -> Table:
+    shape = (pool.capacity + 1, len(pool.classes))
+    if math.prod(shape) > MAX_CELLS:
+        raise LimitExceeded(
+            f"A tabular learner keeps a cell for each occupancy and class: pool {pool.name!r} "
+            f"needs {math.prod(shape):,}, over the limit of {MAX_CELLS:,}."
+        )
+    cells, tally = np.zeros(shape, _CELL), np.zeros(1, _TALLY)
+    occupancies, (lowest, highest) = np.arange(shape[0])[:, None], np.array(pool.bounds)
+    cells["forced"] = (occupancies < lowest) | (occupancies >= highest)
+    cells["chance"] = np.where(cells["forced"], occupancies < lowest, 0.5)
+    tally["draws"] = first_draw(seed)
+    return Table(
+        cells,
+        np.zeros(trail_length, _DECISION),
+        tally,
+        np.array([each.reward for each in pool.classes], float),
+        np.array([each.reward_per_second for each in pool.classes], float),
+        pool.servers or pool.capacity,
+        Tuning(*map(float, tuning)),
+    )
+
+
+@inline
+def worth(table: Table, occupancy: int, position: int, now_seconds: float) -> float:
+    """What an admission earns. The hold is busy time over departures, as arrivals sample them."""
+    tally = table.tally[0]
+    busy_seconds = tally.busy_seen / max(tally.decisions, 1) * now_seconds
+    hold = busy_seconds / max(tally.admitted - occupancy, 1)
+    stay = hold * max(occupancy + 1, table.servers) / table.servers
+    return table.rewards[position] + table.rewards_per_second[position] * stay
+
+
+@inline
+def record(table: Table, occupancy: int, position: int, admitted: bool, reward: float) -> None:
+    tally, decision = table.tally[0], oldest(table)
+    tally.trail_reward += reward - decision.reward
+    decision.occupancy, decision.position = occupancy, position
+    decision.admitted, decision.reward = admitted, reward
+    decision.chance = table.cells[occupancy, position].chance
+    tally.decisions += 1
+    tally.admitted += admitted
+    tally.busy_seen += min(occupancy, table.servers)
+
+
+@inline
+def oldest(table: Table) -> Record:
+    return table.trail[table.tally[0].decisions % len(table.trail)]
+
+
+@inline
+def cell_of(table: Table, decision: Record) -> Record:
+    return table.cells[decision.occupancy, decision.position]
+
+
+@inline
+def follow_score(table: Table, decision: Record, advantage: float) -> None:
+    """A policy-gradient step on the decision's cell, in units of the usual advantage."""
+    tally, cell = table.tally[0], cell_of(table, decision)
+    tally.mean_square += (advantage**2 - tally.mean_square) / min(tally.decisions, _SCALE_MEMORY)
+    if cell.forced or tally.mean_square == 0:
+        return
+    slope = (decision.admitted - decision.chance) * advantage / math.sqrt(tally.mean_square)
+    step = table.tuning.step / math.sqrt(1 + cell.visits / _PATIENCE)
+    cell.preference = min(max(cell.preference + step * slope, -_SURE), _SURE)
+    cell.chance = 1 / (1 + math.exp(-cell.preference))

@@ -1,0 +1,17 @@
+"""Random numbers for kernels that cannot allocate: a counter in a record, scrambled."""
+
+import numpy as np
+
+from admctl.engine.table import scramble
+from admctl.jit import Record, inline
+
+
+def first_draw(seed: int) -> int:
+    """Where a record's `draws` field starts."""
+    return int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
+
+
+@inline
+def uniform(source: Record) -> float:
+    source.draws += np.uint64(1)
+    return (scramble(source.draws) >> np.uint64(11)) * 2.0**-53
