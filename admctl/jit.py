@@ -35,6 +35,11 @@ def lean_kernel(function: F) -> F:
     return _compile(function, _nrt=False)
 
 
+def background_kernel(function: F) -> F:
+    """Compile a lean kernel that lets other threads run meanwhile."""
+    return _compile(function, _nrt=False, nogil=True)
+
+
 def inline(function: F) -> F:
     """Compile a small step into the kernels that call it. Only they can, and it cannot allocate."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
