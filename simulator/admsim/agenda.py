@@ -40,6 +40,11 @@ def earliest(agenda: Array) -> Record:
 
 
 @inline
+def timer_of(agenda: Array, timer: int) -> Record:
+    return agenda[len(agenda) // 2 + timer]
+
+
+@inline
 def set_timer(agenda: Array, timer: int, due_us: int, ticket: int) -> None:
     node = np.uint64(len(agenda) // 2 + timer)
     one = np.uint64(1)

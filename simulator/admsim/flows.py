@@ -1,6 +1,8 @@
 """Flows as parallel arrays: what generators and trace readers make, and runs consume."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +10,8 @@ from numpy.typing import NDArray
 
 # About 30,000 years: the latest start and the longest hold. Their sum fits an event's time.
 MAX_US = 10**18 - 1
+
+_CHUNKS_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -47,3 +51,12 @@ def first(count: int, chunks: Iterable[Flows]) -> Iterator[Flows]:
         count -= len(chunk)
         if count <= 0:
             return
+
+
+def made_ahead(chunks: Iterator[Flows]) -> Iterator[Flows]:
+    """The same chunks, made on another thread while the earlier ones are in use."""
+    with ThreadPoolExecutor(1) as maker:
+        coming = deque(maker.submit(next, chunks, None) for _ in range(_CHUNKS_AHEAD))
+        while (chunk := coming.popleft().result()) is not None:
+            coming.append(maker.submit(next, chunks, None))
+            yield chunk

@@ -16,7 +16,7 @@ from admctl.engine.steps import ADMIT, RELEASE, RENEW
 from admctl.engine.table import scramble
 from admctl.events import MAX_TIME_US, MICROSECONDS
 from admctl.jit import Array, Record, inline
-from admsim.agenda import doubled, earliest, new_agenda, set_timer
+from admsim.agenda import doubled, earliest, new_agenda, set_timer, timer_of
 from admsim.flows import NO_FLOWS, Flows
 from admsim.traffic import MAX_RETRIES, Traffic
 
@@ -63,7 +63,6 @@ _CURSOR = np.dtype(
 _VISIT_BITS = 26
 _VISIT_MASK = (1 << _VISIT_BITS) - 1
 _RETRY_BIT = 1 << 62
-MAX_ARRIVALS = _RETRY_BIT >> _VISIT_BITS
 
 _FIRST_VISITS = 2
 _RENEWALS_PER_LEASE = 3
@@ -131,6 +130,16 @@ def is_done(gateway: Gateway) -> bool:
     if cursor["no_more_chunks"]:
         return gateway.agenda[1]["due_us"] == NEVER
     return cursor["arrivals"] == cursor["chunk_serial"] + len(gateway.start_us)
+
+
+def next_time_us(gateway: Gateway) -> int:
+    cursor = gateway.cursor[0]
+    arrival_us = gateway.start_us[cursor["arrivals"] - cursor["chunk_serial"] :][:1]
+    return int(min([gateway.agenda[1]["due_us"], *arrival_us]))
+
+
+def has_retries_waiting(gateway: Gateway) -> bool:
+    return bool((gateway.agenda["ticket"] & _RETRY_BIT).any())
 
 
 def _columns(flows: Flows) -> tuple[Array, Array, Array]:
@@ -221,7 +230,7 @@ def enter(gateway: Gateway, number: int, now_us: int) -> None:
     if len(gateway.servers):
         server = earliest(gateway.servers).ticket
         set_timer(gateway.servers, server, visit.leaves_us, server)
-    _stay(gateway, number, now_us)
+    stay(gateway, number, now_us)
 
 
 @inline
@@ -240,8 +249,17 @@ def turn_away(gateway: Gateway, number: int, now_us: int) -> None:
 def carry_on(gateway: Gateway, number: int) -> None:
     """The visit has just renewed or released its flow."""
     if gateway.visits[number].op == RENEW:
-        _stay(gateway, number, gateway.cursor[0].now_us)
+        stay(gateway, number, gateway.cursor[0].now_us)
     else:
+        _end(gateway, number)
+
+
+@inline
+def call_back(gateway: Gateway, number: int, visit: Record) -> None:
+    """End a stay that began before its flow was rejected, unless it is over already."""
+    timer = timer_of(gateway.agenda, number)
+    if timer.due_us != NEVER and timer.ticket == _ticket(visit, number):
+        set_timer(gateway.agenda, number, NEVER, 0)
         _end(gateway, number)
 
 
@@ -263,7 +281,8 @@ def count_admission(gateway: Gateway, visit: Record, now_us: int) -> None:
 
 
 @inline
-def _stay(gateway: Gateway, number: int, now_us: int) -> None:
+def stay(gateway: Gateway, number: int, now_us: int) -> None:
+    """Set the visit to renew its lease or, if that comes first, to leave."""
     visit, renewal_us = gateway.visits[number], now_us + gateway.cursor[0].renew_us
     visit.op = RENEW if renewal_us < visit.leaves_us else RELEASE
     set_timer(gateway.agenda, number, min(renewal_us, visit.leaves_us), _ticket(visit, number))

@@ -15,7 +15,7 @@ from admctl.engine import batch, leases, steps, table
 from admctl.engine.classifier import Classifier
 from admctl.engine.engine import NO_OWNER, Engine
 from admctl.engine.records import EVENT_WORDS, NEVER, NONE, State
-from admctl.jit import Array, Record, inline, lean_kernel
+from admctl.jit import Array, Record, background_kernel, inline
 from admsim import gateway
 from admsim.gateway import Gateway
 
@@ -45,12 +45,12 @@ def next_request(loop: Loop) -> bool:
             break
         visit = source.visits[number]
         pool.now_us = source.cursor[0].now_us
-        if leases.oldest_has_lapsed(loop.state):
-            batch.expire(loop.state, NEVER)
-        if visit.op == steps.ADMIT:
-            turn.asking = number
-            return True
         if not gateway.is_lost(source, visit):
+            if leases.oldest_has_lapsed(loop.state):
+                batch.expire(loop.state, NEVER)
+            if visit.op == steps.ADMIT:
+                turn.asking = number
+                return True
             _send(loop, visit, True)
         gateway.carry_on(source, number)
     return False
@@ -103,7 +103,7 @@ def _send(loop: Loop, visit: Record, allowed: bool) -> int:
     return steps.apply(loop.state, loop.classifier, event, hashed, NO_OWNER, allowed)
 
 
-@lean_kernel
+@background_kernel
 def play_stairway(loop: Loop) -> None:
     while next_request(loop):
         decide(loop, True)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
+from admctl.learning.soft_stairway import admit_probabilities
 from admctl.queueing.ascent import optimum
 from admctl.queueing.model import Model
 
@@ -39,7 +39,9 @@ def reward_rate(model: Model, policy: Policy) -> float:
     if policy.admit_probabilities is not None:
         return model.evaluate_randomised(policy.admit_probabilities).reward_rate
     if policy.softness:
-        return model.evaluate_randomised(_soft_stairway(model.pool, policy)).reward_rate
+        limits, occupancies = np.array(policy.limits), np.arange(model.pool.capacity)
+        chances = admit_probabilities(model.pool, limits, policy.softness, occupancies)
+        return model.evaluate_randomised(chances.T).reward_rate
     return model.reward_rate([round(limit) for limit in policy.limits])
 
 
@@ -65,10 +67,3 @@ def worth(model: Model, history: Sequence[Adoption], end_us: int) -> Worth:
     rates, best = reward_rates(model, history), model.reward_rate(optimum(model))
     times_us = np.minimum([*(adoption.time_us for adoption in history), end_us], end_us)
     return Worth(float(rates[-1]), best, float((best - rates) @ np.diff(times_us)) / MICROSECONDS)
-
-
-def _soft_stairway(pool: PoolConfig, policy: Policy) -> Array:
-    occupancy = np.arange(pool.capacity)
-    limits, lowest, highest = np.array([policy.limits, *pool.bounds])[:, :, None]
-    sigmoid = (1 + np.tanh((limits - 0.5 - occupancy) / (2 * policy.softness))) / 2
-    return np.where(occupancy < lowest, 1.0, sigmoid * (occupancy < highest))

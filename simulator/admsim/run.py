@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from admctl.config import SIMULATOR_LEARNERS, ClassConfig, PoolConfig
 from admctl.engine.records import NEVER
 from admctl.learning.learners import Learner
-from admctl.learning.step import Step
 from admctl.pool import Pool
 from admsim import gateway
 from admsim.agents import Agent, agent_named
@@ -30,7 +29,7 @@ def simulate(
     *,
     traffic: Sequence[Traffic] = (),
     learner: Learner | Agent | None = None,
-    on_progress: Callable[[int], object] = lambda arrivals: None,
+    advance: Callable[[int], object] = lambda arrivals: None,
 ) -> Result:
     """Run from a cold start. `learner` stands in for the one that the pool names.
 
@@ -43,7 +42,7 @@ def simulate(
     player = (
         _AgentPlayer(pool, learner)
         if isinstance(learner, Agent)
-        else _StairwayPlayer(pool, seed, learner)
+        else _StairwayPlayer(pool, learner)
     )
     chunks, fates = (flows.chunks(_CHUNK), len(flows)) if isinstance(flows, Flows) else (flows, 0)
     loop = new_loop(player.pool.engine, gateway.new_gateway(pool, traffic, seed, fates))
@@ -51,7 +50,7 @@ def simulate(
     for chunk in chain(chunks, [None]):
         loop = loop._replace(gateway=gateway.with_chunk(loop.gateway, chunk))
         loop = _play_chunk(loop, player, history)
-        on_progress(int(loop.gateway.cursor[0]["arrivals"]))
+        advance(len(loop.gateway.start_us))
     _note_policy(loop, player, history)
     return result_of(pool, loop.gateway, history)
 
@@ -71,10 +70,9 @@ def unbounded(pool: PoolConfig) -> PoolConfig:
 class _StairwayPlayer:
     """The daemon's own way: the engine decides, and pauses where a learning step is due."""
 
-    def __init__(self, config: PoolConfig, seed: int, learner: Learner | None) -> None:
-        self.pool = Pool(
-            replace(config, learner="iga") if learner else config, seed, learner=learner
-        )
+    def __init__(self, config: PoolConfig, learner: Learner | None) -> None:
+        # Seeded as in the daemon, so that both decide alike. A "fixed" pool would never step.
+        self.pool = Pool(replace(config, learner="iga") if learner else config, learner=learner)
         self.play = play_stairway
 
     @property
@@ -85,7 +83,7 @@ class _StairwayPlayer:
         self.pool.learn()
 
     def policy(self) -> Policy:
-        step: Step = self.pool.step
+        step = self.pool.step
         if step.softness:
             return Policy(tuple(step.limits), step.softness)
         return Policy(self.pool.config.clamp(map(round, step.limits)))

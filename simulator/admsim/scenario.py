@@ -7,6 +7,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from admctl import config, toml
 from admctl.config import Config, PoolConfig
 from admctl.errors import ConfigError
@@ -35,14 +37,21 @@ class Scenario:
         return joined(self.chunks(arrivals, seed))
 
     @cached_property
+    def arrival_rates(self) -> list[float]:
+        """By class, per second, in the long run."""
+        return [_long_run_rate(each) for each in self.traffic]
+
+    @cached_property
     def model(self) -> "Model":
         """The birth-death model with the true long-run rates, whether or not it fits."""
         from admctl.queueing.model import Model
 
         self._require_arrivals()
-        rates = [_long_run_rate(each) for each in self.traffic]
+        if not any(self.arrival_rates):
+            raise ConfigError(f"{self.source} has no lasting traffic: every schedule ends at 0.")
         any_hold = max(each.mean_hold or 0.0 for each in self.traffic)
-        return Model(self.pool, rates, [each.mean_hold or any_hold for each in self.traffic])
+        holds = [each.mean_hold or any_hold for each in self.traffic]
+        return Model(self.pool, self.arrival_rates, holds)
 
     @property
     def exact_model(self) -> "Model | None":
@@ -50,9 +59,10 @@ class Scenario:
 
     def departures_from_model(self) -> list[str]:
         """What the traffic has that the model does not; nothing where the model is exact."""
+        self._require_arrivals()
         active = [each for each in self.traffic if each.arrival_rate]
         found = [feature for each in active for feature in each.departures_from_model()]
-        if not self.model.exact:
+        if not np.allclose([each.mean_hold for each in active], active[0].mean_hold, 1e-9, 0):
             found.append("mean holds that differ by class")
         return list(dict.fromkeys(found))
 

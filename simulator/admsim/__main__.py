@@ -1,0 +1,3 @@
+from admsim.cli import main
+
+main()

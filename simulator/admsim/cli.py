@@ -1,0 +1,13 @@
+"""The `admsim` command."""
+
+from admctl import terminal
+from admsim.commands import run, scenarios, solve
+
+app = terminal.new_app("Simulate traffic through admctl, and measure what it earns.")
+app.command()(solve.solve)
+app.command()(run.run)
+app.command()(scenarios.scenarios)
+
+
+def main() -> None:
+    terminal.run(app)

@@ -1,0 +1,202 @@
+"""`admsim run`: one learner on one stream of flows, in this process or against a daemon."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from msgspec.structs import replace
+
+from admctl import terminal
+from admctl.config import LEARNERS, PoolConfig
+from admctl.errors import BadRequest
+from admctl.events import MICROSECONDS
+from admsim.commands.options import (
+    DEFAULT_ARRIVALS,
+    MAX_ARRIVALS,
+    Merge,
+    PoolName,
+    ScenarioName,
+    Seed,
+)
+from admsim.wording import amount, percent
+
+if TYPE_CHECKING:
+    from admctl.queueing.model import Model
+    from admsim.flows import Flows
+    from admsim.result import Result
+    from admsim.scenario import Scenario
+    from admsim.target import Target
+
+Arrivals = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=MAX_ARRIVALS,
+        metavar="N",
+        help=f"How many flows. Default: {DEFAULT_ARRIVALS:,}, or all of a trace.",
+    ),
+]
+LearnerName = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help=f"In place of the scenario's: {', '.join(LEARNERS)}."),
+]
+TraceFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Take the flows from a trace or flow export.")
+]
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Send the flows to the daemon at HOST:PORT or unix:PATH."),
+]
+Speed = Annotated[
+    float | None,
+    typer.Option(
+        "--speed",
+        "--speedup",
+        metavar="FACTOR",
+        help="With --target, run so many times faster than real time. "
+        "Default: 1 on the wall clock, flat out on the events clock.",
+    ),
+]
+
+Ca = Cert = Key = Annotated[Path | None, typer.Option()]
+
+_FLOWS_PER_CHUNK = 1 << 16
+
+
+def run(
+    name: ScenarioName,
+    pool: PoolName = None,
+    arrivals: Arrivals = None,
+    seed: Seed = 0,
+    learner: LearnerName = None,
+    trace: TraceFile = None,
+    merge: Merge = None,
+    target: Address = None,
+    speed: Speed = None,
+    ca: Ca = None,
+    cert: Cert = None,
+    key: Key = None,
+    as_json: terminal.AsJson = False,
+) -> None:
+    """Send flows through a pool, and report what it learnt and earned."""
+    from admsim.scenario import load
+
+    _needs("--trace", trace, {"--merge": merge})
+    _needs("--target", target, {"--speed": speed, "--ca": ca, "--cert": cert, "--key": key})
+    if speed is not None and not 0 < speed <= 1e12:
+        raise BadRequest("--speed must be above 0, and at most 1e12.")
+    scenario = load(name, pool)
+    config = scenario.pool if learner is None else replace(scenario.pool, learner=learner)
+    chunks, count = _flows(scenario, arrivals, seed, trace, merge)
+    model_fits = trace is None and not scenario.departures_from_model()
+    with terminal.progress("Simulating", count) as advance:
+        if target is None:
+            from admsim.run import simulate
+
+            result = simulate(config, chunks, seed, traffic=scenario.traffic, advance=advance)
+        else:
+            from admsim.drive import drive
+            from admsim.pace import steady
+            from admsim.target import connect
+
+            with connect(target, config.name, ca, cert, key) as daemon:
+                model_fits &= _matches(daemon, config, learner)
+                config = replace(config, learner=daemon.status.learner.name)
+                pace = steady(speed) if speed else None
+                done = 0
+                for result in drive(daemon, config, chunks, seed, scenario.traffic, pace):
+                    advance(result.arrivals - done)
+                    done = result.arrivals
+    summary = _summary(config, result, scenario.model if model_fits else None)
+    if as_json:
+        terminal.print_json(summary)
+    else:
+        _show(summary, result)
+
+
+def _needs(option: str, value: object, dependants: dict[str, object]) -> None:
+    for dependant, given in dependants.items():
+        if given is not None and value is None:
+            raise BadRequest(f"{dependant} applies only with {option}.")
+
+
+def _flows(
+    scenario: "Scenario", arrivals: int | None, seed: int, trace: Path | None, merge: float | None
+) -> tuple[Iterable["Flows"], int]:
+    if trace is None:
+        from admsim.flows import made_ahead
+
+        count = arrivals or DEFAULT_ARRIVALS
+        return made_ahead(scenario.chunks(count, seed)), count
+    from admsim.traces import read_trace
+
+    read = read_trace(trace, scenario.pool, merge)
+    for note in read.notes:
+        terminal.warn(note)
+    flows = read.flows[:arrivals]
+    return flows.chunks(_FLOWS_PER_CHUNK), len(flows)
+
+
+def _matches(daemon: "Target", pool: PoolConfig, learner: str | None) -> bool:
+    """Whether the scenario's model describes the daemon's pool. Refuses what cannot be run."""
+    status = daemon.status
+    if learner not in (None, status.learner.name):
+        raise BadRequest(
+            f"The daemon's learner is {status.learner.name!r}: "
+            "with --target, its own configuration chooses that, not --learner."
+        )
+    if status.capacity != pool.capacity:
+        terminal.warn(
+            f"The daemon's pool has {status.capacity:,} slots, not the scenario's "
+            f"{pool.capacity:,}, so the exact model does not apply."
+        )
+    return status.capacity == pool.capacity
+
+
+def _summary(pool: PoolConfig, result: "Result", model: "Model | None") -> dict[str, Any]:
+    from admsim.policy import worth
+
+    summary = {
+        "pool": pool.name,
+        "learner": pool.learner,
+        "seconds": result.end_us / MICROSECONDS,
+        "arrivals": result.arrivals,
+        "admitted": result.admitted,
+        "reward": result.reward,
+        "limits": result.limits,
+        "classes": {
+            name: each._asdict() | {"blocking": each.blocking}
+            for name, each in result.classes.items()
+        },
+    }
+    if model and result.policy.by_occupancy:
+        summary |= worth(model, result.history, result.end_us)._asdict()
+    return summary
+
+
+def _show(summary: dict[str, Any], result: "Result") -> None:
+    terminal.say(
+        f"{result.arrivals:,} flows came to pool {summary['pool']!r} over "
+        f"{terminal.duration(summary['seconds'])}, under {summary['learner']}."
+    )
+    terminal.say()
+    retried = any(each.retries for each in result.classes.values())
+    headers = ["class", "arrivals", "admitted", "blocked", "reward", "last limit", "retries"]
+    shown = len(headers) - (not retried)
+    terminal.show(terminal.table(headers[:shown], (row[:shown] for row in _rows(result))))
+    terminal.say()
+    terminal.say(f"It admitted {result.admitted:,} and earned {amount(result.reward)}.")
+    if "regret" in summary:
+        final, best = summary["final_reward_rate"], summary["optimal_reward_rate"]
+        optimum = f"{percent(final / best)} of the" if best > 0 else "against the"
+        terminal.say(
+            f"The last policy earns {amount(final)} a second, {optimum} optimum's {amount(best)}."
+        )
+        terminal.say(f"Regret, the expected reward lost on the way: {amount(summary['regret'])}.")
+
+
+def _rows(result: "Result") -> Iterator[tuple[object, ...]]:
+    for (name, each), limit in zip(result.classes.items(), result.limits.values(), strict=True):
+        blocked, reward = percent(each.blocking), amount(each.reward)
+        yield name, each.arrivals, each.admitted, blocked, reward, limit, each.retries
