@@ -45,6 +45,7 @@ class Pool:
         self.frozen = False
         self.steps_taken = 0
         self.changes: deque[Change] = deque(maxlen=CHANGES_KEPT)
+        self.changes_made = 0  # kept or not
         self.on_step: list[Callable[[Step], None]] = []
         self._seed = seed
         self._learner = learner
@@ -106,6 +107,7 @@ class Pool:
         limits = self.engine.limits
         if not self.changes or self.changes[-1].limits != limits:
             self.changes.append(Change(self.engine.now_us, limits, step.reason))
+            self.changes_made += 1
         for listener in self.on_step:
             listener(step)
 
@@ -119,11 +121,17 @@ class Pool:
 
     def reconfigure(self, config: PoolConfig) -> None:
         """Take new settings, keeping flows, counts, the log and what still applies of the step."""
-        old, learnt = self.config, self.engine.limits
+        old = self.config
         self.engine.configure(config)
+        self.carry_on(old, self.step)
+
+    def carry_on(self, old: PoolConfig, step: Step) -> None:
+        """Put in force what still applies of a step that was taken under the `old` settings."""
+        config = self.config
         if _same_problem(old, config):
-            self.enforce(self.step)
+            self.enforce(step)
             return
+        learnt = dict(zip(old.class_names, old.clamp(map(round, step.limits)), strict=True))
         limits = dict(zip(config.class_names, config.starting_limits, strict=True))
         if self.frozen or config.learner != "fixed":
             limits |= _carried_over(learnt, old, config)

@@ -104,3 +104,12 @@ def drop_unheard(state: State, owner_id: int, epoch: int, start: int, stop: int)
         if flow.status != FREE and flow.owner_id == owner_id and flow.epoch < epoch:
             dropped += steps.evict(state, row)
     return dropped
+
+
+@lean_kernel
+def drop(state: State, rows: Array) -> int:
+    dropped = 0
+    for row in rows:
+        if 0 <= row < state.pool[0].rows_used and state.flows[row].status != FREE:
+            dropped += steps.evict(state, row)
+    return dropped

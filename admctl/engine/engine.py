@@ -1,18 +1,17 @@
 """One pool's engine: owns the arrays, and hands batches to the kernels."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from admctl.config import MAX_NAME_LENGTH, PoolConfig
-from admctl.engine import batch, leases, records, table
+from admctl.engine import batch, leases, records, retries, table
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
 from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
 from admctl.engine.records import EVENT_WORDS, FREE, NEVER, NONE, SHADOWED, State
-from admctl.engine.retries import RETRY_WINDOW_US, new_rejections
 from admctl.errors import BadRequest, LimitExceeded
 from admctl.events import EVENT, MAX_DSCP, MAX_TIME_US, MICROSECONDS, Outcome
 from admctl.jit import Array
@@ -42,11 +41,14 @@ def private_buffer(size: int) -> Buffer:
 
 def as_events(packed: bytes | Array) -> Array:
     """Bytes or an array of event records as the kernels take them, without a copy."""
+    if isinstance(packed, np.ndarray):
+        packed = np.ascontiguousarray(packed)
     try:
         events = np.frombuffer(packed, EVENT_WORDS)
     except ValueError:
+        size = memoryview(packed).nbytes  # type: ignore[arg-type]
         raise BadRequest(
-            f"The batch is {len(packed)} bytes long, not a multiple of {EVENT.size}."
+            f"The batch is {size} bytes long, not a multiple of {EVENT.size}."
         ) from None
     events.flags.writeable = False
     return events
@@ -69,13 +71,13 @@ class Engine:
             buckets=np.zeros(0, np.int64),
             changed=np.zeros(0, np.int32),
             owned=np.zeros(records.OWNER_IDS, np.int32),
-            rejections=new_rejections(),
+            rejections=retries.with_room_for(config.capacity),
             log=self.log.ring,
             log_length=self.log.length,
         )
         self._pool = pool = self.state.pool[0]
         pool["oldest"] = pool["newest"] = pool["first_free"] = NONE
-        pool["last_rejection_us"] = -RETRY_WINDOW_US
+        pool["last_rejection_us"] = -retries.RETRY_WINDOW_US
         pool["draws"] = (seed << 40) % 2**64
         pool["hash_key"] = [secrets.randbits(64) for _ in pool["hash_key"]]
         self.state.owned[NO_OWNER] = 1  # so that it is never given to a name
@@ -90,11 +92,7 @@ class Engine:
     def configure(self, config: PoolConfig) -> None:
         """Take new settings, keeping flows, counts and the log. Limits go back to their start."""
         self._settle_earnings()
-        self.class_ids = [self.classes.by_name.get(name, NONE) for name in config.class_names]
-        for position, name in enumerate(config.class_names):
-            if self.class_ids[position] == NONE:
-                self.class_ids[position] = self.classes.get(name)
-                self.state.classes[["earned", "outcomes"]][self.class_ids[position]] = 0
+        self._assign_class_ids(config.class_names)
         self.config = config
         self.classifier = build_classifier(config, self.class_ids)
         pool, classes, ids = self._pool, self.state.classes, self.class_ids
@@ -111,6 +109,8 @@ class Engine:
             self._resize_table(config.capacity + config.capacity // 8 + 64)
         if len(self.log.buffer) < buffer_bytes(config.capacity):
             self._resize_log(buffer_bytes(config.capacity))
+        rejections = retries.with_room_for(config.capacity, self.state.rejections)
+        self.state = self.state._replace(rejections=rejections)
 
     def set_limits(self, limits: Sequence[float], softness: float = 0.0) -> None:
         """Set the stairway, in class order. Only a soft one has use for fractions."""
@@ -179,11 +179,19 @@ class Engine:
             owner_id = self.owners.by_name.get(owner, NONE)
             yield batch.drop_unheard(self.state, owner_id, epoch, start, start + _ROWS_PER_SWEEP)
 
-    def restore(self, flows: Array, now_us: int) -> None:
-        """Take over stored rows, each at its row number, in an engine that has no flows yet."""
+    def drop(self, rows: Array) -> int:
+        """Evict the flows in these rows of the table. Returns how many slots that freed."""
+        return batch.drop(self.state, np.array(rows, np.int64))
+
+    def restore(
+        self, flows: Array, now_us: int, classes: Mapping[int, str], owners: Mapping[int, str]
+    ) -> None:
+        """Take over stored rows, each at its row number, in an engine that has no flows yet.
+
+        `classes` and `owners` name the ids in the rows.
+        """
         self._pool["now_us"], self._pool["rows_used"] = now_us, len(flows)
         self.state = self.state._replace(flows=flows)
-        flows["changed"] = flows["epoch"] = 0
         self._resize_table(max(len(self.state.changed), len(flows) + 64))
         flows = self.state.flows[: len(flows)]
         status = flows["status"].copy()
@@ -191,10 +199,15 @@ class Engine:
         leases.link_in_order(self.state, rows[np.argsort(flows["heard_us"][rows], kind="stable")])
         holders = rows[status[rows] != SHADOWED]
         self._pool["occupancy"], self._pool["shadowed"] = len(holders), len(rows) - len(holders)
-        classes, owned = self.state.classes, self.state.owned
-        classes["live"] = np.bincount(flows["class_id"][holders], minlength=len(classes))
-        classes["earned_at_us"] = now_us
+        tallies, owned = self.state.classes, self.state.owned
+        tallies["live"] = np.bincount(flows["class_id"][holders], minlength=len(tallies))
+        tallies["earned_at_us"], tallies["reward_per_us"] = now_us, 0
         owned += np.bincount(flows["owner_id"][rows], minlength=len(owned))
+        self.classes.clear()
+        for ids, names in ((self.classes, classes), (self.owners, owners)):
+            for id_, name in names.items():
+                ids.assign(name, id_)
+        self.configure(self.config)
 
     # Readings
 
@@ -226,7 +239,7 @@ class Engine:
     @property
     def last_class(self) -> str:
         """The class of the latest event's flow, if the flow was known or new."""
-        return self.classes.names[int(self._pool["last_class_id"])]
+        return self.classes.names.get(int(self._pool["last_class_id"]), "")
 
     @property
     def limits(self) -> dict[str, int]:
@@ -252,16 +265,32 @@ class Engine:
         classes["earned"] += classes["reward_per_us"] * classes["live"] * elapsed_us
         classes["earned_at_us"] = self.now_us
 
+    def _assign_class_ids(self, names: Sequence[str]) -> None:
+        previous = self.class_ids
+        self.class_ids = [self.classes.by_name.get(name, NONE) for name in names]
+        if self.class_ids.count(NONE) > np.count_nonzero(self._class_ids_in_use() == 0):
+            self.class_ids = previous
+            raise LimitExceeded(
+                f"A pool can know {records.CLASS_IDS} classes, counting removed ones that still "
+                "have live flows. Wait for those flows to end."
+            )
+        for position, name in enumerate(names):
+            if self.class_ids[position] == NONE:
+                self.class_ids[position] = self.classes.get(name)
+                self.state.classes[["earned", "outcomes"]][self.class_ids[position]] = 0
+
     def _class_ids_in_use(self) -> Array:
         in_use: Array = self.state.classes["live"].copy()
         in_use[[id_ for id_ in self.class_ids if id_ != NONE]] = 1
         return in_use
 
-    def _resize_table(self, rows: int) -> None:
+    def _resize_table(self, least_rows: int) -> None:
+        # As many rows as the index can serve: they take no memory until they are used.
+        rows = max(1 << (least_rows - 1).bit_length(), 512)
         old, used, changes = self.state, self.rows_used, self._pool["rows_changed"]
         self.state = new = old._replace(
             flows=np.zeros(rows, records.FLOW),
-            buckets=np.zeros(max(1 << (2 * rows).bit_length(), 1024), np.int64),
+            buckets=np.zeros(2 * rows, np.int64),
             changed=np.zeros(rows, np.int32),
         )
         new.flows[:used].view(np.uint8)[:] = old.flows[:used].view(np.uint8)

@@ -17,10 +17,18 @@ class Ids:
         self._in_use = in_use
         self.by_name: dict[str, int] = {}
         self.names: dict[int, str] = {}
+        self.changed: dict[int, str] = {}  # assigned since the store last cleared this
+
+    def clear(self) -> None:
+        self.by_name, self.names = {}, {}
 
     def assign(self, name: str, id_: int) -> None:
-        self.by_name.pop(self.names.get(id_, name), None)
-        self.names[id_], self.by_name[name] = name, id_
+        if id_ in self.names:
+            del self.by_name[self.names.pop(id_)]
+        if name in self.by_name:
+            del self.names[self.by_name[name]]
+        self.names[id_] = self.changed[id_] = name
+        self.by_name[name] = id_
 
     def get(self, name: str) -> int:
         if name not in self.by_name:

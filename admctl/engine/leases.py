@@ -40,10 +40,15 @@ def end(state: State, row: int) -> None:
 
 
 @inline
+def owner_after(state: State, row: int, owner_id: int) -> int:
+    """A request that names no owner leaves the flow with its own."""
+    return owner_id if owner_id else state.flows[row].owner_id
+
+
+@inline
 def extend(state: State, row: int, owner_id: int) -> None:
-    """Start the lease afresh. A request that names no owner leaves the flow with its own."""
     end(state, row)
-    begin(state, row, owner_id if owner_id else state.flows[row].owner_id)
+    begin(state, row, owner_after(state, row, owner_id))
 
 
 @inline

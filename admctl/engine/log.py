@@ -85,6 +85,10 @@ class DecisionLog:
             ring_part[:] = part
         self.length[0] = max(self.end, end)
 
+    def restore(self, start: int, end: int) -> None:
+        """Say which entries the ring holds, after filling it directly."""
+        self._first_kept[0], self.length[0] = start, end
+
     def _spans(self, start: int, entries: Array) -> list[tuple[Array, Array]]:
         """The ring's bytes beside those of `entries`, split where the ring wraps."""
         ring, flat = self.ring.view(np.uint8), entries.view(np.uint8)

@@ -18,12 +18,18 @@ from admctl.jit import Array, Record, inline
 RETRY_WINDOW_US = 20 * MICROSECONDS
 
 _WAYS = 4
+_FEWEST_PLACES = 1 << 15
+_MOST_PLACES = 1 << 18
 _KEY = tuple(np.uint64(0xD1B5_4A32_D192_ED03 * odd % 2**64) for odd in (1, 3, 5, 7, 9, 11))
 _REJECTION = np.dtype([("fingerprint", "u8"), ("until_us", "i8")], align=True)
 
 
-def new_rejections() -> Array:
-    return np.zeros(1 << 15, _REJECTION)
+def with_room_for(capacity: int, rejections: Array | None = None) -> Array:
+    """The given table, or an empty one if a pool so large rejects more than that can hold."""
+    places = min(max(1 << capacity.bit_length(), _FEWEST_PLACES), _MOST_PLACES)
+    if rejections is None or len(rejections) < places:
+        return np.zeros(places, _REJECTION)
+    return rejections
 
 
 @inline

@@ -42,6 +42,7 @@ def apply(
         class_id = class_id_of(classifier, event)
         if event.op == ADOPT and row != NONE and pool.shadow:
             leases.extend(state, row, owner_id)
+            pool.last_class_id = state.flows[row].class_id
             return SHADOW_REJECTED
         outcome, kind = _judge(state, event, class_id, allowed)
         if outcome == ADMITTED or outcome == ADOPTED or outcome == SHADOW_REJECTED:  # noqa: SIM109
@@ -99,6 +100,7 @@ def _seat(
     """Give a forwarded flow a row (a shadowed one has its own), and a slot unless rejected."""
     pool = state.pool[0]
     if row != NONE:
+        owner_id = leases.owner_after(state, row, owner_id)
         leases.end(state, row)
         pool.shadowed -= 1
     elif kind == log.REJECTED and pool.shadowed >= pool.most_flows:

@@ -160,7 +160,10 @@ def _free(state: State, row: int) -> None:
 
 @lean_kernel
 def build_index(state: State) -> None:
-    """Fill an empty index, and the chain of free rows, from the rows. A repeated flow is freed."""
+    """Fill an empty index, and the chain of free rows, from the rows.
+
+    A damaged store can hold a flow twice. The row that was heard of last stays.
+    """
     pool = state.pool[0]
     pool.first_free = NONE
     for row in range(pool.rows_used - 1, -1, -1):
@@ -168,7 +171,12 @@ def build_index(state: State) -> None:
         prefetch_bucket(state, hash_of(state, state.flows[max(row - 16, 0)]))
         hashed = hash_of(state, flow)
         bucket, twin = find(state, flow, hashed)
-        if flow.status == FREE or twin != NONE:
+        if flow.status == FREE:
             _free(state, row)
-        else:
-            state.buckets[bucket] = hashed << 32 | row + 1
+            continue
+        kept = row
+        if twin != NONE:
+            kept, stale = (row, twin) if flow.heard_us > state.flows[twin].heard_us else (twin, row)
+            _free(state, stale)
+            note_change(state, stale)
+        state.buckets[bucket] = hashed << 32 | kept + 1

@@ -1,0 +1,84 @@
+"""The bytes of a journal, as docs/state-format.md describes them.
+
+A frame states what rows and log entries now hold, not the events that made them so. Reading one
+twice does no harm, and losing one loses only what it held.
+"""
+
+import struct
+
+import numpy as np
+from xxhash import xxh32_intdigest
+
+VERSION = 1
+
+_MAGIC = b"admctl\r\n"
+_FILE_HEADER = struct.Struct("<8sII")
+FILE_HEADER_BYTES = _FILE_HEADER.size
+
+MARKER = b"\xad\x4d\xc7\x1f"
+SEAL = struct.Struct("<4sIQ")  # marker, size, checksum of all that follows the seal
+COUNTS = struct.Struct("<qqqIIII")  # as in FRAME, from `now_us` on
+FRAME = np.dtype(
+    [
+        ("marker", "<u4"),
+        ("size", "<u4"),
+        ("checksum", "<u8"),
+        ("now_us", "<i8"),
+        ("log_end", "<i8"),  # entries stored so far
+        ("first_entry", "<i8"),
+        ("entries", "<u4"),
+        ("rows", "<u4"),
+        ("freed", "<u4"),
+        ("rows_used", "<u4"),
+    ]
+)
+ENTRY = np.dtype(
+    [
+        ("time_us", "<i8"),
+        ("held_us", "<f4"),
+        ("back", "<i4"),
+        ("occupancy", "<i4"),
+        ("kind", "u1"),
+        ("class_id", "u1"),
+    ]
+)
+ROW = np.dtype(
+    [
+        ("src_head", "<u8"),
+        ("src_tail", "<u8"),
+        ("dst_head", "<u8"),
+        ("dst_tail", "<u8"),
+        ("src_port", "<u2"),
+        ("dst_port", "<u2"),
+        ("protocol", "u1"),
+        ("class_id", "u1"),
+        ("owner_id", "<u2"),
+        ("id", "<u8"),
+        ("started_us", "<i8"),
+        ("heard_us", "<i8"),
+        ("log_index", "<i8"),
+        ("row", "<u4"),
+        ("status", "u1"),
+    ]
+)
+FREED = np.dtype([("row", "<u4")])
+
+FRAME_BYTES, ENTRY_BYTES, ROW_BYTES, FREED_BYTES = (
+    each.itemsize for each in (FRAME, ENTRY, ROW, FREED)
+)
+
+
+def file_header(version: int = VERSION) -> bytes:
+    return _FILE_HEADER.pack(_MAGIC, version, xxh32_intdigest(version.to_bytes(4, "little")))
+
+
+def version_in(header: bytes) -> int | None:
+    """None if the header is damaged, so that a flipped bit is never taken for a newer format."""
+    if len(header) != FILE_HEADER_BYTES:
+        return None
+    _, version, _ = _FILE_HEADER.unpack(header)
+    return version if header == file_header(version) else None
+
+
+def note_offset(entries: int, rows: int, freed: int) -> int:
+    return FRAME_BYTES + entries * ENTRY_BYTES + rows * ROW_BYTES + freed * FREED_BYTES

@@ -1,0 +1,112 @@
+"""The small part of the state, which changes seldom: settings, policy and names."""
+
+from contextlib import suppress
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import DecodeError, Meta, Struct, field, msgpack
+
+from admctl.config import Name, PoolConfig
+from admctl.engine.records import CLASS_IDS, OWNER_IDS
+from admctl.learning.step import Step
+from admctl.pool import Change, Pool
+
+STOPPED = ""  # as a boot: the journal was closed
+
+Count = Annotated[int, Meta(ge=0, le=1 << 62)]
+ClassId = Annotated[int, Meta(ge=0, lt=CLASS_IDS)]
+OwnerId = Annotated[int, Meta(ge=1, lt=OWNER_IDS)]
+
+
+class Policy(Struct):
+    step: Step
+    class_ids: tuple[ClassId, ...]  # in the order of the step's limits
+    frozen: bool
+    steps_taken: Count
+
+
+class Note(Struct, omit_defaults=True):
+    """Each part replaces the one before it, or adds to it if it is a map."""
+
+    config: PoolConfig | None = None
+    policy: Policy | None = None
+    classes: dict[ClassId, Name] = field(default_factory=dict)
+    owners: dict[OwnerId, Name] = field(default_factory=dict)
+    changes: dict[Count, Change] = field(default_factory=dict)
+    boot: str | None = None  # of the machine, when the journal was opened
+    complete: bool = False  # from here on, this segment needs no older one
+
+
+# A learner's step may hold numpy's numbers.
+encode = msgpack.Encoder(enc_hook=lambda value: value.tolist()).encode
+_decode = msgpack.Decoder(Note).decode
+
+
+def decode(data: memoryview) -> Note | None:
+    """None if it makes no sense."""
+    try:
+        return _decode(data)
+    except (DecodeError, ValueError, RecursionError):
+        return None
+
+
+@cache
+def boot() -> str:
+    """Changes when the machine restarts, which is when writes still in memory are lost."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return "unknown"
+
+
+class Notes:
+    """Watches a pool for changes that belong in a note."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._engine = pool, pool.engine
+        self._config: PoolConfig | None = None
+        self._step: Step | None = None
+        self._frozen = pool.frozen
+        self._changes_made = 0
+
+    def news(self) -> Note | None:
+        """What changed since `mark_stored`."""
+        pool, engine = self._pool, self._engine
+        same_policy = pool.step is self._step and pool.frozen == self._frozen
+        if same_policy and engine.config is self._config:
+            return Note(owners=self._new_owners()) if engine.owners.changed else None
+        note = Note(policy=self._policy()) if engine.config is self._config else self.settings()
+        note.owners = self._new_owners()
+        note.changes = self._latest_changes(pool.changes_made - self._changes_made)
+        return note
+
+    def mark_stored(self) -> None:
+        pool = self._pool
+        self._config, self._step, self._frozen = pool.config, pool.step, pool.frozen
+        self._changes_made = pool.changes_made
+        self._engine.owners.changed.clear()
+
+    def settings(self) -> Note:
+        engine = self._engine
+        return Note(engine.config, self._policy(), engine.classes.names, boot=boot())
+
+    def ending_a_snapshot(self) -> Note:
+        note = self.settings()
+        note.changes, note.complete = self._latest_changes(len(self._pool.changes)), True
+        return note
+
+    def owners(self, ids: range) -> Note:
+        names = self._engine.owners.names
+        return Note(owners={id_: names[id_] for id_ in ids if id_ in names})
+
+    def _new_owners(self) -> dict[int, str]:
+        return {id_: name for id_, name in self._engine.owners.changed.items() if name}
+
+    def _policy(self) -> Policy:
+        pool = self._pool
+        return Policy(pool.step, tuple(self._engine.class_ids), pool.frozen, pool.steps_taken)
+
+    def _latest_changes(self, count: int) -> dict[int, Change]:
+        numbers = range(self._pool.changes_made - 1, -1, -1)
+        return dict(zip(numbers, islice(reversed(self._pool.changes), count), strict=False))

@@ -1,0 +1,95 @@
+"""Finds the sound frames in a segment, stepping over whatever is not one."""
+
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from xxhash import xxh3_64_intdigest
+
+from admctl.events import MAX_TIME_US
+from admctl.store import layout
+from admctl.store.layout import COUNTS, FILE_HEADER_BYTES, FRAME_BYTES, MARKER, SEAL
+
+_CHUNK_BYTES = 4 << 20
+_MOST_FALSE_STARTS = 1000
+_HEADER = struct.Struct(SEAL.format + COUNTS.format[1:])
+
+
+@dataclass
+class Run:
+    """Sound frames that follow one another in a chunk of the file."""
+
+    chunk: bytes
+    offsets: list[int] = field(default_factory=list)
+    notes: list[memoryview] = field(default_factory=list)
+    size: int = 0
+    # As of the last frame.
+    now_us: int = 0
+    log_end: int = 0
+    rows_used: int = 0
+
+
+class Reader:
+    def __init__(self, path: Path, number: int, most_rows: int) -> None:
+        self._path, self._seed, self._most_rows = path, number, most_rows
+        self.size = self.sound_bytes = self.frames = 0
+        self.sound_until = 0  # where the first damage begins
+
+    def runs(self) -> Iterator[Run]:
+        with self._path.open("rb", buffering=0) as file:
+            self._file, self.size = file.fileno(), os.fstat(file.fileno()).st_size
+            if file.read(FILE_HEADER_BYTES) == layout.file_header():
+                self.sound_bytes = self.sound_until = FILE_HEADER_BYTES
+            position, false_starts = FILE_HEADER_BYTES, 0
+            while position < self.size and false_starts < _MOST_FALSE_STARTS:
+                run = self._run_in(self._chunk_at(position))
+                if not run.offsets:
+                    position, false_starts = self._marker_after(position), false_starts + 1
+                    continue
+                yield run
+                if self.sound_until == position:
+                    self.sound_until += run.size
+                self.sound_bytes += run.size
+                self.frames += len(run.offsets)
+                position += run.size
+
+    def _chunk_at(self, position: int) -> bytes:
+        """Enough of the file to hold at least the frame that starts here."""
+        seal = os.pread(self._file, SEAL.size, position)
+        marker, size, _ = SEAL.unpack(seal.ljust(SEAL.size, b"\0"))
+        if marker != MARKER or size > self.size - position:
+            return b""
+        return os.pread(self._file, max(size, _CHUNK_BYTES), position)
+
+    def _marker_after(self, position: int) -> int:
+        for start in range(position + 1, self.size, _CHUNK_BYTES):
+            found = os.pread(self._file, _CHUNK_BYTES + len(MARKER), start).find(MARKER)
+            if found >= 0:
+                return start + found
+        return self.size
+
+    def _run_in(self, chunk: bytes) -> Run:
+        run, view, at = Run(chunk), memoryview(chunk), 0
+        while at + FRAME_BYTES <= len(chunk):
+            marker, size, checksum, now_us, log_end, first_entry, entries, rows, freed, used = (
+                _HEADER.unpack_from(chunk, at)
+            )
+            note_at, end = at + layout.note_offset(entries, rows, freed), at + size
+            if not (
+                marker == MARKER
+                and note_at <= end <= len(chunk)
+                and checksum == xxh3_64_intdigest(view[at + SEAL.size : end], self._seed)
+                and 0 <= now_us <= MAX_TIME_US
+                and 0 <= first_entry <= first_entry + entries <= log_end <= MAX_TIME_US
+                and run.rows_used <= used <= self._most_rows
+            ):
+                break
+            run.offsets.append(at)
+            if note_at < end:
+                run.notes.append(view[note_at:end])
+            run.now_us, run.log_end, run.rows_used = now_us, log_end, used
+            at = end
+        run.size = at
+        return run

@@ -1,0 +1,224 @@
+"""Rebuilds a pool from its segments, trusting nothing in them, and says what was lost."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.config import MAX_CAPACITY
+from admctl.engine import log, records
+from admctl.engine.engine import NO_OWNER
+from admctl.jit import Array
+from admctl.pool import CHANGES_KEPT, Pool
+from admctl.store import frames, layout, notes
+from admctl.store.folder import StateError
+from admctl.store.notes import STOPPED, Note
+from admctl.store.reader import Reader, Run
+from admctl.store.segments import Segments
+
+# Slots and shadowed flows, each with as much headroom again.
+_MOST_ROWS = 4 * MAX_CAPACITY
+_PLAUSIBLE_ROWS = 1 << 20
+_FIRST_SEGMENT = 1
+
+
+class Tail(NamedTuple):
+    """The last segment, if it is sound and can be appended to."""
+
+    number: int
+    frames: int
+    complete: bool
+
+
+class Recovered(NamedTuple):
+    tail: Tail | None
+    losses: list[str]
+
+
+def recover(segments: Segments, pool: Pool) -> Recovered:
+    """Fill a new pool with what is stored for it."""
+    numbers = segments.numbers()
+    for number in numbers:
+        _refuse_if_not_ours_to_read(segments, number)
+    replay = _Replay(pool, segments)
+    for number in numbers:
+        replay.read_segment(number)
+    if numbers:
+        replay.restore()
+    losses = replay.losses(numbers)
+    if not losses:
+        return Recovered(replay.tail, [])
+    engine = pool.engine
+    left = f"{engine.occupancy} live flows and {engine.log.end - engine.log.start} log entries"
+    losses[-1] += f" It starts with {left}; reconciling or renewing puts the flows right."
+    return Recovered(None, [f"Pool {pool.config.name!r}: {loss}" for loss in losses])
+
+
+def _refuse_if_not_ours_to_read(segments: Segments, number: int) -> None:
+    path = segments.path(number)
+    if not path.is_file():
+        raise StateError(f"{path} is not a file: move it out of the state folder.")
+    try:
+        with path.open("rb") as file:
+            version = layout.version_in(file.read(layout.FILE_HEADER_BYTES))
+    except PermissionError:
+        raise StateError(f"Cannot read {path}: run admctl as the user who owns it.") from None
+    except OSError:
+        return  # damage, which reading it will report
+    if version is not None and version > layout.VERSION:
+        raise StateError(
+            f"{path} is in state format {version}, and this admctl reads only up to "
+            f"{layout.VERSION}: run the newer admctl again, or choose another --state-dir."
+        )
+
+
+class _Replay:
+    def __init__(self, pool: Pool, segments: Segments) -> None:
+        self._pool, self._segments = pool, segments
+        self._flows = np.zeros(len(pool.engine.state.flows), records.FLOW)
+        self._ring = pool.engine.log.ring
+        self._entry_numbers = np.full(len(self._ring) if segments.numbers() else 0, records.NONE)
+        # A row has been written at least once, so a small file cannot ask for a huge table.
+        plausible = max(_PLAUSIBLE_ROWS, 4 * pool.config.capacity, segments.disk_bytes())
+        self._most_rows = min(plausible, _MOST_ROWS)
+        self._now_us = self._log_end = self._rows_used = 0
+        self._stored = Note()
+        self._damage: list[str] = []
+        self._ever_complete = False
+        self.tail: Tail | None = None
+
+    def read_segment(self, number: int) -> None:
+        reader = Reader(self._segments.path(number), number, self._most_rows)
+        self._stored.complete, unsound, problem = number == _FIRST_SEGMENT, 0, ""
+        try:
+            for run in reader.runs():
+                unsound += self._apply(run)
+        except OSError as error:
+            problem = f"cannot be read to its end ({error.strerror}), and the rest is lost"
+        problem = problem or _describe_damage(reader, unsound)
+        self._ever_complete |= self._stored.complete
+        self.tail = None if problem else Tail(number, reader.frames, self._stored.complete)
+        if problem:
+            aside = self._segments.set_aside(number)
+            kept = f" It is set aside as {aside.name}." if aside else ""
+            self._damage.append(f"{self._segments.path(number)} {problem}.{kept}")
+
+    def losses(self, numbers: list[int]) -> list[str]:
+        losses = self._damage.copy()
+        if numbers and not self._ever_complete and not losses:
+            losses.append("an older journal file is missing, and some flows with it.")
+        if self._stored.boot not in (None, STOPPED, notes.boot()):
+            losses.append(
+                "the machine went down while admctl ran, so changes from about its last second "
+                "may be lost."
+            )
+        if self._segments.was_behind():
+            losses.append(
+                "the state could not be written when admctl last ran, so changes made after "
+                "writing failed are lost."
+            )
+        return losses
+
+    def restore(self) -> None:
+        engine, end = self._pool.engine, self._log_end
+        engine.log.restore(
+            frames.unbroken_since(self._ring, self._entry_numbers, end, self._now_us), end
+        )
+        del self._entry_numbers
+        flows = self._flows[: self._rows_used]
+        flows["log_index"] = _within_log(flows["log_index"], end)
+        classes, owners = self._class_names(flows), _distinct(self._stored.owners)
+        nameless = ~np.isin(flows["owner_id"], list(owners), kind="table")
+        flows["owner_id"][nameless] = NO_OWNER
+        engine.restore(flows, self._now_us, classes, owners)
+        self._restore_policy()
+
+    def _apply(self, run: Run) -> int:
+        if run.rows_used > len(self._flows):
+            old, self._flows = self._flows, np.zeros(2 * run.rows_used, records.FLOW)
+            self._flows[: len(old)].view(np.uint8)[:] = old.view(np.uint8)
+        chunk, offsets = np.frombuffer(run.chunk, np.uint8), np.array(run.offsets)
+        unsound = frames.unpack(chunk, offsets, self._flows, self._ring, self._entry_numbers)
+        self._now_us = max(self._now_us, run.now_us)
+        self._log_end, self._rows_used = run.log_end, run.rows_used
+        for note in map(notes.decode, run.notes):
+            if note is None:
+                unsound += 1
+            else:
+                _merge(self._stored, note)
+        return unsound
+
+    def _class_names(self, flows: Array) -> dict[int, str]:
+        """If the stored names are lost, ids are most likely still as they were first given out."""
+        names = _distinct(self._stored.classes) or dict(self._pool.engine.classes.names)
+        nameless = ~np.isin(flows["class_id"], list(names), kind="table")
+        config = self._pool.config
+        ids = {name: id_ for id_, name in names.items()}
+        default = config.class_names[config.default_position]
+        flows["class_id"][nameless] = ids.get(default, max(names))
+        return names
+
+    def _restore_policy(self) -> None:
+        pool, stored = self._pool, self._stored
+        pool.changes.clear()
+        pool.changes.extend(stored.changes[number] for number in sorted(stored.changes))
+        pool.changes_made = max(stored.changes, default=-1) + 1
+        if stored.config and stored.policy and _belong_together(stored):
+            pool.frozen, pool.steps_taken = stored.policy.frozen, stored.policy.steps_taken
+            pool.carry_on(stored.config, stored.policy.step)
+            return
+        pool.enforce(pool.step)
+        self._damage.append("the stored limits are lost, so it learns afresh from the log.")
+
+
+def _describe_damage(reader: Reader, unsound: int) -> str:
+    if not reader.frames:
+        return f"is damaged: none of its {reader.size} bytes can be read, and all it held is lost"
+    lost = reader.size - reader.sound_bytes
+    if lost and reader.sound_until == reader.sound_bytes:
+        return (
+            f"is damaged or was cut short: the changes in its last {lost} bytes are lost (after a "
+            "crash of admctl alone, those were never acknowledged)"
+        )
+    if lost:
+        return (
+            f"is damaged from byte {reader.sound_until} on: the changes in {lost} of its "
+            f"{reader.size} bytes are lost"
+        )
+    return f"is damaged: {unsound} of its records make no sense, and are lost" if unsound else ""
+
+
+def _merge(stored: Note, note: Note) -> None:
+    stored.config, stored.policy = note.config or stored.config, note.policy or stored.policy
+    stored.boot = stored.boot if note.boot is None else note.boot
+    stored.complete |= note.complete
+    for names, news in ((stored.classes, note.classes), (stored.owners, note.owners)):
+        for id_, name in news.items():
+            names.pop(id_, None)  # so that the map stays in order of age
+            names[id_] = name
+    stored.changes |= note.changes
+    if len(stored.changes) > 2 * CHANGES_KEPT:
+        stored.changes = dict(sorted(stored.changes.items())[-CHANGES_KEPT:])
+
+
+def _distinct(names: dict[int, str]) -> dict[int, str]:
+    """A name belongs to the id that was given it last."""
+    return {id_: name for name, id_ in {name: id_ for id_, name in names.items()}.items()}
+
+
+def _within_log(indices: Array, end: int) -> Array:
+    """A flow whose entry was lost points back further than any log reaches."""
+    return np.where((indices >= 0) & (indices < end), indices, -log.FAR_BACK)
+
+
+def _belong_together(stored: Note) -> bool:
+    """Whether the step is one for these settings: a lost frame may have come between them."""
+    assert stored.config and stored.policy
+    step, names = stored.policy.step, tuple(map(stored.classes.get, stored.policy.class_ids))
+    sizes = {len(step.limits), len(step.arrival_rates or names), len(step.mean_holds or names)}
+    return (
+        names == stored.config.class_names
+        and sizes == {len(names)}
+        and all(map(math.isfinite, (*step.limits, step.softness)))
+        and step.wait_arrivals < records.NEVER // 2
+    )

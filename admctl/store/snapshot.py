@@ -1,0 +1,50 @@
+"""Copies a pool's whole state into the current segment, a slice at a time, while it runs.
+
+Whatever changes meanwhile reaches the segment through commits, and is not copied again. Under
+load that is much of the table and most of the log.
+"""
+
+import numpy as np
+
+from admctl.engine.engine import Engine
+from admctl.store.layout import ENTRY_BYTES, FREED_BYTES, ROW_BYTES
+from admctl.store.writer import Writer
+
+_BYTES_PER_OWNER = 256
+
+
+def snapshot_bytes(engine: Engine) -> int:
+    held = engine.occupancy + int(engine.state.pool[0]["shadowed"])
+    entries = engine.log.end - engine.log.start
+    return held * ROW_BYTES + (engine.rows_used - held) * FREED_BYTES + entries * ENTRY_BYTES
+
+
+class Snapshot:
+    def __init__(self, engine: Engine, writer: Writer, urgent: bool) -> None:
+        """An `urgent` one mends something. Others only bound the files, so they can wait."""
+        self.urgent = urgent
+        self._engine, self._writer = engine, writer
+        self._began_us = engine.now_us
+        self._rows_left, self._entries_left = engine.rows_used, writer.log_end
+        self._owners_left = max(engine.owners.names)
+
+    def advance(self, slice_bytes: int) -> bool:
+        """Copy a slice, with all changes written first. True if that was the last."""
+        writer, log_start = self._writer, self._engine.log.start
+        if self._owners_left:
+            stop = max(self._owners_left - 1 - slice_bytes // _BYTES_PER_OWNER, 0)
+            writer.write(note=writer.notes.owners(range(self._owners_left, stop, -1)))
+            self._owners_left = stop
+        elif self._rows_left:
+            first = max(self._rows_left - 1 - slice_bytes // ROW_BYTES, 0)
+            writer.write(np.arange(first, self._rows_left, dtype=np.int32), self._began_us)
+            self._rows_left = first
+        elif self._entries_left > log_start:
+            # Newest first, as the oldest may be overwritten before their turn comes.
+            first = max(self._entries_left - 1 - slice_bytes // ENTRY_BYTES, log_start)
+            writer.write(first_entry=first, entries=self._entries_left - first)
+            self._entries_left = first
+        else:
+            writer.write(note=writer.notes.ending_a_snapshot())
+            return True
+        return False

@@ -1,0 +1,101 @@
+"""Turns what a pool holds into frames at the end of a segment."""
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from admctl.engine.records import NEVER
+from admctl.jit import Array
+from admctl.pool import Pool
+from admctl.store import frames, layout, notes
+from admctl.store.layout import COUNTS, ENTRY_BYTES, FRAME_BYTES, MARKER, ROW_BYTES, SEAL
+from admctl.store.notes import Note, Notes
+from admctl.store.segments import Segment, Segments
+
+NO_ROWS = np.zeros(0, np.int32)
+
+_BUFFER_BYTES = 8 << 20  # holds the largest batch; only the part in use takes memory
+
+
+class Writer:
+    """Any write may raise OSError, and then leaves all as it was."""
+
+    segment: Segment
+
+    def __init__(self, pool: Pool) -> None:
+        self._engine = pool.engine
+        self._tallies = pool.engine.state.pool[0]
+        self._buffer = np.empty(_BUFFER_BYTES, np.uint8)
+        self.notes = Notes(pool)
+        self.log_end = pool.engine.log.end  # entries before this one are stored
+        self.now_us = pool.engine.now_us  # as stored
+        self.bytes_written = 0
+
+    def begin_segment(self, segments: Segments, number: int) -> None:
+        opening = self._frame(number, NO_ROWS, NEVER, 0, 0, self.notes.settings())
+        self.segment = segments.create(number, layout.file_header() + opening)
+        self.bytes_written += self.segment.size
+
+    def unwritten(self) -> tuple[int, int]:
+        """How many rows and log entries."""
+        log = self._engine.log
+        return int(self._tallies["rows_changed"]), log.end - max(self.log_end, log.start)
+
+    def write_changes(self, rows_to_leave: int = 0, entries_to_leave: int = 0) -> int:
+        """Write what changed, if anything, as one frame. Returns its size."""
+        state, note = self._engine.state, self.notes.news()
+        rows_changed, log_end = self._tallies["rows_changed"], state.log_length.item()
+        if not rows_changed and log_end == self.log_end and note is None:
+            return 0
+        rows = state.changed[rows_to_leave:rows_changed]
+        first_entry = self.log_end
+        if log_end - first_entry >= len(state.log) or entries_to_leave:
+            first_entry = max(first_entry, self._engine.log.start)
+            log_end = max(first_entry, log_end - entries_to_leave)
+        try:
+            size = self.write(rows, NEVER, first_entry, log_end - first_entry, note)
+        except OSError:
+            state.flows["changed"][rows] = True
+            raise
+        self._tallies["rows_changed"], self.log_end = rows_to_leave, log_end
+        if note is not None:
+            self.notes.mark_stored()
+        return size
+
+    def write(
+        self,
+        rows: Array = NO_ROWS,
+        heard_by_us: int = NEVER,
+        first_entry: int = 0,
+        entries: int = 0,
+        note: Note | None = None,
+    ) -> int:
+        frame = self._frame(self.segment.number, rows, heard_by_us, first_entry, entries, note)
+        self.segment.append(frame)
+        self.bytes_written += len(frame)
+        return len(frame)
+
+    def _frame(
+        self,
+        seed: int,
+        rows: Array,
+        heard_by_us: int,
+        first_entry: int,
+        entries: int,
+        note: Note | None,
+    ) -> memoryview:
+        state, text = self._engine.state, b"" if note is None else notes.encode(note)
+        room = FRAME_BYTES + entries * ENTRY_BYTES + len(rows) * ROW_BYTES + len(text)
+        buffer = self._buffer if room <= _BUFFER_BYTES else np.empty(room, np.uint8)
+        held, freed = frames.pack(
+            buffer, state.flows, rows, heard_by_us, state.log, first_entry, entries
+        )
+        note_at = layout.note_offset(entries, held, freed)
+        frame = buffer.data[: note_at + len(text)]
+        frame[note_at:] = text
+        self.now_us, rows_used = self._tallies["now_us"], self._tallies["rows_used"]
+        log_end = max(self.log_end, first_entry + entries)
+        COUNTS.pack_into(
+            frame, SEAL.size, self.now_us, log_end, first_entry, entries, held, freed, rows_used
+        )
+        SEAL.pack_into(frame, 0, MARKER, len(frame), xxh3_64_intdigest(frame[SEAL.size :], seed))
+        return frame
