@@ -172,12 +172,23 @@ class PoolConfig(Settings, frozen=True):
                 )
 
 
+class TlsConfig(Settings, frozen=True):
+    """PEM files. A relative path starts at the configuration file's folder."""
+
+    cert: str
+    key: str
+    client_ca: str
+
+
 class Config(Settings, frozen=True):
     pools: Annotated[tuple[PoolConfig, ...], Meta(min_length=1, max_length=MAX_POOLS)] = field(
         name="pool"
     )
     listen: str = "127.0.0.1:50051"
     http: str = "127.0.0.1:9464"
+    tls: TlsConfig | None = None
+    insecure: bool = False  # allow `listen` off loopback without TLS
+    public_http: bool = False  # allow `http` off loopback
     traffic: dict[str, Any] = field(default_factory=dict)  # the simulator's to validate
 
     def __post_init__(self) -> None:
