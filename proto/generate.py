@@ -1,4 +1,4 @@
-"""Write the Python code for admission.proto: `python proto/generate.py [FOLDER]`."""
+"""Write the Python code for the protos: `python proto/generate.py [FOLDER]`."""
 
 import sys
 from pathlib import Path
@@ -10,4 +10,5 @@ HERE = Path(__file__).resolve().parent
 if __name__ == "__main__":
     root = sys.argv[1] if len(sys.argv) > 1 else HERE.parent
     outputs = [f"--{kind}_out={root}" for kind in ("python", "pyi", "grpc_python")]
-    sys.exit(protoc.main(["protoc", f"-I{HERE}", *outputs, "admctl/v1/admission.proto"]))
+    sources = [str(path) for path in sorted(HERE.rglob("*.proto"))]
+    sys.exit(protoc.main(["protoc", f"-I{HERE}", *outputs, *sources]))

@@ -1,0 +1,1 @@
+"""Adapters that put stock gateways under admission control."""

@@ -1,0 +1,144 @@
+"""Envoy's rate-limit service (arrivals) and access-log service (renewals and departures).
+
+The two reach the daemon on separate calls, in no fixed order. So a flow's id comes from Envoy's
+stream id, which keeps a late close from freeing a newer connection from the same port; and closes
+of unknown flows are remembered for a while, in case the check that Envoy gave up on is yet to come.
+"""
+
+from collections import OrderedDict
+from collections.abc import AsyncIterator
+from socket import IPPROTO_TCP
+from typing import Any, NoReturn
+
+import grpc
+from google.protobuf.message import DecodeError
+from xxhash import xxh3_64_intdigest
+
+from admctl.errors import BadRequest
+from admctl.events import EVENT, FORWARDED, MAX_PORT, NO_ADDRESS, Op, Outcome, pack_address
+from admctl.server import logs
+from admctl.server.pools import LivePool, Pools
+from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
+
+RATE_LIMIT_SERVICE = "envoy.service.ratelimit.v3.RateLimitService"
+ACCESS_LOG_SERVICE = "envoy.service.accesslog.v3.AccessLogService"
+SERVICE_NAMES = (RATE_LIMIT_SERVICE, ACCESS_LOG_SERVICE)
+SHOULD_RATE_LIMIT = f"/{RATE_LIMIT_SERVICE}/ShouldRateLimit"
+STREAM_ACCESS_LOGS = f"/{ACCESS_LOG_SERVICE}/StreamAccessLogs"
+
+_FORWARD, _CLOSE = (
+    EnvoyRateLimitResponse(overall_code=code).SerializeToString()
+    for code in ("CODE_OK", "CODE_OVER_LIMIT")
+)
+_CLOSES_REMEMBERED = 1 << 14
+
+Endpoint = tuple[bytes, int]
+
+
+class EnvoyBridge:
+    """Both services, apart from any transport. Faults in a request raise `BadRequest`."""
+
+    def __init__(self, pools: Pools) -> None:
+        self._pools = pools
+        self._closed: OrderedDict[int, None] = OrderedDict()
+
+    def check(self, message: bytes) -> bytes:
+        """Answer a ShouldRateLimit request."""
+        request = EnvoyRateLimitRequest.FromString(message)
+        live = self._pools.named(request.domain)
+        fields = {entry.key: entry.value for each in request.descriptors for entry in each.entries}
+        try:
+            source, destination = _parse(fields["source"]), _parse(fields["destination"])
+            id_ = xxh3_64_intdigest(fields["id"].encode())
+        except KeyError as missing:
+            raise BadRequest(f"The rate-limit descriptor has no entry {missing}.") from None
+        if id_ in self._closed:
+            return _CLOSE
+        name = fields.get("class")
+        number = live.config.position(name) + 1 if name else 0
+        (outcome,) = live.decide(_event(Op.ADMIT, source, destination, number, id_))
+        return _FORWARD if outcome in FORWARDED else _CLOSE
+
+    def report(self, message: bytes, log_name: str) -> str:
+        """Apply one message of an access-log stream. Pass the result along with the next."""
+        request = EnvoyAccessLogs.FromString(message)
+        log_name = request.identifier.log_name or log_name
+        live = self._pools.named(log_name)
+        entries = [entry.common_properties for entry in request.tcp_logs.log_entry]
+        ids = [xxh3_64_intdigest(entry.stream_id.encode()) for entry in entries]
+        events = [_logged_event(live, *each) for each in zip(entries, ids, strict=True)]
+        for id_, outcome in zip(ids, live.decide(b"".join(events)), strict=True):
+            if outcome == Outcome.UNKNOWN_FLOW:
+                self._closed[id_] = None
+        while len(self._closed) > _CLOSES_REMEMBERED:
+            self._closed.popitem(last=False)
+        return log_name
+
+
+def handlers(pools: Pools) -> list[grpc.GenericRpcHandler]:
+    """The bridge, for a `grpc.aio` server."""
+    bridge = EnvoyBridge(pools)
+
+    async def should_rate_limit(message: bytes, context: Any) -> bytes:
+        try:
+            return bridge.check(message)
+        except (BadRequest, DecodeError) as error:
+            await _refuse(context, error)
+
+    async def stream_access_logs(messages: AsyncIterator[bytes], context: Any) -> bytes:
+        log_name = ""
+        try:
+            async for message in messages:
+                log_name = bridge.report(message, log_name)
+        except (BadRequest, DecodeError) as error:
+            await _refuse(context, error)
+        return b""
+
+    check = {"ShouldRateLimit": grpc.unary_unary_rpc_method_handler(should_rate_limit)}
+    report = {"StreamAccessLogs": grpc.stream_unary_rpc_method_handler(stream_access_logs)}
+    return [
+        grpc.method_handlers_generic_handler(RATE_LIMIT_SERVICE, check),
+        grpc.method_handlers_generic_handler(ACCESS_LOG_SERVICE, report),
+    ]
+
+
+async def _refuse(context: Any, error: Exception) -> NoReturn:
+    """Envoy fails open without a word, so the daemon's log must say what is wrong."""
+    logs.warning("envoy_refused", f"Refused a request from Envoy: {error}")
+    await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+    raise AssertionError("abort raises")
+
+
+def _event(op: Op, source: Endpoint, destination: Endpoint, class_number: int, id_: int) -> bytes:
+    (src_ip, src_port), (dst_ip, dst_port) = source, destination
+    return EVENT.pack(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, class_number, 0, id_)
+
+
+def _logged_event(live: LivePool, entry: EnvoyAccessLogs.Common, id_: int) -> bytes:
+    """An open connection is adopted, which renews it if it is counted already."""
+    remote = entry.downstream_remote_address.socket_address
+    local = entry.downstream_local_address.socket_address
+    source = _endpoint(remote.address, remote.port_value)
+    destination = _endpoint(local.address, local.port_value)
+    if not entry.intermediate_log_entry:
+        return _event(Op.RELEASE, source, destination, 0, id_)
+    # A connection that has outlived its class goes by the match rules.
+    name, config = entry.custom_tags.get("class", ""), live.config
+    number = config.position(name) + 1 if name in config.class_names else 0
+    return _event(Op.ADOPT, source, destination, number, id_)
+
+
+def _parse(text: str) -> Endpoint:
+    """Envoy writes 192.0.2.1:80 or [2001:db8::1]:80; and for a unix socket, its path."""
+    address, _, port = text.rpartition(":")
+    if port.isdecimal() and len(port) <= len(str(MAX_PORT)):
+        return _endpoint(address.strip("[]"), int(port))
+    if text[:1] in "/@":
+        return NO_ADDRESS, 0
+    raise BadRequest("A source or destination has no port; use %DOWNSTREAM_REMOTE_ADDRESS%.")
+
+
+def _endpoint(address: str, port: int) -> Endpoint:
+    if port > MAX_PORT:
+        raise BadRequest(f"The port {port} is over {MAX_PORT}.")
+    return pack_address(address.partition("%")[0]), port

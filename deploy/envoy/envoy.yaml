@@ -1,0 +1,83 @@
+# A TCP proxy under admission control: envoy -c envoy.yaml, beside admctl with admctl.toml.
+# Clients connect to port 10000 or 10001, and the backend is at 127.0.0.1:8080.
+
+static_resources:
+  listeners:
+    - name: guarded
+      address:
+        socket_address: { address: 127.0.0.1, port_value: 10000 }
+      additional_addresses:
+        - address:
+            socket_address: { address: 127.0.0.1, port_value: 10001 }
+      filter_chains:
+        - filters:
+            # Arrivals. The backend hears nothing of a connection until it is admitted.
+            - name: envoy.filters.network.ratelimit
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.ratelimit.v3.RateLimit
+                stat_prefix: admctl
+                domain: backend # the pool
+                descriptors:
+                  - entries:
+                      - { key: source, value: "%DOWNSTREAM_REMOTE_ADDRESS%" }
+                      - { key: destination, value: "%DOWNSTREAM_LOCAL_ADDRESS%" }
+                      - { key: id, value: "%STREAM_ID%" }
+                timeout: 1s # with the default of 20 ms, a burst would slip through unchecked
+                failure_mode_deny: false # traffic flows while admctl is down
+                rate_limit_service:
+                  transport_api_version: V3
+                  grpc_service:
+                    envoy_grpc: { cluster_name: admctl }
+
+            - name: envoy.filters.network.tcp_proxy
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+                stat_prefix: backend
+                cluster: backend
+                # Departures, and renewals at a third of the pool's lease_seconds.
+                access_log_options:
+                  access_log_flush_interval: 10s
+                access_log:
+                  - name: envoy.access_loggers.tcp_grpc
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.TcpGrpcAccessLogConfig
+                      common_config:
+                        log_name: backend # the pool
+                        buffer_flush_interval: 0.01s # a closed connection holds its slot until then
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc: { cluster_name: admctl }
+
+  clusters:
+    - name: backend
+      connect_timeout: 5s
+      # Envoy's own limits of 1,024 know nothing of classes, so they are lifted out of the way.
+      circuit_breakers:
+        thresholds:
+          - { max_connections: 1000000, max_pending_requests: 1000000 }
+      load_assignment:
+        cluster_name: backend
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: { address: 127.0.0.1, port_value: 8080 }
+
+    - name: admctl
+      connect_timeout: 1s
+      # A check that overflows these counts as a failure, and its connection passes unchecked.
+      circuit_breakers:
+        thresholds:
+          - { max_requests: 100000, max_pending_requests: 100000 }
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options: {}
+      load_assignment:
+        cluster_name: admctl
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: { address: 127.0.0.1, port_value: 50051 }
