@@ -1,0 +1,111 @@
+"""Each record's class: the one it names, or else the one that the engine would match it to."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from admctl.config import ClassConfig, PoolConfig
+from admctl.engine.classifier import Classifier, build_classifier, position_of
+from admctl.engine.records import EVENT_DTYPE, EVENT_WORDS
+from admctl.jit import Array, lean_kernel
+from admsim.traces.cells import Cells, Coded
+from admsim.traces.files import TraceError
+
+# The field of a record that each key of a class matches on.
+_FIELD_BY_KEY = {
+    "dscp": "dscp",
+    "protocols": "protocol",
+    "src_ports": "src_port",
+    "dst_ports": "dst_port",
+    "sources": "src_ip",
+    "destinations": "dst_ip",
+}
+_UNNAMED = 0
+_EVENTS_AT_ONCE = 1 << 16
+
+
+def fields_matched_on(pool: PoolConfig) -> set[str]:
+    return {field for each in pool.classes for field in _fields_of(each)}
+
+
+def _fields_of(config: ClassConfig) -> list[str]:
+    return [field for key, field in _FIELD_BY_KEY.items() if getattr(config, key)]
+
+
+def read_positions(
+    cells: Cells, fields: Mapping[str, Coded], pool: PoolConfig, notes: list[str]
+) -> Array:
+    numbers = _class_numbers(cells, pool)
+    if numbers.all():
+        return numbers - 1
+    lacking = {
+        each.name: missing
+        for each in pool.classes
+        if (missing := [field for field in _fields_of(each) if field not in fields])
+    }
+    matchable = any(_fields_of(each) and each.name not in lacking for each in pool.classes)
+    if not matchable and len(pool.classes) > 1:
+        raise _nothing_to_go_by(cells, numbers, lacking)
+    notes.extend(
+        f"No flow can match class {name!r}: the trace has no {' or '.join(missing)}."
+        for name, missing in lacking.items()
+    )
+    return _classify(_without_rules_for(lacking, pool), numbers, fields)
+
+
+def _class_numbers(cells: Cells, pool: PoolConfig) -> Array:
+    """As in an event record: k for the k-th class, and 0 where none is named."""
+    if "class" not in cells.columns:
+        return np.full(cells.count, _UNNAMED, np.uint8)
+    look_alikes = Counter(map(_folded, pool.class_names))
+    names = {_folded(name): name for name in pool.class_names if look_alikes[_folded(name)] == 1}
+
+    def number(text: str) -> int:
+        return pool.position(names.get(_folded(text), text)) + 1 if text else _UNNAMED
+
+    return cells.decode("class", number, np.uint8).expanded()
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def _nothing_to_go_by(cells: Cells, numbers: Array, lacking: dict[str, list[str]]) -> TraceError:
+    if "class" in cells.columns and (numbers.any() or not lacking):
+        return cells.error(int(numbers.argmin()), f"{cells.name('class')} has no value")
+    missing = " or ".join(sorted({field for fields in lacking.values() for field in fields}))
+    problem = f"no {missing} for the pool's classes to match on"
+    if "dscp" in missing and cells.source.format.name == "nfdump":
+        problem += " (nfdump writes the ToS with -o csv-fast or -o ndjson)"
+    if not lacking:
+        problem = "the pool's classes have no keys, such as dst_ports, to match flows by"
+    return TraceError(f"{cells.source.path} names no class, and {'has ' * bool(lacking)}{problem}.")
+
+
+def _without_rules_for(names: Mapping[str, object], pool: PoolConfig) -> PoolConfig:
+    no_rules = dict.fromkeys(_FIELD_BY_KEY)
+    classes = (replace(each, **no_rules) if each.name in names else each for each in pool.classes)
+    return replace(pool, classes=tuple(classes))
+
+
+def _classify(pool: PoolConfig, numbers: Array, fields: Mapping[str, Coded]) -> Array:
+    classifier = build_classifier(pool, range(len(pool.classes)))
+    positions = np.empty_like(numbers)
+    for first in range(0, len(numbers), _EVENTS_AT_ONCE):
+        rows = slice(first, first + _EVENTS_AT_ONCE)
+        events = np.zeros(len(numbers[rows]), EVENT_DTYPE)
+        events["class"] = numbers[rows]
+        for name, column in fields.items():
+            cells = column.expanded(rows)
+            events[name] = cells.view(events[name].dtype).reshape(events[name].shape)
+        _fill_positions(classifier, events.view(EVENT_WORDS), positions[rows])
+    return positions
+
+
+@lean_kernel
+def _fill_positions(classifier: Classifier, events: Array, positions: Array) -> None:
+    for index in range(len(events)):
+        positions[index] = position_of(classifier, events[index])
