@@ -14,6 +14,7 @@ from admsim.loop import Loop
 from admsim.policy import Policy
 
 _MODULES: dict[str, str] = {
+    **dict.fromkeys(("share-all", "mam", "rdm", "mar"), "admsim.hindsight"),
     **dict.fromkeys(("q-learning", "reinforce", "actor-critic"), "admsim.baselines.tabular"),
 }
 
