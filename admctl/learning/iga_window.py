@@ -22,7 +22,7 @@ from admctl.queueing.ascent import QDifferences, ascend
 
 _SHORTEST_EPISODE = 200
 _EPISODE_GROWTH = 1.25
-_RELAXATIONS_PER_WINDOW = 4
+_RELAXATIONS_PER_WINDOW = 3
 _FEWEST_WINDOWS = 8  # end to end, in an episode
 _FEWEST_SAMPLES = 10
 _MOST_BANDS = 32
@@ -42,7 +42,8 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     if "log_end" not in previous.memory:
         first = min(max(_SHORTEST_EPISODE, 4 * pool.capacity), LONGEST_ARRIVALS)
         reason = f"Keeping these limits for a first episode of {first:,} arrivals."
-        return Step(limits, reason, wait_arrivals=first, memory={"log_end": history.moment.log_end})
+        memory = {"log_end": history.moment.log_end, "moves": [0] * len(limits)}
+        return Step(limits, reason, wait_arrivals=first, memory=memory)
     episode = read_episode(pool, history, previous)
     if episode is None:
         reason = "Keeping these limits until more flows have ended."
@@ -51,15 +52,17 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     least, most = _cost_range(episode, max(limits))
     raised = np.maximum(ascend(pool, limits, _signs(episode, most)), limits).tolist()
     moved = tuple(np.minimum(ascend(pool, raised, _signs(episode, least)), raised).tolist())
-    decisions = len(episode.classes)
-    longer = math.ceil(max(decisions, previous.wait_arrivals) * _EPISODE_GROWTH)
+    # Moves that keep their direction are signal. Otherwise the next episode must see finer gains.
+    moves = np.subtract(moved, limits)
+    climbing = (np.sign(moves) @ np.sign(previous.memory["moves"])) > 0
+    wait = math.ceil(previous.wait_arrivals * (1 if climbing else _EPISODE_GROWTH))
     return Step(
         moved,
-        _reason(pool, limits, moved, decisions),
-        wait_arrivals=min(longer, LONGEST_ARRIVALS),
+        _reason(pool, limits, moved, len(episode.classes)),
+        wait_arrivals=min(wait, LONGEST_ARRIVALS),
         arrival_rates=tuple(episode.model.arrival_rates.tolist()),
         mean_holds=tuple(episode.mean_holds.tolist()),
-        memory={"log_end": history.moment.log_end},
+        memory={"log_end": history.moment.log_end, "moves": moves.tolist()},
     )
 
 

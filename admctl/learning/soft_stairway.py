@@ -24,12 +24,12 @@ from admctl.queueing.model import Model
 _SHARPEST = 0.1
 _MOST_SHARPENING = 100
 _SHARPENING_BATCHES = 200
-_STEP = 0.25  # of the softness, for a gradient of the usual size
+_STEP = 0.5  # of the softness, for a gradient of the usual size
 _LONGEST_STEP = 3  # in usual steps
 _FORGETTING = 0.05
 _SHORTEST_BATCH = 100
 _ARRIVALS_PER_SLOT = 5
-_RELAXATIONS_PER_BATCH = 10
+_RELAXATIONS_PER_BATCH = 20
 _BATCH_GROWTH = 0.01
 _MOST_BATCH_GROWTH = 20
 _MOST_OCCUPANCIES = 2048

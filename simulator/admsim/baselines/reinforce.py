@@ -1,13 +1,17 @@
 """REINFORCE with a baseline, for a task that never ends.
 
-A decision's return is the reward of itself and those that follow, `second` × capacity in all. The
-baseline is its state's recent mean return. `step` is the first step of the log-odds.
+A decision's return is the reward of itself and those that follow, `second` × (capacity + 10) in all.
+The baseline is its state's recent mean return. `step` is the first step of the log-odds.
 """
 
 from admctl.jit import inline
-from admsim.baselines.table import Table, cell_of, follow_score, oldest
+from admsim.baselines.table import Table, Tuning, cell_of, follow_score, oldest
 
 _BASELINE_MEMORY = 100
+
+
+def horizon(capacity: int, tuning: Tuning) -> int:
+    return round(tuning.second * (capacity + 10))
 
 
 @inline

@@ -1,7 +1,8 @@
 """What the tabular learners share: a cell for each occupancy and class, and recent decisions.
 
 They are given the help that the daemon's learners get. A reward per second is credited at
-admission, times the stay measured so far, and no step depends on the units of reward or time.
+admission, times the stay measured so far. The reward on offer, which no decision changes, is
+subtracted to remove its noise. No step depends on the units of reward or time.
 """
 
 import math
@@ -22,6 +23,7 @@ _CELL = np.dtype(
         ("forced", "?"),  # the bounds leave no choice here
         ("visits", "f8"),
         ("preference", "f8"),  # the log-odds of admitting
+        ("mean_square", "f8"),  # of its recent slopes
         ("value", "f8"),  # of the state
         ("action_values", "f8", (2,)),  # reject, admit
         ("action_visits", "f8", (2,)),
@@ -45,7 +47,6 @@ _TALLY = np.dtype(
         ("busy_seen", "f8"),  # servers, summed over decisions
         ("mean_reward", "f8"),
         ("trail_reward", "f8"),
-        ("mean_square", "f8"),  # of advantages
         ("draws", "u8"),
     ],
     align=True,
@@ -60,6 +61,9 @@ class Tuning(NamedTuple):
 
     step: float
     second: float
+
+    def __str__(self) -> str:
+        return f"{self.step:g}, {self.second:g}"
 
 
 class Table(NamedTuple):
@@ -96,18 +100,21 @@ def new_table(pool: PoolConfig, tuning: Tuning, trail_length: int, seed: int) ->
 
 
 @inline
-def worth(table: Table, occupancy: int, position: int, now_seconds: float) -> float:
-    """What an admission earns. The hold is busy time over departures, as arrivals sample them."""
+def _reward(table: Table, occupancy: int, position: int, admitted: bool, seconds: float) -> float:
+    """What a decision earns, less what its flow would earn in an empty pool."""
     tally = table.tally[0]
-    busy_seconds = tally.busy_seen / max(tally.decisions, 1) * now_seconds
+    busy_seconds = tally.busy_seen / max(tally.decisions, 1) * seconds  # as arrivals sample it
     hold = busy_seconds / max(tally.admitted - occupancy, 1)
-    stay = hold * max(occupancy + 1, table.servers) / table.servers
-    return table.rewards[position] + table.rewards_per_second[position] * stay
+    per_hold = table.rewards_per_second[position] * hold
+    if admitted:
+        return per_hold * max(occupancy + 1 - table.servers, 0) / table.servers
+    return -(table.rewards[position] + per_hold)
 
 
 @inline
-def record(table: Table, occupancy: int, position: int, admitted: bool, reward: float) -> None:
+def record(table: Table, occupancy: int, position: int, admitted: bool, seconds: float) -> None:
     tally, decision = table.tally[0], oldest(table)
+    reward = _reward(table, occupancy, position, admitted, seconds)
     tally.trail_reward += reward - decision.reward
     decision.occupancy, decision.position = occupancy, position
     decision.admitted, decision.reward = admitted, reward
@@ -129,12 +136,11 @@ def cell_of(table: Table, decision: Record) -> Record:
 
 @inline
 def follow_score(table: Table, decision: Record, advantage: float) -> None:
-    """A policy-gradient step on the decision's cell, in units of the usual advantage."""
-    tally, cell = table.tally[0], cell_of(table, decision)
-    tally.mean_square += (advantage**2 - tally.mean_square) / min(tally.decisions, _SCALE_MEMORY)
-    if cell.forced or tally.mean_square == 0:
+    """A policy-gradient step on the decision's cell, scaled as RMSProp does."""
+    cell, slope = cell_of(table, decision), (decision.admitted - decision.chance) * advantage
+    cell.mean_square += (slope**2 - cell.mean_square) / min(cell.visits, _SCALE_MEMORY)
+    if cell.forced or cell.mean_square == 0:
         return
-    slope = (decision.admitted - decision.chance) * advantage / math.sqrt(tally.mean_square)
-    step = table.tuning.step / math.sqrt(1 + cell.visits / _PATIENCE)
+    step = table.tuning.step / math.sqrt(cell.mean_square * (1 + cell.visits / _PATIENCE))
     cell.preference = min(max(cell.preference + step * slope, -_SURE), _SURE)
     cell.chance = 1 / (1 + math.exp(-cell.preference))

@@ -1,0 +1,64 @@
+"""Regret on the queue of the UCRL-AC paper."""
+
+from itertools import product
+
+import numpy as np
+
+from admctl.events import MICROSECONDS
+from admctl.jit import Array
+from admsim.experiments import cases
+from admsim.experiments.report import Claim, Effort, Panel, Report, figure, line
+from admsim.experiments.runs import play
+from admsim.policy import reward_rates
+from admsim.scenario import Scenario
+
+_LEARNERS = ("iga", "iga-model", "iga-window", "sage", "q-learning", "reinforce", "actor-critic")
+_SERVICE_RATES = (0.3, 0.4)
+_MOST_REGRET = 300
+
+
+def run(effort: Effort) -> Report:
+    times = np.geomspace(10, effort.pick(100_000, 2000), 50)
+    runs = {
+        (name, rate): np.array(
+            [_regrets(cases.ucrl_ac(rate), name, times, seed) for seed in effort.seeds]
+        )
+        for name, rate in effort.track(list(product(_LEARNERS, _SERVICE_RATES)))
+    }
+    means = {key: float(regrets[:, -1].mean()) for key, regrets in runs.items()}
+    return Report(
+        f"Regret at time {times[-1]:,.0f}, as the mean of {len(effort.seeds)} seeds, with every "
+        "learner at its defaults. The plot has medians.",
+        ["learner", *(f"μ = {rate}" for rate in _SERVICE_RATES)],
+        [[name, *(means[name, rate] for rate in _SERVICE_RATES)] for name in _LEARNERS],
+        [
+            Panel(
+                f"μ = {rate}",
+                "time",
+                "regret",
+                [line(name, times, runs[name, rate]) for name in _LEARNERS],
+                log_x=True,
+                log_y=True,
+                y_range=(1, 1e6),
+                target=_MOST_REGRET,
+            )
+            for rate in _SERVICE_RATES
+        ],
+        [
+            Claim(
+                f"The regret of `iga` is at most {_MOST_REGRET} with μ = {rate}",
+                means["iga", rate] <= _MOST_REGRET,
+                figure(means["iga", rate]),
+            )
+            for rate in _SERVICE_RATES
+        ],
+    )
+
+
+def _regrets(case: Scenario, learner: str, times: Array, seed: int) -> Array:
+    """The optimum's reward rate less that of the policy in force, integrated up to each time."""
+    expected = times[-1] * case.model.arrival_rates.sum()
+    history = play(case, learner, round(expected + 6 * np.sqrt(expected)), seed).history
+    shortfalls = cases.best_rate(case.model) - reward_rates(case.model, history)
+    changes = np.minimum([*(each.time_us / MICROSECONDS for each in history), np.inf], times[-1])
+    return np.interp(times, changes, np.cumsum([0, *(shortfalls * np.diff(changes))]))
