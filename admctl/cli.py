@@ -1,8 +1,17 @@
 """The `admctl` command."""
 
 from admctl import terminal
+from admctl.commands import admit, check, export, flows, policy, release, serve, status
 
 app = terminal.new_app("Admission control for gateways that fill up.")
+app.command()(serve.serve)
+app.command()(check.check)
+app.command()(status.status)
+app.command()(admit.admit)
+app.command()(release.release)
+app.command()(flows.flows)
+app.command()(policy.policy)
+app.command()(export.export)
 
 
 def main() -> None:

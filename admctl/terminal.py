@@ -40,10 +40,15 @@ def run(app: typer.Typer) -> None:
     """Run a command line. Its commands must not have imported numpy yet."""
     # The matrices here are tiny, and BLAS's threads only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # gRPC's core would repeat our errors in its own words, and with no limit on their rate.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
         app()
     except AdmctlError as error:
         warn(str(error))
+        sys.exit(1)
+    except UnicodeEncodeError as error:
+        warn(f"{error.object[:200]!a} cannot be written as {error.encoding}.")
         sys.exit(1)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
@@ -53,7 +58,9 @@ def run(app: typer.Typer) -> None:
 
 def printable(text: object) -> str:
     """Text with its control characters spelt out."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in whole)
 
 
 def say(sentence: str = "") -> None:
@@ -104,6 +111,18 @@ def table(
     return result
 
 
+def print_columns(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], left: Collection[int]
+) -> None:
+    """A plain table, for any number of rows: rich takes a millisecond over each."""
+    lines = [headers, *([printable(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    layout = "  ".join(
+        f"{{:{'<' if at in left else '>'}{width}}}" for at, width in enumerate(widths)
+    )
+    sys.stdout.writelines(layout.format(*line) + "\n" for line in lines)
+
+
 @contextmanager
 def progress(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """A bar on standard error, if that is a terminal. Call the result with each amount done."""
@@ -125,3 +144,7 @@ def duration(seconds: float) -> str:
     size, unit = next((each for each in _UNITS if seconds >= each[0]), _UNITS[-1])
     amount = seconds / size
     return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -276,7 +276,7 @@ class GetStatusResponse(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ClassStatus(_message.Message):
-    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second")
+    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit")
     class OutcomesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -295,6 +295,7 @@ class ClassStatus(_message.Message):
     MEAN_HOLD_SECONDS_FIELD_NUMBER: _ClassVar[int]
     REWARD_FIELD_NUMBER: _ClassVar[int]
     REWARD_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    SOFT_LIMIT_FIELD_NUMBER: _ClassVar[int]
     name: str
     limit: int
     live: int
@@ -306,7 +307,8 @@ class ClassStatus(_message.Message):
     mean_hold_seconds: float
     reward: float
     reward_per_second: float
-    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ...) -> None: ...
+    soft_limit: float
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ...) -> None: ...
 
 class LearnerStatus(_message.Message):
     __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change")

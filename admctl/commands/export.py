@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from admctl import terminal
+from admctl.commands import options
+from admctl.errors import AdmctlError, BadRequest
+from admctl.events import MICROSECONDS
+
+
+def export(
+    file: Annotated[
+        Path | None, Argument(help="The CSV file to write. [default: standard output]")
+    ] = None,
+    pool: options.Pool = "",
+    target: options.Target = options.DEFAULT_TARGET,
+    ca: options.Ca = None,
+    cert: options.Cert = None,
+    key: options.Key = None,
+    as_json: terminal.AsJson = False,
+) -> None:
+    """Write a pool's decision log as a trace for admsim.
+
+    Every logged arrival is in it. A flow that was rejected, lost or is still live has no measured
+    duration, so it gets one drawn from those of its class, and measured=false.
+    """
+    from admctl.commands import log_trace
+    from admctl.commands.connection import connect
+    from admctl.learning.durations import logged_flows
+
+    if as_json and not file:
+        raise BadRequest("With --json, name a file for the trace.")
+    with terminal.progress("Reading the log", None):
+        with connect(target, ca, cert, key) as daemon:
+            history, class_names = log_trace.fetch(daemon, pool)
+        flows = logged_flows(history)
+    count, measured = len(flows.start_us), int(flows.measured.sum())
+    if not count:
+        raise AdmctlError("The log holds no arrivals yet.")
+    if not measured:
+        terminal.warn("No logged flow has been released, so the durations are only guesses.")
+    log_trace.write(flows, class_names, file)
+    span_seconds = int(flows.start_us[-1] - flows.start_us[0]) / MICROSECONDS
+    if as_json:
+        counts = {"flows": count, "measured": measured, "drawn": count - measured}
+        terminal.print_json({"file": str(file), **counts, "span_seconds": span_seconds})
+        return
+    (terminal.say if file else terminal.warn)(
+        f"Wrote {terminal.count(count, 'flow')} that arrived over {terminal.duration(span_seconds)}"
+        f": {measured:,} with measured durations, and {count - measured:,} (rejected, lost or "
+        "still live) with durations drawn from their class's."
+    )

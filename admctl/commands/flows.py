@@ -1,0 +1,96 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from admctl import terminal
+from admctl.commands import options
+from admctl.errors import BadRequest
+
+if TYPE_CHECKING:
+    from admctl.v1.admission_pb2 import ListFlowsRequest, LiveFlow
+    from admctl.v1.admission_pb2_grpc import AdmissionStub
+
+_HEADERS = ("Source", "Destination", "Protocol", "Class", "Owner", "Id", "Age", "Idle")
+
+
+def flows(
+    source: options.Source = "",
+    destination: options.Destination = "",
+    protocol: options.Protocol = "",
+    id_: options.FlowId = 0,
+    traffic_class: options.TrafficClass = "",
+    owner: options.Owner = "",
+    idle: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="Not heard of for at least so long.")
+    ] = 0,
+    most: Annotated[
+        int | None,
+        Option(
+            min=0, max=2**32 - 1, metavar="N", help="List at most so many; 0 is all. [default: 100]"
+        ),
+    ] = None,
+    free: Annotated[bool, Option("--free", help="Free the slots of all that match.")] = False,
+    all_: Annotated[bool, Option("--all", help="Let --free go with no filter.")] = False,
+    pool: options.Pool = "",
+    target: options.Target = options.DEFAULT_TARGET,
+    ca: options.Ca = None,
+    cert: options.Cert = None,
+    key: options.Key = None,
+    as_json: terminal.AsJson = False,
+) -> None:
+    """List live flows, or free stuck ones. Each filter given must match."""
+    from admctl.commands.connection import connect
+    from admctl.commands.endpoints import parse_flow
+    from admctl.v1 import admission_pb2 as pb
+
+    if free and most is not None:
+        raise BadRequest("--free frees every flow that matches, so it does not take --most.")
+    wanted = pb.FlowFilter(
+        owner=owner,
+        traffic_class=traffic_class,
+        idle_seconds=idle,
+        flow=parse_flow(source, destination, protocol, id_),
+    )
+    with connect(target, ca, cert, key) as daemon:
+        if not free:
+            most = 100 if most is None and not all_ else most
+            _list(daemon, pb.ListFlowsRequest(pool=pool, filter=wanted, most=most), as_json)
+            return
+        freed = daemon.FreeFlows(pb.FreeFlowsRequest(pool=pool, filter=wanted, all=all_)).freed
+    if as_json:
+        terminal.print_json({"freed": freed})
+    else:
+        terminal.say(f"Freed {terminal.count(freed, 'flow')}.")
+
+
+def _list(daemon: "AdmissionStub", request: "ListFlowsRequest", as_json: bool) -> None:
+    from admctl.plain import plain
+
+    found: list[LiveFlow] = []
+    with terminal.progress("Listing", None):
+        for page in daemon.ListFlows(request):
+            found.extend(page.flows)
+    if as_json:
+        terminal.print_json({"matched": page.matched, "flows": [plain(each) for each in found]})
+        return
+    if found:
+        found.sort(key=lambda each: -each.idle_seconds)
+        terminal.print_columns(_HEADERS, map(_row, found), left=range(5))
+    shown = f"; {len(found):,} shown (--most 0 lists all)" if len(found) < page.matched else ""
+    terminal.say(f"{terminal.count(page.matched, 'flow')}{shown}.")
+
+
+def _row(live: "LiveFlow") -> tuple[str, ...]:
+    from admctl.commands.endpoints import endpoint, protocol_name
+
+    flow = live.flow
+    return (
+        endpoint(flow.src_ip, flow.src_port),
+        endpoint(flow.dst_ip, flow.dst_port),
+        protocol_name(flow.protocol),
+        live.traffic_class,
+        live.owner,
+        str(flow.id or ""),
+        terminal.duration(live.age_seconds),
+        terminal.duration(live.idle_seconds),
+    )

@@ -1,0 +1,59 @@
+"""A daemon's decision log: fetched, and written out as a trace."""
+
+import csv
+import sys
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from admctl import terminal
+from admctl.config import MAX_CAPACITY
+from admctl.engine.engine import private_buffer
+from admctl.engine.log import ENTRY, DecisionLog, buffer_bytes
+from admctl.events import MICROSECONDS
+from admctl.jit import Array
+from admctl.learning.durations import FilledFlows
+from admctl.learning.history import History, Moment
+from admctl.v1.admission_pb2 import ExportLogRequest
+from admctl.v1.admission_pb2_grpc import AdmissionStub
+
+_ROWS_PER_WRITE = 1 << 16
+_STARTS_A_FORMULA = ("=", "+", "-", "@", "'", "\t", "\r")
+
+
+def fetch(daemon: AdmissionStub, pool: str) -> tuple[History, list[str]]:
+    """The log, and the names of the classes in order."""
+    parts = daemon.ExportLog(ExportLogRequest(pool=pool))
+    at = next(parts).moment
+    log = DecisionLog(private_buffer(buffer_bytes(MAX_CAPACITY)))
+    for part in parts:
+        log.write(part.start, np.frombuffer(part.entries, ENTRY))
+    moment = Moment(log.end, at.time_us, at.occupancy, tuple(at.class_ids), tuple(at.live), seed=0)
+    return History(log, moment), list(at.class_names)
+
+
+def write(flows: FilledFlows, class_names: Sequence[str], file: Path | None) -> None:
+    """As CSV, in seconds from the first arrival. With no file, to standard output."""
+    names = np.array([_as_text(name) for name in class_names], object)
+    with (
+        file.open("w", encoding="utf-8", newline="") if file else nullcontext(sys.stdout) as out,
+        terminal.progress("Writing", len(flows.start_us)) as advance,
+    ):
+        rows = csv.writer(out, lineterminator="\n")
+        rows.writerow(["start", "duration", "class", "measured"])
+        for first in range(0, len(flows.start_us), _ROWS_PER_WRITE):
+            part = FilledFlows(*(column[first : first + _ROWS_PER_WRITE] for column in flows))
+            starts, holds = _seconds(part.start_us - flows.start_us[0]), _seconds(part.hold_us)
+            measured = np.where(part.measured, "true", "false").tolist()
+            rows.writerows(zip(starts, holds, names[part.position], measured, strict=True))
+            advance(len(starts))
+
+
+def _seconds(times_us: Array) -> list[str]:
+    return [f"{seconds:.6f}" for seconds in (times_us / MICROSECONDS).tolist()]
+
+
+def _as_text(name: str) -> str:
+    return f"'{name}" if name.startswith(_STARTS_A_FORMULA) else name

@@ -1,0 +1,32 @@
+from admctl import terminal
+from admctl.commands import options
+from admctl.events import Outcome
+
+
+def release(
+    source: options.Source = "",
+    destination: options.Destination = "",
+    protocol: options.Protocol = "",
+    id_: options.FlowId = 0,
+    pool: options.Pool = "",
+    target: options.Target = options.DEFAULT_TARGET,
+    ca: options.Ca = None,
+    cert: options.Cert = None,
+    key: options.Key = None,
+    as_json: terminal.AsJson = False,
+) -> None:
+    """Give back one flow's slot."""
+    from admctl.commands.connection import TIMEOUT_SECONDS, connect
+    from admctl.commands.endpoints import parse_flow
+    from admctl.plain import plain
+    from admctl.v1.admission_pb2 import ReleaseRequest
+
+    request = ReleaseRequest(pool=pool, flow=parse_flow(source, destination, protocol, id_))
+    with connect(target, ca, cert, key) as daemon:
+        reply = daemon.Release(request, timeout=TIMEOUT_SECONDS)
+    if as_json:
+        terminal.print_json(plain(reply))
+    elif reply.outcome == Outcome.RELEASED:
+        terminal.say("Released.")
+    else:
+        terminal.say("That flow holds no slot, so nothing changed.")

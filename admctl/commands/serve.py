@@ -1,0 +1,53 @@
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+class Clock(StrEnum):
+    WALL = "wall"
+    EVENTS = "events"
+
+
+def serve(
+    config: Annotated[
+        Path | None, Option(help="A TOML file. Without one: one pool of DSCP classes.")
+    ] = None,
+    listen: Annotated[
+        str | None, Option(metavar="ADDRESS", help="HOST:PORT or unix:PATH for gRPC.")
+    ] = None,
+    http: Annotated[
+        str | None, Option(metavar="ADDRESS", help="HOST:PORT for metrics and the status page.")
+    ] = None,
+    state_dir: Annotated[
+        Path | None, Option(help="Where flows and learning survive a restart.")
+    ] = None,
+    no_state: Annotated[bool, Option("--no-state", help="Keep nothing on disk.")] = False,
+    clock: Annotated[
+        Clock, Option(help="`events` replays: time is what the events say it is.")
+    ] = Clock.WALL,
+    insecure: Annotated[bool, Option("--insecure", help="Allow any address, without TLS.")] = False,
+    public_http: Annotated[
+        bool, Option("--public-http", help="Allow the read-only HTTP port off loopback.")
+    ] = False,
+    as_json: Annotated[
+        bool, Option("--json", help="Log JSON, and print the addresses as one JSON object.")
+    ] = False,
+) -> None:
+    """Run the daemon."""
+    from admctl.config import DEFAULT_FILE
+    from admctl.server import start
+    from admctl.server.settings import Options
+
+    options = Options(
+        file=config or DEFAULT_FILE,
+        listen=listen,
+        http=http,
+        clock=clock.value,
+        state_dir=state_dir,
+        no_state=no_state,
+        insecure=insecure,
+        public_http=public_http,
+    )
+    start.serve(options, as_json)

@@ -1,0 +1,94 @@
+"""Where the daemon listens."""
+
+import errno
+import ipaddress
+import os
+import re
+import socket
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from admctl.errors import ConfigError
+from admctl.events import MAX_PORT
+
+_LONGEST_SOCKET_PATH = 103  # bytes, on the strictest platform
+
+
+class TcpAddress(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def is_local(self) -> bool:
+        return all(ipaddress.ip_address(place[0]).is_loopback for _, place in self._resolved())
+
+    def require_free(self) -> None:
+        """gRPC would settle for some of a name's addresses, and does not say why it fails."""
+        errors = []
+        places = self._resolved()
+        for family, place in places:
+            try:
+                socket.create_server(place, family=family).close()
+            except OSError as error:
+                errors.append(error)
+        in_use = [error for error in errors if error.errno == errno.EADDRINUSE]
+        if in_use or len(errors) == len(places):
+            raise cannot_listen(self, (in_use or errors)[0])
+
+    def _resolved(self) -> list[tuple[int, Any]]:
+        try:
+            found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        except (OSError, ValueError):
+            raise ConfigError(f"Cannot listen on {self}: there is no such host.") from None
+        return [(family, place) for family, *_, place in found]
+
+
+class UnixAddress(NamedTuple):
+    path: Path
+
+    def __str__(self) -> str:
+        return f"unix:{self.path}"
+
+    def is_local(self) -> bool:
+        return True
+
+    def require_free(self) -> None:
+        """gRPC would replace the socket of a daemon that is running."""
+        if self.path.exists() and not self.path.is_socket():
+            raise ConfigError(f"Cannot listen on {self}: that file exists, and is no socket.")
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(1)
+            refusal = probe.connect_ex(str(self.path))
+        if refusal not in (errno.ECONNREFUSED, errno.ENOENT):
+            raise cannot_listen(self, OSError(refusal or errno.EADDRINUSE, ""))
+        if not os.access(self.path.parent, os.W_OK):
+            raise ConfigError(f"Cannot listen on {self}: its folder is missing or read-only.")
+
+
+Address = TcpAddress | UnixAddress
+
+
+def parse_tcp(text: str, key: str, forms: str = "HOST:PORT") -> TcpAddress:
+    found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", text.strip(), re.ASCII)
+    if not found or int(found[3]) > MAX_PORT:
+        raise ConfigError(f"{key} is {text[:200]!r}, which is not {forms}.")
+    return TcpAddress(found[1] or found[2], int(found[3]))
+
+
+def parse(text: str, key: str) -> Address:
+    found = re.fullmatch(r"unix:(?://)?([^\0]+)", text.strip())
+    if not found:
+        return parse_tcp(text, key, "HOST:PORT or unix:PATH")
+    path = Path(found[1]).absolute()
+    if len(bytes(path)) > _LONGEST_SOCKET_PATH:
+        raise ConfigError(f"{key} has a socket path of over {_LONGEST_SOCKET_PATH} bytes.")
+    return UnixAddress(path)
+
+
+def cannot_listen(address: Address, error: OSError) -> ConfigError:
+    hint = " Is another daemon running?" if error.errno == errno.EADDRINUSE else ""
+    return ConfigError(
+        f"Cannot listen on {address}: {os.strerror(error.errno or 0).lower()}.{hint}"
+    )

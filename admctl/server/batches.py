@@ -1,0 +1,115 @@
+"""Requests into event records, which are all that the engine takes."""
+
+import asyncio
+import struct
+from collections.abc import Sequence
+from operator import attrgetter
+
+from admctl.config import PoolConfig
+from admctl.errors import BadRequest, LimitExceeded
+from admctl.events import EVENT, MAX_DSCP, MAX_PORT, MAX_PROTOCOL, Op, pack_address
+from admctl.server.limits import MAX_BATCH_EVENTS
+from admctl.v1 import admission_pb2 as pb
+
+_OP = slice(38, None, EVENT.size)
+_CLASS = slice(39, None, EVENT.size)
+_NO_SUCH_CLASS = 255
+_EVENTS_PER_SLICE = 512
+
+_MOST = {
+    "src_port": MAX_PORT,
+    "dst_port": MAX_PORT,
+    "protocol": MAX_PROTOCOL,
+    "dscp": MAX_DSCP,
+    "op": max(Op).value,
+    "class": _NO_SUCH_CLASS,
+}
+_event_numbers = attrgetter(*_MOST, "time_us", "id")
+
+
+def from_flow(flow: pb.Flow, op: int, time_us: int, dscp: int = 0, class_number: int = 0) -> bytes:
+    try:
+        return EVENT.pack(
+            pack_address(flow.src_ip),
+            pack_address(flow.dst_ip),
+            flow.src_port,
+            flow.dst_port,
+            flow.protocol,
+            dscp,
+            op,
+            class_number,
+            time_us,
+            flow.id,
+        )
+    except struct.error:
+        numbers = (flow.src_port, flow.dst_port, flow.protocol, dscp)
+        raise BadRequest(_out_of_range(numbers)) from None
+
+
+async def from_either(events: Sequence[pb.Event], packed: bytes) -> bytes:
+    count = len(events) or len(packed) // EVENT.size
+    if count > MAX_BATCH_EVENTS:
+        raise LimitExceeded(f"The batch has {count} events, over the limit of {MAX_BATCH_EVENTS}.")
+    if events and packed:
+        raise BadRequest("A batch must be either messages or `packed`, not both.")
+    if not events:
+        return packed
+    records: list[bytes] = []
+    for start in range(0, count, _EVENTS_PER_SLICE):
+        if start:
+            await asyncio.sleep(0)
+        try:
+            _pack_events(events[start : start + _EVENTS_PER_SLICE], records)
+        except BadRequest as error:
+            raise BadRequest(f"Event {len(records) + 1} of {count}: {error}") from None
+    return b"".join(records)
+
+
+def _pack_events(events: Sequence[pb.Event], records: list[bytes]) -> None:
+    pack, append = EVENT.pack, records.append
+    try:
+        for event in events:
+            source, destination = pack_address(event.src_ip), pack_address(event.dst_ip)
+            append(pack(source, destination, *_event_numbers(event)))
+    except struct.error:
+        raise BadRequest(_out_of_range(_event_numbers(event))) from None
+
+
+def _out_of_range(numbers: Sequence[int]) -> str:
+    return next(
+        f"The {name} {number} is outside 0 to {most}."
+        for (name, most), number in zip(_MOST.items(), numbers, strict=False)
+        if not 0 <= number <= most
+    )
+
+
+def as_adoptions(packed: bytes) -> bytes:
+    records = bytearray(packed)
+    records[_OP] = bytes([Op.ADOPT]) * len(records[_OP])
+    return bytes(records)
+
+
+def renumbered(packed: bytes, class_names: Sequence[str], pool: PoolConfig) -> bytes:
+    """Change class numbers from positions in the caller's list to positions in the pool's."""
+    if len(class_names) >= _NO_SUCH_CLASS:
+        raise LimitExceeded(f"A request may list at most {_NO_SUCH_CLASS - 1} class names.")
+    names = tuple(class_names)
+    if names == pool.class_names:
+        return packed
+    theirs = packed[_CLASS]
+    ours = theirs.translate(_numbering(names, pool.class_names))
+    if (index := ours.find(_NO_SUCH_CLASS)) >= 0:
+        if theirs[index] <= len(names):
+            pool.position(names[theirs[index] - 1])  # raises, naming the nearest
+        raise BadRequest(
+            f"Event {index + 1} of {len(theirs)} has class {theirs[index]}, but the request "
+            f"lists only {len(names)} class names."
+        )
+    records = bytearray(packed)
+    records[_CLASS] = ours
+    return bytes(records)
+
+
+def _numbering(theirs: tuple[str, ...], ours: tuple[str, ...]) -> bytes:
+    numbers = (ours.index(name) + 1 if name in ours else _NO_SUCH_CLASS for name in theirs)
+    return bytes([0, *numbers]).ljust(256, bytes([_NO_SUCH_CLASS]))

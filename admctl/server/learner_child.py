@@ -1,0 +1,96 @@
+"""The learner's process. For each job it maps a pool's log, takes one step and answers.
+
+Messages are MessagePack behind their length, on a socket that also carries the log's descriptor.
+"""
+
+import contextlib
+import ctypes
+import functools
+import mmap
+import os
+import signal
+import socket
+import struct
+import sys
+import time
+
+import msgspec
+from numba.core.event import install_recorder
+
+from admctl.config import PoolConfig
+from admctl.engine.log import DecisionLog
+from admctl.learning.history import History, Moment
+from admctl.learning.learners import learner_named
+from admctl.learning.step import Step
+
+LENGTH = struct.Struct("<Q")
+
+# Beside a daemon that fills the core, this leaves the learner a tenth of it.
+_NICENESS = 10
+_PR_SET_PDEATHSIG = 1
+
+
+class Job(msgspec.Struct):
+    config: bytes
+    moment: Moment
+    previous: Step
+
+
+class Answer(msgspec.Struct):
+    step: Step | None = None
+    failure: str = ""
+    cpu_seconds: float = 0.0  # none is charged to a step that had to compile
+
+
+def checked_step(config: PoolConfig, history: History, previous: Step) -> Step:
+    """A step of the configured learner, which raises rather than hand back nonsense."""
+    step = learner_named(config.learner)(config, history, previous)
+    config.clamp(map(round, step.limits))
+    return step
+
+
+def describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:500]
+
+
+@functools.lru_cache(maxsize=64)
+def _config(encoded: bytes) -> PoolConfig:
+    return msgspec.msgpack.decode(encoded, type=PoolConfig)
+
+
+def _answer(job: Job, log_descriptor: int) -> bytes:
+    try:
+        config = _config(job.config)
+        log = DecisionLog(mmap.mmap(log_descriptor, 0, access=mmap.ACCESS_READ))
+        learner_named(config.learner)  # importing it is no part of the step's cost
+        started = time.process_time()
+        with install_recorder("numba:compiler_lock") as compiling:
+            step = checked_step(config, History(log, job.moment), job.previous)
+        cpu_seconds = 0.0 if compiling.buffer else time.process_time() - started
+        return msgspec.msgpack.encode(Answer(step, cpu_seconds=cpu_seconds))
+    except Exception as error:
+        return msgspec.msgpack.encode(Answer(failure=describe(error)))
+
+
+def _serve(link: socket.socket) -> None:
+    while True:
+        header, descriptors, *_ = socket.recv_fds(link, LENGTH.size, 1)
+        if not header:
+            return
+        encoded = link.recv(*LENGTH.unpack(header), socket.MSG_WAITALL)
+        answer = _answer(msgspec.msgpack.decode(encoded, type=Job), descriptors[0])
+        os.close(descriptors[0])
+        link.sendall(LENGTH.pack(len(answer)) + answer)
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        # The socket's closing ends an idle learner. This ends one that is busy or stuck.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    os.nice(_NICENESS)
+    with contextlib.suppress(ConnectionError):
+        _serve(socket.socket(fileno=sys.stdin.fileno()))
+
+
+if __name__ == "__main__":
+    main()

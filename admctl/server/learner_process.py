@@ -1,0 +1,103 @@
+"""The daemon's end of the learner's process, which starts when first needed."""
+
+import asyncio
+import socket
+import subprocess
+import sys
+from typing import cast
+
+import msgspec
+
+from admctl.learning.step import Step
+from admctl.pool import Pool
+from admctl.server.learner_child import LENGTH, Answer, Job
+from admctl.server.shared_log import SharedBuffer
+
+_REST_PER_CPU_SECOND = 10  # keeps the learner, overheads included, within a tenth of a core
+_LEAST_REST_SECONDS = 0.005
+_COMMAND = (sys.executable, "-P", "-m", "admctl.server.learner_child")
+
+
+class LearnerFailed(Exception):
+    """The step was lost. The next one gets a fresh process if this one needs replacing."""
+
+
+class LearnerProcess:
+    def __init__(self, patience_seconds: float = 120.0) -> None:
+        """The patience must cover a first compile, and doubles each time it runs out."""
+        self.cpu_seconds = 0.0
+        self.pid: int | None = None
+        self._patience_seconds = patience_seconds
+        self._child: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._turn = asyncio.Lock()
+        self._rest_seconds = 0.0
+
+    async def step(self, pool: Pool) -> Step | None:
+        """Wait for a turn and learn. None if the pool was reloaded, set or frozen meanwhile."""
+        async with self._turn:
+            await asyncio.sleep(self._rest_seconds)
+            if not pool.step_is_due:
+                return None
+            config, previous = pool.config, pool.step
+            answer = await self._ask(pool)
+            self.cpu_seconds += answer.cpu_seconds
+            self._rest_seconds = _LEAST_REST_SECONDS + _REST_PER_CPU_SECOND * answer.cpu_seconds
+        if not answer.step:
+            raise LearnerFailed(answer.failure)
+        overtaken = pool.frozen or pool.config is not config or pool.step is not previous
+        return None if overtaken else answer.step
+
+    def stop(self) -> None:
+        if self._child:
+            (process, link), self._child, self.pid = self._child, None, None
+            process.kill()
+            link.close()
+            asyncio.get_running_loop().run_in_executor(None, process.wait)
+
+    async def _ask(self, pool: Pool) -> Answer:
+        answered = False
+        try:
+            async with asyncio.timeout(self._patience_seconds):
+                answer = await _exchange(self._link(), pool)
+            answered = True
+            return answer
+        except TimeoutError:
+            waited, self._patience_seconds = self._patience_seconds, 2 * self._patience_seconds
+            raise LearnerFailed(f"It gave no answer in {waited:g} s") from None
+        except (EOFError, ConnectionError):
+            raise LearnerFailed("Its process died") from None
+        except (OSError, msgspec.MsgspecError) as error:
+            raise LearnerFailed(str(error)) from None
+        finally:
+            if not answered:
+                self.stop()
+
+    def _link(self) -> socket.socket:
+        if not self._child:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                # In a group of its own, a terminal's Ctrl-C does not reach it.
+                process = subprocess.Popen(_COMMAND, stdin=theirs.fileno(), process_group=0)
+            ours.setblocking(False)
+            self._child, self.pid = (process, ours), process.pid
+        return self._child[1]
+
+
+async def _exchange(link: socket.socket, pool: Pool) -> Answer:
+    encode = msgspec.msgpack.encode
+    job = encode(Job(encode(pool.config), pool.moment(), pool.step))
+    log = cast(SharedBuffer, pool.engine.log.buffer)
+    socket.send_fds(link, [LENGTH.pack(len(job))], [log.descriptor])
+    await asyncio.get_running_loop().sock_sendall(link, job)
+    (length,) = LENGTH.unpack(await _receive(link, LENGTH.size))
+    return msgspec.msgpack.decode(await _receive(link, length), type=Answer)
+
+
+async def _receive(link: socket.socket, length: int) -> bytes:
+    received = b""
+    while len(received) < length:
+        part = await asyncio.get_running_loop().sock_recv(link, length - len(received))
+        if not part:
+            raise EOFError
+        received += part
+    return received

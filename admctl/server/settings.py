@@ -1,0 +1,86 @@
+"""The configuration file and the command line together, held to the safe defaults."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from admctl import config
+from admctl.errors import ConfigError
+from admctl.server import addresses
+from admctl.server.addresses import Address, TcpAddress, UnixAddress
+from admctl.store.folder import default_folder
+
+
+class TlsFiles(NamedTuple):
+    ca: Path
+    cert: Path
+    key: Path
+
+
+class Settings(NamedTuple):
+    pools: tuple[config.PoolConfig, ...]
+    listen: Address
+    http: TcpAddress
+    tls: TlsFiles | None
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the command line says. It wins over the file, at each reload too."""
+
+    file: Path = config.DEFAULT_FILE
+    listen: str | None = None
+    http: str | None = None
+    clock: str = "wall"
+    state_dir: Path | None = None
+    no_state: bool = False
+    insecure: bool = False
+    public_http: bool = False
+
+    def load(self) -> Settings:
+        given = config.load(self.file)
+        self._require_daemon_learners(given)
+        listen = addresses.parse(self.listen or given.listen, self._source("listen", self.listen))
+        http = addresses.parse_tcp(self.http or given.http, self._source("http", self.http))
+        insecure = self.insecure or given.insecure
+        if not (given.tls or insecure or listen.is_local()):
+            raise ConfigError(
+                f"Anyone who can reach {listen} could take or free every slot. Add a [tls] table "
+                "with cert, key and client_ca, or opt out with insecure = true or --insecure."
+            )
+        if not (self.public_http or given.public_http or insecure or http.is_local()):
+            raise ConfigError(
+                f"Anyone who can reach {http} could read the metrics and the status page. To "
+                "allow that, set public_http = true or pass --public-http."
+            )
+        return Settings(given.pools, listen, http, self._tls_files(given.tls))
+
+    def state_folder(self, listen: Address) -> Path | None:
+        """By default each port or socket has its own. Port 0 is never the same daemon twice."""
+        if self.state_dir and self.no_state:
+            raise ConfigError("Give either --state-dir or --no-state, not both.")
+        if self.state_dir or self.no_state or self.clock == "events":
+            return self.state_dir
+        if from_systemd := os.environ.get("STATE_DIRECTORY"):
+            return Path(from_systemd.partition(":")[0])
+        if isinstance(listen, UnixAddress):
+            return default_folder() / f"socket-{quote(bytes(listen.path), safe='')}"
+        return default_folder() / f"port-{listen.port}" if listen.port else None
+
+    def _source(self, key: str, flag: str | None) -> str:
+        return f"--{key}" if flag else f"{self.file}: {key}"
+
+    def _tls_files(self, tls: config.TlsConfig | None) -> TlsFiles | None:
+        if not tls:
+            return None
+        return TlsFiles(*(self.file.parent / name for name in (tls.client_ca, tls.cert, tls.key)))
+
+    def _require_daemon_learners(self, given: config.Config) -> None:
+        for pool in given.pools:
+            if pool.learner not in config.DAEMON_LEARNERS:
+                raise ConfigError(
+                    f"{self.file}: pool {pool.name!r}: the learner {pool.learner!r} runs only in "
+                    f"the simulator; the daemon has {', '.join(config.DAEMON_LEARNERS)}."
+                )

@@ -1,0 +1,31 @@
+"""Memory for a decision log that the learner's process can map too."""
+
+import mmap
+import os
+import tempfile
+import weakref
+
+
+class SharedBuffer(mmap.mmap):
+    descriptor: int
+
+
+def shared_buffer(size: int) -> SharedBuffer:
+    """So many zeroed bytes. They have no name, so they go with the last process to use them."""
+    descriptor = _nameless_file()
+    try:
+        os.ftruncate(descriptor, size)
+        buffer = SharedBuffer(descriptor, size)
+    except OSError:
+        os.close(descriptor)
+        raise
+    buffer.descriptor = descriptor
+    weakref.finalize(buffer, os.close, descriptor)
+    return buffer
+
+
+def _nameless_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("admctl-log")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
