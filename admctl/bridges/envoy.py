@@ -6,7 +6,6 @@ of unknown flows are remembered for a while, in case the check that Envoy gave u
 """
 
 from collections import OrderedDict
-from collections.abc import AsyncIterator
 from socket import IPPROTO_TCP
 from typing import Any, NoReturn
 
@@ -17,7 +16,8 @@ from xxhash import xxh3_64_intdigest
 from admctl.errors import BadRequest
 from admctl.events import EVENT, FORWARDED, MAX_PORT, NO_ADDRESS, Op, Outcome, pack_address
 from admctl.server import logs
-from admctl.server.pools import LivePool, Pools
+from admctl.server.live_pool import LivePool
+from admctl.server.pools import Pools
 from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
 
 RATE_LIMIT_SERVICE = "envoy.service.ratelimit.v3.RateLimitService"
@@ -31,6 +31,7 @@ _FORWARD, _CLOSE = (
     for code in ("CODE_OK", "CODE_OVER_LIMIT")
 )
 _CLOSES_REMEMBERED = 1 << 14
+_NOT_AN_ENDPOINT = "A source or destination is not an IP address with a port."
 
 Endpoint = tuple[bytes, int]
 
@@ -85,10 +86,10 @@ def handlers(pools: Pools) -> list[grpc.GenericRpcHandler]:
         except (BadRequest, DecodeError) as error:
             await _refuse(context, error)
 
-    async def stream_access_logs(messages: AsyncIterator[bytes], context: Any) -> bytes:
+    async def stream_access_logs(_: object, context: Any) -> bytes:
         log_name = ""
         try:
-            async for message in messages:
+            while (message := await context.read()) is not grpc.aio.EOF:
                 log_name = bridge.report(message, log_name)
         except (BadRequest, DecodeError) as error:
             await _refuse(context, error)
@@ -135,10 +136,13 @@ def _parse(text: str) -> Endpoint:
         return _endpoint(address.strip("[]"), int(port))
     if text[:1] in "/@":
         return NO_ADDRESS, 0
-    raise BadRequest("A source or destination has no port; use %DOWNSTREAM_REMOTE_ADDRESS%.")
+    raise BadRequest(_NOT_AN_ENDPOINT)
 
 
 def _endpoint(address: str, port: int) -> Endpoint:
-    if port > MAX_PORT:
-        raise BadRequest(f"The port {port} is over {MAX_PORT}.")
-    return pack_address(address.partition("%")[0]), port
+    if port <= MAX_PORT:
+        try:
+            return pack_address(address.partition("%")[0]), port
+        except BadRequest:
+            pass  # it quotes the address, which must not reach the log
+    raise BadRequest(_NOT_AN_ENDPOINT)

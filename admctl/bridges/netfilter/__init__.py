@@ -1,0 +1,1 @@
+"""Admission control for a Linux router: NFQUEUE brings the arrivals, conntrack the departures."""

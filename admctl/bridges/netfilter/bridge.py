@@ -1,0 +1,132 @@
+"""The running bridge: it joins the queue, conntrack and the daemon."""
+
+import asyncio
+import errno
+import signal
+from contextlib import suppress
+from time import monotonic
+
+from netfilterqueue import Packet
+
+from admctl.bridges.netfilter import conntrack
+from admctl.bridges.netfilter.packets import read_packet
+from admctl.bridges.netfilter.queue import Queue
+from admctl.bridges.netfilter.rules import Rules
+from admctl.bridges.netfilter.tracker import Tracker
+from admctl.client.link import Route
+from admctl.client.session import RENEWALS_PER_LEASE, Session
+from admctl.errors import AdmctlError, BadRequest
+from admctl.server import logs
+
+_EVENTS_PER_TURN = 512
+_TICK_SECONDS = 0.25
+_SECONDS_BETWEEN_SWEEPS = 1.0
+_SWEEPS_SHARE_OF_TIME = 0.01
+_ADD_RULES = "Run the commands that --print-rules gives."
+
+
+class Bridge:
+    def __init__(self, route: Route, rules: Rules) -> None:
+        self._rules = rules
+        self.session = Session(route, rules.fail_open)
+        self.tracker = Tracker(self.session, rules)
+        self._events_lost = False
+
+    async def run(self) -> None:
+        """Guard new connections until SIGTERM or SIGINT. Live ones stay counted for a lease."""
+        loop, task = asyncio.get_running_loop(), asyncio.create_task(self._guard())
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(stop, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    async def _guard(self) -> None:
+        queue = Queue(self._rules.queue, self._rules.fail_open)
+        self._subscribe()
+        try:
+            await self._resync()  # first, so that new connections compete with all the old
+            if isinstance(self.session.problem, BadRequest):
+                raise self.session.problem
+            queue.listen(self._on_packet)
+            logs.info("guarding", "Guarding new connections.", queue=self._rules.queue)
+            await asyncio.gather(self._keep_in_step(), self._keep_sweeping())
+        finally:
+            queue.stop_reading()
+            self._unsubscribe()
+            await self.session.close()  # the packets that were read get their verdicts
+            queue.close()
+
+    def _on_packet(self, packet: Packet) -> None:
+        def verdict(forward: bool) -> None:
+            (packet.accept if forward else packet.drop)()
+
+        if arrival := read_packet(packet.get_payload()):
+            self.tracker.arrive(*arrival, verdict)
+        else:
+            verdict(self._rules.fail_open)
+
+    def _subscribe(self) -> None:
+        self._events = conntrack.subscribe()
+        asyncio.get_running_loop().add_reader(self._events.fileno(), self._read_events)
+
+    def _unsubscribe(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._events.fileno())
+        self._events.close()
+
+    def _read_events(self) -> None:
+        try:
+            for connection in conntrack.receive(self._events, _EVENTS_PER_TURN):
+                self.tracker.observe(connection)
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:
+                raise
+            # Those still waiting are older than the gap, and would contradict the dump.
+            self._unsubscribe()
+            self._subscribe()
+            self._events_lost = True
+            self.tracker.counts["overruns"] += 1
+            logs.warning("events_lost", "The kernel dropped conntrack events. Reading its table.")
+
+    async def _resync(self) -> None:
+        self._events_lost = False
+        result = await self.tracker.resync(conntrack.dump())
+        if result and any(result):
+            logs.info("reconciled", "Corrected the daemon's count.", **result._asdict())
+
+    async def _keep_in_step(self) -> None:
+        resynced_at = monotonic()
+        while True:
+            period_seconds = self.session.link.lease_seconds / RENEWALS_PER_LEASE
+            await asyncio.sleep(min(_TICK_SECONDS, period_seconds))
+            if self._events_lost or monotonic() - resynced_at >= period_seconds:
+                resynced_at = monotonic()
+                await self._resync()
+            self.tracker.release_unconfirmed(monotonic())
+
+    async def _keep_sweeping(self) -> None:
+        """A UDP flow ends only by timing out, and its slot should not wait for the kernel."""
+        while True:
+            began = monotonic()
+            await conntrack.end_expired()
+            rest_seconds = (monotonic() - began) / _SWEEPS_SHARE_OF_TIME
+            await asyncio.sleep(max(rest_seconds, _SECONDS_BETWEEN_SWEEPS))
+
+
+def check_kernel() -> None:
+    """Refuse to start where the bridge would count wrongly, or cannot run."""
+    try:
+        conntrack.subscribe().close()
+        events = conntrack.setting("events")
+    except PermissionError:
+        raise AdmctlError("The bridge needs root, or the capability CAP_NET_ADMIN.") from None
+    except FileNotFoundError:
+        raise AdmctlError(f"Connection tracking is not loaded. {_ADD_RULES}") from None
+    if events == 0:
+        raise AdmctlError(
+            f"net.netfilter.nf_conntrack_events is 0, so no close is reported. {_ADD_RULES}"
+        )
+    if events != 1:
+        logs.warning(
+            "rules_missing",
+            f"net.netfilter.nf_conntrack_events is not 1, so some closes go unreported. {_ADD_RULES}",
+        )

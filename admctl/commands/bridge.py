@@ -1,0 +1,85 @@
+import socket
+import sys
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from admctl import terminal
+from admctl.commands.options import DEFAULT_TARGET, Ca, Cert, Key, Pool, Target
+from admctl.errors import AdmctlError
+
+if TYPE_CHECKING:
+    from admctl.bridges.netfilter.rules import Rules
+    from admctl.client.link import Route
+
+app = terminal.new_app("Put a gateway that cannot call the daemon under admission control.")
+
+
+@app.command()
+def netfilter(
+    target: Target = DEFAULT_TARGET,
+    pool: Pool = "",
+    print_rules: Annotated[
+        bool, Option("--print-rules", help="Print the firewall rules that it needs, and exit.")
+    ] = False,
+    print_removal: Annotated[
+        bool, Option("--print-removal", help="Print the commands that remove them, and exit.")
+    ] = False,
+    interface: Annotated[
+        str | None, Option(help="For the rules: guard only connections that leave by this one.")
+    ] = None,
+    queue: Annotated[int, Option(min=0, max=65535, help="The NFQUEUE's number.")] = 0,
+    mark_shift: Annotated[
+        int, Option(min=0, max=25, help="The lowest of the 7 connection-mark bits it may use.")
+    ] = 24,
+    fail_open: Annotated[
+        bool, Option("--fail-open/--fail-closed", help="Pass or drop what cannot be decided.")
+    ] = True,
+    timeout_seconds: Annotated[
+        float, Option(min=0.001, max=60, help="How long a packet may wait for the daemon.")
+    ] = 1.0,
+    owner: Annotated[
+        str | None, Option(help="This router's name to the daemon. By default HOSTNAME/QUEUE.")
+    ] = None,
+    http: Annotated[
+        str | None, Option(metavar="ADDRESS", help="HOST:PORT for the bridge's own metrics.")
+    ] = None,
+    ca: Ca = None,
+    cert: Cert = None,
+    key: Key = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Log JSON, or print the rules as JSON.")
+    ] = False,
+) -> None:
+    """Guard the connections that this Linux machine forwards. It never changes the firewall."""
+    from admctl.bridges.netfilter.rules import Rules
+    from admctl.client.link import Route
+
+    rules = Rules(queue, mark_shift, fail_open, interface)
+    if print_rules or print_removal:
+        script = rules.removal_script() if print_removal else rules.script()
+        if as_json:
+            terminal.print_json({"script": script})
+        else:
+            print(script)
+        return
+    owner = owner or f"{socket.gethostname()}/{queue}"
+    _run(Route(target, pool, owner, timeout_seconds, ca, cert, key), rules, http, as_json)
+
+
+def _run(route: "Route", rules: "Rules", http: str | None, as_json: bool) -> None:
+    if not (find_spec("netfilterqueue") and find_spec("pyroute2")):
+        raise AdmctlError("The netfilter bridge needs Linux and: pip install 'admctl[linux]'")
+    import uvloop
+
+    from admctl.bridges.netfilter import bridge, metrics
+    from admctl.server import addresses, logs
+
+    route.credentials()  # an unusable file is an error now, not an outage later
+    with logs.to_stderr(as_json or not sys.stderr.isatty()):
+        bridge.check_kernel()
+        running = bridge.Bridge(route, rules)
+        if http:
+            metrics.serve(running, addresses.parse_tcp(http, "--http"))
+        uvloop.run(running.run())
