@@ -46,6 +46,6 @@ def address_ranges(cidr: str) -> list[range]:
     first = int(network.network_address) + (_IPV4_FIRST if network.version == 4 else 0)
     end = first + network.num_addresses
     if first < _IPV4_FIRST < end:
-        # ::/0 means all of IPv6, not the IPv4 addresses that are stored inside it.
-        return [range(first, _IPV4_FIRST), range(_IPV4_END, end)]
+        # ::/0 means all of IPv6: not the IPv4 addresses stored inside it, nor no address at all.
+        return [range(max(first, 1), _IPV4_FIRST), range(_IPV4_END, end)]
     return [range(first, end)]

@@ -13,6 +13,15 @@ from admctl.names import nearest
 
 MAX_FILE_BYTES = 4 << 20
 
+_KINDS = {
+    "int": "a whole number",
+    "float": "a decimal number",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+}
+
 T = TypeVar("T")
 
 
@@ -36,13 +45,32 @@ def convert(table: object, settings: type[T], source: str) -> T:
     try:
         return msgspec.convert(table, settings)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$")
-        steps = re.findall(r"\w+", place)
+        problem, steps = _locate(str(error), table)
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
             valid = nearest(unknown[1], _keys_at(inspect.type_info(settings), steps))
             problem = f"unknown key {unknown[1]!r}; the nearest valid one is {valid!r}"
+        elif mismatch := re.fullmatch(r"Expected `(.*)`, got `(\w+)`", problem):
+            problem = _wrong_kind(mismatch[1].removesuffix(" | null"), mismatch[2], steps)
         problem = problem.replace("Object missing required field", "missing the key")
         raise ConfigError(f"{source}: {_describe(table, steps)}{problem.rstrip('.')}.") from None
+
+
+def _locate(message: str, table: object) -> tuple[str, list[str]]:
+    """The problem, and the keys and indices that lead to it."""
+    unknown_at_top = message.removeprefix("Object contains unknown field `").removesuffix("`")
+    found = re.fullmatch(r"(.*) - at `\$(.*)`", message, re.DOTALL)
+    if not found or (isinstance(table, dict) and unknown_at_top in table):
+        return message, []
+    return found[1], re.findall(r"\w+", found[2])
+
+
+def _wrong_kind(expected: str, got: str, steps: list[str]) -> str:
+    wanted = " or ".join(_KINDS.get(kind, kind) for kind in expected.split(" | "))
+    problem = f"expected {wanted}, got {_KINDS.get(got, got)}"
+    if expected != "array":
+        return problem
+    heading = ".".join(step for step in steps if not step.isdecimal())
+    return problem + (f"; write [[{heading}]]" if got == "object" else "; put it in [ ]")
 
 
 def _keys_at(kind: Any, steps: list[str]) -> list[str]:

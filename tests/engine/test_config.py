@@ -1,0 +1,109 @@
+from contextlib import suppress
+from random import Random
+
+import pytest
+
+from admctl import config
+from admctl.errors import ConfigError
+from admctl.pool import Pool
+
+CLEAN = """\
+[[pool]]
+name = "uplink"
+capacity = 10
+
+[[pool.class]]
+name = "voice"
+reward = 20
+dscp = ["EF", 44]
+
+[[pool.class]]
+name = "bulk"
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        path = tmp_path / "admctl.toml"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return config.load(path)
+
+    return load
+
+
+def test_the_built_in_settings_put_unmatched_flows_in_best_effort():
+    pool = config.load().pool()
+    assert pool.class_names[pool.default_position] == "best-effort"
+
+
+@pytest.mark.parametrize("saved", ["\ufeff" + CLEAN, CLEAN.replace("\n", "\r\n"), CLEAN.rstrip()])
+def test_a_file_saved_another_way_means_the_same(load, saved):
+    assert load(saved) == load(CLEAN)
+
+
+def test_a_reserve_binds_only_later_classes(load):
+    pool = load(CLEAN.replace("reward = 20", "reserve = 3")).pool()
+    assert pool.starting_limits == pool.bounds.highest == (10, 7)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("capacity", "capasity", "unknown key 'capasity'; the nearest valid one is 'capacity'"),
+        ("reward", "rewards", "pool 'uplink', class 'voice': unknown key 'rewards'.*'reward'"),
+        ("[[pool]]", '"x - at `$.y`" = 1\n[[pool]]', "unknown key 'x - at"),
+        ("capacity = 10", "", "missing the key `capacity`"),
+        ("capacity = 10", "capacity = 0", "capacity: .*>= 1"),
+        ("capacity = 10", "capacity = 10_000_001", "capacity: .*<= 10000000"),
+        ("capacity = 10", 'capacity = "10"', "capacity: expected a whole number, got text"),
+        ("capacity = 10", "capacity = ", "not valid TOML.*line 3"),
+        ("capacity = 10", 'capacity = 10\nlearner = "igaa"', "nearest is 'iga'"),
+        ("capacity = 10", 'capacity = 10\ndefault_class = "Bulk"', "nearest is 'bulk'"),
+        ("[[pool]]", "[pool]", r"pool: expected a list, got a table; write \[\[pool\]\]"),
+        ("reward = 20", "reward = nan", "reward"),
+        ("reward = 20", "limit = 11", "outside 0 to 10"),
+        ("reward = 20", "reserve = 11", "reserves add up to 11"),
+        ("reward = 20", "min_limit = 5\nmax_limit = 4", "'voice' has no possible limit"),
+        ("reward = 20", 'dst_ports = ["9-1"]', "'9-1' is not a port"),
+        ("reward = 20", 'sources = ["10.0.0/8"]', "not an address or a network"),
+        ("reward = 20", 'protocols = ["tpc"]', "not a protocol"),
+        ('["EF", 44]', "[184]", "'184' is not a DSCP"),
+        ('["EF", 44]', '"EF"', r"dscp: expected a list, got text; put it in \[ \]"),
+        ('"bulk"', '"voice"', "2 classes are named 'voice'"),
+    ],
+)
+def test_a_mistake_is_named_with_its_file_and_place(load, old, new, message):
+    with pytest.raises(ConfigError, match=f"admctl.toml.*{message}"):
+        load(CLEAN.replace(old, new))
+
+
+def test_files_that_cannot_be_read_say_why(load, tmp_path):
+    with pytest.raises(ConfigError, match="No such file"):
+        config.load(tmp_path / "absent.toml")
+    with pytest.raises(ConfigError, match="save it as UTF-8"):
+        load(CLEAN.encode("utf-16"))
+    with pytest.raises(ConfigError, match="over the limit of 4 MiB"):
+        load(b"#" * (5 << 20))
+    with pytest.raises(ConfigError, match="not valid TOML"):
+        load("a = " + "[" * 100_000)
+
+
+def test_any_value_for_any_key_gives_an_error_or_a_working_pool(load):
+    random = Random(0)
+    values = ["0", "1", "-1", "9" * 400, "1e400", "inf", "0.5", "true", '""', '"EF"', "1979-05-27"]
+    values += ["[]", "[1]", "[[1]]", '["²"]', '["::/0"]', '["\\u0000"]', "{}", "[{}]", "[1.5]"]
+    keys = {
+        "[[pool]]": ("listen", "http", "traffic", "pool"),
+        "capacity = 10": config.PoolConfig.__struct_encode_fields__,
+        'name = "bulk"': config.ClassConfig.__struct_encode_fields__,
+    }
+    accepted = 0
+    for _ in range(600):
+        line = random.choice(list(keys))
+        added = f"{random.choice(keys[line])} = {random.choice(values)}"
+        with suppress(ConfigError):
+            pool = Pool(load(CLEAN.replace(line, f"{added}\n{line}")).pool())
+            assert all(0 <= limit <= 10 for limit in pool.engine.limits.values())
+            accepted += 1
+    assert 0 < accepted < 600

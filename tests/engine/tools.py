@@ -1,0 +1,96 @@
+"""Short ways to make pools and events, and to look inside an engine."""
+
+import msgspec
+import numpy as np
+
+from admctl.config import PoolConfig
+from admctl.engine.engine import as_events
+from admctl.engine.records import EVENT_DTYPE, FREE, NONE, SHADOWED
+from admctl.events import EVENT, MICROSECONDS, Op, Outcome, pack_address
+from admctl.pool import Pool
+
+GOLD, BULK = 1, 2
+
+
+def settings(*classes, **keys):
+    """By default, four slots for gold and bulk, with no learning."""
+    table = {"name": "uplink", "capacity": 4, "learner": "fixed", "lease_seconds": 100, **keys}
+    named = [{"name": each} if isinstance(each, str) else each for each in classes]
+    return msgspec.convert(
+        {**table, "class": named or [{"name": "gold"}, {"name": "bulk"}]}, PoolConfig
+    )
+
+
+def new_pool(*classes, **keys):
+    return Pool(settings(*classes, **keys))
+
+
+def event(op, id=1, number=0, at=0, src="", dst="", src_port=0, dst_port=0, protocol=0, dscp=0):
+    addresses = pack_address(src), pack_address(dst)
+    time_us = round(at * MICROSECONDS)
+    return EVENT.pack(*addresses, src_port, dst_port, protocol, dscp, op, number, time_us, id)
+
+
+def many(op, ids, number=0, at=0):
+    events = np.zeros(len(ids), EVENT_DTYPE)
+    events["op"], events["id"], events["class"] = op, ids, number
+    events["time_us"] = round(at * MICROSECONDS)
+    return events
+
+
+def _sender(op):
+    def send(pool, id=1, number=0, at=0, owner="", **fields):
+        return Outcome(pool.decide(event(op, id, number, at, **fields), owner=owner)[0])
+
+    return send
+
+
+admit, release, renew, adopt = map(_sender, Op)
+
+
+def whole_log(pool):
+    log = pool.engine.log
+    return log.read(log.start, log.end)
+
+
+def rows_of(engine):
+    flows = engine.state.flows[: engine.rows_used]
+    return flows[flows["status"] != FREE]
+
+
+def live_ids(pool):
+    rows = rows_of(pool.engine)
+    return sorted(rows["id"][rows["status"] != SHADOWED].tolist())
+
+
+def identities(records):
+    """Of rows, or of packed events."""
+    records = as_events(records) if isinstance(records, bytes) else records
+    fields = ["src_head", "src_tail", "dst_head", "dst_tail", "src_port", "dst_port", "protocol"]
+    return records[[*fields, "id"]].tolist()
+
+
+def check_consistent(engine):
+    """The counts, the index, the lease order and the free chain all agree with the rows."""
+    state, rows = engine.state, rows_of(engine)
+    pool, holders = state.pool[0], rows[rows["status"] != SHADOWED]
+    assert engine.occupancy == len(holders)
+    assert pool["shadowed"] == len(rows) - len(holders)
+    assert len(set(identities(rows))) == len(rows) == np.count_nonzero(state.buckets)
+    assert (state.classes["live"] == np.bincount(holders["class_id"], minlength=256)).all()
+    owned = np.bincount(rows["owner_id"], minlength=max(engine.owners.names) + 1)
+    assert (state.owned[1 : len(owned)] == owned[1:]).all()
+    by_lease = _chain(engine, pool["oldest"])
+    assert len(by_lease) == len(rows)
+    assert (np.diff(state.flows["heard_us"][by_lease]) >= 0).all()
+    assert len(_chain(engine, pool["first_free"])) == engine.rows_used - len(rows)
+    changed = np.flatnonzero(state.flows["changed"][: engine.rows_used])
+    assert sorted(state.changed[: pool["rows_changed"]].tolist()) == changed.tolist()
+
+
+def _chain(engine, row):
+    newer, rows = engine.state.flows["newer"][: engine.rows_used].tolist(), []
+    while row != NONE and len(rows) <= len(newer):
+        rows.append(row)
+        row = newer[row]
+    return rows
