@@ -128,8 +128,7 @@ class _Replay:
         flows = self._flows[: self._rows_used]
         flows["log_index"] = _within_log(flows["log_index"], end)
         classes, owners = self._class_names(flows), _distinct(self._stored.owners)
-        nameless = ~np.isin(flows["owner_id"], list(owners), kind="table")
-        flows["owner_id"][nameless] = NO_OWNER
+        _replace_nameless(flows["owner_id"], owners, NO_OWNER)
         engine.restore(flows, self._now_us, classes, owners)
         self._restore_policy()
 
@@ -151,11 +150,10 @@ class _Replay:
     def _class_names(self, flows: Array) -> dict[int, str]:
         """If the stored names are lost, ids are most likely still as they were first given out."""
         names = _distinct(self._stored.classes) or dict(self._pool.engine.classes.names)
-        nameless = ~np.isin(flows["class_id"], list(names), kind="table")
         config = self._pool.config
         ids = {name: id_ for id_, name in names.items()}
         default = config.class_names[config.default_position]
-        flows["class_id"][nameless] = ids.get(default, max(names))
+        _replace_nameless(flows["class_id"], names, ids.get(default, max(names)))
         return names
 
     def _restore_policy(self) -> None:
@@ -204,6 +202,12 @@ def _merge(stored: Note, note: Note) -> None:
 def _distinct(names: dict[int, str]) -> dict[int, str]:
     """A name belongs to the id that was given it last."""
     return {id_: name for name, id_ in {name: id_ for id_, name in names.items()}.items()}
+
+
+def _replace_nameless(ids: Array, names: dict[int, str], stand_in: int) -> None:
+    meaning = np.full(np.iinfo(ids.dtype).max + 1, stand_in, ids.dtype)
+    meaning[list(names)] = list(names)
+    ids[:] = meaning[ids]
 
 
 def _within_log(indices: Array, end: int) -> Array:
