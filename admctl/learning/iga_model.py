@@ -1,26 +1,71 @@
 """IGA on the exact signs of a Poisson model fitted to the log."""
 
-import numpy as np
+import functools
+
+from msgspec.structs import replace
 
 from admctl.config import PoolConfig
-from admctl.engine import log
+from admctl.learning.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History
+from admctl.learning.reasons import describe_gain, describe_move, relative_gain
 from admctl.learning.step import Step
 from admctl.queueing.ascent import climb
-from admctl.queueing.model import Model
+
+FEWEST_WAIT = 4  # arrivals
+_FEWEST_ENDED = 3
+_NEARLY_FULL = 0.9
+_TOKEN_SHARE = 1e-3
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
-    entries = history.last(1 << 15)
-    ended = np.count_nonzero(entries["kind"] == log.RELEASED)
-    if ended < 5 or entries["time_us"][-1] == entries["time_us"][0]:
-        return Step(previous.limits, "Keeping the starting limits until flows have ended.")
-    gaps = np.diff(entries["time_us"]) / 1e6
-    busy = np.minimum(entries["occupancy"][1:], pool.servers or pool.capacity) @ gaps
-    arrived = entries["class_id"][entries["kind"] <= log.ADMITTED]
-    rates = np.bincount(arrived, minlength=len(pool.classes))[: len(pool.classes)] / gaps.sum()
-    limits = climb(
-        Model(pool, rates, busy / ended or 1e-6), pool.clamp(map(round, previous.limits))
+    stretches = fit_stretches(pool, history.last(window_entries(pool)), history.moment)
+    fit = steady_stretch(stretches)
+    waiting = reason_to_wait(pool, stretches[-1])
+    step = Step(previous.limits, waiting) if waiting else model_step(pool, fit, previous)
+    return replace(step, wait_arrivals=max(FEWEST_WAIT, fit.arrivals // 8, pool.capacity // 16))
+
+
+def window_entries(pool: PoolConfig) -> int:
+    """How much of the log a step reads: enough for the pool to turn over several times."""
+    return min(max(16 * pool.capacity, 1 << 16), 1 << 19)
+
+
+def reason_to_wait(pool: PoolConfig, fit: Fit) -> str:
+    """Why the log is no ground for moving a limit; empty if it is."""
+    if fit.ended.sum() < _FEWEST_ENDED or not fit.span_us or not fit.arrivals:
+        return "Keeping the limits: too few flows have been released to tell how long they last."
+    has_costs = any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
+    if not (has_costs or is_pressed(pool, fit)):
+        return "Keeping the limits: the pool has had room for every flow."
+    return ""
+
+
+def is_pressed(pool: PoolConfig, fit: Fit) -> bool:
+    return fit.peak_occupancy >= _NEARLY_FULL * pool.capacity or bool(fit.rejected.any())
+
+
+def model_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step:
+    model = fit.model(with_token_rewards(pool))
+    limits = climb(model, pool.clamp(map(round, previous.limits)))
+    gain = relative_gain(model.reward_rate(limits), model.reward_rate(pool.bounds.highest))
+    return Step(
+        limits,
+        f"{describe_move(pool, previous.limits, limits)}: that earns most at the rates and holding "
+        f"times of the last {fit.arrivals:,} arrivals{describe_gain(gain)}.",
+        arrival_rates=tuple(fit.arrival_rates.tolist()),
+        mean_holds=tuple(fit.mean_holds(pool).tolist()),
+        gain=gain,
     )
-    wait = max(8, min(history.moment.log_end // 16, 1 << 15))
-    return Step(limits, "The best stairway for the fitted rates.", wait_arrivals=wait)
+
+
+@functools.lru_cache(maxsize=64)
+def with_token_rewards(pool: PoolConfig) -> PoolConfig:
+    """Give classes with no reward a trifle, or the least risk to others would shut them out."""
+    unit = "reward" if any(each.reward > 0 for each in pool.classes) else "reward_per_second"
+    rewards = [getattr(each, unit) for each in pool.classes]
+    token = {unit: _TOKEN_SHARE * min((reward for reward in rewards if reward > 0), default=1)}
+    classes = [
+        each if each.reward or each.reward_per_second else replace(each, **token)
+        for each in pool.classes
+    ]
+    return replace(pool, classes=tuple(classes))

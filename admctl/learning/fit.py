@@ -1,0 +1,201 @@
+"""Arrival rates and holding times, from as much of the log as looks like the present.
+
+The log is tallied backwards in stretches that double. The fit covers the longest one in which no
+recent part differs, beyond chance, from the rest: short in a flash crowd, long under steady load.
+A mean hold is slot-time over flows ended, so a live flow counts for as long as it has lasted.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.config import PoolConfig
+from admctl.engine import log
+from admctl.events import MICROSECONDS
+from admctl.jit import Array, kernel
+from admctl.learning.history import Moment
+from admctl.queueing.model import Model
+
+_SHORTEST_STRETCH = 128  # log entries
+_BEYOND_CHANCE = 4.0  # standard deviations: these tests run thousands of times
+
+_TALLY = np.dtype(
+    [
+        ("arrived", "f8"),
+        ("rejected", "f8"),
+        ("ended", "f8"),
+        ("held_us", "f8"),
+    ],
+    align=True,
+)
+
+
+class Fit(NamedTuple):
+    """Totals over the last so many entries of the log."""
+
+    entries: int
+    span_us: float
+    served_us: float  # slot-time less the time spent waiting in a queue
+    peak_occupancy: int
+    arrived: Array  # by class, as are the rest
+    rejected: Array
+    ended: Array
+    held_us: Array
+
+    @property
+    def arrivals(self) -> int:
+        return int(self.arrived.sum())
+
+    @property
+    def arrival_rates(self) -> Array:
+        return self.arrived * (MICROSECONDS / self.span_us)
+
+    @property
+    def common_hold_us(self) -> float:
+        return max(self.served_us / max(float(self.ended.sum()), 1), 1.0)
+
+    def holds_are_alike(self, pool: PoolConfig) -> bool:
+        """In a queue they are taken to be: the log cannot tell a class's service from its wait."""
+        if pool.servers:
+            return True
+        expected = self.held_us * (self.ended.sum() / max(self.held_us.sum(), 1))
+        return not is_beyond_chance(_deviance(self.ended, expected), len(expected) - 1)
+
+    def mean_holds(self, pool: PoolConfig) -> Array:
+        if self.holds_are_alike(pool):
+            return np.full(len(self.ended), self.common_hold_us / MICROSECONDS)
+        # Half a flow's worth of the common hold stands in where a class has shown little.
+        return (self.held_us + self.common_hold_us / 2) / (self.ended + 0.5) / MICROSECONDS
+
+    def benefit_of_doubt(self) -> Array:
+        """A factor, up to 1, on each class's holds.
+
+        A class that is shut out shows no durations, so a long estimate would never be corrected.
+        Its holds are taken as shorter the more of it is rejected and the less of it has been
+        seen, until it is let in again or the evidence against it is strong.
+        """
+        starvation = np.log((self.arrived + 1) / (self.arrived - self.rejected + 1))
+        return np.exp(-np.sqrt(starvation / (self.ended + 0.5)))
+
+    def model(self, pool: PoolConfig) -> Model:
+        doubt = 1 if pool.servers else self.benefit_of_doubt()
+        return Model(pool, self.arrival_rates, self.mean_holds(pool) * doubt)
+
+    def differs_from(self, other: "Fit") -> bool:
+        """Whether two separate stretches show other arrival rates or holds."""
+        holds = _two_sample(
+            np.array([self.ended.sum()]),
+            self.served_us,
+            np.array([other.ended.sum()]),
+            other.served_us,
+        )
+        rates = _two_sample(self.arrived, self.span_us, other.arrived, other.span_us)
+        # Heavy tails scatter endings more than Poisson counts would, so they get less say.
+        return is_beyond_chance(rates + holds / 4, len(self.arrived) + 1)
+
+    def without(self, recent: "Fit") -> "Fit":
+        return Fit(*(whole - part for whole, part in zip(self, recent, strict=True)))  # type: ignore[operator, arg-type]
+
+
+def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]:
+    """Fits of the last 128, 256, ... entries; the final one is of them all."""
+    doublings = max(len(entries) // _SHORTEST_STRETCH, 1).bit_length() - 1
+    lengths = np.array([*(_SHORTEST_STRETCH << n for n in range(doublings)), len(entries)])
+    totals, tallies = _tally(
+        entries,
+        lengths,
+        np.array([*moment.live, moment.occupancy - sum(moment.live)]),
+        moment.now_us,
+        pool.servers or np.iinfo(np.int32).max,
+        pool.lease_seconds * MICROSECONDS,
+    )
+    columns = [tallies[name][:, :-1] for name in _TALLY.names or ()]
+    return [
+        Fit(length, span_us, served_us, int(peak), *by_class)
+        for length, (span_us, served_us, peak), *by_class in zip(
+            lengths.tolist(), totals.tolist(), *columns, strict=True
+        )
+    ]
+
+
+def steady_stretch(stretches: list[Fit]) -> Fit:
+    """The longest stretch in which nothing has changed."""
+    for index, longer in enumerate(stretches[1:]):
+        shorter = stretches[index]
+        # The newest part is tried too, as half of a long stretch would drown it.
+        parts = (shorter, stretches[max(index - 2, 0)], stretches[max(index - 4, 0)])
+        usable = shorter.span_us > 0 and shorter.ended.any() and shorter.arrived.any()
+        if usable and any(part.differs_from(longer.without(part)) for part in parts):
+            return shorter
+    return stretches[-1]
+
+
+def is_beyond_chance(chi_squared: float, freedom: int) -> bool:
+    """By the Wilson-Hilferty approximation to the chi-squared law."""
+    spread = 2 / (9 * max(freedom, 1))
+    return chi_squared > max(freedom, 1) * (1 - spread + _BEYOND_CHANCE * math.sqrt(spread)) ** 3
+
+
+@kernel
+def _deviance(counts: Array, expected: Array) -> float:
+    total = 0.0
+    for index in range(len(counts)):
+        count, mean = counts[index], max(expected[index], 1e-9)
+        total += 2 * (mean - count + (count * math.log(count / mean) if count > 0 else 0.0))
+    return total
+
+
+def _two_sample(counts: Array, time: float, other_counts: Array, other_time: float) -> float:
+    """How far two sets of Poisson counts are from sharing their rates."""
+    rates = (counts + other_counts) / max(time + other_time, 1)
+    return _deviance(counts, rates * time) + _deviance(other_counts, rates * other_time)
+
+
+@kernel
+def _tally(
+    entries: Array, lengths: Array, live: Array, now_us: int, servers: int, lease_us: float
+) -> tuple[Array, Array]:
+    """For each stretch: (span, time served, peak occupancy), and a tally by class."""
+    totals, tallies = np.zeros((len(lengths), 3)), np.zeros((len(lengths), len(live)), _TALLY)
+    running, occupancy = np.zeros(len(live), _TALLY), live.sum()
+    age_us = served_us = 0.0
+    peak, done = occupancy, 0
+    for stretch in range(len(lengths)):
+        for index in range(len(entries) - 1 - done, len(entries) - 1 - lengths[stretch], -1):
+            entry = entries[index]
+            served_us += min(occupancy, servers) * (now_us - entry.time_us - age_us)
+            age_us, occupancy = float(now_us - entry.time_us), entry.occupancy
+            peak = max(peak, occupancy)
+            tally = running[entry.class_id]
+            taken = (entry.kind != log.REJECTED) - 2 * (entry.kind >= log.RELEASED)
+            live[entry.class_id] -= taken
+            tally.held_us += taken * age_us
+            tally.arrived += entry.kind <= log.ADMITTED
+            tally.rejected += entry.kind == log.REJECTED
+            tally.ended += (entry.kind == log.RELEASED) | (entry.kind == log.ADOPTED_LEFT)
+        done = lengths[stretch]
+        unheard_us = _unheard(entries, done, len(live), lease_us)
+        for position in range(len(live)):
+            tallies[stretch, position] = running[position]
+            tally = tallies[stretch, position]
+            tally.held_us = max(tally.held_us + live[position] * age_us - unheard_us[position], 0)
+        heard_share = tallies[stretch].held_us.sum() / max(
+            tallies[stretch].held_us.sum() + unheard_us.sum(), 1.0
+        )
+        totals[stretch] = age_us, served_us * heard_share, float(peak)
+    return totals, tallies
+
+
+@kernel
+def _unheard(entries: Array, length: int, class_count: int, lease_us: float) -> Array:
+    """Slot-time in the last `length` entries that lost flows held after they were last heard of."""
+    unheard_us, first = np.zeros(class_count), len(entries) - length
+    for index in range(first, len(entries)):
+        entry = entries[index]
+        if entry.kind == log.LOST:
+            silence_us = lease_us
+            if 0 < entry.back <= index:
+                silence_us = entry.time_us - entries[index - entry.back].time_us - entry.held_us
+            unheard_us[entry.class_id] += min(silence_us, entry.time_us - entries[first].time_us)
+    return unheard_us
