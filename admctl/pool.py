@@ -104,12 +104,14 @@ class Pool:
         self.engine.set_limits(step.limits, step.softness)
         self.step = step
         self._due_at_arrivals = self.engine.arrivals + max(step.wait_arrivals, 1)
-        limits = self.engine.limits
-        if not self.changes or self.changes[-1].limits != limits:
-            self.changes.append(Change(self.engine.now_us, limits, step.reason))
-            self.changes_made += 1
+        if not self.changes or self.changes[-1].limits != self.engine.limits:
+            self.record_change(step.reason)
         for listener in self.on_step:
             listener(step)
+
+    def record_change(self, reason: str) -> None:
+        self.changes.append(Change(self.engine.now_us, self.engine.limits, reason))
+        self.changes_made += 1
 
     def set_limits(self, limits: Mapping[str, int], reason: str) -> None:
         """Set some classes' limits by hand. A learner that is not frozen carries on from there."""

@@ -190,9 +190,11 @@ class Engine:
 
         `classes` and `owners` name the ids in the rows.
         """
+        least_rows, changed = len(self.state.flows), np.flatnonzero(flows["changed"])
         self._pool["now_us"], self._pool["rows_used"] = now_us, len(flows)
-        self.state = self.state._replace(flows=flows)
-        self._resize_table(max(len(self.state.changed), len(flows) + 64))
+        self._pool["rows_changed"] = len(changed)
+        self.state = self.state._replace(flows=flows, changed=changed)
+        self._resize_table(max(least_rows, len(flows) + 64))
         flows = self.state.flows[: len(flows)]
         status = flows["status"].copy()
         rows = np.flatnonzero(status != FREE)

@@ -19,6 +19,7 @@ from typing import NamedTuple
 from admctl.config import PoolConfig
 from admctl.engine.engine import private_buffer
 from admctl.engine.log import Buffer
+from admctl.learning.learners import Learner
 from admctl.pool import Pool
 from admctl.store.folder import StateFolder
 from admctl.store.layout import ENTRY_BYTES, ROW_BYTES
@@ -56,6 +57,7 @@ class Journal:
         config: PoolConfig,
         seed: int = 0,
         log_buffer: Callable[[int], Buffer] = private_buffer,
+        learner: Learner | None = None,
         pace: Pace | None = None,
     ) -> None:
         """Recover the pool of this name, and give it these settings."""
@@ -63,7 +65,7 @@ class Journal:
         self._segments = Segments(folder, config.name)
         if self._segments.numbers():
             folder.settle()  # an earlier journal of this pool may still be deleting files
-        self.pool = Pool(config, seed, log_buffer)
+        self.pool = Pool(config, seed, log_buffer, learner)
         tail, self.losses = recover(self._segments, self.pool)
         self._writer = Writer(self.pool)
         self._number = 0  # of the segment that is open, if one is

@@ -28,13 +28,13 @@ class Policy(Struct):
 
 
 class Note(Struct, omit_defaults=True):
-    """Each part replaces the one before it, or adds to it if it is a map."""
+    """Each part replaces the one before it. Names add up, as do changes with no `config`."""
 
     config: PoolConfig | None = None
     policy: Policy | None = None
     classes: dict[ClassId, Name] = field(default_factory=dict)
     owners: dict[OwnerId, Name] = field(default_factory=dict)
-    changes: dict[Count, Change] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
     boot: str | None = None  # of the machine, when the journal was opened
     complete: bool = False  # from here on, this segment needs no older one
 
@@ -73,13 +73,13 @@ class Notes:
     def news(self) -> Note | None:
         """What changed since `mark_stored`."""
         pool, engine = self._pool, self._engine
-        same_policy = pool.step is self._step and pool.frozen == self._frozen
-        if same_policy and engine.config is self._config:
+        if engine.config is not self._config:
+            return self.in_full()
+        new_changes = pool.changes_made - self._changes_made
+        if pool.step is self._step and pool.frozen == self._frozen and not new_changes:
             return Note(owners=self._new_owners()) if engine.owners.changed else None
-        note = Note(policy=self._policy()) if engine.config is self._config else self.settings()
-        note.owners = self._new_owners()
-        note.changes = self._latest_changes(pool.changes_made - self._changes_made)
-        return note
+        changes = list(islice(reversed(pool.changes), new_changes))
+        return Note(policy=self._policy(), owners=self._new_owners(), changes=changes[::-1])
 
     def mark_stored(self) -> None:
         pool = self._pool
@@ -87,14 +87,17 @@ class Notes:
         self._changes_made = pool.changes_made
         self._engine.owners.changed.clear()
 
-    def settings(self) -> Note:
-        engine = self._engine
-        return Note(engine.config, self._policy(), engine.classes.names, boot=boot())
-
-    def ending_a_snapshot(self) -> Note:
-        note = self.settings()
-        note.changes, note.complete = self._latest_changes(len(self._pool.changes)), True
-        return note
+    def in_full(self, complete: bool = False) -> Note:
+        """All but the owners that are stored already, of which there may be very many."""
+        return Note(
+            config=self._engine.config,
+            policy=self._policy(),
+            classes=self._engine.classes.names,
+            owners=self._new_owners(),
+            changes=list(self._pool.changes),
+            boot=boot(),
+            complete=complete,
+        )
 
     def owners(self, ids: range) -> Note:
         names = self._engine.owners.names
@@ -106,7 +109,3 @@ class Notes:
     def _policy(self) -> Policy:
         pool = self._pool
         return Policy(pool.step, tuple(self._engine.class_ids), pool.frozen, pool.steps_taken)
-
-    def _latest_changes(self, count: int) -> dict[int, Change]:
-        numbers = range(self._pool.changes_made - 1, -1, -1)
-        return dict(zip(numbers, islice(reversed(self._pool.changes), count), strict=False))

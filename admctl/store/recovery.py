@@ -128,7 +128,7 @@ class _Replay:
         flows = self._flows[: self._rows_used]
         flows["log_index"] = _within_log(flows["log_index"], end)
         classes, owners = self._class_names(flows), _distinct(self._stored.owners)
-        _replace_nameless(flows["owner_id"], owners, NO_OWNER)
+        _replace_nameless(flows, "owner_id", owners, NO_OWNER)
         engine.restore(flows, self._now_us, classes, owners)
         self._restore_policy()
 
@@ -153,14 +153,13 @@ class _Replay:
         config = self._pool.config
         ids = {name: id_ for id_, name in names.items()}
         default = config.class_names[config.default_position]
-        _replace_nameless(flows["class_id"], names, ids.get(default, max(names)))
+        _replace_nameless(flows, "class_id", names, ids.get(default, max(names)))
         return names
 
     def _restore_policy(self) -> None:
         pool, stored = self._pool, self._stored
         pool.changes.clear()
-        pool.changes.extend(stored.changes[number] for number in sorted(stored.changes))
-        pool.changes_made = max(stored.changes, default=-1) + 1
+        pool.changes.extend(stored.changes)
         if stored.config and stored.policy and _belong_together(stored):
             pool.frozen, pool.steps_taken = stored.policy.frozen, stored.policy.steps_taken
             pool.carry_on(stored.config, stored.policy.step)
@@ -194,9 +193,10 @@ def _merge(stored: Note, note: Note) -> None:
         for id_, name in news.items():
             names.pop(id_, None)  # so that the map stays in order of age
             names[id_] = name
-    stored.changes |= note.changes
-    if len(stored.changes) > 2 * CHANGES_KEPT:
-        stored.changes = dict(sorted(stored.changes.items())[-CHANGES_KEPT:])
+    if note.config:
+        stored.changes.clear()
+    stored.changes += note.changes
+    del stored.changes[:-CHANGES_KEPT]
 
 
 def _distinct(names: dict[int, str]) -> dict[int, str]:
@@ -204,10 +204,12 @@ def _distinct(names: dict[int, str]) -> dict[int, str]:
     return {id_: name for name, id_ in {name: id_ for id_, name in names.items()}.items()}
 
 
-def _replace_nameless(ids: Array, names: dict[int, str], stand_in: int) -> None:
-    meaning = np.full(np.iinfo(ids.dtype).max + 1, stand_in, ids.dtype)
-    meaning[list(names)] = list(names)
-    ids[:] = meaning[ids]
+def _replace_nameless(flows: Array, field: str, names: dict[int, str], stand_in: int) -> None:
+    """The rows count as changed, to be stored again before their old id gets a new name."""
+    named = np.zeros(records.OWNER_IDS, bool)
+    named[[*names, stand_in]] = True
+    rows = np.flatnonzero(~named[flows[field]])
+    flows[field][rows], flows["changed"][rows] = stand_in, True
 
 
 def _within_log(indices: Array, end: int) -> Array:

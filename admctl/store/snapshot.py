@@ -45,6 +45,6 @@ class Snapshot:
             writer.write(first_entry=first, entries=self._entries_left - first)
             self._entries_left = first
         else:
-            writer.write(note=writer.notes.ending_a_snapshot())
+            writer.write(note=writer.notes.in_full(complete=True))
             return True
         return False

@@ -31,8 +31,9 @@ class Writer:
         self.bytes_written = 0
 
     def begin_segment(self, segments: Segments, number: int) -> None:
-        opening = self._frame(number, NO_ROWS, NEVER, 0, 0, self.notes.settings())
+        opening = self._frame(number, NO_ROWS, NEVER, 0, 0, self.notes.in_full())
         self.segment = segments.create(number, layout.file_header() + opening)
+        self.notes.mark_stored()
         self.bytes_written += self.segment.size
 
     def unwritten(self) -> tuple[int, int]:
