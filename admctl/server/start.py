@@ -10,6 +10,7 @@ import uvloop
 
 from admctl import terminal
 from admctl.server import logs
+from admctl.server.host import Host
 from admctl.server.settings import Options
 from admctl.server.watch import Watch
 from admctl.store.folder import StateFolder
@@ -18,7 +19,12 @@ _SWITCH_INTERVAL_SECONDS = 0.0002
 
 
 def serve(options: Options, as_json: bool) -> None:
-    _prepare_process()
+    _take_signals_early()
+    uvloop.run(run(options, as_json))
+
+
+async def run(options: Options, as_json: bool, host: Host | None = None) -> None:
+    _tune_process()
     watch = Watch([options.file])
     settings = options.load()
     settings.listen.require_free()
@@ -43,14 +49,17 @@ def serve(options: Options, as_json: bool) -> None:
         logs.info("starting", "Starting. The first time, compiling takes a little while.")
         from admctl.server.daemon import Daemon
 
-        uvloop.run(Daemon(options, settings, watch, folder).run(announce))
+        await Daemon(options, settings, watch, folder, host).run(announce)
 
 
-def _prepare_process() -> None:
+def _take_signals_early() -> None:
     # Until it serves there is nothing to finish, and the compiler would swallow an exception.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+def _tune_process() -> None:
     # While a thread reads a configuration, this is how long a decision waits for the interpreter.
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     # The usual 1,024 descriptors would run out before the limit on streams is reached.
