@@ -1,11 +1,13 @@
 """The `admsim` command."""
 
 from admctl import terminal
-from admsim.commands import experiment, run, scenarios, solve
+from admsim.commands import compare, demo, experiment, run, scenarios, solve
 
 app = terminal.new_app("Simulate traffic through admctl, and measure what it earns.")
+app.command()(demo.demo)
 app.command()(solve.solve)
 app.command()(run.run)
+app.command()(compare.compare)
 app.command()(experiment.experiment)
 app.command()(scenarios.scenarios)
 

@@ -1,0 +1,193 @@
+"""`admsim compare`: learners and static rules on the same flows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from admctl import terminal
+from admctl.config import LEARNERS, PoolConfig
+from admctl.errors import BadRequest
+from admsim.commands.options import Merge, PoolName, ScenarioName, Seed
+
+if TYPE_CHECKING:
+    from admsim.compare.contest import Contest, Standings
+    from admsim.flows import Flows
+    from admsim.scenario import Scenario
+
+_ARRIVALS = 30_000
+_MOST_ARRIVALS = 10**8  # tuning in hindsight holds them all in memory
+_SEEDS = 5
+_REPORT = Path("admsim-report.html")
+
+Arrivals = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=_MOST_ARRIVALS,
+        metavar="N",
+        help=f"Flows in each run. Default: {_ARRIVALS:,}, or all of a trace.",
+    ),
+]
+Seeds = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=1000,
+        metavar="N",
+        help=f"Runs of each policy, from --seed on. Default: {_SEEDS}, or 1 with a trace.",
+    ),
+]
+Policies = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--learner",
+        "--learners",
+        metavar="NAME",
+        help="Only these, besides share-all and the best stairway; the report follows the first. "
+        f"Repeat it, or use commas: {', '.join(LEARNERS)}.",
+    ),
+]
+TraceFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Take the flows from a trace or flow export.")
+]
+Capacity = Annotated[
+    str | None,
+    typer.Option(metavar="SLOTS", help="What if the pool had 120 slots, or +20, or +20%?"),
+]
+Rewards = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CLASS=VALUE", help="What if a class earned this? May be repeated."),
+]
+ReportFile = Annotated[
+    Path, typer.Option("--report", "--html", metavar="FILE", help="Where to write the HTML report.")
+]
+NoReport = Annotated[
+    bool, typer.Option("--no-report", help="Write none, and skip the runs at other capacities.")
+]
+
+
+def compare(
+    name: ScenarioName,
+    pool: PoolName = None,
+    trace: TraceFile = None,
+    merge: Merge = None,
+    arrivals: Arrivals = None,
+    seed: Seed = 0,
+    seeds: Seeds = None,
+    learners: Policies = None,
+    capacity: Capacity = None,
+    reward: Rewards = None,
+    reward_per_second: Rewards = None,
+    report: ReportFile = _REPORT,
+    no_report: NoReport = False,
+    as_json: terminal.AsJson = False,
+) -> None:
+    """Run learners and static rules on the same flows: a table, and an HTML report."""
+    from admsim.compare import contest as contests
+    from admsim.compare import summary
+    from admsim.scenario import load
+
+    if not no_report:
+        _check_report_path(report, [Path(name), trace])
+    scenario = load(name, pool)
+    config, what_ifs = _what_if(scenario.pool, capacity, reward or [], reward_per_second or [])
+    chosen = [each.strip() for listed in learners or [] for each in listed.split(",")]
+    policies = contests.policies_for(config, chosen)
+    flows, notes = _flows(scenario, arrivals, trace, merge)
+    all_seeds = range(seed, seed + (seeds or (1 if trace else _SEEDS)))
+    contest = contests.Contest(config, flows, scenario.traffic, all_seeds, policies)
+
+    with terminal.progress("Comparing", contests.rounds(contest, not no_report)) as advance:
+        standings = contests.hold(contest, advance)
+        sweep = None if no_report else contests.sweep(contest, standings, advance)
+    about = [*_about(contest, standings, trace or Path(name)), *what_ifs]
+    if sweep:
+        from admsim.compare.report import render
+
+        page = render(contest, standings, sweep, [*about, *notes])
+        report.write_text(page, encoding="utf-8", errors="replace")
+    if as_json:
+        written = {"report": terminal.printable(report) if sweep else None}
+        terminal.print_json(summary.as_data(contest, standings, sweep) | written)
+        return
+    terminal.say(" ".join(about))
+    terminal.say()
+    rows = _aligned([summary.row(standings, each) for each in standings.ranked()])
+    terminal.show(terminal.table(summary.HEADERS, rows, left=range(len(summary.HEADERS))))
+    terminal.say()
+    terminal.say(" ".join(summary.verdict(contest, standings, sweep)))
+    if sweep:
+        terminal.say(f"The report is in {report}.")
+
+
+def _check_report_path(report: Path, inputs: Sequence[Path | None]) -> None:
+    """Now, rather than after the work."""
+    if report.is_dir() or not report.parent.is_dir():
+        raise BadRequest(f"Cannot write the report to {report}: name a file in an existing folder.")
+    if report.exists() and any(each and each.exists() and report.samefile(each) for each in inputs):
+        raise BadRequest(f"The report would overwrite {report}, which is an input.")
+
+
+def _what_if(
+    pool: PoolConfig, capacity: str | None, per_flow: list[str], per_second: list[str]
+) -> tuple[PoolConfig, list[str]]:
+    """The changed pool, and a sentence on the changes."""
+    from admsim.compare.what_if import capacity_from, with_capacity, with_rewards
+
+    changes = [f"reward {each}" for each in per_flow]
+    changes += [f"reward per second {each}" for each in per_second]
+    changed = with_rewards(with_rewards(pool, "reward", per_flow), "reward_per_second", per_second)
+    if capacity is not None:
+        changed = with_capacity(changed, capacity_from(capacity, pool.capacity))
+        changes.insert(0, f"{changed.capacity:,} slots instead of {pool.capacity:,}")
+    if not any(each.reward or each.reward_per_second for each in changed.classes):
+        raise BadRequest(
+            f"No class of pool {pool.name!r} has a reward, so every policy would earn 0: "
+            f"set one, as with --reward {pool.class_names[0]}=1."
+        )
+    return changed, [f"What if: {'; '.join(changes)}."] if changes else []
+
+
+def _flows(
+    scenario: "Scenario", arrivals: int | None, trace: Path | None, merge: float | None
+) -> tuple[Callable[[int], "Flows"], Sequence[str]]:
+    """The flows by seed, and the reader's notes."""
+    if trace is None:
+        if merge is not None:
+            raise BadRequest("--merge applies only with --trace.")
+        return partial(scenario.flows, arrivals or _ARRIVALS), ()
+    from admsim.traces import read_trace
+
+    read = read_trace(trace, scenario.pool, merge)
+    for note in read.notes:
+        terminal.warn(note)
+    flows = read.flows[:arrivals]
+    return lambda seed: flows, read.notes
+
+
+def _about(contest: "Contest", standings: "Standings", source: Path) -> list[str]:
+    from admsim.compare.summary import arrivals
+
+    pool, seeds = contest.pool, len(contest.seeds)
+    span = terminal.duration(standings.timelines[contest.featured].edges_seconds[-1])
+    sentences = [
+        f"{arrivals(standings):,} flows over {span} from {source.name}, "
+        f"offered to {pool.capacity:,} slots."
+    ]
+    if seeds > 1:
+        sentences.append(f"Figures are means of {seeds} seeds, ± their 95% intervals.")
+    return sentences
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> list[list[str]]:
+    """Line up each column of figures on its means, whatever margins follow them."""
+    aligned = [list(row) for row in rows]
+    for column in (2, 3, 4):
+        width = max(len(row[column].partition(" ")[0]) for row in rows)
+        for row in aligned:
+            mean, space, margin = row[column].partition(" ")
+            row[column] = mean.rjust(width) + space + margin
+    return aligned

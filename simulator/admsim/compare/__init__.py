@@ -1,0 +1,1 @@
+"""Learners and static rules on the same flows, and the report on them."""
