@@ -1,22 +1,31 @@
 """Envoy's rate-limit service (arrivals) and access-log service (renewals and departures).
 
-The two reach the daemon on separate calls, in no fixed order. So a flow's id comes from Envoy's
-stream id, which keeps a late close from freeing a newer connection from the same port; and closes
-of unknown flows are remembered for a while, in case the check that Envoy gave up on is yet to come.
+The two reach the daemon on separate calls, in no fixed order. So a flow's id is the time at which
+its connection began, which keeps a late close from freeing a newer connection from the same port;
+and closes of unknown flows are remembered, in case a check that Envoy gave up on is yet to come.
 """
 
 from collections import OrderedDict
+from collections.abc import Mapping
 from socket import IPPROTO_TCP
 from typing import Any, NoReturn
 
 import grpc
 from google.protobuf.message import DecodeError
-from xxhash import xxh3_64_intdigest
 
+from admctl.config import PoolConfig
 from admctl.errors import BadRequest
-from admctl.events import EVENT, FORWARDED, MAX_PORT, NO_ADDRESS, Op, Outcome, pack_address
+from admctl.events import (
+    EVENT,
+    FORWARDED,
+    MAX_PORT,
+    MICROSECONDS,
+    NO_ADDRESS,
+    Op,
+    Outcome,
+    pack_address,
+)
 from admctl.server import logs
-from admctl.server.live_pool import LivePool
 from admctl.server.pools import Pools
 from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
 
@@ -31,9 +40,11 @@ _FORWARD, _CLOSE = (
     for code in ("CODE_OK", "CODE_OVER_LIMIT")
 )
 _CLOSES_REMEMBERED = 1 << 14
+_IDS = 1 << 64
 _NOT_AN_ENDPOINT = "A source or destination is not an IP address with a port."
 
 Endpoint = tuple[bytes, int]
+Connection = tuple[Endpoint, Endpoint, int]  # its source, its destination and its id
 
 
 class EnvoyBridge:
@@ -41,23 +52,19 @@ class EnvoyBridge:
 
     def __init__(self, pools: Pools) -> None:
         self._pools = pools
-        self._closed: OrderedDict[int, None] = OrderedDict()
+        self._closed: OrderedDict[Connection, None] = OrderedDict()
 
     def check(self, message: bytes) -> bytes:
         """Answer a ShouldRateLimit request."""
         request = EnvoyRateLimitRequest.FromString(message)
         live = self._pools.named(request.domain)
         fields = {entry.key: entry.value for each in request.descriptors for entry in each.entries}
-        try:
-            source, destination = _parse(fields["source"]), _parse(fields["destination"])
-            id_ = xxh3_64_intdigest(fields["id"].encode())
-        except KeyError as missing:
-            raise BadRequest(f"The rate-limit descriptor has no entry {missing}.") from None
-        if id_ in self._closed:
+        connection = _described_connection(fields)
+        if connection in self._closed:
             return _CLOSE
         name = fields.get("class")
-        number = live.config.position(name) + 1 if name else 0
-        (outcome,) = live.decide(_event(Op.ADMIT, source, destination, number, id_))
+        class_number = live.config.position(name) + 1 if name else 0
+        (outcome,) = live.decide(_event(Op.ADMIT, connection, class_number))
         return _FORWARD if outcome in FORWARDED else _CLOSE
 
     def report(self, message: bytes, log_name: str) -> str:
@@ -66,11 +73,17 @@ class EnvoyBridge:
         log_name = request.identifier.log_name or log_name
         live = self._pools.named(log_name)
         entries = [entry.common_properties for entry in request.tcp_logs.log_entry]
-        ids = [xxh3_64_intdigest(entry.stream_id.encode()) for entry in entries]
-        events = [_logged_event(live, *each) for each in zip(entries, ids, strict=True)]
-        for id_, outcome in zip(ids, live.decide(b"".join(events)), strict=True):
+        connections = [_logged_connection(entry) for entry in entries]
+        events = [
+            # Adopting an open connection renews it, if it is counted already.
+            _event(Op.ADOPT, connection, _tagged_class_number(entry, live.config))
+            if entry.intermediate_log_entry
+            else _event(Op.RELEASE, connection)
+            for entry, connection in zip(entries, connections, strict=True)
+        ]
+        for connection, outcome in zip(connections, live.decide(b"".join(events)), strict=True):
             if outcome == Outcome.UNKNOWN_FLOW:
-                self._closed[id_] = None
+                self._closed[connection] = None
         while len(self._closed) > _CLOSES_REMEMBERED:
             self._closed.popitem(last=False)
         return log_name
@@ -110,23 +123,36 @@ async def _refuse(context: Any, error: Exception) -> NoReturn:
     raise AssertionError("abort raises")
 
 
-def _event(op: Op, source: Endpoint, destination: Endpoint, class_number: int, id_: int) -> bytes:
-    (src_ip, src_port), (dst_ip, dst_port) = source, destination
+def _event(op: Op, connection: Connection, class_number: int = 0) -> bytes:
+    (src_ip, src_port), (dst_ip, dst_port), id_ = connection
     return EVENT.pack(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, class_number, 0, id_)
 
 
-def _logged_event(live: LivePool, entry: EnvoyAccessLogs.Common, id_: int) -> bytes:
-    """An open connection is adopted, which renews it if it is counted already."""
+def _described_connection(fields: Mapping[str, str]) -> Connection:
+    try:
+        source, destination, start_us = fields["source"], fields["destination"], fields["start_us"]
+    except KeyError as missing:
+        raise BadRequest(f"The rate-limit descriptor has no entry {missing}.") from None
+    if not (start_us.isdecimal() and len(start_us) < len(str(_IDS))):
+        raise BadRequest("The descriptor's start_us must be %START_TIME(%s%6f)%.")
+    return _parse(source), _parse(destination), int(start_us)
+
+
+def _logged_connection(entry: EnvoyAccessLogs.Common) -> Connection:
     remote = entry.downstream_remote_address.socket_address
     local = entry.downstream_local_address.socket_address
-    source = _endpoint(remote.address, remote.port_value)
-    destination = _endpoint(local.address, local.port_value)
-    if not entry.intermediate_log_entry:
-        return _event(Op.RELEASE, source, destination, 0, id_)
-    # A connection that has outlived its class goes by the match rules.
-    name, config = entry.custom_tags.get("class", ""), live.config
-    number = config.position(name) + 1 if name in config.class_names else 0
-    return _event(Op.ADOPT, source, destination, number, id_)
+    start_us = entry.start_time.seconds * MICROSECONDS + entry.start_time.nanos // 1000
+    return (
+        _endpoint(remote.address, remote.port_value),
+        _endpoint(local.address, local.port_value),
+        start_us % _IDS,
+    )
+
+
+def _tagged_class_number(entry: EnvoyAccessLogs.Common, config: PoolConfig) -> int:
+    """A connection that has outlived its class goes by the match rules."""
+    name = entry.custom_tags.get("class", "")
+    return config.position(name) + 1 if name in config.class_names else 0
 
 
 def _parse(text: str) -> Endpoint:

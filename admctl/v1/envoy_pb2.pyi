@@ -1,3 +1,6 @@
+import datetime
+
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
@@ -61,7 +64,7 @@ class EnvoyAccessLogs(_message.Message):
         socket_address: EnvoyAccessLogs.SocketAddress
         def __init__(self, socket_address: _Optional[_Union[EnvoyAccessLogs.SocketAddress, _Mapping]] = ...) -> None: ...
     class Common(_message.Message):
-        __slots__ = ("downstream_remote_address", "downstream_local_address", "custom_tags", "stream_id", "intermediate_log_entry")
+        __slots__ = ("downstream_remote_address", "downstream_local_address", "start_time", "custom_tags", "intermediate_log_entry")
         class CustomTagsEntry(_message.Message):
             __slots__ = ("key", "value")
             KEY_FIELD_NUMBER: _ClassVar[int]
@@ -71,15 +74,15 @@ class EnvoyAccessLogs(_message.Message):
             def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
         DOWNSTREAM_REMOTE_ADDRESS_FIELD_NUMBER: _ClassVar[int]
         DOWNSTREAM_LOCAL_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+        START_TIME_FIELD_NUMBER: _ClassVar[int]
         CUSTOM_TAGS_FIELD_NUMBER: _ClassVar[int]
-        STREAM_ID_FIELD_NUMBER: _ClassVar[int]
         INTERMEDIATE_LOG_ENTRY_FIELD_NUMBER: _ClassVar[int]
         downstream_remote_address: EnvoyAccessLogs.Address
         downstream_local_address: EnvoyAccessLogs.Address
+        start_time: _timestamp_pb2.Timestamp
         custom_tags: _containers.ScalarMap[str, str]
-        stream_id: str
         intermediate_log_entry: bool
-        def __init__(self, downstream_remote_address: _Optional[_Union[EnvoyAccessLogs.Address, _Mapping]] = ..., downstream_local_address: _Optional[_Union[EnvoyAccessLogs.Address, _Mapping]] = ..., custom_tags: _Optional[_Mapping[str, str]] = ..., stream_id: _Optional[str] = ..., intermediate_log_entry: _Optional[bool] = ...) -> None: ...
+        def __init__(self, downstream_remote_address: _Optional[_Union[EnvoyAccessLogs.Address, _Mapping]] = ..., downstream_local_address: _Optional[_Union[EnvoyAccessLogs.Address, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., custom_tags: _Optional[_Mapping[str, str]] = ..., intermediate_log_entry: _Optional[bool] = ...) -> None: ...
     class TcpEntry(_message.Message):
         __slots__ = ("common_properties",)
         COMMON_PROPERTIES_FIELD_NUMBER: _ClassVar[int]

@@ -21,7 +21,7 @@ static_resources:
                   - entries:
                       - { key: source, value: "%DOWNSTREAM_REMOTE_ADDRESS%" }
                       - { key: destination, value: "%DOWNSTREAM_LOCAL_ADDRESS%" }
-                      - { key: id, value: "%STREAM_ID%" }
+                      - { key: start_us, value: "%START_TIME(%s%6f)%" }
                 timeout: 1s # with the default of 20 ms, a burst would slip through unchecked
                 failure_mode_deny: false # traffic flows while admctl is down
                 rate_limit_service:

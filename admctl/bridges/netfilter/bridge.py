@@ -128,5 +128,5 @@ def check_kernel() -> None:
     if events != 1:
         logs.warning(
             "rules_missing",
-            f"net.netfilter.nf_conntrack_events is not 1, so some closes go unreported. {_ADD_RULES}",
+            f"net.netfilter.nf_conntrack_events is not 1, so closes may be missed. {_ADD_RULES}",
         )

@@ -37,7 +37,7 @@ class Rules:
         lines = [
             "# Closes must be reported even for connections that began while the bridge was down.",
             "sysctl -qw net.netfilter.nf_conntrack_events=1",
-            "# The rules come after filtering and before source NAT. Keep them last in their chain.",
+            "# These run after filtering and before source NAT. Keep them last in POSTROUTING.",
         ]
         for program in _PROGRAMS:
             command = f"{program} -w -t mangle"
@@ -62,7 +62,7 @@ class Rules:
 
     @property
     def _hook(self) -> str:
-        """Only a connection's first packet enters the chain, as the chain marks it."""
+        """A guarded connection enters the chain once, as the chain marks it."""
         return f"POSTROUTING -m connmark --mark {self._mark(0, _GUARDED)} -j {self._chain}"
 
     def _chain_rules(self) -> list[str]:
