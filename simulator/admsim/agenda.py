@@ -9,6 +9,7 @@ import numpy as np
 
 from admctl.engine.records import NEVER
 from admctl.jit import Array, Record, inline
+from admsim.intrinsics import choose
 
 # Of two timers due at once, the lower ticket comes first.
 _NODE = np.dtype([("due_us", "i8"), ("ticket", "i8")], align=True)
@@ -52,8 +53,7 @@ def set_timer(agenda: Array, timer: int, due_us: int, ticket: int) -> None:
     while node > one:
         rival = agenda[node ^ one]
         rival_wins = rival.due_us - (rival.ticket < ticket) < due_us
-        mask = -np.int64(rival_wins)
-        due_us ^= (due_us ^ rival.due_us) & mask
-        ticket ^= (ticket ^ rival.ticket) & mask
+        due_us = choose(rival_wins, rival.due_us, due_us)
+        ticket = choose(rival_wins, rival.ticket, ticket)
         node >>= one
         agenda[node].due_us, agenda[node].ticket = due_us, ticket

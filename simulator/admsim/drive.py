@@ -78,8 +78,8 @@ class _Driver:
         self._sent_since_look = 0
 
     def is_done(self) -> bool:
-        """Nobody waits in real time for the last flows to leave: the daemon is told to drop them."""
-        if self._daemon.on_wall_clock and self.source.cursor[0]["no_more_chunks"]:
+        """Nobody waits in real time for the last flows to leave: `connect` drops them."""
+        if self._pace and self.source.cursor[0]["no_more_chunks"]:
             return not gateway.has_retries_waiting(self.source)
         return gateway.is_done(self.source)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import grpc
 
+from admctl.commands.connection import TIMEOUT_SECONDS, open_channel
 from admctl.errors import BadRequest
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
@@ -15,7 +16,6 @@ from admsim.wording import listed
 
 # On the events clock, a reply may wait for the learner's kernels to compile.
 _DECIDE_SECONDS = 120
-_CALL_SECONDS = 10
 _USUAL_CHANGES = 8
 
 
@@ -38,7 +38,7 @@ class Target:
 
     def refresh(self) -> messages.GetStatusResponse:
         request = messages.GetStatusRequest(pool=self._pool)
-        self.status: messages.GetStatusResponse = self._stub.GetStatus(request, _CALL_SECONDS)
+        self.status: messages.GetStatusResponse = self._stub.GetStatus(request, TIMEOUT_SECONDS)
         return self.status
 
     def use_classes(self, names: Sequence[str]) -> None:
@@ -64,7 +64,7 @@ class Target:
         return Policy(self._in_order(self.status.limits))
 
     def new_policies(self) -> list[tuple[int, Policy]]:
-        """Those since the last call, with the pool's time. A soft one is only known as it is now."""
+        """Those since the last call, with the pool's time. Soft ones leave no history."""
         status, since_us = self.refresh(), self._known_until_us
         self._known_until_us = status.time_us
         if status.learner.softness or status.learner.last_change.time_us < since_us:
@@ -80,11 +80,11 @@ class Target:
 
     def drop_flows(self) -> None:
         request = messages.ReconcileRequest(pool=self._pool, owner=self._owner)
-        self._stub.Reconcile(iter([request]), _CALL_SECONDS)
+        self._stub.Reconcile(iter([request]), TIMEOUT_SECONDS)
 
     def _changes(self, last: int) -> Sequence[messages.PolicyChange]:
         request = messages.GetPolicyHistoryRequest(pool=self._pool, last=last)
-        return self._stub.GetPolicyHistory(request, _CALL_SECONDS).changes
+        return self._stub.GetPolicyHistory(request, TIMEOUT_SECONDS).changes
 
     def _in_order(self, limits: Mapping[str, float]) -> tuple[float, ...]:
         return tuple(limits.get(name, 0) for name in self._class_names)

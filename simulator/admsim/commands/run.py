@@ -1,6 +1,6 @@
 """`admsim run`: one learner on one stream of flows, in this process or against a daemon."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +8,7 @@ import typer
 from msgspec.structs import replace
 
 from admctl import terminal
+from admctl.commands.options import Ca, Cert, Key
 from admctl.config import LEARNERS, PoolConfig
 from admctl.errors import BadRequest
 from admctl.events import MICROSECONDS
@@ -59,8 +60,6 @@ Speed = Annotated[
     ),
 ]
 
-Ca = Cert = Key = Annotated[Path | None, typer.Option()]
-
 _FLOWS_PER_CHUNK = 1 << 16
 
 
@@ -83,7 +82,7 @@ def run(
     from admsim.scenario import load
 
     _needs("--trace", trace, {"--merge": merge})
-    _needs("--target", target, {"--speed": speed, "--ca": ca, "--cert": cert, "--key": key})
+    _needs("--target", target, {"--speed": speed})
     if speed is not None and not 0 < speed <= 1e12:
         raise BadRequest("--speed must be above 0, and at most 1e12.")
     scenario = load(name, pool)
@@ -104,10 +103,7 @@ def run(
                 model_fits &= _matches(daemon, config, learner)
                 config = replace(config, learner=daemon.status.learner.name)
                 pace = steady(speed) if speed else None
-                done = 0
-                for result in drive(daemon, config, chunks, seed, scenario.traffic, pace):
-                    advance(result.arrivals - done)
-                    done = result.arrivals
+                result = _last(drive(daemon, config, chunks, seed, scenario.traffic, pace), advance)
     summary = _summary(config, result, scenario.model if model_fits else None)
     if as_json:
         terminal.print_json(summary)
@@ -154,6 +150,14 @@ def _matches(daemon: "Target", pool: PoolConfig, learner: str | None) -> bool:
     return status.capacity == pool.capacity
 
 
+def _last(results: Iterable["Result"], advance: Callable[[int], object]) -> "Result":
+    done = 0
+    for result in results:
+        advance(result.arrivals - done)
+        done = result.arrivals
+    return result
+
+
 def _summary(pool: PoolConfig, result: "Result", model: "Model | None") -> dict[str, Any]:
     from admsim.policy import worth
 
@@ -177,7 +181,7 @@ def _summary(pool: PoolConfig, result: "Result", model: "Model | None") -> dict[
 
 def _show(summary: dict[str, Any], result: "Result") -> None:
     terminal.say(
-        f"{result.arrivals:,} flows came to pool {summary['pool']!r} over "
+        f"{terminal.count(result.arrivals, 'flow')} came to pool {summary['pool']!r} over "
         f"{terminal.duration(summary['seconds'])}, under {summary['learner']}."
     )
     terminal.say()

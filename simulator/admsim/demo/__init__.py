@@ -1,0 +1,1 @@
+"""`admsim demo`: a real daemon learns its stairway on screen."""
