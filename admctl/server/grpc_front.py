@@ -15,7 +15,7 @@ from admctl.server.addresses import Address, TcpAddress
 from admctl.server.limits import MAX_MESSAGE_BYTES, MAX_STREAMS
 from admctl.server.service import SERVICE, Method
 
-Context = grpc.aio.ServicerContext[bytes, bytes]
+Context = grpc.aio.ServicerContext[Any, bytes]
 
 _GRACE_SECONDS = 1.0
 _OWNER_AND_GROUP_ONLY = 0o117  # as a umask
@@ -39,7 +39,7 @@ class GrpcFront:
         self.open_streams = 0
         self.refusals = {"invalid_argument": 0, "resource_exhausted": 0}
         self._server = server or grpc.aio.server(options=list(_OPTIONS.items()))
-        self._health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self._health = health.aio.HealthServicer()
         self._service_names = [SERVICE.full_name]
         handlers = {method.name: self._handler(method) for method in methods}
         self._server.add_generic_rpc_handlers(

@@ -77,7 +77,7 @@ def _serve(link: socket.socket) -> None:
         header, descriptors, *_ = socket.recv_fds(link, LENGTH.size, 1)
         if not header:
             return
-        encoded = link.recv(*LENGTH.unpack(header), socket.MSG_WAITALL)
+        encoded = link.recv(LENGTH.unpack(header)[0], socket.MSG_WAITALL)
         answer = _answer(msgspec.msgpack.decode(encoded, type=Job), descriptors[0])
         os.close(descriptors[0])
         link.sendall(LENGTH.pack(len(answer)) + answer)
