@@ -48,7 +48,7 @@ def run(app: typer.Typer) -> None:
         warn(str(error))
         sys.exit(1)
     except UnicodeEncodeError as error:
-        warn(f"{error.object[:200]!a} cannot be written as {error.encoding}.")
+        warn(f"{error.object[:200]!a} is not valid {error.encoding.upper()} text.")
         sys.exit(1)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""

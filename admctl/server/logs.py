@@ -12,10 +12,10 @@ import os
 import queue
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from time import monotonic
 
 from admctl.terminal import printable
 
@@ -32,11 +32,6 @@ def _log(level: int, event: str, sentence: str, /, **fields: object) -> None:
 
 info = functools.partial(_log, logging.INFO)
 warning = functools.partial(_log, logging.WARNING)
-
-
-def exception(event: str, sentence: str) -> None:
-    """Report a fault of our own, with its traceback."""
-    _logger.exception("%s", sentence, extra={"event": event})
 
 
 @dataclass
@@ -56,8 +51,8 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         event = getattr(record, "event", record.name)
         budget = self._budgets.setdefault(event, _Budget())
-        if time.monotonic() >= budget.until:
-            budget.until, budget.lines_left = time.monotonic() + WINDOW_SECONDS, LINES_PER_WINDOW
+        if monotonic() >= budget.until:
+            budget.until, budget.lines_left = monotonic() + WINDOW_SECONDS, LINES_PER_WINDOW
         if not budget.lines_left or self.lines.full():
             budget.suppressed += 1
             return
@@ -97,6 +92,7 @@ def to_stderr(as_json: bool) -> Iterator[None]:
     try:
         yield
     finally:
+        logging.root.removeHandler(handler)
         with contextlib.suppress(queue.Full):
             handler.lines.put_nowait(None)
         writer.join(timeout=1)

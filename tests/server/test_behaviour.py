@@ -1,0 +1,187 @@
+"""One suite, over every way in. Time is the events' own."""
+
+import tomllib
+
+import numpy as np
+import pytest
+
+from admctl import toml
+from admctl.config import Config
+from admctl.errors import BadRequest
+from admctl.events import EVENT, MICROSECONDS, Op, Outcome, pack_address
+from admctl.pool import Pool
+from admctl.v1 import admission_pb2 as pb
+from tests.server.tools import BULK, CLASSES, GOLD, pool_toml, refusal
+
+ADMIT, RELEASE, RENEW, ADOPT = Op
+GOLD_CLASS, BULK_CLASS = CLASSES
+
+
+class Way:
+    def __init__(self, daemon):
+        self.daemon = daemon
+
+    def open(self, **settings):
+        self.daemon.fresh_pool(**settings)
+
+    def reload(self, **settings):
+        self.daemon.change_pool(**settings)
+
+    def send(self, op, id=0, number=0, at=0, **fields):
+        fields = {"op": op, "id": id, "class": number, "time_us": at * MICROSECONDS, **fields}
+        return Outcome(self.deliver(pb.Event(**fields)))
+
+    def fill(self, ids, number=0, at=0):
+        return [self.send(ADMIT, id_, number, at) for id_ in ids]
+
+    def refusal(self, *args, **fields):
+        return refusal(self.send, *args, **fields)
+
+    def live(self):
+        return {each.name: each.live for each in self.daemon.status().classes}
+
+    def occupancy(self):
+        return self.daemon.status().occupancy
+
+
+def packed(event):
+    addresses = map(pack_address, (event.src_ip, event.dst_ip))
+    names = ("src_port", "dst_port", "protocol", "dscp", "op", "class", "time_us", "id")
+    return EVENT.pack(*addresses, *(getattr(event, name) for name in names))
+
+
+class Unary(Way):
+    def deliver(self, event):
+        flow = {name: getattr(event, name) for name in pb.Flow.DESCRIPTOR.fields_by_name}
+        fields, call = {"flow": flow, "time_us": event.time_us}, Op(event.op).name.title()
+        if event.op in (ADMIT, ADOPT):
+            name = ["", "gold", "bulk", "unheard-of"][getattr(event, "class")]
+            fields |= {"dscp": event.dscp, "traffic_class": name}
+        return getattr(self.daemon.stub, call)(getattr(pb, f"{call}Request")(**fields)).outcome
+
+
+class Messages(Way):
+    def deliver(self, event):
+        return next(self.daemon.stub.Decide(iter([pb.DecideRequest(events=[event])]))).outcomes[0]
+
+
+class Packed(Way):
+    def deliver(self, event):
+        request = pb.DecideRequest(packed=packed(event))
+        return next(self.daemon.stub.Decide(iter([request]))).outcomes[0]
+
+
+class InProcess(Way):
+    def open(self, **settings):
+        self.pool = Pool(self._config(settings))
+
+    def reload(self, **settings):
+        self.pool.reconfigure(self._config(settings))
+
+    def _config(self, settings):
+        return toml.convert(tomllib.loads(pool_toml(**settings)), Config, "test").pool()
+
+    def deliver(self, event):
+        return self.pool.decide(np.frombuffer(packed(event), np.uint8))[0]
+
+    def refusal(self, *args, **fields):
+        with pytest.raises(BadRequest) as refused:
+            self.send(*args, **fields)
+        return str(refused.value)
+
+    def live(self):
+        return {name: counts.live for name, counts in self.pool.engine.counts().items()}
+
+    def occupancy(self):
+        return self.pool.engine.occupancy
+
+
+@pytest.fixture(params=[InProcess, Unary, Messages, Packed], ids=lambda way: way.__name__)
+def way(request, replay):
+    return request.param(replay)
+
+
+def test_each_class_is_admitted_up_to_its_limit(way):
+    way.open(capacity=3, classes=[GOLD_CLASS, BULK_CLASS | {"limit": 2}])
+    assert way.fill([1, 2, 3], BULK) == [*[Outcome.ADMITTED] * 2, Outcome.REJECTED_RESERVED]
+    assert way.fill([4, 5], GOLD) == [Outcome.ADMITTED, Outcome.REJECTED_FULL]
+    assert way.send(RELEASE, 1) == Outcome.RELEASED
+    assert way.fill([6], BULK) + way.fill([7], GOLD) == [
+        Outcome.REJECTED_RESERVED,
+        Outcome.ADMITTED,
+    ]
+
+
+def test_a_named_class_overrides_the_rules_and_a_retry_keeps_its_class(way):
+    way.open()
+    way.send(ADMIT, 1, dscp=46)
+    way.send(ADMIT, 2, BULK, dscp=46)
+    way.send(ADMIT, 3)
+    assert way.send(ADMIT, 3, GOLD) == Outcome.RENEWED
+    assert way.live() == {"gold": 1, "bulk": 2}
+
+
+def test_every_field_is_part_of_a_flows_identity(way):
+    way.open(capacity=10)
+    flow = {"src_ip": "192.0.2.1", "dst_ip": "2001:db8::1", "src_port": 1, "dst_port": 2}
+    flow |= {"protocol": 6, "id": 2**64 - 1}
+    others = {"src_ip": "192.0.2.2", "dst_ip": "2001:db8::2"}
+    assert way.send(ADMIT, **flow) == Outcome.ADMITTED
+    for field in flow:
+        assert way.send(ADMIT, **flow | {field: others.get(field, 17)}) == Outcome.ADMITTED
+    respelt = {"src_ip": "::ffff:192.0.2.1", "dst_ip": "2001:DB8:0::1"}
+    assert way.send(RELEASE, **flow | respelt) == Outcome.RELEASED
+
+
+def test_a_repeated_release_or_one_for_a_rejected_flow_changes_nothing(way):
+    way.open(capacity=2)
+    way.fill([1, 2, 3])
+    outcomes = [way.send(RELEASE, id_) for id_ in (1, 1, 3)]
+    assert outcomes == [Outcome.RELEASED, Outcome.UNKNOWN_FLOW, Outcome.UNKNOWN_FLOW]
+    assert (way.occupancy(), way.live()) == (1, {"gold": 0, "bulk": 1})
+
+
+def test_a_renewed_flow_outlives_five_leases_and_a_late_renewal_takes_no_slot(way):
+    way.open(lease_seconds=10)
+    way.fill([1, 2])
+    assert {way.send(RENEW, 1, at=at) for at in range(9, 64, 9)} == {Outcome.RENEWED}
+    assert way.occupancy() == 1
+    way.send(RELEASE, 1, at=64)
+    assert way.send(RENEW, 1, at=65) == Outcome.UNKNOWN_FLOW
+    assert way.occupancy() == 0
+
+
+def test_adopted_flows_count_even_above_capacity(way):
+    way.open(capacity=1)
+    outcomes = [way.send(ADOPT, id_) for id_ in (1, 2, 2)]
+    assert outcomes == [Outcome.ADOPTED, Outcome.ADOPTED, Outcome.RENEWED]
+    way.send(RELEASE, 1)
+    assert way.fill([3], GOLD) == [Outcome.REJECTED_FULL]
+
+
+def test_lowering_capacity_keeps_live_flows_and_new_ones_wait_for_room(way):
+    way.open(capacity=4)
+    way.fill([1, 2, 3, 4])
+    way.reload(capacity=2)
+    assert way.occupancy() == 4
+    for id_ in (1, 2, 3):
+        assert way.fill([9], GOLD) == [Outcome.REJECTED_FULL]
+        assert way.send(RELEASE, id_) == Outcome.RELEASED
+    assert way.fill([9], GOLD) == [Outcome.ADMITTED]
+
+
+def test_flows_let_through_in_shadow_mode_are_adopted_once_it_is_off(way):
+    way.open(capacity=1, shadow=True)
+    assert way.fill([1, 2]) == [Outcome.ADMITTED, Outcome.SHADOW_REJECTED]
+    assert way.occupancy() == 1
+    way.reload(capacity=1)
+    assert [way.send(op, 2) for op in (RENEW, ADOPT)] == [Outcome.UNKNOWN_FLOW, Outcome.ADOPTED]
+    assert way.occupancy() == 2
+
+
+def test_bad_input_is_refused_with_its_cause_and_changes_nothing(way):
+    way.open()
+    assert "empty flow" in way.refusal(ADMIT)
+    assert "DSCP 64" in way.refusal(ADMIT, 1, dscp=64)
+    assert "class" in way.refusal(ADMIT, 1, 3)
+    assert way.occupancy() == 0

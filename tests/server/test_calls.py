@@ -1,0 +1,152 @@
+"""What is particular to each gRPC call."""
+
+from collections import Counter
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+from admctl.events import Op, Outcome
+from admctl.server.limits import MAX_BATCH_EVENTS, MAX_MESSAGE_BYTES
+from admctl.v1 import admission_pb2 as pb
+from tests.daemon import wait_until
+from tests.server.tools import BULK, CLASSES, GOLD, Requests, decide, events, pool_toml, refusal
+
+EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED
+SOUND = pb.Event(op=Op.ADMIT, id=1)
+
+
+def send(daemon, **fields):
+    return next(daemon.stub.Decide(iter([pb.DecideRequest(**fields)])))
+
+
+def test_admit_explains_its_decision(wall):
+    wall.fresh_pool(lease_seconds=90, classes=[CLASSES[0], CLASSES[1] | {"limit": 1}])
+    first, second = (
+        wall.stub.Admit(pb.AdmitRequest(flow={"id": id_}, dscp=dscp))
+        for id_, dscp in ((1, 46), (2, 0))
+    )
+    both = {"occupancy": 1, "lease_seconds": 90}
+    assert first == pb.AdmitResponse(
+        admitted=True, outcome=Outcome.ADMITTED, traffic_class="gold", limit=4, **both
+    )
+    assert second == pb.AdmitResponse(
+        outcome=Outcome.REJECTED_RESERVED, traffic_class="bulk", limit=1, **both
+    )
+
+
+def test_pools_are_apart_and_no_name_means_the_first(wall):
+    wall.rewrite(pool_toml("east") + pool_toml("west"))
+    outcomes = [decide(wall, events(Op.ADMIT, [1]), pool=name) for name in ("", "west", "east")]
+    assert outcomes == [[Outcome.ADMITTED], [Outcome.ADMITTED], [Outcome.RENEWED]]
+    assert refusal(wall.status, "wets") == "There is no pool 'wets'; the nearest is 'west'."
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"flow": {"src_ip": "10.0.0"}}, "'10.0.0' is not an IPv4 or IPv6 address"),
+        ({"flow": {"dst_port": 65_536}}, "dst_port 65536 is outside 0 to 65535"),
+        ({"flow": {"id": 1}, "dscp": 256}, "dscp 256 is outside 0 to 63"),
+        ({"flow": {"id": 1}, "traffic_class": "glod"}, "the nearest is 'gold'"),
+        ({}, "The request has an empty flow"),
+    ],
+)
+def test_a_bad_admit_is_told_its_fault(wall, fields, cause):
+    wall.fresh_pool()
+    assert cause in refusal(wall.stub.Admit, pb.AdmitRequest(**fields))
+    assert wall.status().arrivals == 0
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"packed": events(Op.ADMIT, [1, 2]).tobytes()[:-1]}, "111 bytes long"),
+        ({"packed": events([1, 9], [1, 2]).tobytes()}, "Event 2 of 2 has op 9"),
+        ({"packed": events(1, [1, 2], [1, 2]).tobytes(), "class_names": ["bulk"]}, "only 1"),
+        ({"packed": events(1, [1], 1).tobytes(), "class_names": ["gone"]}, "no class 'gone'"),
+        ({"events": [*[SOUND] * 600, {"op": 1, "dst_ip": "x"}]}, "Event 601 of 601: 'x' is not"),
+        ({"events": [SOUND, {"op": -1, "id": 1}]}, "Event 2 of 2: The op -1"),
+        ({"events": [SOUND], "packed": bytes(56)}, "not both"),
+    ],
+)
+def test_a_malformed_batch_is_refused_whole(wall, fields, cause):
+    wall.fresh_pool()
+    assert cause in refusal(send, wall, **fields)
+    assert wall.status().arrivals == 0
+
+
+def test_a_batch_over_the_size_limit_is_refused_and_one_at_it_is_not(wall):
+    wall.fresh_pool()
+    records = events(Op.ADMIT, range(1, MAX_BATCH_EVENTS + 2))
+    assert "limit of 65536" in refusal(send, wall, packed=records.tobytes(), code=EXHAUSTED)
+    assert "limit of 65536" in refusal(send, wall, events=[SOUND] * len(records), code=EXHAUSTED)
+    too_long = bytes(MAX_MESSAGE_BYTES)
+    assert str(MAX_MESSAGE_BYTES) in refusal(send, wall, packed=too_long, code=EXHAUSTED)
+    assert wall.status().arrivals == 0
+    assert len(send(wall, packed=records[1:].tobytes()).outcomes) == MAX_BATCH_EVENTS
+
+
+def test_an_empty_batch_tells_the_lease_and_the_instance(wall):
+    wall.fresh_pool(lease_seconds=7.5)
+    assert send(wall) == pb.DecideResponse(lease_seconds=7.5, instance=wall.status().instance)
+
+
+def test_class_names_keep_a_clients_numbers_right_when_a_reload_reorders_them(wall):
+    wall.fresh_pool(classes=CLASSES[::-1])
+    records = events(Op.ADMIT, [1, 2, 3], [GOLD, GOLD, BULK])
+    decide(wall, records, class_names=["gold", "bulk", "unused"])
+    assert {each.name: each.live for each in wall.status().classes} == {"gold": 2, "bulk": 1}
+
+
+def test_of_many_callers_racing_for_the_last_slot_one_wins(wall):
+    wall.fresh_pool()
+    decide(wall, events(Op.ADMIT, [1, 2, 3]))
+    calls = [wall.stub.Admit.future(pb.AdmitRequest(flow={"id": id_})) for id_ in range(10, 210)]
+    outcomes = Counter(call.result().outcome for call in calls)
+    assert outcomes == {Outcome.ADMITTED: 1, Outcome.REJECTED_FULL: 199}
+
+
+def test_slots_of_lost_releases_and_cancelled_calls_return_with_no_traffic(wall):
+    wall.fresh_pool(capacity=5000, lease_seconds=0.05)
+    requests = Requests(pb.DecideRequest(packed=events(Op.ADMIT, range(1, 5001)).tobytes()))
+    call = wall.stub.Decide(requests)
+    assert set(next(call).outcomes) == {Outcome.ADMITTED}
+    call.cancel()
+    requests.close()
+    wait_until(lambda: wall.status().occupancy == 0)
+    assert wall.metric("admctl_leases_expired_total") == 5000
+
+
+def test_on_the_events_clock_a_mass_expiry_is_complete_before_the_next_decision(replay):
+    replay.fresh_pool(capacity=100_000, lease_seconds=10)
+    decide(replay, events(Op.ADMIT, range(1, 100_001)))
+    assert decide(replay, events(Op.RENEW, [100_000], seconds=10)) == [Outcome.UNKNOWN_FLOW]
+    assert replay.status().expired == 100_000
+
+
+def test_watch_policy_gives_the_limits_now_and_at_each_change(wall):
+    wall.fresh_pool()
+    watch = wall.stub.WatchPolicy(pb.WatchPolicyRequest(pool=wall.pool_name))
+    assert next(watch).limits == {"gold": 4, "bulk": 4}
+    wall.stub.SetPolicy(pb.SetPolicyRequest(limits={"bulk": 1}, reason="drill"))
+    change = next(watch)
+    assert change.limits == {"gold": 4, "bulk": 1}
+    assert "drill" in change.reason
+    wall.change_pool(capacity=6)
+    assert next(watch).capacity == 6
+    wall.fresh_pool()
+    assert "There is no pool" in refusal(next, watch)
+
+
+def test_health_and_reflection_answer(wall):
+    health = health_pb2_grpc.HealthStub(wall.channel)
+    for service in ("", "admctl.v1.Admission"):
+        reply = health.Check(health_pb2.HealthCheckRequest(service=service))
+        assert reply.status == reply.SERVING
+    database = ProtoReflectionDescriptorDatabase(wall.channel)
+    assert "admctl.v1.Admission" in database.get_services()
+    assert database.FindFileContainingSymbol("admctl.v1.Admission").name == pb.DESCRIPTOR.name

@@ -1,0 +1,220 @@
+"""Learning through a real daemon, which is told no rates."""
+
+import asyncio
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from admctl import config
+from admctl.config import ClassConfig, PoolConfig
+from admctl.events import Op, Outcome
+from admctl.learning.step import Step
+from admctl.pool import Pool
+from admctl.queueing.model import Model
+from admctl.server import learner_child
+from admctl.server.learner_process import LearnerFailed, LearnerProcess
+from admctl.server.live_pool import LivePool
+from admctl.server.shared_log import shared_buffer
+from admctl.v1 import admission_pb2 as pb
+from tests.daemon import wait_until
+from tests.server.tools import BULK, CLASSES, decide, events, poisson, pool_toml
+
+SLIDES = {
+    "capacity": 10,
+    "learner": "iga",
+    "classes": [{"name": f"worth-{reward}", "reward": reward} for reward in (20, 15, 4, 3)],
+}
+RATES, MEAN_HOLD, BEST_REWARD_RATE = (0.1, 0.2, 0.4, 0.3), 20, 4.943404
+
+
+def limits(status):
+    return [each.limit for each in status.classes]
+
+
+def test_the_slides_case_is_within_half_a_percent_of_the_optimum_in_19_of_20_seeds(replay):
+    replay.rewrite("".join(pool_toml(f"seed-{seed}", **SLIDES) for seed in range(20)))
+    model = Model(config.load(replay.config_file).pool(), RATES, MEAN_HOLD)
+    shares = []
+    for seed in range(20):
+        decide(replay, poisson(RATES, MEAN_HOLD, 5000, seed), pool=f"seed-{seed}")
+        shares.append(model.reward_rate(limits(replay.status(f"seed-{seed}"))) / BEST_REWARD_RATE)
+    assert sum(share >= 0.995 for share in shares) >= 19, shares
+    assert model.reward_rate([10] * 4) / BEST_REWARD_RATE == pytest.approx(0.70, abs=0.01)
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 256, 65_536])
+def test_the_same_events_give_the_same_outcomes_in_process_and_over_grpc(replay, batch_size):
+    replay.fresh_pool(**SLIDES, lease_seconds=60)
+    records = poisson(RATES, MEAN_HOLD, min(400 * batch_size, 3000), seed=1)
+    pool = Pool(config.load(replay.config_file).pool())
+    expected = pool.decide(records).tolist()
+    assert len(pool.changes) > 1 and pool.engine.expired
+    assert decide(replay, records, batch_size) == expected
+    assert replay.status().limits == pool.engine.limits
+
+
+def test_shadow_mode_counts_the_rejections_that_enforcement_makes(replay):
+    replay.rewrite(pool_toml("enforced", **SLIDES) + pool_toml("shadow", shadow=True, **SLIDES))
+    rejected = {}
+    for name in ("enforced", "shadow"):
+        outcomes = decide(replay, poisson(RATES, MEAN_HOLD, 2000, seed=2), pool=name)
+        rejected[name] = [each.rejected for each in replay.status(name).classes]
+    assert rejected["shadow"] == rejected["enforced"]
+    assert outcomes.count(Outcome.SHADOW_REJECTED) == sum(rejected["enforced"]) > 500
+
+
+def test_under_light_load_nothing_is_rejected(replay):
+    replay.fresh_pool(**SLIDES | {"capacity": 60})
+    assert set(decide(replay, poisson(RATES, MEAN_HOLD, 3000, seed=3))) == {
+        Outcome.ADMITTED,
+        Outcome.RELEASED,
+    }
+    assert replay.status().learner.steps > 0
+
+
+def test_the_learner_stays_inside_bounds_and_a_class_pinned_to_zero_gets_nothing(replay):
+    bounds = [{}, {"max_limit": 9}, {"min_limit": 8}, {"max_limit": 0}]
+    classes = [each | extra for each, extra in zip(SLIDES["classes"], bounds, strict=True)]
+    replay.fresh_pool(**SLIDES | {"classes": classes})
+    decide(replay, poisson(RATES, MEAN_HOLD, 3000, seed=4))
+    changes = replay.stub.GetPolicyHistory(pb.GetPolicyHistoryRequest()).changes
+    assert len(changes) > 1
+    assert all(9 >= each.limits["worth-15"] >= each.limits["worth-4"] >= 8 for each in changes)
+    assert replay.status().classes[3].admitted == 0
+
+
+def test_hard_retries_take_no_slot_and_do_not_inflate_the_learnt_rate(replay):
+    classes = [CLASSES[0], CLASSES[1] | {"max_limit": 0}]
+    replay.fresh_pool(capacity=10, learner="iga", classes=classes)
+    records = poisson((0.5, 1.0), 10, 3000, seed=5)
+    decide(replay, np.repeat(records, np.where(records["class"] == BULK, 8, 1)))
+    status = replay.status()
+    assert (status.arrivals, status.occupancy) == (3000, 0)
+    assert status.classes[1].rejected > 15_000
+    assert status.classes[1].arrival_rate == pytest.approx(1.0, rel=0.25)
+
+
+def test_a_frozen_learner_stays_still_until_it_is_resumed(replay):
+    replay.fresh_pool(**SLIDES)
+    before, after = np.array_split(poisson(RATES, MEAN_HOLD, 2000, seed=6), 2)
+    replay.stub.SetPolicy(pb.SetPolicyRequest(frozen=True))
+    decide(replay, before)
+    assert limits(replay.status()) == [10] * 4
+    replay.stub.SetPolicy(pb.SetPolicyRequest(frozen=False))
+    decide(replay, after)
+    assert limits(replay.status())[3] < 8
+
+
+def test_a_reload_keeps_what_was_learnt(replay):
+    replay.fresh_pool(**SLIDES)
+    decide(replay, poisson(RATES, MEAN_HOLD, 1000, seed=7))
+    before = replay.status()
+    after = replay.change_pool(**SLIDES, lease_seconds=500).status()
+    assert (after.classes, after.learner) == (before.classes, before.learner)
+    assert limits(after)[3] < 8
+
+
+class Overload:
+    """Traffic on the wall clock: each round asks for four times the slots, then gives them back."""
+
+    def __init__(self, daemon):
+        self.daemon, self.next_id = daemon, 1
+
+    def round(self):
+        ids = range(self.next_id, self.next_id + 40)
+        self.next_id += len(ids)
+        outcomes = decide(self.daemon, events(Op.ADMIT, ids, [2, 2, 2, 1] * 10))
+        decide(self.daemon, events(Op.RELEASE, ids))
+        assert Outcome.ADMITTED in outcomes
+        return self.daemon.status()
+
+    def until(self, condition):
+        wait_until(lambda: condition(self.round()))
+
+
+def test_on_the_wall_clock_a_child_learns_and_its_troubles_never_stop_decisions(wall):
+    traffic = Overload(wall.fresh_pool(capacity=10, learner="iga"))
+    traffic.until(lambda status: status.limits["bulk"] < 10)
+    (child,) = wall.children()
+    assert os.getpriority(os.PRIO_PROCESS, child) > os.getpriority(os.PRIO_PROCESS, 0)
+
+    os.kill(child, signal.SIGSTOP)  # as busy as a learner can be
+    for _ in range(20):
+        stalled = traffic.round()
+    os.kill(child, signal.SIGKILL)
+    traffic.until(lambda status: status.learner.failures)
+    assert wall.metric("admctl_learner_failures_total") == 1
+    assert "process died" in wall.logged("learner_failed")[-1]["message"]
+
+    traffic.until(lambda status: status.learner.steps > stalled.learner.steps)
+    assert wall.children() not in ([], [child])
+    assert not wall.status().problems
+
+
+def test_the_child_follows_a_log_that_a_reload_has_replaced(wall):
+    traffic = Overload(wall.fresh_pool(capacity=10, learner="iga"))
+    traffic.until(lambda status: status.learner.steps)
+    steps = wall.change_pool(capacity=200_000, learner="iga").status().learner.steps
+    traffic.until(lambda status: status.learner.steps > steps and status.classes[0].arrival_rate)
+    assert wall.status().learner.failures == 0
+
+
+def pool_with_a_step_due():
+    pool = Pool(PoolConfig("p", 4, (ClassConfig("a", 2), ClassConfig("b", 1))), 0, shared_buffer)
+    pool.decide(events(Op.ADMIT, range(1, 100)), now_us=1)
+    return pool
+
+
+def test_a_hung_learner_is_killed():
+    async def hang():
+        learner = LearnerProcess(patience_seconds=0.2)
+        step = asyncio.create_task(learner.step(pool_with_a_step_due()))
+        while not (pid := learner.pid):
+            await asyncio.sleep(0)
+        os.kill(pid, signal.SIGSTOP)
+        with pytest.raises(LearnerFailed, match="no answer"):
+            await step
+        return pid
+
+    assert not Path(f"/proc/{asyncio.run(hang())}").exists()
+
+
+def test_a_step_is_dropped_if_the_operator_acted_meanwhile():
+    deeds = [
+        lambda pool: None,
+        lambda pool: pool.set_limits({"b": 1}, "by hand"),
+        lambda pool: pool.reconfigure(replace(pool.config, shadow=True)),
+        lambda pool: setattr(pool, "frozen", True),
+    ]
+
+    async def race(learner, deed):
+        pool = pool_with_a_step_due()
+        moment = pool.moment
+
+        def act_once_asked():
+            deed(pool)
+            return moment()
+
+        pool.moment = act_once_asked
+        return await learner.step(pool)
+
+    async def races():
+        learner = LearnerProcess()
+        steps = [await race(learner, deed) for deed in deeds]
+        learner.stop()
+        return steps
+
+    assert [step is None for step in asyncio.run(races())] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("learn", [lambda *_: 1 / 0, lambda *_: Step((float("nan"),), "")])
+def test_a_learner_that_fails_in_line_leaves_the_batch_whole(monkeypatch, learn):
+    monkeypatch.setattr(learner_child, "learner_named", lambda name: learn)
+    live = LivePool(PoolConfig("p", 50, (ClassConfig("a", 1),)), on_wall_clock=False, folder=None)
+    outcomes = live.decide(events(Op.ADMIT, range(1, 61)).tobytes())
+    assert outcomes == bytes([Outcome.ADMITTED] * 50 + [Outcome.REJECTED_FULL] * 10)
+    assert (live.learner_failures, live.limits) == (1, {"a": 50})

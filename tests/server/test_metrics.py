@@ -1,0 +1,61 @@
+import json
+import math
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from admctl.events import Op
+from tests import needs
+from tests.server.tools import BULK, GOLD, decide, events, pool_toml
+
+AWKWARD = 'a "b" \\ <c>\n# d'
+
+
+def test_metrics_and_status_agree_with_what_happened(replay):
+    replay.fresh_pool(capacity=3)
+    decide(replay, events(Op.ADMIT, [1, 2, 3, 4], [GOLD, GOLD, BULK, BULK]))
+    decide(replay, events(Op.RELEASE, [1, 4]))
+    counts = {
+        (each.labels["class"], each.labels["outcome"]): each.value
+        for each in replay.samples()
+        if each.name == "admctl_decisions_total" and each.value
+    }
+    assert counts == {
+        ("gold", "admitted"): 2,
+        ("gold", "released"): 1,
+        ("bulk", "admitted"): 1,
+        ("bulk", "rejected_full"): 1,
+        ("", "unknown_flow"): 1,
+    }
+    assert (replay.metric("admctl_occupancy"), replay.metric("admctl_capacity")) == (2, 3)
+    assert replay.metric("admctl_limit", pool=replay.pool_name, class_="bulk") == 3
+    assert replay.metric("admctl_reward_earned") == 21
+    assert replay.metric("admctl_batch_duration_seconds_count") == 2
+    assert math.isnan(replay.metric("admctl_estimated_gain_ratio"))
+    status = json.loads(replay.get("/status.json?last=5"))
+    assert (status["occupancy"], status["clock"], status["learner"]["gain"]) == (2, "events", None)
+    assert [change["limits"] for change in status["changes"]] == [{"gold": 3, "bulk": 3}]
+
+
+@pytest.fixture
+def crowded(replay):
+    classes = [{"name": AWKWARD}, *({"name": f"class-{number}"} for number in range(19))]
+    replay.rewrite(pool_toml(AWKWARD, classes) + pool_toml("second"))
+    return replay
+
+
+def test_each_family_is_whole_and_documented_and_names_stay_text(crowded):
+    families = re.findall(r"^# TYPE (admctl_\w+)", crowded.get("/metrics"), re.MULTILINE)
+    manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
+    assert sorted(families) == sorted(re.findall(r"^\| `(admctl_\w+)`", manual, re.MULTILINE))
+    decisions = [each for each in crowded.samples() if each.name == "admctl_decisions_total"]
+    assert len(decisions) == 22 * 7 + 2
+    assert crowded.metric("admctl_limit", pool=AWKWARD, class_=AWKWARD) == 4
+
+
+@pytest.mark.e2e
+def test_promtool_accepts_the_metrics(crowded):
+    check = [needs.program("promtool"), "check", "metrics"]
+    subprocess.run(check, input=crowded.get("/metrics"), text=True, check=True)

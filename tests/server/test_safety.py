@@ -1,0 +1,201 @@
+"""The safe defaults, and the stated limits."""
+
+import asyncio
+import json
+import socket
+from contextlib import ExitStack
+
+import grpc
+import numpy as np
+import pytest
+import trustme
+
+from admctl.errors import ConfigError
+from admctl.events import Op, Outcome
+from admctl.server import logs
+from admctl.server.limits import MAX_HTTP_CONNECTIONS, MAX_STREAMS
+from admctl.server.settings import Options
+from admctl.v1 import admission_pb2 as pb
+from admctl.v1.admission_pb2_grpc import AdmissionStub
+from tests.daemon import Daemon, wait_until
+from tests.server.tools import decide, events, pool_toml, refusal, resident_mib
+
+TLS = '[tls]\ncert = "server.pem"\nkey = "server.key"\nclient_ca = "ca.pem"\n'
+
+
+@pytest.mark.parametrize(
+    ("settings", "refused_for"),
+    [
+        ("", None),
+        ('listen = "localhost:1"\nhttp = "[::1]:2"', None),
+        ('listen = "0.0.0.0:1"', r"\[tls\]"),
+        ('listen = "[::]:1"\npublic_http = true', r"\[tls\]"),
+        ('listen = "0.0.0.0:1"\ninsecure = true', None),
+        (f'listen = "0.0.0.0:1"\n{TLS}', None),
+        (f'http = "0.0.0.0:2"\n{TLS}', "public_http"),
+        ('http = "0.0.0.0:2"\npublic_http = true', None),
+        ('listen = "50051"', "not HOST:PORT or unix:PATH"),
+        ('http = "127.0.0.1:65536"', "not HOST:PORT"),
+    ],
+)
+def test_listening_off_loopback_needs_tls_or_an_opt_out(tmp_path, settings, refused_for):
+    file = tmp_path / "admctl.toml"
+    file.write_text(f"{settings}\n{pool_toml()}")
+    if refused_for:
+        with pytest.raises(ConfigError, match=refused_for):
+            Options(file).load()
+    else:
+        assert Options(file).load().pools
+
+
+def issue(folder):
+    """Write a new authority's files for both ends, and return the client's credentials."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    for end in ("server", "client"):
+        leaf = authority.issue_cert("127.0.0.1")
+        leaf.cert_chain_pems[0].write_to_path(folder / f"{end}.pem")
+        leaf.private_key_pem.write_to_path(folder / f"{end}.key")
+    files = ("ca.pem", "client.key", "client.pem")
+    return grpc.ssl_channel_credentials(*((folder / name).read_bytes() for name in files))
+
+
+def test_mutual_tls_admits_only_signed_clients_and_its_certificates_reload(tmp_path, command):
+    def gets_in(credentials):
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+        with grpc.secure_channel(daemon.address, credentials, options) as channel:
+            return not AdmissionStub(channel).GetStatus.future(pb.GetStatusRequest()).exception()
+
+    old = issue(tmp_path)
+    with Daemon(tmp_path, TLS + pool_toml(), credentials=old) as daemon:
+        assert daemon.status().capacity == 4
+        assert not gets_in(grpc.ssl_channel_credentials((tmp_path / "ca.pem").read_bytes()))
+        assert "--ca" in command("status", "--target", daemon.address, fails=True)
+
+        (tmp_path / "server.key").write_text("half a key")
+        assert "server.key" in wait_until(lambda: daemon.status().problems)[0]
+        assert gets_in(old)
+
+        new = issue(tmp_path)
+        wait_until(lambda: not daemon.status().problems)  # on a connection that outlives the change
+        assert (gets_in(new), gets_in(old)) == (True, False)
+        files = {"--ca": "ca.pem", "--cert": "client.pem", "--key": "client.key"}
+        flags = [f"{flag}={tmp_path / name}" for flag, name in files.items()]
+        assert "0 of 4 slots" in command("status", "--target", daemon.address, *flags)
+
+
+def test_idle_streams_may_ping_and_are_refused_only_past_the_limit(wall):
+    wall.fresh_pool()
+    pinging = [
+        ("grpc.keepalive_time_ms", 100),
+        ("grpc.http2.max_pings_without_data", 0),
+        ("grpc.enable_http_proxy", 0),
+    ]
+
+    async def ask(stream):
+        await stream.write(pb.DecideRequest())
+        return await stream.read()
+
+    async def crowd():
+        async with grpc.aio.insecure_channel(wall.address, pinging) as channel:
+            stub = AdmissionStub(channel)
+            streams = [stub.Decide() for _ in range(MAX_STREAMS)]
+            await asyncio.gather(*map(ask, streams))
+            with pytest.raises(grpc.RpcError, match="1024 streams open"):
+                await stub.Decide().read()
+            await asyncio.sleep(1)  # gRPC's own rule cuts a connection at the third early ping
+            assert (await stub.Admit(pb.AdmitRequest(flow={"id": 1}))).admitted
+            assert all(await asyncio.gather(*map(ask, streams[:100])))
+
+    wait_until(lambda: wall.metric("admctl_open_streams") == 0)
+    asyncio.run(crowd())
+    wait_until(lambda: wall.metric("admctl_open_streams") == 0)
+
+
+def test_a_client_that_never_reads_is_held_back_and_others_are_served(wall):
+    wall.fresh_pool()
+    request = pb.DecideRequest(packed=events(Op.RELEASE, range(1, 8193)).tobytes())
+    most_batches, before = 4000, resident_mib(wall)
+    counts = [-2, -1]
+
+    def has_stalled():
+        counts.append(wall.status().unknown_flows)
+        return counts[-1] == counts[-2] == counts[-3] > 0
+
+    with wall.new_channel(("grpc.http2.bdp_probe", 0)) as channel:
+        call = AdmissionStub(channel).Decide(iter([request] * most_batches))
+        wait_until(has_stalled, every=0.2)
+        assert counts[-1] < 8192 * most_batches
+        assert decide(wall, events(Op.ADMIT, [1])) == [Outcome.ADMITTED]
+        assert resident_mib(wall) - before < 64
+        call.cancel()
+
+
+def test_strangers_addresses_and_names_add_no_series_no_memory_and_no_log(wall):
+    def crowd(first):
+        records = events(Op.ADMIT, range(100_000))
+        records["src_ip"][:, 8:] = np.arange(first, first + 100_000).view("u1").reshape(-1, 8)
+        decide(wall, records, 4096)
+        names = (
+            pb.DecideRequest(class_names=[f"{first}-{batch}-{n}" for n in range(250)])
+            for batch in range(400)
+        )
+        assert len(list(wall.stub.Decide(names))) == 400
+
+    def series():
+        return [(each.name, each.labels) for each in wall.samples()]
+
+    wall.fresh_pool()
+    at_first = series()
+    crowd(1)
+    before = resident_mib(wall)
+    crowd(200_000)
+    for number in range(50):
+        refusal(wall.stub.Admit, pb.AdmitRequest(flow={"src_ip": f"198.51.100.{number}/24"}))
+        refusal(wall.stub.Admit, pb.AdmitRequest(flow={"id": 1}, traffic_class=f"c{number}"))
+    assert series() == at_first
+    assert resident_mib(wall) - before < 12  # the log's ring is still filling
+    assert "198.51.100" not in wall.log_file.read_text()
+
+
+def test_logs_are_json_and_say_how_many_lines_were_held_back(capfd, monkeypatch):
+    now = 0.0
+    monkeypatch.setattr(logs, "monotonic", lambda: now)
+    with logs.to_stderr(as_json=True):
+        for _ in range(100):
+            logs.warning("flood", "Again.", pool="a\nb")
+        logs.info("other", "Still heard.")
+        now += logs.WINDOW_SECONDS
+        logs.warning("flood", "Again.")
+    lines = [json.loads(line) for line in capfd.readouterr().err.splitlines()]
+    assert [line["event"] for line in lines] == [*["flood"] * 10, "other", "flood"]
+    assert (lines[0]["pool"], lines[-1]["suppressed"]) == ("a\nb", 90)
+
+
+def http_connection(daemon):
+    host, port = daemon.http.split(":")
+    return socket.create_connection((host, port))
+
+
+@pytest.mark.parametrize(
+    ("request_", "status"),
+    [
+        (b"GET /healthz", b"200"),
+        (b"HEAD /metrics", b"200"),
+        (b"POST /status.json", b"405"),
+        (b"GET /../admctl.toml", b"404"),
+        (b"GET /status.json?pool=%ff", b"400"),
+        (b"\x16\x03\x01", b"400"),
+    ],
+)
+def test_the_http_port_only_reads(wall, request_, status):
+    with http_connection(wall) as connection:
+        connection.sendall(request_ + b" HTTP/1.1\r\nHost: x\r\n\r\n")
+        assert connection.makefile("rb").readline().split()[1] == status
+
+
+def test_idle_http_connections_do_not_lock_out_a_probe(wall):
+    with ExitStack() as stack:
+        idle = [stack.enter_context(http_connection(wall)) for _ in range(MAX_HTTP_CONNECTIONS)]
+        assert wall.get("/healthz") == "ok\n"
+        assert idle[0].recv(1) == b""
