@@ -11,7 +11,7 @@ from admctl.engine.batch import BY_EVENTS
 from admctl.engine.engine import private_buffer
 from admctl.learning.history import History
 from admctl.learning.step import Step
-from admctl.pool import Change, Pool
+from admctl.pool import Pool
 from admctl.server import batches, logs
 from admctl.server.latency import Latency
 from admctl.server.learner_child import checked_step, describe
@@ -41,9 +41,8 @@ class LivePool:
         self.journal: Journal | None = None
         log_buffer = shared_buffer if on_wall_clock else private_buffer
         if folder:
-            self.journal = Journal(folder, config, 0, log_buffer)
+            self.journal = Journal(folder, config, 0, log_buffer, learner=self._learn_in_line)
             self.pool = self.journal.pool
-            self.pool._learner = self._learn_in_line
             for loss in self.journal.losses:
                 logs.warning("state_lost", loss, pool=config.name)
         else:
@@ -102,8 +101,7 @@ class LivePool:
             pool.enforce(replace(pool.step, reason=reason, wait_arrivals=1))
         pool.frozen ^= toggled
         if pool.changes[-1] is latest:
-            pool.changes.append(Change(pool.engine.now_us, self.limits, reason))
-            pool.changes_made += 1
+            pool.record_change(reason)
         self.commit()
         logs.info("policy_set", reason, pool=self.config.name, limits=self.limits)
 
