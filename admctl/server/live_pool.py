@@ -12,7 +12,7 @@ from admctl.engine.engine import private_buffer
 from admctl.learning.history import History
 from admctl.learning.step import Step
 from admctl.pool import Pool
-from admctl.server import batches, logs
+from admctl.server import batches, group_commit, logs
 from admctl.server.latency import Latency
 from admctl.server.learner_child import checked_step, describe
 from admctl.server.learner_process import LearnerFailed, LearnerProcess
@@ -59,7 +59,7 @@ class LivePool:
             packed = batches.renumbered(packed, class_names, self.config)
         now_us = (started_ns - self._origin_ns) // 1000 if self.on_wall_clock else BY_EVENTS
         outcomes = self.pool.decide(packed, now_us, owner)
-        self.commit()
+        group_commit.before_replying(self.commit)
         if self.pool.step_is_due:
             self._step_due.set()
         self.latency.observe((monotonic_ns() - started_ns) / 1000)

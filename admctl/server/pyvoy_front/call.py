@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import grpc
 
-from admctl.server import logs
+from admctl.server import group_commit, logs
 from admctl.server.limits import MAX_MESSAGE_BYTES
 
 Message = dict[str, Any]
@@ -52,7 +52,8 @@ class Call:
         self._parse, self._serialize = handler.request_deserializer, handler.response_serializer
         try:
             if handler.unary_unary:
-                await self._reply(await handler.unary_unary(await self._only_request(), self))
+                answer = handler.unary_unary(await self._only_request(), self)
+                await self._reply(await group_commit.shared(answer))
             elif handler.stream_unary:
                 await self._reply(await handler.stream_unary(self._requests(), self))
             elif handler.stream_stream:
@@ -81,14 +82,14 @@ class Call:
     # The servicer context
 
     async def read(self) -> Any:
-        if not await self._fill(_PREFIX.size):
-            return grpc.aio.EOF
-        compressed, length = _PREFIX.unpack_from(self._unread)
-        _require_within_limit(length)
-        await self._fill(end := _PREFIX.size + length)
-        request = bytes(memoryview(self._unread)[_PREFIX.size : end])
-        del self._unread[:end]
-        request = _inflate(request) if compressed else request
+        while (request := self._take_request()) is None:
+            if not self._more_to_receive:
+                return self._end_of_requests()
+            event = await self._receive()
+            if event["type"] == "http.disconnect":
+                raise _ClientGone
+            self._unread += event["body"]
+            self._more_to_receive = event["more_body"]
         return self._parse(request) if self._parse else request
 
     async def write(self, response: Any) -> None:
@@ -102,19 +103,23 @@ class Call:
 
     # Requests
 
-    async def _fill(self, size: int) -> bool:
-        """Wait for so many bytes. False if the requests ended cleanly instead."""
-        while len(self._unread) < size:
-            if not self._more_to_receive:
-                if self._unread:
-                    raise _Aborted(grpc.StatusCode.INTERNAL, "A message was cut short.")
-                return False
-            event = await self._receive()
-            if event["type"] == "http.disconnect":
-                raise _ClientGone
-            self._unread += event["body"]
-            self._more_to_receive = event["more_body"]
-        return True
+    def _take_request(self) -> bytes | None:
+        """The next message, if all of it has come."""
+        unread = self._unread
+        if len(unread) < _PREFIX.size:
+            return None
+        compressed, length = _PREFIX.unpack_from(unread)
+        _require_within_limit(length)
+        if len(unread) < (end := _PREFIX.size + length):
+            return None
+        request = bytes(unread[_PREFIX.size : end])
+        del unread[:end]
+        return _inflate(request) if compressed else request
+
+    def _end_of_requests(self) -> object:
+        if self._unread:
+            raise _Aborted(grpc.StatusCode.INTERNAL, "A message was cut short.")
+        return grpc.aio.EOF
 
     async def _only_request(self) -> Any:
         if (request := await self.read()) is grpc.aio.EOF:
