@@ -1,0 +1,15 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [gateway.yaml]
+components: [../sidecar]
+
+images:
+  - name: admctl
+    newName: admctl  # wherever you pushed the image
+    newTag: 0.1.0
+
+configMapGenerator:
+  - name: admctl
+    files: [admctl.toml]
+    options:
+      disableNameSuffixHash: true  # so that an edit reloads the daemon and spares the pod

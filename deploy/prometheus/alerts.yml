@@ -1,0 +1,105 @@
+groups:
+  - name: admctl
+    rules:
+      # A target counts as admctl if it said so in the last day, whatever its job is called.
+      - alert: AdmctlDown
+        expr: up == 0 and on (job, instance) (last_over_time(admctl_build_info[1d]) or up{job="admctl"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: admctl at {{ $labels.instance }} is not answering.
+          description: Gateways that fail open are admitting every flow, and the others none.
+
+      - alert: AdmctlRestarting
+        expr: changes(process_start_time_seconds[15m]) > 2 and on (job, instance) admctl_build_info
+        labels: {severity: warning}
+        annotations:
+          summary: admctl at {{ $labels.instance }} keeps restarting.
+          description: Read its log, and compare its memory with its limit.
+
+      - alert: AdmctlStateNotStored
+        expr: admctl_state_failing == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Pool {{ $labels.pool }} cannot be stored.
+          description: Decisions go on, but a crash would forget live flows. Free some disk space.
+
+      - alert: AdmctlStateLost
+        expr: admctl_state_losses > 0 and on (job, instance) time() - process_start_time_seconds < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} started from damaged state.
+          description: The log says what was lost. Have the gateways reconcile.
+
+      - alert: AdmctlReloadRefused
+        expr: admctl_reload_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: admctl at {{ $labels.instance }} refused its configuration or certificates.
+          description: The last good ones are in force, but a restart would fail. Run `admctl status`.
+
+      - alert: AdmctlLearnerFailing
+        expr: increase(admctl_learner_failures_total[15m]) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: The learner of pool {{ $labels.pool }} keeps failing.
+          description: The limits stay as they were. `admctl status` gives the cause.
+
+      - alert: AdmctlPoolOftenFull
+        expr: |
+          sum without (class, outcome) (rate(admctl_decisions_total{outcome="rejected_full"}[10m]))
+          / sum without (class, outcome) (rate(admctl_decisions_total{outcome=~"admitted|rejected_.*"}[10m]))
+          > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} has no free slot for {{ $value | humanizePercentage }} of requests.
+          description: Even the top class is being rejected. Add capacity, or give that class a reserve.
+
+      - alert: AdmctlClassShutOut
+        expr: |
+          sum without (outcome) (rate(admctl_decisions_total{outcome=~"rejected_.*"}[10m]))
+          / sum without (outcome) (rate(admctl_decisions_total{outcome=~"admitted|rejected_.*"}[10m]))
+          > 0.95
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Class {{ $labels.class }} of pool {{ $labels.pool }} is shut out.
+          description: Deep overload can do this to a low class. Raise its min_limit, or add capacity.
+
+      - alert: AdmctlOverCapacity
+        expr: admctl_occupancy > admctl_capacity
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} holds more flows than it has slots.
+          description: Flows were adopted without a decision, or capacity was lowered. None is admitted.
+
+      - alert: AdmctlReleasesLost
+        expr: |
+          rate(admctl_leases_expired_total[15m])
+          / sum without (class, outcome) (rate(admctl_decisions_total{outcome=~"admitted|adopted"}[15m]))
+          > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Many flows of pool {{ $labels.pool }} end by their leases running out.
+          description: A gateway is not releasing or not renewing, so occupancy is wrong.
+
+      - alert: AdmctlRequestsRefused
+        expr: sum without (code) (rate(admctl_requests_refused_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: admctl at {{ $labels.instance }} keeps refusing requests.
+          description: A gateway may be naming a pool or class that the configuration lacks.
+
+      - alert: AdmctlDecisionsSlow
+        expr: histogram_quantile(0.99, rate(admctl_batch_duration_seconds_bucket[5m])) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} takes over 10 ms for one batch in a hundred.
+          description: Look for CPU throttling, a slow disk, or very large batches.

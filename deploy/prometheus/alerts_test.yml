@@ -1,0 +1,218 @@
+# promtool test rules deploy/prometheus/alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a daemon that stops answering, and no other target
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods", instance="a"}', values: 1 1 0x10}
+      - {series: 'admctl_build_info{job="pods", instance="a"}', values: 1 1 stale}
+      - {series: 'up{job="pods", instance="other"}', values: 0x12}
+    alert_rule_test:
+      - {alertname: AdmctlDown, eval_time: 2m, exp_alerts: []}
+      - alertname: AdmctlDown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: pods, instance: a}
+            exp_annotations:
+              summary: admctl at a is not answering.
+              description: Gateways that fail open are admitting every flow, and the others none.
+
+  - name: a daemon that never answered
+    interval: 1m
+    input_series:
+      - {series: 'up{job="admctl", instance="a"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: AdmctlDown, eval_time: 0m, exp_alerts: []}
+      - alertname: AdmctlDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: admctl, instance: a}
+            exp_annotations:
+              summary: admctl at a is not answering.
+              description: Gateways that fail open are admitting every flow, and the others none.
+
+  - name: three restarts, but not one, nor another program's
+    interval: 1m
+    input_series:
+      - {series: 'process_start_time_seconds{instance="a"}', values: 1 1 2 2 3 4x5}
+      - {series: 'process_start_time_seconds{instance="other"}', values: 1+1x10}
+      - {series: 'admctl_build_info{instance="a"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: AdmctlRestarting, eval_time: 3m, exp_alerts: []}
+      - alertname: AdmctlRestarting
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: admctl at a keeps restarting.
+              description: Read its log, and compare its memory with its limit.
+
+  - name: a disk that stays full
+    interval: 1m
+    input_series:
+      - {series: 'admctl_state_failing{pool="uplink"}', values: 0 1x10}
+      - {series: 'admctl_state_failing{pool="brief"}', values: 0 0 0 1 0x10}
+    alert_rule_test:
+      - {alertname: AdmctlStateNotStored, eval_time: 2m, exp_alerts: []}
+      - alertname: AdmctlStateNotStored
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, pool: uplink}
+            exp_annotations:
+              summary: Pool uplink cannot be stored.
+              description: Decisions go on, but a crash would forget live flows. Free some disk space.
+
+  - name: damage, for an hour after the start
+    interval: 1m
+    input_series:
+      - {series: 'admctl_state_losses{instance="a", pool="uplink"}', values: 1x90}
+      - {series: 'admctl_state_losses{instance="a", pool="whole"}', values: 0x90}
+      - {series: 'process_start_time_seconds{instance="a"}', values: 0x90}
+    alert_rule_test:
+      - {alertname: AdmctlStateLost, eval_time: 61m, exp_alerts: []}
+      - alertname: AdmctlStateLost
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, pool: uplink}
+            exp_annotations:
+              summary: Pool uplink started from damaged state.
+              description: The log says what was lost. Have the gateways reconcile.
+
+  - name: a bad file, until it is mended
+    interval: 1m
+    input_series:
+      - {series: 'admctl_reload_failing{instance="a"}', values: 1x10 0x10}
+    alert_rule_test:
+      - {alertname: AdmctlReloadRefused, eval_time: 12m, exp_alerts: []}
+      - alertname: AdmctlReloadRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: admctl at a refused its configuration or certificates.
+              description: The last good ones are in force, but a restart would fail. Run `admctl status`.
+
+  - name: repeated failures, but not one
+    interval: 1m
+    input_series:
+      - {series: 'admctl_learner_failures_total{pool="uplink"}', values: 0+1x20}
+      - {series: 'admctl_learner_failures_total{pool="once"}', values: 0 1x20}
+    alert_rule_test:
+      - {alertname: AdmctlLearnerFailing, eval_time: 1m, exp_alerts: []}
+      - alertname: AdmctlLearnerFailing
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink}
+            exp_annotations:
+              summary: The learner of pool uplink keeps failing.
+              description: The limits stay as they were. `admctl status` gives the cause.
+
+  - name: a full pool, but not one that keeps slots back
+    interval: 1m
+    input_series:
+      - {series: 'admctl_decisions_total{pool="uplink", class="voice", outcome="admitted"}', values: 0+75x60}
+      - {series: 'admctl_decisions_total{pool="uplink", class="voice", outcome="rejected_full"}', values: 0+25x60}
+      - {series: 'admctl_decisions_total{pool="uplink", class="voice", outcome="released"}', values: 0+75x60}
+      - {series: 'admctl_decisions_total{pool="guarded", class="bulk", outcome="admitted"}', values: 0+50x60}
+      - {series: 'admctl_decisions_total{pool="guarded", class="bulk", outcome="rejected_reserved"}', values: 0+49x60}
+      - {series: 'admctl_decisions_total{pool="guarded", class="bulk", outcome="rejected_full"}', values: 0+1x60}
+    alert_rule_test:
+      - {alertname: AdmctlPoolOftenFull, eval_time: 10m, exp_alerts: []}
+      - alertname: AdmctlPoolOftenFull
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink}
+            exp_annotations:
+              summary: Pool uplink has no free slot for 25% of requests.
+              description: Even the top class is being rejected. Add capacity, or give that class a reserve.
+
+  - name: a class with no way in, but not an idle or shadowed one
+    interval: 1m
+    input_series:
+      - {series: 'admctl_decisions_total{pool="uplink", class="bulk", outcome="admitted"}', values: 0+1x60}
+      - {series: 'admctl_decisions_total{pool="uplink", class="bulk", outcome="rejected_reserved"}', values: 0+99x60}
+      - {series: 'admctl_decisions_total{pool="uplink", class="web", outcome="admitted"}', values: 0+30x60}
+      - {series: 'admctl_decisions_total{pool="uplink", class="web", outcome="rejected_reserved"}', values: 0+70x60}
+      - {series: 'admctl_decisions_total{pool="uplink", class="idle", outcome="admitted"}', values: 0+0x60}
+      - {series: 'admctl_decisions_total{pool="uplink", class="idle", outcome="rejected_reserved"}', values: 0+0x60}
+      - {series: 'admctl_decisions_total{pool="trial", class="bulk", outcome="admitted"}', values: 0+0x60}
+      - {series: 'admctl_decisions_total{pool="trial", class="bulk", outcome="shadow_rejected"}', values: 0+99x60}
+    alert_rule_test:
+      - {alertname: AdmctlClassShutOut, eval_time: 20m, exp_alerts: []}
+      - alertname: AdmctlClassShutOut
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink, class: bulk}
+            exp_annotations:
+              summary: Class bulk of pool uplink is shut out.
+              description: Deep overload can do this to a low class. Raise its min_limit, or add capacity.
+
+  - name: more flows than slots, but not just as many
+    interval: 1m
+    input_series:
+      - {series: 'admctl_occupancy{pool="uplink"}', values: 11x30}
+      - {series: 'admctl_capacity{pool="uplink"}', values: 10x30}
+      - {series: 'admctl_occupancy{pool="full"}', values: 10x30}
+      - {series: 'admctl_capacity{pool="full"}', values: 10x30}
+    alert_rule_test:
+      - {alertname: AdmctlOverCapacity, eval_time: 10m, exp_alerts: []}
+      - alertname: AdmctlOverCapacity
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink}
+            exp_annotations:
+              summary: Pool uplink holds more flows than it has slots.
+              description: Flows were adopted without a decision, or capacity was lowered. None is admitted.
+
+  - name: a fifth of leases running out, but not a hundredth
+    interval: 1m
+    input_series:
+      - {series: 'admctl_leases_expired_total{pool="uplink"}', values: 0+20x60}
+      - {series: 'admctl_leases_expired_total{pool="tidy"}', values: 0+1x60}
+      - {series: 'admctl_decisions_total{pool="uplink", class="bulk", outcome="admitted"}', values: 0+100x60}
+      - {series: 'admctl_decisions_total{pool="tidy", class="bulk", outcome="admitted"}', values: 0+100x60}
+    alert_rule_test:
+      - {alertname: AdmctlReleasesLost, eval_time: 20m, exp_alerts: []}
+      - alertname: AdmctlReleasesLost
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink}
+            exp_annotations:
+              summary: Many flows of pool uplink end by their leases running out.
+              description: A gateway is not releasing or not renewing, so occupancy is wrong.
+
+  - name: steady refusals, but not a single typo
+    interval: 1m
+    input_series:
+      - {series: 'admctl_requests_refused_total{instance="a", code="invalid_argument"}', values: 0+5x30}
+      - {series: 'admctl_requests_refused_total{instance="b", code="invalid_argument"}', values: 0 1x30}
+    alert_rule_test:
+      - {alertname: AdmctlRequestsRefused, eval_time: 10m, exp_alerts: []}
+      - alertname: AdmctlRequestsRefused
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: admctl at a keeps refusing requests.
+              description: A gateway may be naming a pool or class that the configuration lacks.
+
+  - name: a slow tail, but not a rare slow batch
+    interval: 1m
+    input_series:
+      - {series: 'admctl_batch_duration_seconds_bucket{pool="uplink", le="0.005"}', values: 0+900x30}
+      - {series: 'admctl_batch_duration_seconds_bucket{pool="uplink", le="0.1"}', values: 0+1000x30}
+      - {series: 'admctl_batch_duration_seconds_bucket{pool="uplink", le="+Inf"}', values: 0+1000x30}
+      - {series: 'admctl_batch_duration_seconds_bucket{pool="quick", le="0.005"}', values: 0+999x30}
+      - {series: 'admctl_batch_duration_seconds_bucket{pool="quick", le="0.1"}', values: 0+1000x30}
+      - {series: 'admctl_batch_duration_seconds_bucket{pool="quick", le="+Inf"}', values: 0+1000x30}
+    alert_rule_test:
+      - {alertname: AdmctlDecisionsSlow, eval_time: 5m, exp_alerts: []}
+      - alertname: AdmctlDecisionsSlow
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink}
+            exp_annotations:
+              summary: Pool uplink takes over 10 ms for one batch in a hundred.
+              description: Look for CPU throttling, a slow disk, or very large batches.
