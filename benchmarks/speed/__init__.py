@@ -1,0 +1,1 @@
+"""admctl timed beside what people use instead. Run `python -m benchmarks.speed --help`."""

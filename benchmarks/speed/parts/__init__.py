@@ -1,0 +1,1 @@
+"""What is timed. Each part has `measure(scale)`, which yields figures."""

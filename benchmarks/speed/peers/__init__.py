@@ -1,0 +1,1 @@
+"""What admctl is timed against."""

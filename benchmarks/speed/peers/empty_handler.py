@@ -1,0 +1,41 @@
+"""The floor for grpcio: a server that answers any unary call at once, without reading it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import grpc
+import uvloop
+
+from benchmarks.speed.processes import Server, free_port, serving
+
+REPLY = b"\x08\x01"
+
+
+@contextmanager
+def started() -> Iterator[Server]:
+    port = free_port()
+    with serving([sys.executable, "-m", __name__, port], port) as server:
+        yield server
+
+
+async def _reply(request: bytes, context: object) -> bytes:
+    return REPLY
+
+
+class _AnyMethod(grpc.GenericRpcHandler):
+    handler = grpc.unary_unary_rpc_method_handler(_reply)
+
+    def service(self, details: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler:
+        return self.handler
+
+
+async def _serve(port: str) -> None:
+    server = grpc.aio.server(handlers=[_AnyMethod()])
+    server.add_insecure_port(f"127.0.0.1:{port}")
+    await server.start()
+    await server.wait_for_termination()
+
+
+if __name__ == "__main__":
+    uvloop.run(_serve(sys.argv[1]))
