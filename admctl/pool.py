@@ -95,10 +95,11 @@ class Pool:
         learn = self._learner or learner_named(self.config.learner)
         self.take(learn(self.config, History(self.engine.log, self.moment()), self.step))
 
-    def take(self, step: Step) -> None:
-        """Put a learner's step in force."""
+    def take(self, step: Step, arrivals_since: int = 0) -> None:
+        """Put a learner's step in force. Arrivals that it has not seen count toward the next."""
         self.steps_taken += 1
         self.enforce(step)
+        self._due_at_arrivals -= arrivals_since
 
     def enforce(self, step: Step) -> None:
         self.engine.set_limits(step.limits, step.softness)

@@ -29,6 +29,16 @@ _FAULTS = {
 }
 
 
+def _word(field: str) -> int:
+    return records.POOL.fields[field][1] // 8  # type: ignore[index]
+
+
+# Places in `Engine.words`.
+NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED = map(
+    _word, ("now_us", "occupancy", "arrivals", "rows_used", "rows_changed")
+)
+
+
 class ClassCounts(NamedTuple):
     live: int
     earned: float
@@ -76,6 +86,8 @@ class Engine:
             log_length=self.log.length,
         )
         self._pool = pool = self.state.pool[0]
+        # The same record, for what every call reads: numpy takes ten times as long to find a field.
+        self.words = self.state.pool.view(np.int64).data
         pool["oldest"] = pool["newest"] = pool["first_free"] = NONE
         pool["last_rejection_us"] = -retries.RETRY_WINDOW_US
         pool["draws"] = (seed << 40) % 2**64
@@ -215,16 +227,16 @@ class Engine:
 
     @property
     def now_us(self) -> int:
-        return int(self._pool["now_us"])
+        return self.words[NOW_US]
 
     @property
     def occupancy(self) -> int:
-        return int(self._pool["occupancy"])
+        return self.words[OCCUPANCY]
 
     @property
     def arrivals(self) -> int:
         """Flows that asked for a slot, retries aside."""
-        return int(self._pool["arrivals"])
+        return self.words[ARRIVALS]
 
     @property
     def expired(self) -> int:
@@ -236,7 +248,7 @@ class Engine:
 
     @property
     def rows_used(self) -> int:
-        return int(self._pool["rows_used"])
+        return self.words[ROWS_USED]
 
     @property
     def last_class(self) -> str:

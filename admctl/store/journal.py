@@ -29,7 +29,7 @@ from admctl.store.segments import Segments
 from admctl.store.snapshot import Snapshot, snapshot_bytes
 from admctl.store.writer import Writer
 
-_GROWTH = 2  # a segment may weigh this many snapshots, plus slack
+_GROWTH = 2  # a segment may grow to this many snapshots, plus slack
 _COMMITS_PER_COPY = 2  # by weight, while a snapshot is under way
 
 
@@ -37,6 +37,7 @@ class Pace(NamedTuple):
     slice_bytes: int = 256 << 10
     slack_bytes: int = 16 << 20
     frame_weight_bytes: int = 1 << 10  # a frame takes as long to read back as this much more data
+    quick_to_read_bytes: int = 256 << 20  # by weight
     chore_seconds: float = 1.0  # between syncs, and between attempts on a full disk
 
 
@@ -148,7 +149,9 @@ class Journal:
             return
         self._paced_weight = self._weight + stride
         allowed = _GROWTH * snapshot_bytes(self.pool.engine) + self._pace.slack_bytes
-        if self._weight > allowed and self._disk_is_idle():
+        too_long = self._writer.segment.size > allowed
+        too_slow = self._weight > max(allowed, self._pace.quick_to_read_bytes)
+        if (too_long or too_slow) and self._disk_is_idle():
             self._begin_segment()
 
     def _begin_segment(self) -> None:

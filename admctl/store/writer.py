@@ -3,6 +3,7 @@
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from admctl.engine.engine import NOW_US, ROWS_CHANGED, ROWS_USED
 from admctl.engine.records import NEVER
 from admctl.jit import Array
 from admctl.pool import Pool
@@ -23,7 +24,7 @@ class Writer:
 
     def __init__(self, pool: Pool) -> None:
         self._engine = pool.engine
-        self._tallies = pool.engine.state.pool[0]
+        self._words = pool.engine.words
         self._buffer = np.empty(_BUFFER_BYTES, np.uint8)
         self.notes = Notes(pool)
         self.log_end = pool.engine.log.end  # entries before this one are stored
@@ -39,12 +40,12 @@ class Writer:
     def unwritten(self) -> tuple[int, int]:
         """How many rows and log entries."""
         log = self._engine.log
-        return int(self._tallies["rows_changed"]), log.end - max(self.log_end, log.start)
+        return self._words[ROWS_CHANGED], log.end - max(self.log_end, log.start)
 
     def write_changes(self, rows_to_leave: int = 0, entries_to_leave: int = 0) -> int:
         """Write what changed, if anything, as one frame. Returns its size."""
         state, note = self._engine.state, self.notes.news()
-        rows_changed, log_end = self._tallies["rows_changed"], state.log_length.item()
+        rows_changed, log_end = self._words[ROWS_CHANGED], state.log_length.item()
         if not rows_changed and log_end == self.log_end and note is None:
             return 0
         rows = state.changed[rows_to_leave:rows_changed]
@@ -57,7 +58,7 @@ class Writer:
         except OSError:
             state.flows["changed"][rows] = True
             raise
-        self._tallies["rows_changed"], self.log_end = rows_to_leave, log_end
+        self._words[ROWS_CHANGED], self.log_end = rows_to_leave, log_end
         if note is not None:
             self.notes.mark_stored()
         return size
@@ -93,7 +94,7 @@ class Writer:
         note_at = layout.note_offset(entries, held, freed)
         frame = buffer.data[: note_at + len(text)]
         frame[note_at:] = text
-        self.now_us, rows_used = self._tallies["now_us"], self._tallies["rows_used"]
+        self.now_us, rows_used = self._words[NOW_US], self._words[ROWS_USED]
         log_end = max(self.log_end, first_entry + entries)
         COUNTS.pack_into(
             frame, SEAL.size, self.now_us, log_end, first_entry, entries, held, freed, rows_used

@@ -50,6 +50,14 @@ def test_on_the_wall_clock_the_step_is_left_to_the_owner():
     assert arrivals == []
 
 
+def test_arrivals_that_came_during_a_step_count_toward_the_next():
+    pool = learnt_pool()
+    pool.take(LEARNT, arrivals_since=LEARNT.wait_arrivals - 1)
+    assert not pool.step_is_due
+    pool.decide(many(Op.ADMIT, [1]), now_us=0)
+    assert pool.step_is_due
+
+
 def test_a_frozen_pool_does_not_learn():
     pool, arrivals = recording_pool()
     pool.frozen = True

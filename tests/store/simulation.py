@@ -53,7 +53,7 @@ class Simulation:
     def __init__(self, seed, path, disk, narrate):
         self.random = random = Random(seed)
         self.path, self.disk, self.narrate = path, disk, narrate
-        self.pace = Pace(random.choice([300, 3000]), random.choice([0, 5000]), 200, 0)
+        self.pace = Pace(random.choice([300, 3000]), random.choice([0, 5000]), 200, 0, 0)
         self.flows = [random_flow(random) for _ in range(random.choice([8, 60, 400]))]
         self.in_transit = []
         self.seen = Counter()
