@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import DecodeError, Meta, Struct, field, msgpack
+from msgspec.structs import replace
 
 from admctl.config import Name, PoolConfig
 from admctl.engine.records import CLASS_IDS, OWNER_IDS
@@ -40,8 +41,18 @@ class Note(Struct, omit_defaults=True):
 
 
 # A learner's step may hold numpy's numbers.
-encode = msgpack.Encoder(enc_hook=lambda value: value.tolist()).encode
+_encode = msgpack.Encoder(enc_hook=lambda value: value.tolist()).encode
 _decode = msgpack.Decoder(Note).decode
+
+
+def encode(note: Note) -> bytes:
+    """A learner's memory that cannot be stored must not stop the flows from being stored."""
+    try:
+        return _encode(note)
+    except (AttributeError, OverflowError):
+        assert note.policy
+        note.policy.step = replace(note.policy.step, memory={})
+        return _encode(note)
 
 
 def decode(data: memoryview) -> Note | None:

@@ -48,9 +48,9 @@ def recover(segments: Segments, pool: Pool) -> Recovered:
     losses = replay.losses(numbers)
     if not losses:
         return Recovered(replay.tail, [])
-    engine = pool.engine
-    left = f"{engine.occupancy} live flows and {engine.log.end - engine.log.start} log entries"
-    losses[-1] += f" It starts with {left}; reconciling or renewing puts the flows right."
+    entries = pool.engine.log.end - pool.engine.log.start
+    left = f"an occupancy of {pool.engine.occupancy} and a log of length {entries}"
+    losses[-1] += f" It starts with {left}; reconciling puts its flows right."
     return Recovered(None, [f"Pool {pool.config.name!r}: {loss}" for loss in losses])
 
 

@@ -6,6 +6,7 @@ python -m tests.store.kills --count 200
 import argparse
 import queue
 import tempfile
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ import numpy as np
 
 from admctl.events import Op, Outcome
 from admctl.v1 import admission_pb2 as pb
-from tests.daemon import Daemon, wait_until
+from tests.daemon import PATIENCE_SECONDS, Daemon
 from tests.engine.tools import many
 
 CONFIG = """
@@ -49,12 +50,13 @@ class Gateway:
         self.live = np.zeros(FLOWS_PER_GATEWAY, bool)
         self.unanswered = np.zeros(0, int)
         self.acknowledged = 0
+        self.answered = threading.Event()  # since the last check
         self._most_per_batch = most_per_batch
         self._random = np.random.default_rng([seed, number])
 
     def load_until_it_dies(self, daemon):
         requests = queue.SimpleQueue()
-        replies = daemon.stub.Decide(iter(requests.get, None), timeout=300)
+        replies = daemon.stub.Decide(iter(requests.get, None), timeout=PATIENCE_SECONDS)
         with suppress(grpc.RpcError):
             while True:
                 size = self._random.integers(self._most_per_batch) + 1
@@ -63,6 +65,7 @@ class Gateway:
                 events = many(ops, self.ids[flows], flows % 2 + 1)
                 requests.put(pb.DecideRequest(packed=events.tobytes()))
                 outcomes = np.frombuffer(next(replies).outcomes, np.uint8)
+                self.answered.set()
                 assert ((outcomes == Outcome.RELEASED) == self.live[flows]).all()
                 assert Outcome.RENEWED not in outcomes
                 self.live[flows] = outcomes == Outcome.ADMITTED
@@ -70,6 +73,7 @@ class Gateway:
         requests.put(None)
 
     def check(self, daemon):
+        self.answered.clear()
         found = decide(daemon, many(Op.RENEW, self.ids)) == Outcome.RENEWED
         self.live[self.unanswered] = found[self.unanswered]
         assert not (self.live & ~found).any(), "an acknowledged admit was lost"
@@ -81,9 +85,9 @@ def kill_repeatedly(folder, count, seed, learner="fixed", most_seconds=0.2):
     gateways = [Gateway(number, most, seed) for number, most in enumerate([1, 300, 20_000])]
     with Daemon(folder, CONFIG.format(learner=learner)) as daemon, ThreadPoolExecutor(3) as threads:
         for _ in range(count):
-            before = [each.acknowledged for each in gateways]
             loads = [threads.submit(each.load_until_it_dies, daemon) for each in gateways]
-            wait_until(lambda: np.all(np.greater([g.acknowledged for g in gateways], before)))  # noqa: B023
+            for each in gateways:
+                assert each.answered.wait(PATIENCE_SECONDS)
             time.sleep(random.uniform(0, most_seconds))
             daemon.kill()
             for load in loads:

@@ -127,6 +127,13 @@ def test_settings_edited_while_down_apply_as_a_reload_would(machine):
     assert (release(pool, 1), pool.engine.last_class) == (Outcome.RELEASED, "gold")
 
 
+def test_a_step_whose_memory_cannot_be_stored_is_stored_without_it(machine):
+    machine.pool.take(Step((9, 7), "Learnt.", memory={"huge": 1 << 100}))
+    machine.send(Op.ADMIT, [1])
+    assert machine.start().step == Step((9, 7), "Learnt.")
+    assert live_ids(machine.pool) == [1]
+
+
 def test_more_flows_than_todays_table_holds_all_come_back(machine):
     machine.start(settings(capacity=200_000))
     machine.send(Op.ADMIT, range(1, 200_001))
@@ -221,7 +228,7 @@ def test_a_damaged_frame_costs_only_its_own_flows(machine):
     path.write_bytes(content)
     assert live_ids(machine.start()) == [1, 2, 5]
     assert f"damaged from byte {start} on" in machine.losses
-    assert "starts with 3 live flows and 1 log entries" in machine.losses
+    assert "starts with an occupancy of 3 and a log of length 1" in machine.losses
     machine.settle()
     assert [each.read_bytes() for each in machine.files("damaged")] == [content]
     assert live_ids(machine.start()) == [1, 2, 5]
