@@ -13,9 +13,10 @@ from admctl.names import nearest
 
 MAX_FILE_BYTES = 4 << 20
 
+_MOST_QUOTED = 100
 _KINDS = {
     "int": "a whole number",
-    "float": "a decimal number",
+    "float": "a number",
     "str": "text",
     "bool": "true or false",
     "array": "a list",
@@ -37,7 +38,7 @@ def read(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}.{_quote(content, error)}") from None
 
 
 def convert(table: object, settings: type[T], source: str) -> T:
@@ -51,8 +52,19 @@ def convert(table: object, settings: type[T], source: str) -> T:
             problem = f"unknown key {unknown[1]!r}; the nearest valid one is {valid!r}"
         elif mismatch := re.fullmatch(r"Expected `(.*)`, got `(\w+)`", problem):
             problem = _wrong_kind(mismatch[1].removesuffix(" | null"), mismatch[2], steps)
+        elif bound := re.fullmatch(r"Expected `(\w+)` (.*)", problem):
+            problem = f"expected {_KINDS.get(bound[1], bound[1])} {bound[2]}"
         problem = problem.replace("Object missing required field", "missing the key")
         raise ConfigError(f"{source}: {_describe(table, steps)}{problem.rstrip('.')}.") from None
+
+
+def _quote(content: bytes, error: Exception) -> str:
+    """The line at fault, with any invisible characters spelt out."""
+    found = re.search(r"at line (\d+), column \d+\)$", str(error))
+    if not found:
+        return ""
+    line = content.decode("utf-8-sig").split("\n")[int(found[1]) - 1].removesuffix("\r")
+    return f" The line reads {line[:_MOST_QUOTED]!r}."
 
 
 def _locate(message: str, table: object) -> tuple[str, list[str]]:
@@ -66,7 +78,7 @@ def _locate(message: str, table: object) -> tuple[str, list[str]]:
 
 def _wrong_kind(expected: str, got: str, steps: list[str]) -> str:
     wanted = " or ".join(_KINDS.get(kind, kind) for kind in expected.split(" | "))
-    problem = f"expected {wanted}, got {_KINDS.get(got, got)}"
+    problem = f"expected {wanted}, got {'a decimal' if got == 'float' else _KINDS.get(got, got)}"
     if expected != "array":
         return problem
     heading = ".".join(step for step in steps if not step.isdecimal())
