@@ -1,7 +1,7 @@
 """REINFORCE with a baseline, for a task that never ends.
 
-A decision's return is the reward of itself and those that follow, `second` × (capacity + 10) in all.
-The baseline is its state's recent mean return. `step` is the first step of the log-odds.
+A decision's return is the reward of `second` × (capacity + 10) decisions, from itself on. The
+baseline is its state's recent mean return. `step` is the first step of the log-odds.
 """
 
 from admctl.jit import inline

@@ -13,6 +13,7 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.jit import Array
 from admctl.learning.iga_window import following_sums
+from admctl.queueing.model import Model
 from admsim.agents import Agent
 from admsim.baselines import tabular
 from admsim.baselines.table import Tuning, new_table
@@ -74,6 +75,18 @@ def _stairway(theta: Array) -> Array:
 
 def admit_probabilities(theta: Array, class_count: int) -> Array:
     return np.clip(theta - np.arange(class_count)[:, None], 0, 1)
+
+
+def exact_ascent(model: Model) -> list[Array]:
+    """Each θ that whole steps pass through when their signs are exact."""
+    thetas = [np.ones(model.pool.capacity)]
+    while True:
+        policy = admit_probabilities(thetas[-1], len(model.rewards))
+        differences = model.rewards[:, None] - model.evaluate_randomised(policy).slot_costs
+        theta = integer_step(thetas[-1], differences)
+        if any(np.array_equal(theta, earlier) for earlier in thetas):
+            return thetas
+        thetas.append(theta)
 
 
 class Variant(NamedTuple):

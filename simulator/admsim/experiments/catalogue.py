@@ -34,13 +34,11 @@ EXPERIMENTS = {
     ),
     "slots": Experiment("iterations", "slots", "How learning grows with the number of slots"),
     "sage-gradient": Experiment(
-        "sage_examples", "gradients", "SAGE's estimate against finite differences"
+        "sage_gradient", "run", "SAGE's estimate against finite differences"
     ),
-    "sage-queue": Experiment(
-        "sage_examples", "queue", "SAGE against actor-critic on M/M/1 admission"
-    ),
+    "sage-queue": Experiment("sage_races", "queue", "SAGE against actor-critic on M/M/1 admission"),
     "sage-balancing": Experiment(
-        "sage_examples", "load_balancing", "SAGE against actor-critic on load balancing"
+        "sage_races", "load_balancing", "SAGE against actor-critic on load balancing"
     ),
     "regret": Experiment("regret", "run", "Regret on the queue of the UCRL-AC paper"),
     "defaults": Experiment("defaults", "run", "Default settings on small pools drawn at random"),

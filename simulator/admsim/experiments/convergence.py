@@ -1,5 +1,6 @@
 """IGA against Q-learning, REINFORCE and actor-critic, on the slides' case."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,119 +8,89 @@ import numpy as np
 from admsim.baselines.tabular import METHODS
 from admsim.experiments import cases
 from admsim.experiments.report import (
-    GOOD_ENOUGH,
     Claim,
     Effort,
-    Panel,
     Report,
     figure,
     first_good,
     good_for_good,
     line,
     median,
+    share_panel,
 )
 from admsim.experiments.runs import Progress, greedy, play, progress
 
 _OURS = ("iga", "iga-model", "iga-window", "sage")
-_LEAD = 10
 
 
 class _Entry(NamedTuple):
+    """One setting of a learner, and its median arrivals to 98%."""
+
+    arrivals: float
     setting: str
     runs: list[Progress]
-
-    @property
-    def first(self) -> float:
-        return median([first_good(*run) for run in self.runs])
-
-    @property
-    def for_good(self) -> float:
-        return median([good_for_good(*run) for run in self.runs])
 
 
 def run(effort: Effort) -> Report:
     arrivals = effort.pick(30_000, 3000)
-    entries = {name: _entries(name, arrivals, effort) for name in effort.track([*_OURS, *METHODS])}
-    first = {name: min(found, key=lambda each: each.first) for name, found in entries.items()}
-    lasting = {name: min(found, key=lambda each: each.for_good) for name, found in entries.items()}
+    first, lasting = {}, {}
+    for name in effort.track([*_OURS, *METHODS]):
+        settings = _settings(name, arrivals, effort)
+        first[name], lasting[name] = (
+            min(
+                _Entry(median([measure(*run) for run in runs]), setting, runs)
+                for setting, runs in settings.items()
+            )
+            for measure in (first_good, good_for_good)
+        )
     x = np.geomspace(5, arrivals, 80).round()
     lines = [line(name, x, [run.at(x) for run in each.runs]) for name, each in lasting.items()]
-    to_first = {name: each.first for name, each in first.items()}
-    to_last = {name: each.for_good for name, each in lasting.items()}
     return Report(
-        f"The slides' classes on 10 slots, μ = 0.05: arrivals until the policy earns 98% of the "
+        "The slides' classes on 10 slots, μ = 0.05: arrivals until the policy earns 98% of the "
         f"optimum, first and for good, as medians of {len(effort.seeds)} seeds of {arrivals:,} "
         "arrivals. Each baseline gets the best of its grid for each column, judged on these very "
-        "seeds, and is valued with or without its exploration, whichever suits it.",
+        "seeds, and is valued with its exploration or without (greedy), whichever suits it.",
         ["learner", "first", "setting", "for good", "setting"],
-        [
-            [name, to_first[name], first[name].setting, to_last[name], lasting[name].setting]
-            for name in entries
-        ],
-        [
-            Panel(
-                "10 slots, μ = 0.05",
-                "arrivals",
-                "share of the optimum",
-                lines,
-                log_x=True,
-                y_range=(0.6, 1.01),
-                target=GOOD_ENOUGH,
-            )
-        ],
+        [[name, *first[name][:2], *lasting[name][:2]] for name in first],
+        [share_panel("10 slots, μ = 0.05", "arrivals", lines, 0.6, log_x=True)],
         [
             _lead(
-                "IGA on window estimates reaches 98% sooner than Q-learning",
+                "IGA on windows is at 98% for good before Q-learning",
+                lasting,
                 "iga-window",
                 ["q-learning"],
-                to_first,
-                1,
             ),
             _lead(
-                "IGA on window estimates reaches 98% sooner than REINFORCE",
+                "IGA on windows is at 98% for good before REINFORCE",
+                lasting,
                 "iga-window",
                 ["reinforce"],
-                to_first,
-                1,
             ),
+            _lead("`iga` first reaches 98% in a tenth of the arrivals", first, "iga", METHODS, 10),
             _lead(
-                "`iga` first reaches 98% in a tenth of the best baseline's arrivals",
-                "iga",
-                list(METHODS),
-                to_first,
-                _LEAD,
-            ),
-            _lead(
-                "`iga` is there for good in a tenth of the best baseline's arrivals",
-                "iga",
-                list(METHODS),
-                to_last,
-                _LEAD,
+                "`iga` is there for good in a tenth of the arrivals", lasting, "iga", METHODS, 10
             ),
         ],
     )
 
 
-def _entries(name: str, arrivals: int, effort: Effort) -> list[_Entry]:
+def _settings(name: str, arrivals: int, effort: Effort) -> dict[str, list[Progress]]:
     case = cases.slides()
     if name not in METHODS:
         histories = [play(case, name, arrivals, seed).history for seed in effort.seeds]
-        return [_Entry("default", [progress(case, history) for history in histories])]
-    entries = []
+        return {"default": [progress(case, history) for history in histories]}
+    settings = {}
     for tuning in effort.pick(METHODS[name].grid, [METHODS[name].default]):
         histories = [play(case, name, arrivals, seed, tuning).history for seed in effort.seeds]
-        entries += [
-            _Entry(f"{tuning}", [progress(case, history) for history in histories]),
-            _Entry(f"{tuning}, greedy", [progress(case, greedy(history)) for history in histories]),
-        ]
-    return entries
+        settings[f"{tuning}"] = [progress(case, history) for history in histories]
+        settings[f"{tuning}, greedy"] = [progress(case, greedy(history)) for history in histories]
+    return settings
 
 
 def _lead(
-    statement: str, name: str, rivals: list[str], arrivals: dict[str, float], factor: int
+    statement: str, entries: dict[str, _Entry], name: str, rivals: Iterable[str], factor: int = 1
 ) -> Claim:
-    rival = min(rivals, key=arrivals.__getitem__)
-    evidence = f"{figure(arrivals[name])} arrivals, against {figure(arrivals[rival])} for {rival}"
-    return Claim(
-        statement, arrivals[name] < np.inf and factor * arrivals[name] <= arrivals[rival], evidence
-    )
+    rival = min(rivals, key=lambda each: entries[each].arrivals)
+    ours, theirs = entries[name].arrivals, entries[rival].arrivals
+    evidence = f"{figure(ours)} arrivals, against {figure(theirs)} for {rival}"
+    return Claim(statement, ours < np.inf and factor * ours <= theirs, evidence)

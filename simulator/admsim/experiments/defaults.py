@@ -8,78 +8,61 @@ from admctl.jit import Array
 from admsim.experiments import cases
 from admsim.experiments.report import Claim, Effort, Panel, Report, line, median, percent
 from admsim.experiments.runs import play, progress
+from admsim.scenario import Scenario
 
-_GOALS = {
+GOALS = {
     "sage": 0.97,
     "iga-window": 0.93,
     "q-learning": 0.93,
     "reinforce": 0.93,
     "actor-critic": 0.8,
 }
+
 _SEED = 2  # the defaults were chosen on the cases of seed 1
 
 
 def run(effort: Effort) -> Report:
-    each_kind, looks = effort.pick(15, 1), effort.pick([100_000, 1_000_000], [5000, 20_000])
+    count, looks = effort.pick(20, 1), effort.pick([100_000, 1_000_000], [5000, 20_000])
     pools = [
-        case for kind in cases.KINDS for case in islice(cases.random_cases(kind, _SEED), each_kind)
+        case for kind in cases.KINDS for case in islice(cases.random_cases(kind, _SEED), count)
     ]
-    shares = {
-        name: np.array(
-            [
-                progress(case, play(case, name, looks[-1], seed).history).at(np.array(looks))
-                for seed, case in enumerate(pools)
-            ]
-        )
-        for name in effort.track(list(_GOALS))
-    }
-    share_all = np.array([cases.share_all(case.model) for case in pools])
+    shares = {name: _shares(name, pools, looks) for name in effort.track(list(GOALS))}
+    share_all = median([cases.share_all(case.model) for case in pools])
     return Report(
-        f"{len(pools)} pools on which no control earns under 80% (median {percent(median(share_all))}), "
+        f"{len(pools)} pools on which no control earns under 80% (median {percent(share_all)}): "
         "a third each with rewards per flow, rewards per second, and a queue with a holding cost. "
-        "They have 2 to 5 classes, 3 to 30 slots, a load of 0.8 to 4, holds of 0.01 to 10,000 s and "
-        "rewards of 0.001 to a million. One run each; the policy in force is valued exactly.",
-        ["learner", "arrivals", "median", "worst", "goal", "cases under it"],
-        [
-            _row(name, arrivals, found[:, look])
-            for name, found in shares.items()
-            for look, arrivals in enumerate(looks)
-        ],
-        [
-            _panel(arrivals, {name: found[:, look] for name, found in shares.items()})
-            for look, arrivals in enumerate(looks)
-        ],
-        [
-            Claim(
-                f"`{name}` earns {goal:.0%} on every case after {looks[-1]:,} arrivals",
-                bool(shares[name][:, -1].min() >= goal),
-                f"at worst {percent(shares[name][:, -1].min())}",
-            )
-            for name, goal in _GOALS.items()
-        ],
+        "They have 2 to 5 classes, 3 to 30 slots, a load of 0.8 to 4, holds of 0.01 to 10,000 s "
+        "and rewards of 0.001 to a million. One run each; the policy in force is valued exactly.",
+        ["learner", "arrivals", "goal", "median", "worst", "cases under the goal"],
+        [_row(name, look, shares[name][look]) for name in GOALS for look in looks],
+        [_panel(look, {name: shares[name][look] for name in GOALS}) for look in looks],
+        [_claim(name, looks[-1], shares[name][looks[-1]]) for name in GOALS],
     )
+
+
+def _shares(learner: str, pools: list[Scenario], looks: list[int]) -> dict[int, Array]:
+    """After each number of arrivals, every pool's share of its optimum."""
+    by_pool = [
+        progress(case, play(case, learner, looks[-1], seed).history).at(np.array(looks))
+        for seed, case in enumerate(pools)
+    ]
+    return dict(zip(looks, np.transpose(by_pool), strict=True))
 
 
 def _row(name: str, arrivals: int, shares: Array) -> list[str | float]:
-    goal = _GOALS[name]
-    return [
-        name,
-        arrivals,
-        percent(median(shares)),
-        percent(shares.min()),
-        f"{goal:.0%}",
-        int((shares < goal).sum()),
-    ]
+    by_kind = (shares < GOALS[name]).reshape(len(cases.KINDS), -1).sum(axis=1)
+    under = [f"{count} {kind}" for kind, count in zip(cases.KINDS, by_kind, strict=True) if count]
+    spread = map(percent, (median(shares), shares.min()))
+    return [name, arrivals, f"{GOALS[name]:.0%}", *spread, ", ".join(under) or "none"]
 
 
 def _panel(arrivals: int, shares: dict[str, Array]) -> Panel:
-    lines = [
-        line(name, np.arange(len(found)) + 1, [np.sort(found)]) for name, found in shares.items()
-    ]
-    return Panel(
-        f"After {arrivals:,} arrivals",
-        "cases, worst first",
-        "share of the optimum",
-        lines,
-        y_range=(0.8, 1.005),
-    )
+    lines = [line(name, np.arange(len(each)) + 1, [np.sort(each)]) for name, each in shares.items()]
+    labels = "cases, worst first", "share of the optimum"
+    return Panel(f"After {arrivals:,} arrivals", *labels, lines, y_range=(0.8, 1.005))
+
+
+def _claim(name: str, arrivals: int, shares: Array) -> Claim:
+    met = int((shares >= GOALS[name]).sum())
+    statement = f"`{name}` earns {GOALS[name]:.0%} on every case after {arrivals:,} arrivals"
+    return Claim(statement, met == len(shares), f"on {met} of {len(shares)}")

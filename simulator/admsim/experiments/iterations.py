@@ -1,12 +1,14 @@
-"""How many iterations the slides' IGA needs: by estimator, episode length, service rate and size."""
+"""Iterations of the slides' IGA, by estimator, episode length, service rate and size."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from admctl.jit import Array
-from admsim.baselines.thresholds import Variant, admit_probabilities, integer_step, naive
+from admsim.baselines.thresholds import Variant, exact_ascent, naive
 from admsim.experiments import cases
 from admsim.experiments.report import (
-    GOOD_ENOUGH,
     Claim,
     Effort,
     Line,
@@ -17,11 +19,13 @@ from admsim.experiments.report import (
     line,
     median,
     percent,
+    share_panel,
 )
 from admsim.experiments.runs import ascent_shares, play, progress, theta_shares
 from admsim.scenario import Scenario
 
-_ITERATIONS = 40
+_LAST = 40
+_ITERATIONS = np.arange(_LAST + 1)
 _TO_GOOD = "iterations to 98%"
 _SMART = Variant()
 _VARIANTS = {
@@ -30,47 +34,51 @@ _VARIANTS = {
         f"flips {flips}": Variant(naive, flips) for flips in (0.05, 0.1, 0.2, 0.35, 0.5)
     },
     "smart windows, fractional steps": {
-        f"step {step}": Variant(step=step) for step in (0.3, 1, 3, 10, 30, 100)
+        f"step {step}": Variant(step=step) for step in (0.1, 0.3, 1, 3, 10, 30)
     },
 }
 
 
+class _Runs(NamedTuple):
+    shares: Array  # of the optimum: a row a seed, a column an iteration
+
+    @property
+    def needed(self) -> list[float]:
+        return [first_good(_ITERATIONS, run) for run in self.shares]
+
+    @property
+    def settled(self) -> float:
+        """Noise can carry a run past 98% for a moment. This is where it stays."""
+        return float(self.shares[:, _LAST // 2 :].mean())
+
+    @property
+    def cells(self) -> list[str | float]:
+        return [median(self.needed), percent(self.settled)]
+
+
 def estimators(effort: Effort) -> Report:
-    case, x = cases.slides(), np.arange(_ITERATIONS + 1)
-    rows: list[list[str | float]] = []
-    lines, needed, late = [], [], []
+    case, best = cases.slides(), {}
     for name, settings in effort.track(list(_VARIANTS.items())):
-        tried = {setting: _shares(case, each, 1000, effort) for setting, each in settings.items()}
-        best = max(tried, key=lambda setting: tried[setting].mean())
-        lines.append(line(name, x, tried[best]))
-        needed.append(median([first_good(x, shares) for shares in tried[best]]))
-        late.append(tried[best][:, _ITERATIONS // 2 :].mean())
-        rows.append([name, best, needed[-1], percent(late[-1])])
-    exact = theta_shares(case, _exact_ascent(case))
-    lines.append(line("exact signs, whole steps", x, [exact[np.minimum(x, len(exact) - 1)]]))
+        tried = [(label, _run(case, 1000, effort, each)) for label, each in settings.items()]
+        best[name] = max(tried, key=lambda found: found[1].shares.mean())
+    smart_runs, naive_runs, fractional_runs = (runs for _, runs in best.values())
+    exact = theta_shares(case, exact_ascent(case.model))
+    lines = [line(name, _ITERATIONS, runs.shares) for name, (_, runs) in best.items()]
+    lines.append(line("exact signs", _ITERATIONS, [exact.take(_ITERATIONS, mode="clip")]))
+    stopped = f"{percent(exact[-1])} after {len(exact) - 1} iterations"
     return Report(
-        f"The slides' classes on 10 slots, μ = 0.05: {_ITERATIONS} episodes of 1,000 arrivals, "
-        f"{len(effort.seeds)} seeds. Each rival gets the setting that earns most over the run.",
-        ["variant", "best setting", _TO_GOOD, "mean over the second half"],
-        rows,
-        [
-            Panel(
-                "10 slots, μ = 0.05",
-                "iterations",
-                "share of the optimum",
-                lines,
-                y_range=(0.85, 1.005),
-                target=GOOD_ENOUGH,
-            )
-        ],
+        f"The slides' classes on 10 slots, μ = 0.05: {_LAST} episodes of 1,000 arrivals, "
+        f"{len(effort.seeds)} seeds. Each rival gets the setting that earns most over the run, and "
+        "the naive estimator is not charged for the decisions it flips.",
+        ["variant", "best setting", _TO_GOOD, "mean share in the second half"],
+        [[name, label, *runs.cells] for name, (label, runs) in best.items()],
+        [share_panel("10 slots, μ = 0.05", "iterations", lines, 0.85)],
         [
             Claim(
-                "With exact signs, IGA stops at the optimum",
-                bool(np.isclose(exact[-1], 1)),
-                f"{percent(exact[-1])} after {len(exact) - 1} iterations",
+                "With exact signs, IGA stops at the optimum", exact[-1].item() > 1 - 1e-9, stopped
             ),
-            _fewer("The smart estimator beats the naive one", needed[0], needed[1]),
-            _fewer("Whole steps beat plain gradient ascent", needed[0], needed[2]),
+            _better("The smart estimator beats the naive one", smart_runs, naive_runs),
+            _better("Whole steps beat plain gradient ascent", smart_runs, fractional_runs),
         ],
     )
 
@@ -78,109 +86,71 @@ def estimators(effort: Effort) -> Report:
 def episode_length(effort: Effort) -> Report:
     lengths = effort.pick([60, 125, 250, 500, 1000, 2000, 4000], [125, 1000])
     pools = {"μ = 0.05, 10 slots": cases.slides(), "μ = 0.25, 5 slots": cases.slides(5, 0.25)}
-    lines = [
-        _needed(name, lengths, [(case, length) for length in lengths], effort)
+    sweeps = {
+        name: [_run(case, length, effort) for length in lengths]
         for name, case in effort.track(list(pools.items()))
-    ]
+    }
     claims = [
-        _fewer(f"Longer episodes need fewer iterations ({each.label})", each.y[-1], each.y[0])
-        for each in lines
+        _better(f"Longer episodes need fewer iterations ({name})", runs[-1], runs[0])
+        for name, runs in sweeps.items()
     ]
-    return _sweep("episode length", lines, claims, effort)
+    return _sweep_report("episode length", lengths, sweeps, claims, effort)
 
 
 def service_rate(effort: Effort) -> Report:
     rates = effort.pick([0.025, 0.05, 0.075, 0.1, 0.15, 0.25], [0.05, 0.25])
-    lines = [
-        _needed(
-            f"episodes of {length:,}",
-            rates,
-            [(cases.slides(10, rate), length) for rate in rates],
-            effort,
-        )
+    sweeps = {
+        f"episodes of {length:,}": [_run(cases.slides(10, rate), length, effort) for rate in rates]
         for length in effort.track([1000, 2000])
-    ]
-    claims = [
-        Claim(
-            f"IGA reaches 98% at every service rate on 10 slots ({each.label})",
-            max(each.y) < np.inf,
-            f"{figure(min(each.y))} to {figure(max(each.y))} iterations",
-        )
-        for each in lines
-    ]
-    return _sweep("service rate μ", lines, claims, effort)
+    }
+    claims = []
+    for name, runs in sweeps.items():
+        needed = [median(each.needed) for each in runs]
+        statement = f"IGA reaches 98% at every service rate, on 10 slots ({name})"
+        evidence = f"{figure(min(needed))} to {figure(max(needed))} iterations"
+        claims.append(Claim(statement, max(needed) < np.inf, evidence))
+    return _sweep_report("service rate μ", rates, sweeps, claims, effort)
 
 
 def slots(effort: Effort) -> Report:
     sizes = effort.pick([5, 10, 20, 40, 80, 160], [5, 10])
     pools = [cases.slides(size, arrival_rate=size / 10) for size in sizes]
-    exact = line(
-        "exact signs, to the optimum", sizes, [[len(_exact_ascent(case)) - 1 for case in pools]]
-    )
-    windows = _needed(
-        "smart windows, to 98%", sizes, [(case, 100 * case.pool.capacity) for case in pools], effort
-    )
+    exact = line("exact signs", sizes, [[len(exact_ascent(case.model)) - 1 for case in pools]])
+    runs = [_run(case, 100 * case.pool.capacity, effort) for case in pools]
+    windows = _needed("smart windows", sizes, runs)
     learners = [
         line(
-            name,
-            sizes,
-            [[_arrivals_needed(case, name, seed) for case in pools] for seed in effort.seeds],
+            name, sizes, [[_arrivals(case, name, seed) for case in pools] for seed in effort.seeds]
         )
         for name in effort.track(["iga", "iga-window", "q-learning"])
     ]
     lines = [exact, windows, *learners]
-    power = np.polyfit(np.log(sizes), np.log(np.multiply(windows.y, sizes)), 1)[0]
     return Report(
-        "The slides' classes, offering 2 erlangs a slot. The first two columns count iterations, of "
-        "100 arrivals a slot for the windows. The others count arrivals until a learner, with its "
-        f"defaults, first earns 98%, giving up at 5,000 a slot. Medians of {len(effort.seeds)} seeds.",
+        "The slides' classes, offering 2 erlangs a slot. First, iterations of the slides' IGA: to "
+        "the optimum with exact signs, and to 98% with episodes of 100 arrivals a slot. Then "
+        "arrivals until a learner first earns 98% with its defaults, giving up at 5,000 a slot. "
+        f"Medians of {len(effort.seeds)} seeds.",
         ["slots", *(each.label for each in lines)],
-        _rows(lines),
+        [list(row) for row in zip(sizes, *(each.y for each in lines), strict=True)],
         [
-            Panel("The slides' IGA", "slots", "iterations", lines[:2], log_x=True),
+            Panel("The slides' IGA", "slots", "iterations", [exact, windows], log_x=True),
             Panel("The learners", "slots", "arrivals to 98%", learners, log_x=True, log_y=True),
         ],
-        [
-            Claim(
-                "IGA's cost is polynomial in the slots: at most their 4th power, for 4 classes",
-                bool(power <= 4),
-                f"its arrivals grow as the power {power:.1f}",
-            )
-        ],
+        [_polynomial(sizes, np.multiply(windows.y, sizes))],
     )
 
 
-def _exact_ascent(case: Scenario) -> list[Array]:
-    model, thetas = case.model, [np.ones(case.pool.capacity)]
-    while True:
-        policy = admit_probabilities(thetas[-1], len(model.rewards))
-        differences = model.rewards[:, None] - model.evaluate_randomised(policy).slot_costs
-        theta = integer_step(thetas[-1], differences)
-        if any(np.array_equal(theta, earlier) for earlier in thetas):
-            return thetas
-        thetas.append(theta)
+def _run(case: Scenario, episode_length: int, effort: Effort, variant: Variant = _SMART) -> _Runs:
+    runs = [ascent_shares(case, variant, episode_length, _LAST, seed) for seed in effort.seeds]
+    return _Runs(np.array(runs))
 
 
-def _shares(case: Scenario, variant: Variant, length: int, effort: Effort) -> Array:
-    return np.array(
-        [ascent_shares(case, variant, length, _ITERATIONS, seed) for seed in effort.seeds]
-    )
+def _needed(label: str, x: Sequence[float], runs: list[_Runs]) -> Line:
+    return line(label, x, np.transpose([each.needed for each in runs]))
 
 
-def _needed(
-    label: str, x: list[int] | list[float], points: list[tuple[Scenario, int]], effort: Effort
-) -> Line:
-    """Iterations to 98% at each point, which is a case and an episode length."""
-    iterations = np.arange(_ITERATIONS + 1)
-    counts = [
-        [first_good(iterations, run) for run in _shares(case, _SMART, length, effort)]
-        for case, length in points
-    ]
-    return line(label, x, np.transpose(counts))
-
-
-def _arrivals_needed(case: Scenario, learner: str, seed: int) -> float:
-    """Most runs are settled early, so a short one comes first."""
+def _arrivals(case: Scenario, learner: str, seed: int) -> float:
+    """Until 98%. Most runs are settled early, so short ones come first."""
     for per_slot in (100, 1000, 5000):
         history = play(case, learner, per_slot * case.pool.capacity, seed).history
         needed = first_good(*progress(case, history))
@@ -189,22 +159,39 @@ def _arrivals_needed(case: Scenario, learner: str, seed: int) -> float:
     return needed
 
 
-def _sweep(x_label: str, lines: list[Line], claims: list[Claim], effort: Effort) -> Report:
+def _sweep_report(
+    x_label: str,
+    x: Sequence[float],
+    sweeps: dict[str, list[_Runs]],
+    claims: list[Claim],
+    effort: Effort,
+) -> Report:
+    lines = [_needed(name, x, runs) for name, runs in sweeps.items()]
     return Report(
-        f"Iterations until the slides' IGA, with smart windows, first earns 98% of the optimum: "
-        f"medians of {len(effort.seeds)} seeds, giving up at {_ITERATIONS}.",
-        [x_label, *(each.label for each in lines)],
-        _rows(lines),
+        f"Iterations until the slides' IGA first earns 98% of the optimum (median of "
+        f"{len(effort.seeds)} seeds), and its mean share over the second half of {_LAST}.",
+        [x_label, *(column for name in sweeps for column in (name, "share"))],
+        [
+            [point, *(cell for runs in sweeps.values() for cell in runs[index].cells)]
+            for index, point in enumerate(x)
+        ],
         [Panel(each.label, x_label, _TO_GOOD, [each], log_x=True) for each in lines],
         claims,
     )
 
 
-def _rows(lines: list[Line]) -> list[list[str | float]]:
-    return [list(row) for row in zip(lines[0].x, *(each.y for each in lines), strict=True)]
-
-
-def _fewer(statement: str, fewer: float, more: float) -> Claim:
-    return Claim(
-        statement, fewer < more, f"iterations to 98%: {figure(fewer)} against {figure(more)}"
+def _better(statement: str, ours: _Runs, theirs: _Runs) -> Claim:
+    fewer, more = median(ours.needed), median(theirs.needed)
+    evidence = (
+        f"iterations {figure(fewer)} against {figure(more)}; "
+        f"later share {percent(ours.settled)} against {percent(theirs.settled)}"
     )
+    return Claim(statement, fewer < more and ours.settled > theirs.settled, evidence)
+
+
+def _polynomial(sizes: list[int], arrivals: Array) -> Claim:
+    statement = "IGA's cost is polynomial in the slots: at most their 4th power, for 4 classes"
+    if not np.isfinite(arrivals).all():
+        return Claim(statement, False, "it did not reach 98% at every size")
+    power = float(np.polyfit(np.log(sizes), np.log(arrivals), 1)[0])
+    return Claim(statement, power <= 4, f"its arrivals grow as the power {power:.1f}")

@@ -75,6 +75,13 @@ def line(label: str, x: ArrayLike, runs: ArrayLike) -> Line:
     return Line(label, np.asarray(x, float).tolist(), middle, low, high)
 
 
+def share_panel(
+    title: str, x_label: str, lines: list[Line], lowest: float, log_x: bool = False
+) -> Panel:
+    y_range = (lowest - 0.005, 1.005)
+    return Panel(title, x_label, "share of the best", lines, log_x, False, y_range, GOOD_ENOUGH)
+
+
 def median(values: ArrayLike) -> float:
     return float(np.median(np.asarray(values)))
 
