@@ -32,13 +32,7 @@ Arrivals = Annotated[
     ),
 ]
 Seeds = Annotated[
-    int | None,
-    typer.Option(
-        min=1,
-        max=1000,
-        metavar="N",
-        help=f"Runs of each policy, from --seed on. Default: {_SEEDS}, or 1 with a trace.",
-    ),
+    int, typer.Option(min=1, max=1000, metavar="N", help="Runs of each policy, from --seed on.")
 ]
 Policies = Annotated[
     list[str] | None,
@@ -76,7 +70,7 @@ def compare(
     merge: Merge = None,
     arrivals: Arrivals = None,
     seed: Seed = 0,
-    seeds: Seeds = None,
+    seeds: Seeds = _SEEDS,
     learners: Policies = None,
     capacity: Capacity = None,
     reward: Rewards = None,
@@ -97,7 +91,7 @@ def compare(
     chosen = [each.strip() for listed in learners or [] for each in listed.split(",")]
     policies = contests.policies_for(config, chosen)
     flows, notes = _flows(scenario, arrivals, trace, merge)
-    all_seeds = range(seed, seed + (seeds or (1 if trace else _SEEDS)))
+    all_seeds = range(seed, seed + seeds)
     contest = contests.Contest(config, flows, scenario.traffic, all_seeds, policies)
 
     with terminal.progress("Comparing", contests.rounds(contest, not no_report)) as advance:
@@ -177,8 +171,8 @@ def _about(contest: "Contest", standings: "Standings", source: Path) -> list[str
         f"{arrivals(standings):,} flows over {span} from {source.name}, "
         f"offered to {pool.capacity:,} slots."
     ]
-    if seeds > 1:
-        sentences.append(f"Figures are means of {seeds} seeds, ± their 95% intervals.")
+    if any(standings.reward(each).margin for each in contest.policies):
+        sentences.append(f"Figures with a ± are means of {seeds} seeds, with 95% intervals.")
     return sentences
 
 

@@ -1,4 +1,4 @@
-"""The report's charts, as SVG to put in a page. They hold no user's text: legends are the page's."""
+"""The report's charts, as SVG. They hold no user's text: legends belong to the page."""
 
 import io
 import re

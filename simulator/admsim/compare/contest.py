@@ -22,6 +22,8 @@ BEST, SHARE_ALL, FIXED = "best-stairway", "share-all", "fixed"
 
 _CAPACITY_FACTORS = (0.5, 0.75, 1, 1.25, 1.5, 2)
 _MOST_GROWTH = 8
+# On the same flows the others always do the same: the engine is seeded as in a daemon.
+_SEEDED = ("q-learning", "reinforce", "actor-critic")
 
 
 class Run(NamedTuple):
@@ -110,17 +112,22 @@ def rounds(contest: Contest, with_sweep: bool) -> int:
 
 def hold(contest: Contest, advance: Callable[[int], object]) -> Standings:
     standings, bench = Standings(), None
+    lossy = any(each.lost_releases for each in contest.traffic)
     for seed in contest.seeds:
         flows = contest.flows(seed)
-        if bench is None or flows is not bench.flows:  # a trace need be tuned to only once
+        again = bench is not None and flows is bench.flows and not lossy  # as with a trace
+        if bench is None or not again:
             bench = _Bench(contest.pool, flows, contest.traffic, seed)
         for name in contest.policies:
-            result = bench.play(name, seed)
-            reserve = bench.hindsight.caps(name).reserve if name == "mar" else None
-            run = Run(result.reward, result.classes, result.limits, reserve)
-            standings.runs.setdefault(name, []).append(run)
-            if name in (contest.featured, SHARE_ALL) and name not in standings.timelines:
-                standings.timelines[name] = timeline(flows, result)
+            runs = standings.runs.setdefault(name, [])
+            if again and name not in _SEEDED:
+                runs.append(runs[0])
+            else:
+                result = bench.play(name, seed)
+                if not runs and name in (contest.featured, SHARE_ALL):
+                    standings.timelines[name] = timeline(flows, result)
+                reserve = bench.hindsight.caps(name).reserve if name == "mar" else None
+                runs.append(Run(result.reward, result.classes, result.limits, reserve))
             advance(1)
     return standings
 

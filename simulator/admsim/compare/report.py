@@ -151,7 +151,7 @@ def _occupancy(contest: Contest, standings: Standings) -> Html:
     )
     return _section(
         "Occupancy",
-        f"Who holds the {pool.capacity:,} slots, on average{_of_first_seed(contest, ', in the run')}.",
+        f"Who holds the slots, on average{_of_first_seed(contest, ', in the run')}.",
         _legend([*keys, ("most held at once", charts.NEUTRAL + "44")]),
         tag("div", panels, class_="panels by-2"),
     )

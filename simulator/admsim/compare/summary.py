@@ -14,24 +14,22 @@ def row(standings: Standings, name: str) -> tuple[str, ...]:
         name,
         kind_of(name),
         reward_text(standings.reward(name)),
-        percent_text(standings.share_of_best(name), places=2, exact=name == BEST),
-        percent_text(standings.gain(name), sign="+", exact=name == SHARE_ALL),
+        percent_text(standings.share_of_best(name), places=2),
+        percent_text(standings.gain(name), sign="+"),
         settings_text(name, standings.runs[name][0]),
     )
 
 
 def reward_text(reward: Estimate) -> str:
     places = 0 if abs(reward.mean) >= 1000 else 2 if abs(reward.mean) >= 1 else 6
-    margin = "" if reward.margin is None else f" ± {reward.margin:,.{places}f}"
+    margin = f" ± {reward.margin:,.{places}f}" if reward.margin else ""
     return f"{reward.mean:,.{places}f}{margin}"
 
 
-def percent_text(
-    share: Estimate | None, places: int = 1, sign: str = "", exact: bool = False
-) -> str:
+def percent_text(share: Estimate | None, places: int = 1, sign: str = "") -> str:
     if share is None:
         return "n/a"
-    margin = "" if exact or share.margin is None else f" ± {100 * share.margin:.{places}f}"
+    margin = f" ± {100 * share.margin:.{places}f}" if share.margin else ""
     return f"{share.mean:{sign}z.{places}%}{margin}"
 
 
@@ -53,7 +51,7 @@ def verdict(contest: Contest, standings: Standings, sweep: Sweep | None) -> list
         return [f"{name} earned {own}; the best fixed stairway {best}, and share-all {shared}."]
     sentences = [
         f"{name} earned {_against(gain)} sharing all slots, "
-        f"and {share.mean:.1%} of the best fixed stairway in hindsight."
+        f"and {share.mean:.2%} of the best fixed stairway in hindsight."
     ]
     if not any(each.blocking for run in standings.runs[SHARE_ALL] for each in run.classes.values()):
         sentences.append("The pool never fills on these flows: sharing all slots rejects none.")

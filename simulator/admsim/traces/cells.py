@@ -17,8 +17,8 @@ class Coded(NamedTuple):
     values: Array
     codes: Array
 
-    def expanded(self, rows: slice | Array = slice(None)) -> Array:
-        return self.values[self.codes[rows]]
+    def expanded(self) -> Array:
+        return self.values[self.codes]
 
 
 class Cells:
@@ -35,7 +35,7 @@ class Cells:
         if not self.count:
             raise TraceError(f"{source.path} has no flows.")
         if (row := self.one("min(rowid) FILTER (ragged)")) is not None:
-            raise self._error(row, "it has more or fewer cells than the header")
+            raise self._error(row, f"it does not have the header's {len(source.header)} cells")
 
     def _load(self) -> None:
         source = self.source
@@ -52,13 +52,9 @@ class Cells:
         self.database.execute(f"DELETE FROM cells WHERE blank OR {source.format.remarks}")
 
     def _value(self, field: str) -> str:
-        values = []
-        for column in self.columns[field]:
-            value = f"trim({self.source.cell(column)}::VARCHAR)"
-            for unset in ("", *self.source.format.unset):
-                value = f"nullif({value}, {literal(unset)})"
-            values.append(value)
-        return f"coalesce({', '.join(values)})"
+        unset = ", ".join(map(literal, ("", *self.source.format.unset)))
+        texts = (f"trim({self.source.cell(column)}::VARCHAR)" for column in self.columns[field])
+        return f"CASE {' '.join(f'WHEN {text} NOT IN ({unset}) THEN {text}' for text in texts)} END"
 
     def one(self, aggregate: str) -> Any:
         return self.database.sql(f"SELECT {aggregate} FROM cells").fetchall()[0][0]
@@ -66,18 +62,16 @@ class Cells:
     def has(self, field: str) -> bool:
         return field in self.columns and self.one(f"count({identifier(field)})") > 0
 
-    def select(self, *expressions: str) -> list[Array]:
-        """One array for each SQL expression, which must never be NULL."""
-        named = ", ".join(f"{each} AS a{index}" for index, each in enumerate(expressions))
-        return list(
-            map(np.asarray, self.database.sql(f"SELECT {named} FROM cells").fetchnumpy().values())
-        )
+    def select(self, expression: str) -> Array:
+        """An SQL expression's value in each row. It must never be NULL."""
+        rows = self.database.sql(f"SELECT {expression} AS value FROM cells")
+        return np.asarray(rows.fetchnumpy()["value"])
 
     def decode(self, field: str, parse: Callable[[str], Any], dtype: Any) -> Coded:
         """Parse each distinct text once. An empty cell is the empty text."""
         text, kind = f"coalesce({identifier(field)}, '')", f"{field}_values"
         self.database.execute(f"CREATE TYPE {kind} AS ENUM (SELECT DISTINCT {text} FROM cells)")
-        (codes,) = self.select(f"enum_code({text}::{kind})")
+        codes = self.select(f"enum_code({text}::{kind})")
         texts = self.database.sql(f"SELECT enum_range(NULL::{kind})").fetchall()[0][0]
         values, faults = [], {}
         for code, each in enumerate(texts):

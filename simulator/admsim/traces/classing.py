@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace
@@ -64,7 +65,11 @@ def _class_numbers(cells: Cells, pool: PoolConfig) -> Array:
     names = {_folded(name): name for name in pool.class_names if look_alikes[_folded(name)] == 1}
 
     def number(text: str) -> int:
-        return pool.position(names.get(_folded(text), text)) + 1 if text else _UNNAMED
+        # A leading apostrophe is how an export keeps a spreadsheet from reading a formula.
+        readings = [text.removeprefix("'"), text]
+        exact = (each for each in readings if each in pool.class_names)
+        alike = (names[_folded(each)] for each in readings if _folded(each) in names)
+        return pool.position(next(chain(exact, alike), text)) + 1 if text else _UNNAMED
 
     return cells.decode("class", number, np.uint8).expanded()
 
@@ -76,13 +81,13 @@ def _folded(name: str) -> str:
 def _nothing_to_go_by(cells: Cells, numbers: Array, lacking: dict[str, list[str]]) -> TraceError:
     if "class" in cells.columns and (numbers.any() or not lacking):
         return cells.error(int(numbers.argmin()), f"{cells.name('class')} has no value")
-    missing = " or ".join(sorted({field for fields in lacking.values() for field in fields}))
-    problem = f"no {missing} for the pool's classes to match on"
-    if "dscp" in missing and cells.source.format.name == "nfdump":
-        problem += " (nfdump writes the ToS with -o csv-fast or -o ndjson)"
+    unnamed = f"{cells.source.path} names no class"
     if not lacking:
-        problem = "the pool's classes have no keys, such as dst_ports, to match flows by"
-    return TraceError(f"{cells.source.path} names no class, and {'has ' * bool(lacking)}{problem}.")
+        return TraceError(f"{unnamed}, and no class has a key, such as dst_ports, to match on.")
+    missing = " or ".join(sorted({field for fields in lacking.values() for field in fields}))
+    needs_tos = "dscp" in missing and cells.source.format.name == "nfdump"
+    advice = " nfdump writes the ToS with -o csv-fast or -o ndjson." * needs_tos
+    return TraceError(f"{unnamed}, and has no {missing} for the classes to match on.{advice}")
 
 
 def _without_rules_for(names: Mapping[str, object], pool: PoolConfig) -> PoolConfig:
@@ -99,7 +104,7 @@ def _classify(pool: PoolConfig, numbers: Array, fields: Mapping[str, Coded]) -> 
         events = np.zeros(len(numbers[rows]), EVENT_DTYPE)
         events["class"] = numbers[rows]
         for name, column in fields.items():
-            cells = column.expanded(rows)
+            cells = column.values[column.codes[rows]]
             events[name] = cells.view(events[name].dtype).reshape(events[name].shape)
         _fill_positions(classifier, events.view(EVENT_WORDS), positions[rows])
     return positions

@@ -11,23 +11,29 @@ from admsim.traces.cells import Cells, Coded
 
 FIVE_TUPLE = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")
 
+_DECIMAL = re.compile(r"\d+(\.\d*)?([eE][+-]?\d+)?")
+_HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,4}")
+# nfdump's port for ICMP.
+_ICMP_TYPE_AND_CODE = re.compile(r"([01]?\d?\d|2[0-4]\d|25[0-5])\.([1-9]\d?)", re.ASCII)
+
 
 def _whole(text: str) -> str:
-    """A spreadsheet may have made 443.0 of 443. Empty is 0, as in a request."""
-    return re.sub(r"(?<=\d)\.0*$", "", text) or "0"
+    """A spreadsheet may have made 443.0 or 4.43E+02 of 443. Empty is 0, as in a request."""
+    if _DECIMAL.fullmatch(text) and float(text).is_integer():
+        return str(int(float(text)))
+    return str(int(text, 16)) if _HEXADECIMAL.fullmatch(text) else text or "0"
 
 
 def _port(text: str) -> int:
-    if icmp := re.fullmatch(r"([01]?\d?\d|2[0-4]\d|25[0-5])\.([1-9]\d?)", text):  # type.code
+    if icmp := _ICMP_TYPE_AND_CODE.fullmatch(text):
         return int(icmp[1]) << 8 | int(icmp[2])
     return _at_most(MAX_PORT, "a port", text)
 
 
 def _at_most(most: int, what: str, text: str) -> int:
-    if re.fullmatch(r"\d{1,5}", whole := _whole(text)) and int(whole) <= most:
+    whole = _whole(text)
+    if whole.isdecimal() and float(whole) <= most:
         return int(whole)
-    if re.fullmatch(r"0x[0-9a-fA-F]+", text) and int(text, 16) <= most:
-        return int(text, 16)
     raise BadRequest(f"{text[:64]!r} is not {what}: use 0 to {most}.")
 
 

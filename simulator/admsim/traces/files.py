@@ -25,8 +25,16 @@ from admsim.traces.formats import FORMATS, Format, format_of
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
 _LONGEST_HEADER = 1 << 16
+_OPENING_BYTES = 1024
 _COPY_BYTES = 1 << 20
-_SPARE_COLUMNS = 4
+_SPARE_COLUMNS = 8  # past the header's, for stray separators
+_RECORDS_SAMPLED = 20_000
+_JSON_OPENING = re.compile(rb'^(\xef\xbb\xbf)?\s*(\[\s*)?(\{\s*"|\])', re.MULTILINE)
+_CSV_FAULTS = {
+    "Expected Number of Columns": "it has more cells than the header",
+    "unterminated quote": "a quote is left open, or text follows its close",
+    "Maximum line size": "it is too long, or a quote is left open",
+}
 _OTHER_KINDS = {
     (b"\xff\xfe", b"\xfe\xff"): "is UTF-16 text: save it as UTF-8",
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a workbook or a zip archive: save it as CSV",
@@ -86,19 +94,20 @@ class Delimited(Source):
     def __init__(self, path: Path, copy: Path, text: IO[str]) -> None:
         super().__init__(path, copy)
         self._header_line = self._find_header(text)
-        _save(text, copy)
+        has_quotes = _save(text, copy)
         named = [f"c{index}" for index in range(len(self.header))]
         spare = [f"spare{index}" for index in range(_SPARE_COLUMNS)]
         # No cell is a bare line end, so NULL stands only for a cell that a short row lacks.
+        # duckdb cannot pad such rows on several threads if a quoted cell might span lines.
         self.rows = f"""read_csv(
             {literal(copy)}, columns = {dict.fromkeys(named + spare, "VARCHAR")},
             delim = {literal(self.separator)}, quote = '"', escape = '"', header = false,
-            auto_detect = false, null_padding = true, nullstr = chr(10), parallel = false
+            auto_detect = false, null_padding = true, nullstr = chr(10),
+            parallel = {not has_quotes}
         )"""
         self.blank = f"trim(concat({', '.join(named + spare)}), E' \\t') = ''"
-        self.ragged = (
-            f"{named[-1]} IS NULL OR (spare0 NOT NULL AND trim(concat({', '.join(spare)})) <> '')"
-        )
+        too_wide = f"spare0 NOT NULL AND trim(concat({', '.join(spare)})) <> ''"
+        self.ragged = f"{named[-1]} IS NULL OR {too_wide}"
 
     def _find_header(self, text: IO[str]) -> int:
         lines = []
@@ -123,11 +132,10 @@ class Delimited(Source):
 
     def explain(self, error: duckdb.Error) -> TraceError:
         found = re.search(r"CSV Error on Line: (\d+)", str(error))
-        if not found:
+        cause = next((cause for sign, cause in _CSV_FAULTS.items() if sign in str(error)), None)
+        if not found or not cause:
             return super().explain(error)
         line, _ = next(islice(self._lines(), int(found[1]) - 1, None))
-        too_wide = "Expected Number of Columns" in str(error)
-        cause = "it has more cells than the header" if too_wide else "a quote is left open"
         return TraceError(f"{self.path}, line {line}: {cause}.")
 
     def _lines(self) -> Iterator[tuple[int, list[str]]]:
@@ -150,9 +158,8 @@ class Json(Source):
     ) -> None:
         super().__init__(path, copy)
         _save(text, copy)
-        sample = (
-            f"SELECT json_keys(json) AS keys FROM read_json_objects({literal(copy)}) LIMIT 1000"
-        )
+        records = f"read_json_objects({literal(copy)})"
+        sample = f"SELECT json_keys(json) AS keys FROM {records} LIMIT {_RECORDS_SAMPLED}"
         try:
             keys = database.sql(f"SELECT DISTINCT unnest(keys) FROM ({sample}) ORDER BY 1")
             self._recognise([key for (key,) in keys.fetchall()])
@@ -164,7 +171,7 @@ class Json(Source):
         self._keys = [key for keys in self.format.columns(self.header).values() for key in keys]
         self.rows = f"""(
             SELECT json_extract_string(json, [{", ".join(map(_pointer, self._keys))}]) AS cells
-            FROM read_json_objects({literal(copy)})
+            FROM {records}
         )"""
 
     def cell(self, column: str) -> str:
@@ -215,23 +222,28 @@ def open_source(path: Path, copy: Path, database: duckdb.DuckDBPyConnection) -> 
     try:
         with path.open("rb") as file:
             content: Any = gzip.open(file) if file.peek().startswith(b"\x1f\x8b") else file  # noqa: SIM115
-            opening = content.peek(256)
+            opening = content.peek(_OPENING_BYTES)
             if opening.startswith(b"PAR1"):
                 return Parquet(path, copy, content, database)
             for marks, problem in _OTHER_KINDS.items():
                 if opening.startswith(marks):
                     raise TraceError(f"{path} {problem}.")
             text = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
-            if re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?(\{\s*"|\])', opening):
+            if _JSON_OPENING.search(opening[:_OPENING_BYTES]):
                 return Json(path, copy, text, database)
             return Delimited(path, copy, text)
     except (OSError, EOFError, zlib.error) as error:
         raise TraceError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
 
 
-def _save(text: IO[str], copy: Path) -> None:
+def _save(text: IO[str], copy: Path) -> bool:
+    """Write the rest of the text, and say whether it has any quotes."""
+    has_quotes = False
     with copy.open("w", encoding="utf-8", newline="") as file:
-        shutil.copyfileobj(text, file, _COPY_BYTES)
+        while piece := text.read(_COPY_BYTES):
+            has_quotes |= '"' in piece
+            file.write(piece)
+    return has_quotes
 
 
 def _pointer(key: str) -> str:
@@ -240,7 +252,7 @@ def _pointer(key: str) -> str:
 
 def _no_header(path: Path, found: str) -> TraceError:
     if not found:
-        return TraceError(f"{path} is empty.")
+        return TraceError(f"{path} has no flows.")
     *others, last = dict.fromkeys(each.name for each in FORMATS[1:])
     return TraceError(
         f"{path} needs a column named start and one named duration or end, or the columns that "

@@ -1,7 +1,7 @@
 """What each flow collector calls its columns. A new format is one more row."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 FIELDS = (
@@ -15,6 +15,7 @@ class Format(NamedTuple):
     names: tuple[str, ...]  # for each of FIELDS, its columns; the first with a value counts
     time_unit_us: int = 1_000_000  # of a start or an end that is a number
     since_1970: bool = False  # such a number is a date
+    one_way: bool = False  # it writes a record for each direction
     unset: tuple[str, ...] = ()  # what it writes for no value
     omits_zero_duration: bool = False
     remarks: str = "false"  # SQL: the rows that are not flows
@@ -33,10 +34,6 @@ class Format(NamedTuple):
         }
         return {field: columns for field, columns in found.items() if columns}
 
-    def fits(self, columns: Mapping[str, list[str]]) -> bool:
-        timed = "duration" in columns or "end" in columns
-        return "start" in columns and (timed or (self.omits_zero_duration and "src_ip" in columns))
-
 
 def _row(text: str) -> tuple[str, ...]:
     return tuple(text.split("|"))
@@ -47,6 +44,7 @@ _NFDUMP_SUMMARY = """
     lower(start) IN ('summary', 'flows')
     OR rowid IN (SELECT rowid + 1 FROM cells WHERE lower(start) = 'flows')
 """
+_ZEEK_COMMENTS = "start SIMILAR TO '#(.*separator|.*_field|path|open|fields|types|close).*'"
 
 FORMATS = (
     Format(
@@ -60,6 +58,7 @@ FORMATS = (
         "nfdump",
         _row("ts | td | te | | sa | da | sp | dp | pr | | stos"),
         since_1970=True,
+        one_way=True,
         remarks=_NFDUMP_SUMMARY,
     ),
     Format(
@@ -70,6 +69,7 @@ FORMATS = (
         ),
         time_unit_us=1000,
         since_1970=True,
+        one_way=True,
         remarks=_NFDUMP_SUMMARY,
     ),
     Format(
@@ -79,6 +79,7 @@ FORMATS = (
             "| src4_addr src6_addr | dst4_addr dst6_addr | src_port | dst_port | proto | | src_tos"
         ),
         since_1970=True,
+        one_way=True,
     ),
     Format(
         "pmacct",
@@ -87,6 +88,7 @@ FORMATS = (
             "| src_port port_src | dst_port port_dst | protocol ip_proto | | tos"
         ),
         since_1970=True,
+        one_way=True,
     ),
     Format(
         "Zeek",
@@ -95,7 +97,7 @@ FORMATS = (
         ),
         unset=("-", "unknown_transport"),
         omits_zero_duration=True,
-        remarks="start LIKE '#%'",
+        remarks=_ZEEK_COMMENTS,
     ),
 )
 
@@ -103,8 +105,9 @@ FORMATS = (
 def format_of(header: Iterable[str]) -> Format | None:
     """The format that accounts for most of these columns."""
     header = list(header)
-    fitting = [each for each in FORMATS if each.fits(each.columns(header))]
-    return max(fitting, key=lambda each: len(each.columns(header)), default=None)
+    found = [(each, each.columns(header).keys()) for each in FORMATS]
+    timed = [pair for pair in found if "start" in pair[1] and {"duration", "end"} & pair[1]]
+    return max(timed, key=lambda pair: len(pair[1]))[0] if timed else None
 
 
 def _bare(name: str) -> str:

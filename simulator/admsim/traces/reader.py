@@ -53,13 +53,8 @@ def _connect(folder: str) -> duckdb.DuckDBPyConnection:
 
 
 def _flows_in(cells: Cells, pool: PoolConfig, merge_within_seconds: float | None) -> Trace:
-    notes: list[str] = []
     start_us, hold_us = times = read_times(cells)
-    if cells.source.format.omits_zero_duration and (
-        unset := cells.one("countif(duration IS NULL)")
-    ):
-        notes.append(f"{unset:,} of {cells.count:,} records have no duration, and count as 0 s.")
-    fields = read_fields(cells)
+    fields, notes = read_fields(cells), _notes_on_durations(cells)
     position = read_positions(cells, fields, pool, notes)
     if merge_within_seconds is not None:
         if missing := [field for field in FIVE_TUPLE if field not in fields]:
@@ -68,5 +63,13 @@ def _flows_in(cells: Cells, pool: PoolConfig, merge_within_seconds: float | None
         first, hold_us = connections(cells.database, times, fields, gap_us)
         start_us, position = start_us[first], position[first]
         notes.append(f"Merged {cells.count:,} records into {len(first):,} flows.")
+    elif cells.source.format.one_way:
+        notes.append("Each record counts as a flow; --merge SECONDS would join the two directions.")
     order = np.argsort(start_us, kind="stable")
     return Trace(Flows(start_us[order], hold_us[order], position[order]), tuple(notes))
+
+
+def _notes_on_durations(cells: Cells) -> list[str]:
+    unset = cells.source.format.omits_zero_duration and cells.one("countif(duration IS NULL)")
+    note = f"{unset:,} of {cells.count:,} records have no duration, and count as 0 s."
+    return [note] if unset else []

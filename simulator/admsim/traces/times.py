@@ -14,6 +14,7 @@ from admsim.traces.cells import Cells
 from admsim.traces.files import TraceError, identifier
 
 _UNREADABLE = -(1 << 62)
+_EMPTY = _UNREADABLE + 1
 _LATEST_US = 10**11 * MICROSECONDS  # the year 5138; any later is milliseconds taken for seconds
 _EARLIEST_DATE_US = 10**8 * MICROSECONDS  # 1973; any earlier is no count of seconds since 1970
 _LONGEST_US = 10**9 * MICROSECONDS  # 31 years
@@ -89,37 +90,35 @@ def _has_decimal_commas(cells: Cells) -> bool:
 
 def _read(cells: Cells, spelling: _Spelling) -> Times:
     start_us = _instants(cells, "start", spelling)
-    if cells.has("end") and not (
-        cells.has("duration") and cells.one("bool_and(duration NOT NULL)")
-    ):
-        hold_us = _instants(cells, "end", spelling) - start_us
+    hold_us = _durations(cells) if "duration" in cells.columns else np.full_like(start_us, _EMPTY)
+    by_end = hold_us == _EMPTY
+    if by_end.any() and ("duration" not in cells.columns or cells.has("end")):
+        end_us = _instants(cells, "end", spelling, unused=~by_end)
+        hold_us = np.where(by_end, end_us - start_us, hold_us)
         _require(hold_us >= 0, "end", "is before the start")
-    elif "duration" in cells.columns:
-        hold_us = _durations(cells)
-    else:
-        raise _Misread(0, "end", "")
+    _require(hold_us != _EMPTY, "duration", "is needed")
     return Times(start_us - start_us.min(), hold_us)
 
 
-def _instants(cells: Cells, field: str, spelling: _Spelling) -> Array:
-    (at_us,) = cells.select(f"coalesce({spelling.sql.format(identifier(field))}, {_UNREADABLE})")
-    _require(at_us != _UNREADABLE, field, f"is not {spelling.like}")
-    _require(abs(at_us) < _LATEST_US, field, "is too large to be seconds: is it milliseconds?")
+def _instants(cells: Cells, field: str, spelling: _Spelling, unused: Array | bool = False) -> Array:
+    at_us = cells.select(f"coalesce({spelling.sql.format(identifier(field))}, {_UNREADABLE})")
+    _require(unused | (at_us != _UNREADABLE), field, f"is not {spelling.like}")
+    _require(unused | (abs(at_us) < _LATEST_US), field, "is too large: give it in seconds")
     if cells.source.format.since_1970:
-        _require(at_us > _EARLIEST_DATE_US, field, "is not the date of a flow")
+        _require(unused | (at_us > _EARLIEST_DATE_US), field, "is not a date after 1973")
     return at_us
 
 
 def _durations(cells: Cells) -> Array:
-    on_a_clock = """CASE WHEN duration SIMILAR TO '(\\d+ days? )?\\d+:\\d\\d:\\d\\d(\\.\\d+)?'
+    on_a_clock = r"""CASE WHEN duration SIMILAR TO '(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?'
         THEN epoch_us(try_cast(duration AS INTERVAL)) END"""
-    if_empty = 0 if cells.source.format.omits_zero_duration else _UNREADABLE
-    (hold_us,) = cells.select(f"""coalesce(
+    if_empty = 0 if cells.source.format.omits_zero_duration else _EMPTY
+    hold_us = cells.select(f"""coalesce(
         {_number(cells, MICROSECONDS).format("duration")}, {on_a_clock},
         if(duration IS NULL, {if_empty}, {_UNREADABLE})
     )""")
-    _require(hold_us != _UNREADABLE, "duration", "is not a number of seconds")
-    _require(hold_us >= 0, "duration", "is negative")
+    _require(hold_us != _UNREADABLE, "duration", "is not a number of seconds, such as 1234.5")
+    _require((hold_us >= 0) | (hold_us == _EMPTY), "duration", "is negative")
     _require(hold_us < _LONGEST_US, "duration", "is over 30 years: give it in seconds")
     return hold_us
 
