@@ -21,7 +21,8 @@ from admctl.server import logs
 _EVENTS_PER_TURN = 512
 _TICK_SECONDS = 0.25
 _SECONDS_BETWEEN_SWEEPS = 1.0
-_SWEEPS_SHARE_OF_TIME = 0.01
+_SECONDS_BETWEEN_RESYNCS = 60.0
+_SHARE_OF_TIME = 0.01  # for each of those two, when the table is large
 _ADD_RULES = "Run the commands that --print-rules gives."
 
 
@@ -31,6 +32,7 @@ class Bridge:
         self.session = Session(route, rules.fail_open)
         self.tracker = Tracker(self.session, rules)
         self._events_lost = False
+        self._resync_began = self._resync_seconds = 0.0
 
     async def run(self) -> None:
         """Guard new connections until SIGTERM or SIGINT. Live ones stay counted for a lease."""
@@ -88,18 +90,22 @@ class Bridge:
             logs.warning("events_lost", "The kernel dropped conntrack events. Reading its table.")
 
     async def _resync(self) -> None:
-        self._events_lost = False
+        self._events_lost, self._resync_began = False, monotonic()
         result = await self.tracker.resync(conntrack.dump())
+        self._resync_seconds = monotonic() - self._resync_began
         if result and any(result):
             logs.info("reconciled", "Corrected the daemon's count.", **result._asdict())
 
+    def _seconds_between_resyncs(self) -> float:
+        """Sooner than leases need, where it is cheap: connections older than the rules are mute."""
+        cheap_seconds = max(self._resync_seconds / _SHARE_OF_TIME, _SECONDS_BETWEEN_RESYNCS)
+        return min(self.session.link.lease_seconds / RENEWALS_PER_LEASE, cheap_seconds)
+
     async def _keep_in_step(self) -> None:
-        resynced_at = monotonic()
         while True:
-            period_seconds = self.session.link.lease_seconds / RENEWALS_PER_LEASE
+            period_seconds = self._seconds_between_resyncs()
             await asyncio.sleep(min(_TICK_SECONDS, period_seconds))
-            if self._events_lost or monotonic() - resynced_at >= period_seconds:
-                resynced_at = monotonic()
+            if self._events_lost or monotonic() - self._resync_began >= period_seconds:
                 await self._resync()
             self.tracker.release_unconfirmed(monotonic())
 
@@ -108,8 +114,9 @@ class Bridge:
         while True:
             began = monotonic()
             await conntrack.end_expired()
-            rest_seconds = (monotonic() - began) / _SWEEPS_SHARE_OF_TIME
-            await asyncio.sleep(max(rest_seconds, _SECONDS_BETWEEN_SWEEPS))
+            await asyncio.sleep(
+                max((monotonic() - began) / _SHARE_OF_TIME, _SECONDS_BETWEEN_SWEEPS)
+            )
 
 
 def check_kernel() -> None:

@@ -10,13 +10,14 @@ import socket
 import struct
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyroute2 import netlink
 from pyroute2.netlink import nfnetlink
 from pyroute2.netlink.nfnetlink import nfctsocket as ct
 
 from admctl.bridges.netfilter.packets import GUARDED_PROTOCOLS
+from admctl.bridges.netfilter.tracker import Connection
 from admctl.client.claims import flow_key
 from admctl.events import IPV4_PREFIX
 
@@ -45,12 +46,6 @@ _TUPLE_IP, _TUPLE_PROTO = 1, 2
 _V4_SRC, _V6_SRC = 1, 3
 _PROTO_NUM, _SRC_PORT = 1, 2
 _PROTOINFO_TCP = _TCP_STATE = 1
-
-
-class Connection(NamedTuple):
-    key: bytes
-    mark: int
-    is_open: bool
 
 
 def setting(name: str) -> int:

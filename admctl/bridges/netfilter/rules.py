@@ -70,7 +70,7 @@ class Rules:
         return [
             *([f"! -o {self.interface} -j RETURN"] if self.interface else []),
             "-m addrtype --src-type LOCAL -j RETURN",
-            "-m conntrack ! --ctdir ORIGINAL -j RETURN",
+            "-m conntrack --ctdir REPLY -j RETURN",
             f"-j CONNMARK --set-xmark {self._mark(_GUARDED, _GUARDED | MAX_DSCP)}",
             *(
                 f"-m tos --tos {bit << _ECN_BITS:#x}/{bit << _ECN_BITS:#x} "

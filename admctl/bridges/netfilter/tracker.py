@@ -3,8 +3,8 @@
 from collections import Counter, OrderedDict
 from collections.abc import AsyncIterable, Callable
 from time import monotonic
+from typing import NamedTuple
 
-from admctl.bridges.netfilter.conntrack import Connection
 from admctl.bridges.netfilter.rules import Rules
 from admctl.client.session import Answer, Session
 from admctl.client.values import Reconciled
@@ -12,6 +12,14 @@ from admctl.events import Op
 
 # A packet that is dropped after its verdict leaves no connection, and so no event to release it.
 CONFIRM_SECONDS = 3.0
+
+
+class Connection(NamedTuple):
+    """What conntrack says of one connection, in an event or a dump."""
+
+    key: bytes
+    mark: int
+    is_open: bool
 
 
 class Tracker:

@@ -1,0 +1,142 @@
+"""The daemon's Envoy services, called as Envoy calls them."""
+
+import itertools
+
+import grpc
+import pytest
+
+from admctl.bridges.envoy import SHOULD_RATE_LIMIT, STREAM_ACCESS_LOGS
+from admctl.v1 import admission_pb2 as pb
+from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
+from tests.bridges.gateways import pool_config
+from tests.daemon import Daemon, wait_until
+
+CLIENT, LISTENER = ("192.0.2.7", 40000), ("192.0.2.1", 443)
+STARTS_US = itertools.count(1_800_000_000_000_001)
+
+
+class Envoy:
+    def __init__(self, daemon):
+        self.daemon = daemon
+
+    def check(self, start_us, pool="backend", **changes):
+        fields = {"source": "192.0.2.7:40000", "destination": "192.0.2.1:443", "start_us": start_us}
+        entries = [{"key": k, "value": str(v)} for k, v in (fields | changes).items() if v]
+        request = EnvoyRateLimitRequest(domain=pool, descriptors=[{"entries": entries}])
+        response = self.daemon.channel.unary_unary(SHOULD_RATE_LIMIT)(request.SerializeToString())
+        code = EnvoyRateLimitResponse.FromString(response).overall_code
+        return {1: True, 2: False}[code]
+
+    def log(self, *entries, pool="backend"):
+        """As from Envoy, only the first message names the log."""
+        messages = [EnvoyAccessLogs(tcp_logs={"log_entry": [entry]}) for entry in entries]
+        messages[0].identifier.log_name = pool
+        stream = self.daemon.channel.stream_unary(STREAM_ACCESS_LOGS)
+        stream(message.SerializeToString() for message in messages)
+
+    def live(self):
+        return [each.live for each in self.daemon.status("backend").classes]
+
+
+def entry(start_us, still_open=False, client=CLIENT, listener=LISTENER, **tags):
+    def address(end):
+        return {"socket_address": {"address": end[0], "port_value": end[1]}} if end else {}
+
+    common = {
+        "downstream_remote_address": address(client),
+        "downstream_local_address": address(listener),
+        "start_time": {"seconds": start_us // 10**6, "nanos": start_us % 10**6 * 1000},
+        "intermediate_log_entry": still_open,
+        "custom_tags": tags,
+    }
+    return {"common_properties": common}
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    first = pool_config("").replace('"backend"', '"first"')
+    config = first + pool_config("dst_ports = [5061]", capacity=2)
+    with Daemon(tmp_path_factory.mktemp("envoy"), config, "--no-state") as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def envoy(daemon):
+    daemon.stub.FreeFlows(pb.FreeFlowsRequest(pool="backend", all=True))
+    return Envoy(daemon)
+
+
+def test_a_check_takes_a_slot_and_only_its_own_close_frees_it(envoy):
+    first, second, rejected = itertools.islice(STARTS_US, 3)
+    assert [envoy.check(each) for each in (first, second, rejected)] == [True, True, False]
+    envoy.log(entry(rejected), entry(first, still_open=True))
+    assert envoy.live() == [0, 2]
+    envoy.log(entry(first), entry(first))
+    assert envoy.live() == [0, 1]
+
+
+def test_a_check_that_its_own_close_overtook_takes_no_slot(envoy):
+    start_us = next(STARTS_US)
+    envoy.log(entry(start_us))
+    assert not envoy.check(start_us)
+    assert envoy.live() == [0, 0]
+
+
+def test_a_class_is_matched_or_named_both_when_admitted_and_when_adopted(envoy):
+    assert envoy.check(next(STARTS_US), destination="192.0.2.1:5061")
+    assert envoy.check(next(STARTS_US), **{"class": "top"})
+    envoy.log(
+        entry(next(STARTS_US), still_open=True, listener=("192.0.2.1", 5061)),
+        entry(next(STARTS_US), still_open=True, **{"class": "top"}),
+        entry(next(STARTS_US), still_open=True, **{"class": "since removed"}),
+    )
+    assert envoy.live() == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("described", "logged"),
+    [
+        ("[2001:db8::7]:40000", ("2001:db8::7", 40000)),
+        ("[fe80::7%2]:40000", ("fe80::7%2", 40000)),
+        ("/run/envoy.sock", None),
+    ],
+)
+def test_both_services_read_each_kind_of_address_alike(envoy, described, logged):
+    start_us = next(STARTS_US)
+    assert envoy.check(start_us, source=described)
+    envoy.log(entry(start_us, client=logged))
+    assert envoy.live() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "cause"),
+    [
+        ({"pool": "bakend"}, "the nearest is 'backend'"),
+        ({"class": "tpo"}, "the nearest is 'top'"),
+        ({"destination": None}, "no entry 'destination'"),
+        ({"source": "192.0.2.7"}, "not an IP address with a port"),
+        ({"source": "192.0.2.7:65536"}, "not an IP address with a port"),
+        ({"start_us": "-"}, "START_TIME"),
+    ],
+)
+def test_a_mistake_in_envoys_configuration_is_refused_and_logged(envoy, mistake, cause):
+    with pytest.raises(grpc.RpcError) as refusal:
+        envoy.check(**{"start_us": next(STARTS_US)} | mistake)
+    assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+    assert cause in refusal.value.details()
+    wait_until(
+        lambda: any(cause in each["message"] for each in envoy.daemon.logged("envoy_refused"))
+    )
+    assert envoy.live() == [0, 0]
+    assert "192.0.2" not in envoy.daemon.log_file.read_text()
+
+
+def test_bytes_that_are_no_request_are_refused(envoy):
+    channel = envoy.daemon.channel
+    for call in (
+        lambda: channel.unary_unary(SHOULD_RATE_LIMIT)(b"\xff"),
+        lambda: channel.stream_unary(STREAM_ACCESS_LOGS)(iter([b"\xff"])),
+    ):
+        with pytest.raises(grpc.RpcError) as refusal:
+            call()
+        assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT

@@ -1,0 +1,227 @@
+"""What is particular to the Linux router."""
+
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from tests.bridges.gateways import Router, end, pool_config
+from tests.bridges.traffic import Backend, call, calls, hang_up, scenario, until
+from tests.daemon import ADMCTL, PATIENCE_SECONDS, Daemon, wait_until
+
+pytestmark = pytest.mark.e2e
+
+EITHER_FAMILY = pytest.mark.parametrize("address", [Router.SERVER, Router.SERVER_V6])
+
+
+@pytest.fixture
+def router(tmp_path):
+    with Router(tmp_path) as router:
+        yield router
+
+
+@pytest.fixture
+def daemon(router, tmp_path):
+    """With leases of an hour, no test here waits long enough for one, or for a routine resync."""
+    with Daemon(tmp_path, pool_config(router.top_rule, capacity=3), *router.daemon_flags) as daemon:
+        yield daemon
+
+
+def live(daemon):
+    return [each.live for each in daemon.status().classes]
+
+
+@contextmanager
+def frozen(process):
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
+
+
+def udp_server(router):
+    with router.inside("server"):
+        server = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+    server.bind(("", router.PORT))
+    server.settimeout(PATIENCE_SECONDS)
+    return router.enter_context(server)
+
+
+def udp_client(router, top=False, address=Router.SERVER):
+    client, destination = router.new_client(top, address, kind=socket.SOCK_DGRAM)
+    client.connect(destination)
+    return router.enter_context(client)
+
+
+@EITHER_FAMILY
+@scenario
+async def test_tcp_is_classed_by_dscp_and_released_by_a_close_or_a_reset(router, daemon, address):
+    router.start(daemon)
+    async with Backend(router.listener):
+        top, rest = (
+            await call(router, True, address=address),
+            await calls(router, 5, address=address),
+        )
+        assert live(daemon) == [1, 2]
+        reset_on_close = b"\1\0\0\0" + bytes(4)
+        top.writer.get_extra_info("socket").setsockopt(
+            socket.SOL_SOCKET, socket.SO_LINGER, reset_on_close
+        )
+        top.writer.close()
+        await hang_up(rest)
+        await until(lambda: live(daemon) == [0, 0])
+
+
+@EITHER_FAMILY
+def test_a_udp_flow_asks_once_and_is_released_when_it_times_out(router, daemon, address):
+    router.start(daemon)
+    router.run("sysctl -qw net.netfilter.nf_conntrack_udp_timeout=3")
+    server = udp_server(router)
+    clients = [udp_client(router, top, address) for top in (True, False, False, True)]
+    for payload in (bytes(4000), b"again"):  # the first comes in fragments
+        for client in clients[:3]:
+            client.send(payload)
+            assert server.recv(9000) == payload
+    clients[3].send(b"one too many")
+    wait_until(lambda: daemon.status().classes[0].rejected)
+    clients[0].send(b"last")
+    assert server.recv(9000) == b"last"
+    assert live(daemon) == [1, 2]
+    assert daemon.metric("admctl_decisions_total") == 4
+    wait_until(lambda: live(daemon) == [0, 0], 30)
+
+
+@scenario
+async def test_connections_are_followed_through_source_and_destination_nat(router, daemon):
+    router.run(
+        "iptables -t nat -A POSTROUTING -o wan -j MASQUERADE --random\n"
+        "iptables -t nat -A PREROUTING -d 192.0.2.1 -p tcp --dport 80 "
+        f"-j DNAT --to {router.SERVER}:{router.PORT}"
+    )
+    router.start(daemon)
+    async with Backend(router.listener):
+        through = await calls(router, 5, address="192.0.2.1", port=80)
+        assert len(through) == 3
+        await hang_up(through)
+        await until(lambda: daemon.status().classes[1].outcomes["released"] == 3)
+    assert daemon.metric("admctl_decisions_total", outcome="adopted") == 0
+
+
+@scenario
+async def test_a_restarted_bridge_recovers_connections_and_their_classes(router, daemon):
+    router.start(daemon)
+    async with Backend(router.listener):
+        ending, staying = await calls(router, 2)
+        end(router.process)
+        await ending.hang_up()
+        unchecked = await calls(router, 4, top=True)
+        router.start_bridge(daemon)
+        assert live(daemon) == [4, 1]
+        await hang_up([staying, *unchecked])
+        await until(lambda: live(daemon) == [0, 0])
+    router.process.terminate()
+    assert router.process.wait() == 0
+
+
+@scenario
+async def test_failing_closed_stops_new_connections_but_never_established_ones(router, daemon):
+    router.run("sysctl -qw net.netfilter.nf_conntrack_events=1")
+    router.run("iptables -A FORWARD -m conntrack --ctstate ESTABLISHED -j ACCEPT")
+    async with Backend(router.listener):
+        older_than_the_rules = await call(router, top=True)
+        router.start(daemon, "--fail-closed")
+        admitted = await call(router)
+        assert await older_than_the_rules.works()
+        await until(lambda: live(daemon) == [1, 1])
+        for stop in (daemon.kill, lambda: end(router.process)):
+            stop()
+            assert not await call(router)
+            assert await admitted.works() and await older_than_the_rules.works()
+
+
+def test_a_packet_dropped_after_its_verdict_gives_its_slot_back(router, daemon):
+    router.start(daemon)
+    router.run("iptables -t nat -A POSTROUTING -o wan -p udp -j SNAT --to 198.51.100.1:7000")
+    for _ in range(3):  # the one port leaves room for one of them
+        udp_client(router).send(b"hello")
+    wait_until(lambda: daemon.status().classes[1].admitted == 3)
+    wait_until(lambda: live(daemon) == [0, 1], 20)
+
+
+@scenario
+async def test_lost_events_are_made_good_from_the_table(router, daemon):
+    router.start(daemon)
+    async with Backend(router.listener):
+        ending, _staying = await calls(router, 2)
+        with frozen(router.process), router.inside("router"):
+            with socket.create_server(("127.0.0.1", 0)) as local:
+                for _ in range(15_000):
+                    with socket.create_connection(local.getsockname()):
+                        local.accept()[0].close()
+            await ending.hang_up()
+        await until(lambda: router.logged("events_lost") and live(daemon) == [0, 1])
+
+
+def test_a_full_queue_fails_open(router, daemon):
+    from admctl.bridges.netfilter.queue import MOST_WAITING
+
+    router.start(daemon)
+    server, client = udp_server(router), udp_client(router)
+    client.send(b"so that the router has found its neighbours")
+    server.recv(100)
+    with frozen(router.process), ExitStack() as senders:
+        for port in range(10_000, 10_000 + MOST_WAITING):
+            if port % 100 == 0:  # waiting packets count against their socket's buffer
+                sender = senders.enter_context(udp_client(router))
+            sender.sendto(b"filler", (router.SERVER, port))
+        udp_client(router).send(b"overflow")
+        assert server.recv(100) == b"overflow"
+    wait_until(lambda: daemon.status().arrivals == MOST_WAITING + 1)
+
+
+def test_the_rules_can_be_repeated_and_removed_and_the_bridge_changes_none(router, daemon):
+    def firewall():
+        return router.run("iptables -t mangle -S; ip6tables -t mangle -S; iptables -S")
+
+    empty, script = firewall(), router.printed("--print-rules")
+    router.run(script)
+    once = firewall()
+    router.run(script)
+    router.start_bridge(daemon)
+    assert firewall() == once != empty
+    router.run(router.printed("--print-removal"))
+    assert firewall() == empty
+
+
+@scenario
+async def test_it_exports_its_own_count_beside_the_kernels(router, daemon):
+    router.start(daemon, "--http", "127.0.0.1:9465")
+    async with Backend(router.listener):
+        ending, _staying = await calls(router, 2)
+        await ending.hang_up()
+        await until(lambda: live(daemon) == [0, 1])
+        with router.inside("router"), socket.create_connection(("127.0.0.1", 9465)) as scrape:
+            scrape.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+            lines = scrape.makefile().read().splitlines()
+    values = dict(line.split() for line in lines if line.startswith("admctl_bridge_"))
+    assert (
+        values["admctl_bridge_flows"] == "1.0" and values["admctl_bridge_accepted_total"] == "2.0"
+    )
+    assert float(values["admctl_bridge_conntrack_entries"]) >= 2
+
+
+def test_it_refuses_to_start_wrongly_and_says_why(router, daemon):
+    def refusal(*flags):
+        command = [*router.command(), *ADMCTL, "bridge", "netfilter", "--target", daemon.address]
+        result = subprocess.run([*command, *flags], capture_output=True, text=True, timeout=120)
+        assert result.returncode == 1 and "Traceback" not in result.stderr
+        return result.stderr
+
+    router.start(daemon)
+    assert "another program has it" in refusal()
+    assert "the nearest is 'backend'" in refusal("--queue", "1", "--pool", "bakend")
+    router.run("sysctl -qw net.netfilter.nf_conntrack_events=0")
+    assert "--print-rules" in refusal("--queue", "1")
