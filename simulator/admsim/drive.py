@@ -1,5 +1,6 @@
 """Flows through a daemon, over gRPC."""
 
+import dataclasses
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -84,8 +85,9 @@ class _Driver:
         return gateway.is_done(self.source)
 
     def send_batch(self) -> None:
-        self.source = gateway.with_room(self.source)
         count = batches.fill(self.source, self._batch, self._wait_for_events(), self._trusting)
+        # Now, since the answers will free visits and hide that the batch was cut short for them.
+        self.source = gateway.with_room(self.source)
         if count:
             events = self._batch.events[:count]
             events["time_us"] += self._origin_us
@@ -105,7 +107,8 @@ class _Driver:
             if not policy.same_as(self._history[-1].policy):
                 time_us = max(round((pool_time_us - self._origin_us) * self._speed), 0)
                 self._history.append(Adoption(time_us, arrivals, policy))
-        return result_of(self._pool, self.source, self._history)
+        result = result_of(self._pool, self.source, self._history)
+        return dataclasses.replace(result, history_is_whole=not result.policy.softness)
 
     def _wait_for_events(self) -> int:
         """Sleep until the next event, or the next look. Returns the simulated time."""

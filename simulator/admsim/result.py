@@ -28,6 +28,7 @@ class Result:
     history: list[Adoption]  # from the starting policy on
     end_us: int  # of the last arrival
     fates: Array  # each flow's `entered_us` and `left_us`; empty if the flows came in chunks
+    history_is_whole: bool = True
 
     @property
     def admitted_flows(self) -> Array:

@@ -176,6 +176,8 @@ def _summary(pool: PoolConfig, result: "Result", model: "Model | None") -> dict[
     }
     if model and result.policy.by_occupancy:
         summary |= worth(model, result.history, result.end_us)._asdict()
+        if not result.history_is_whole:
+            del summary["regret"]
     return summary
 
 
@@ -191,12 +193,13 @@ def _show(summary: dict[str, Any], result: "Result") -> None:
     terminal.show(terminal.table(headers[:shown], (row[:shown] for row in _rows(result))))
     terminal.say()
     terminal.say(f"It admitted {result.admitted:,} and earned {amount(result.reward)}.")
-    if "regret" in summary:
+    if "final_reward_rate" in summary:
         final, best = summary["final_reward_rate"], summary["optimal_reward_rate"]
         optimum = f"{percent(final / best)} of the" if best > 0 else "against the"
         terminal.say(
             f"The last policy earns {amount(final)} a second, {optimum} optimum's {amount(best)}."
         )
+    if "regret" in summary:
         terminal.say(f"Regret, the expected reward lost on the way: {amount(summary['regret'])}.")
 
 
