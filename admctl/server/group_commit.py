@@ -7,26 +7,26 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_owed: ContextVar[list[Callable[[], None]] | None] = ContextVar("owed", default=None)
+_sharing = ContextVar("sharing", default=False)
+_owed: set[Callable[[], None]] = set()
 
 
 def before_replying(commit: Callable[[], None]) -> None:
     """Commit now, unless this task is inside `shared`."""
-    if (owed := _owed.get()) is None:
-        commit()
+    if _sharing.get():
+        _owed.add(commit)
     else:
-        owed.append(commit)
+        commit()
 
 
 async def shared(answer: Awaitable[T]) -> T:
     """The answer, once the other calls that are ready have had their turn and all are stored."""
-    owed: list[Callable[[], None]] = []
-    outside = _owed.set(owed)
+    outside = _sharing.set(True)
     try:
         result = await answer
         await asyncio.sleep(0)
         return result
     finally:
-        _owed.reset(outside)
-        for commit in owed:
-            commit()  # the first call's writes for all; the rest find nothing left
+        _sharing.reset(outside)
+        while _owed:
+            _owed.pop()()

@@ -1,6 +1,7 @@
 """The ASGI application that pyvoy imports inside Envoy. Its lifespan is the daemon's life."""
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -74,5 +75,7 @@ def _take_over() -> Handover:
     return handover
 
 
+# Calls under way would fill the usual youngest generation, and be walked again and again.
+gc.set_threshold(10_000)
 _handover = _take_over()
 _host = _EnvoyHost(AsgiServer(_handover.bound))
