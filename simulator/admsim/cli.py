@@ -1,7 +1,12 @@
 """The `admsim` command."""
 
+import atexit
+import gc
+
 from admctl import terminal
 from admsim.commands import compare, demo, experiment, run, scenarios, solve
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = terminal.new_app("Simulate traffic through admctl, and measure what it earns.")
 app.command()(demo.demo)
@@ -13,4 +18,7 @@ app.command()(scenarios.scenarios)
 
 
 def main() -> None:
+    # numba's start-up makes many objects and no garbage: walking them took a fifth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     terminal.run(app)

@@ -22,6 +22,7 @@ from admsim.traffic import Traffic
 BATCH_EVENTS = 4096
 
 _LOOK_SECONDS = 0.1
+_SHORTEST_LEASE_SECONDS = 1e-5
 _LONGEST_LEASE_SECONDS = 1e12
 
 
@@ -66,7 +67,7 @@ class _Driver:
         # How many simulated seconds pass in one of the pool's.
         self._speed = self._pace.simulated(1) if self._pace and daemon.on_wall_clock else 1.0
         lease_seconds = min(daemon.status.lease_seconds * self._speed, _LONGEST_LEASE_SECONDS)
-        leased = replace(pool, lease_seconds=lease_seconds)
+        leased = replace(pool, lease_seconds=max(lease_seconds, _SHORTEST_LEASE_SECONDS))
         self.source = gateway.new_gateway(leased, traffic, seed, fates)
         # A needless release would move the instant at which the pool notices a lapsed lease.
         self._trusting = not any(each.lost_releases for each in traffic)

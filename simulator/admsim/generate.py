@@ -48,14 +48,27 @@ def _plain_source(classes: dict[int, Traffic], random: Generator) -> Iterator[Fl
     mean_holds = np.array([each.mean_hold for each in classes.values()], float)
     rates_so_far = np.cumsum([each.arrival_rate or 0.0 for each in classes.values()])
     total_rate, now = rates_so_far[-1], 0.0
+    # New arrays would cost more in page faults than the numbers that fill them.
+    draws, starts, holds = np.empty((3, _BLOCK))
+    chosen = np.empty(_BLOCK, np.intp)
     while now * MICROSECONDS <= MAX_US:
-        starts = np.cumsum(random.exponential(1 / total_rate, _BLOCK)) + now
+        random.standard_exponential(out=draws)
+        draws *= 1 / total_rate
+        np.cumsum(draws, out=starts)
+        starts += now
         now = starts[-1]
-        picks, chosen = random.random(_BLOCK), np.zeros(_BLOCK, np.uint8)
-        for share in rates_so_far[:-1] / total_rate:  # no branches, unlike a binary search
-            chosen += picks >= share
-        holds = random.standard_exponential(_BLOCK) * mean_holds.take(chosen)
+        chosen[:] = _count_passed(random.random(out=draws), rates_so_far[:-1] / total_rate)
+        mean_holds.take(chosen, out=holds, mode="clip")
+        holds *= random.standard_exponential(out=draws)
         yield _as_flows(starts, holds, positions.take(chosen))
+
+
+def _count_passed(draws: Floats, edges: Floats) -> np.ndarray:
+    """Like a binary search, but with no branch to mispredict."""
+    passed = np.zeros(len(draws), np.uint8)
+    for edge in edges:
+        passed += draws >= edge
+    return passed
 
 
 def _shaped_source(position: int, traffic: Traffic, random: Generator) -> Iterator[Flows]:
@@ -102,14 +115,15 @@ def _holds(traffic: Traffic, random: Generator) -> Floats:
 
 
 def _as_flows(starts: Floats, holds: Floats, positions: np.ndarray) -> Flows:
-    """From seconds, leaving out flows that start after the end of time."""
+    """From seconds, which it overwrites, leaving out flows that start after the end of time."""
     count = np.searchsorted(starts, MAX_US / MICROSECONDS)
     return Flows(_whole_us(starts[:count]), _whole_us(holds[:count]), positions[:count])
 
 
 def _whole_us(seconds: Floats) -> np.ndarray:
-    rounded = np.minimum(seconds * MICROSECONDS + 0.5, np.nextafter(MAX_US, 0))
-    return rounded.astype(np.int64)
+    seconds *= MICROSECONDS
+    seconds += 0.5
+    return seconds.clip(0, np.nextafter(MAX_US, 0), out=seconds).astype(np.int64)
 
 
 def _merged(sources: list[Iterator[Flows]]) -> Iterator[Flows]:

@@ -16,6 +16,7 @@ HOLDS = ("exponential", "lognormal", "pareto", "fixed")
 Seconds = Annotated[float, Meta(ge=1e-5, le=1e10)]
 Amount = Annotated[float, Meta(ge=0, le=1e10)]
 
+_LOWEST_RATE = 1e-10
 _KEYS_THAT_GO_TOGETHER = (("arrival_rate", "mean_hold"), ("mean_on", "mean_off"))
 
 
@@ -42,6 +43,8 @@ class Traffic(Settings, frozen=True):
             for given, other in (pair, pair[::-1]):
                 if getattr(self, given) is not None and getattr(self, other) is None:
                     raise BadRequest(f"{given} needs {other} beside it.")
+        if self.arrival_rate and self.arrival_rate < _LOWEST_RATE:
+            raise BadRequest(f"arrival_rate must be 0, or at least {_LOWEST_RATE:g}.")
         if self.retry_from_new_port and not self.retry_after:
             raise BadRequest("retry_from_new_port needs retry_after, such as [1, 2, 4].")
         self._check_hold()
