@@ -16,7 +16,6 @@ from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 ADMCTL = (sys.executable, "-m", "admctl")
-FRONT = os.environ.get("ADMCTL_TEST_FRONT", "grpcio")  # runs the same tests on another
 PATIENCE_SECONDS = 300  # enough to compile every kernel on a busy machine
 
 
@@ -55,7 +54,7 @@ class Daemon:
         self.log_file = self.folder / "daemon.log"
         self.address = self.http = "127.0.0.1:0"
         self.process = self.channel = None
-        self._flags = ["--front", FRONT, *map(str, flags)]
+        self._flags = [*map(str, flags)]
         self._env = os.environ | (env or {})
         self._prefix, self._credentials = prefix, credentials
         if config is not None:

@@ -10,11 +10,6 @@ class Clock(StrEnum):
     EVENTS = "events"
 
 
-class Front(StrEnum):
-    GRPCIO = "grpcio"
-    PYVOY = "pyvoy"
-
-
 def serve(
     config: Annotated[
         Path | None, Option(help="A TOML file. Without one: one pool of DSCP classes.")
@@ -32,9 +27,6 @@ def serve(
     clock: Annotated[
         Clock, Option(help="`events` replays: time is what the events say it is.")
     ] = Clock.WALL,
-    front: Annotated[
-        Front, Option(help="`pyvoy`, an extra, makes unary calls cheaper but serves no TLS.")
-    ] = Front.GRPCIO,
     insecure: Annotated[bool, Option("--insecure", help="Allow any address, without TLS.")] = False,
     public_http: Annotated[
         bool, Option("--public-http", help="Allow the read-only HTTP port off loopback.")
@@ -46,7 +38,6 @@ def serve(
     """Run the daemon."""
     from admctl.config import DEFAULT_FILE
     from admctl.server import start
-    from admctl.server.pyvoy_front import launch
     from admctl.server.settings import Options
 
     options = Options(
@@ -59,4 +50,4 @@ def serve(
         insecure=insecure,
         public_http=public_http,
     )
-    (launch if front is Front.PYVOY else start).serve(options, as_json)
+    start.serve(options, as_json)

@@ -15,7 +15,6 @@ from admctl.errors import AdmctlError, BadRequest
 from admctl.server import http, logs, metrics, page, service, status
 from admctl.server.certificates import Certificates
 from admctl.server.grpc_front import GrpcFront
-from admctl.server.host import Host
 from admctl.server.pools import Pools, load_kernels
 from admctl.server.reloads import keep_certificates_current, keep_configuration_current
 from admctl.server.settings import Options, Settings
@@ -25,15 +24,9 @@ from admctl.store.folder import StateFolder
 
 class Daemon:
     def __init__(
-        self,
-        options: Options,
-        settings: Settings,
-        watch: Watch,
-        folder: StateFolder | None,
-        host: Host | None,
+        self, options: Options, settings: Settings, watch: Watch, folder: StateFolder | None
     ) -> None:
         self._options, self._settings, self._watch, self._folder = options, settings, watch, folder
-        self._host = host
         self._certificates = Certificates(settings.tls) if settings.tls else None
         self._stopping = asyncio.Event()
 
@@ -55,7 +48,7 @@ class Daemon:
     async def _serve(
         self, pools: Pools, tasks: asyncio.TaskGroup, on_serving: Callable[[str, str], None]
     ) -> None:
-        front = GrpcFront(service.methods(pools), self._host.server if self._host else None)
+        front = GrpcFront(service.methods(pools))
         front.add(envoy.handlers(pools), envoy.SERVICE_NAMES)
         web = http.HttpServer(self._routes(pools, front))
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
@@ -92,10 +85,10 @@ class Daemon:
         return [tasks.create_task(each) for each in work]
 
     def _take_signals(self) -> None:
-        take = (self._host or asyncio.get_running_loop()).add_signal_handler
-        take(signal.SIGTERM, self._stopping.set)
-        take(signal.SIGINT, self._stopping.set)
-        take(signal.SIGHUP, self._reload_now)
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
+        loop.add_signal_handler(signal.SIGINT, self._stopping.set)
+        loop.add_signal_handler(signal.SIGHUP, self._reload_now)
 
     def _reload_now(self) -> None:
         self._watch.nudge()

@@ -35,10 +35,10 @@ _OPTIONS = {
 
 
 class GrpcFront:
-    def __init__(self, methods: Sequence[Method], server: grpc.aio.Server | None = None) -> None:
+    def __init__(self, methods: Sequence[Method]) -> None:
         self.open_streams = 0
         self.refusals = {"invalid_argument": 0, "resource_exhausted": 0}
-        self._server = server or grpc.aio.server(options=list(_OPTIONS.items()))
+        self._server = grpc.aio.server(options=list(_OPTIONS.items()))
         self._health = health.aio.HealthServicer()
         self._service_names = [SERVICE.full_name]
         handlers = {method.name: self._handler(method) for method in methods}

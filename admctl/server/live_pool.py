@@ -12,7 +12,7 @@ from admctl.engine.engine import private_buffer
 from admctl.learning.history import History
 from admctl.learning.step import Step
 from admctl.pool import Pool
-from admctl.server import batches, group_commit, logs
+from admctl.server import batches, logs
 from admctl.server.latency import Latency
 from admctl.server.learner_child import checked_step, describe
 from admctl.server.learner_process import LearnerFailed, LearnerProcess
@@ -59,7 +59,7 @@ class LivePool:
             packed = batches.renumbered(packed, class_names, self.config)
         now_us = (started_ns - self._origin_ns) // 1000 if self.on_wall_clock else BY_EVENTS
         outcomes = self.pool.decide(packed, now_us, owner)
-        group_commit.before_replying(self.commit)
+        self.commit()
         if self.pool.step_is_due:
             self._step_due.set()
         self.latency.observe((monotonic_ns() - started_ns) / 1000)
@@ -132,16 +132,14 @@ class LivePool:
                 self._step_due.clear()
                 await self._step_due.wait()
             try:
-                step = await learner.step(self.pool)
+                await learner.learn(self.pool)
             except LearnerFailed as failure:
                 self._report_failure(str(failure))
                 await asyncio.sleep(back_off_seconds)
                 back_off_seconds = min(2 * back_off_seconds, _LONGEST_BACK_OFF_SECONDS)
                 continue
             back_off_seconds, self.learner_problem = 1, ""
-            if step:
-                self.pool.take(step)
-                self.commit()
+            self.commit()
 
     async def close(self) -> None:
         self._announce_policy()

@@ -10,7 +10,6 @@ import uvloop
 
 from admctl import terminal
 from admctl.server import logs
-from admctl.server.host import Host
 from admctl.server.settings import Options
 from admctl.server.watch import Watch
 from admctl.store.folder import StateFolder
@@ -19,12 +18,7 @@ _SWITCH_INTERVAL_SECONDS = 0.0002
 
 
 def serve(options: Options, as_json: bool) -> None:
-    _take_signals_early()
-    uvloop.run(run(options, as_json))
-
-
-async def run(options: Options, as_json: bool, host: Host | None = None) -> None:
-    _tune_process()
+    _prepare_process()
     watch = Watch([options.file])
     settings = options.load()
     settings.listen.require_free()
@@ -49,17 +43,14 @@ async def run(options: Options, as_json: bool, host: Host | None = None) -> None
         logs.info("starting", "Starting. The first time, compiling takes a little while.")
         from admctl.server.daemon import Daemon
 
-        await Daemon(options, settings, watch, folder, host).run(announce)
+        uvloop.run(Daemon(options, settings, watch, folder).run(announce))
 
 
-def _take_signals_early() -> None:
+def _prepare_process() -> None:
     # Until it serves there is nothing to finish, and the compiler would swallow an exception.
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: os._exit(0))
     signal.signal(signal.SIGHUP, lambda *_: None)
-
-
-def _tune_process() -> None:
     # While a thread reads a configuration, this is how long a decision waits for the interpreter.
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
     # The usual 1,024 descriptors would run out before the limit on streams is reached.
