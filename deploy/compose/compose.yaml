@@ -11,7 +11,6 @@ services:
   admctl:
     <<: *confined
     image: admctl
-    pull_policy: build
     build:
       context: ../..
       dockerfile: deploy/Dockerfile

@@ -14,6 +14,8 @@ export const signedPercent = formatter({
   signDisplay: "exceptZero",
 });
 
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
 const unitFor = (seconds) => UNITS.find(([size]) => seconds >= size) ?? UNITS.at(-1);
 
 export function duration(seconds) {

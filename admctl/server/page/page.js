@@ -1,7 +1,7 @@
 // Asks the daemon about one pool every second, and draws the answer.
 
 import { byId, repeat, write } from "./dom.js";
-import { NOTHING, ago, count, percent, signedPercent } from "./numbers.js";
+import { NOTHING, ago, count, counted, percent, signedPercent } from "./numbers.js";
 import { drawStairway } from "./stairway.js";
 import { CHANGES_SHOWN, drawChanges, drawClasses } from "./tables.js";
 import { drawTimeline } from "./timeline.js";
@@ -78,10 +78,9 @@ function drawHeader(status) {
 
 function drawFigures({ occupancy, capacity, shadow, learner: { gain } }) {
   write(byId("occupancy"), count(occupancy));
-  const slots = capacity === 1 ? "slot" : "slots";
-  write(byId("occupancy-note"), `${percent(occupancy / capacity)} of ${count(capacity)} ${slots}`);
+  write(byId("occupancy-note"), `${percent(occupancy / capacity)} of ${counted(capacity, "slot")}`);
   const known = Number.isFinite(gain);
-  const note = shadow ? "reward if enforced, by the learner's estimate" : "reward, by the learner's estimate";
+  const note = `reward${shadow ? " if enforced" : ""}, by the learner's estimate`;
   write(byId("gain"), known ? signedPercent(gain) : NOTHING);
   write(byId("gain-note"), known ? note : "not estimated");
   byId("gain").classList.toggle("good", gain > 0);
@@ -91,8 +90,8 @@ function drawLearner({ learner, changes, arrivals, time_us: nowUs }) {
   write(byId("learner"), `Learner: ${learner.name}`);
   write(byId("reason"), learner.reason);
   const facts = [
-    `${count(arrivals)} arrivals`,
-    `${count(learner.steps)} steps`,
+    counted(arrivals, "arrival"),
+    counted(learner.steps, "step"),
     learner.failures > 0 && `${count(learner.failures)} failed`,
     changes.length > 1 && `last moved ${ago((nowUs - changes.at(-1).time_us) / 1e6)}`,
   ];

@@ -1,0 +1,114 @@
+"""A real Prometheus and grpcurl on a real daemon."""
+
+import json
+import math
+import re
+import subprocess
+from contextlib import suppress
+from urllib.parse import urlencode
+from urllib.request import urlopen
+
+import pytest
+import yaml
+
+from tests import needs
+from tests.daemon import Daemon, wait_until
+from tests.deploy.tools import DEMO_CONFIG, DEPLOY, free_port, output_of, running, simulated_traffic
+
+pytestmark = pytest.mark.e2e
+
+PROMETHEUS = DEPLOY / "prometheus"
+RULES = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"][0]["rules"]
+DASHBOARD = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
+QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    with Daemon(tmp_path_factory.mktemp("daemon"), DEMO_CONFIG.read_text()) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def ask(daemon, tmp_path_factory):
+    """Queries a Prometheus that runs the shipped configuration, sped up and aimed at the daemon."""
+    folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
+    settings = yaml.safe_load((PROMETHEUS / "prometheus.yml").read_text())
+    settings["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
+    settings["rule_files"] = [str(PROMETHEUS / name) for name in settings["rule_files"]]
+    settings["scrape_configs"][0]["static_configs"] = [{"targets": [daemon.http]}]
+    (folder / "prometheus.yml").write_text(yaml.safe_dump(settings))
+
+    def query(expression):
+        for variable, value in {
+            "$instance": daemon.http,
+            "$pool": "uplink",
+            "$__rate_interval": "1m",
+        }.items():
+            expression = expression.replace(variable, value)
+        with urlopen(f"http://{address}/api/v1/query?{urlencode({'query': expression})}") as reply:
+            return [float(series["value"][1]) for series in json.load(reply)["data"]["result"]]
+
+    def has_seen_learning():
+        with suppress(OSError):
+            return query("count_over_time((admctl_estimated_gain_ratio > 0)[1m:1s]) > 3")
+
+    flags = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"]
+    command = [needs.program("prometheus"), *flags, f"--web.listen-address={address}"]
+    with running(*command, stderr=subprocess.DEVNULL), simulated_traffic(daemon, speed=20):
+        wait_until(has_seen_learning, every=0.5)
+        yield query
+
+
+def test_every_dashboard_query_returns_numbers(ask):
+    answers = {query: ask(query) for query in QUERIES}
+    assert [query for query, values in answers.items() if not any(map(math.isfinite, values))] == []
+
+
+def test_every_alert_reads_metrics_that_exist_and_none_is_raised_by_a_healthy_daemon(ask):
+    names = {name for rule in RULES for name in re.findall(r"(?:admctl|process)_\w+", rule["expr"])}
+    assert len(names) > 10
+    assert [name for name in names if not ask(name)] == []
+    assert ask('ALERTS{alertstate="firing"}') == []
+
+
+def test_promtool_passes_the_metrics_and_the_configuration(daemon):
+    promtool = needs.program("promtool")
+    output_of(promtool, "check", "metrics", stdin=daemon.get("/metrics"))
+    assert f"{len(RULES)} rules" in output_of(
+        promtool, "check", "config", PROMETHEUS / "prometheus.yml"
+    )
+
+
+def test_every_alert_has_a_unit_test_that_passes():
+    file = PROMETHEUS / "alerts_test.yml"
+    checks = [
+        each
+        for test in yaml.safe_load(file.read_text())["tests"]
+        for each in test["alert_rule_test"]
+    ]
+    assert {each["alertname"] for each in checks if each["exp_alerts"]} == {
+        r["alert"] for r in RULES
+    }
+    output_of(needs.program("promtool"), "test", "rules", file)
+
+
+def test_grpcurl_lists_and_calls_the_service(tmp_path):
+    grpcurl = (needs.program("grpcurl"), "-plaintext")
+    with Daemon(tmp_path) as daemon:
+
+        def call(method, request):
+            return json.loads(
+                output_of(*grpcurl, "-d", json.dumps(request), daemon.address, method)
+            )
+
+        assert "admctl.v1.Admission" in output_of(*grpcurl, daemon.address, "list").split()
+        methods = output_of(*grpcurl, daemon.address, "list", "admctl.v1.Admission").split()
+        assert "admctl.v1.Admission.Decide" in methods
+        flow = {"src_ip": "192.0.2.1", "dst_ip": "2001:db8::1", "src_port": 5060, "protocol": 17}
+        admitted = call("admctl.v1.Admission/Admit", {"flow": flow, "dscp": 46})
+        assert (admitted["outcome"], admitted["traffic_class"]) == ("OUTCOME_ADMITTED", "telephony")
+        assert call("admctl.v1.Admission/Release", {"flow": flow}) == {
+            "outcome": "OUTCOME_RELEASED"
+        }
+        assert call("grpc.health.v1.Health/Check", {}) == {"status": "SERVING"}

@@ -1,0 +1,152 @@
+"""The container, Compose, Kubernetes and systemd files.
+
+No container engine is needed. Each container's command runs under bubblewrap as its file says it
+would: as that user, on a read-only root with only its volumes, and in a network of its own.
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import grpc
+import pytest
+import yaml
+
+from admctl.jit import cache_root
+from admctl.v1 import admission_pb2 as pb
+from admctl.v1.admission_pb2_grpc import AdmissionStub
+from tests import needs
+from tests.daemon import ADMCTL, Daemon, admctl, wait_until
+from tests.deploy.tools import DEMO_CONFIG, DEPLOY, output_of, running, simulated_traffic
+
+pytestmark = pytest.mark.e2e
+
+DOCKERFILE = (DEPLOY / "Dockerfile").read_text().replace("\\\n", "")
+UNIT = DEPLOY / "systemd/admctl.service"
+SOCKET = "/run/admctl/admctl.sock"
+
+
+def instruction(name):
+    return re.findall(rf"^{name} (.*)", DOCKERFILE, re.MULTILINE)[-1]
+
+
+def in_image(folder, mounts, arguments, probe):
+    """The command, which also leaves a file beside the socket once the Python `probe` passes."""
+    user, group = instruction("USER").split(":")
+    sandbox = [needs.program("bwrap"), "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    sandbox += ["--unshare-all", "--die-with-parent", "--uid", user, "--gid", group, "--clearenv"]
+    parents = ["/etc", "/run", "/var"]
+    sandbox += [word for parent in parents for word in ("--tmpfs", parent)]
+    for path in json.loads(instruction("VOLUME")):
+        (volume := folder / path.replace("/", "-")).mkdir()
+        sandbox += ["--bind", volume, path]
+    sandbox += [word for source, path in mounts.items() for word in ("--ro-bind", source, path)]
+    sandbox += [word for parent in parents for word in ("--remount-ro", parent)]
+    for setting in instruction("ENV").split():
+        sandbox += ["--setenv", *setting.split("=")]
+    assert json.loads(instruction("ENTRYPOINT")) == ["admctl"]
+    script = 'probe=$1; shift; "$@" & until "$0" -c "$probe" 2>/dev/null; do /bin/sleep 1; done'
+    script += "; echo > /run/admctl/healthy; wait"
+    return [*sandbox, "/bin/sh", "-c", script, sys.executable, probe, *ADMCTL, *arguments]
+
+
+def check_container(folder, mounts, arguments, probe):
+    run, cache = folder / "-run-admctl", folder / "-var-cache-admctl"
+    command = in_image(folder, mounts, arguments, probe)
+    if mounts:  # only the bare image pays for compiling
+        shutil.copytree(cache_root(), cache, dirs_exist_ok=True)
+    with running(*command) as container:
+        wait_until(lambda: (run / "healthy").exists() or container.poll() is not None)
+        target = f"unix:{run / Path(SOCKET).name}"
+        with grpc.insecure_channel(target) as channel:
+            request = pb.AdmitRequest(flow={"id": 1})
+            assert AdmissionStub(channel).Admit(request, wait_for_ready=True, timeout=300).admitted
+        assert json.loads(admctl("status", "--target", target, "--json").stdout)["problems"] == []
+    assert list(cache.rglob("*.nbc")), "no kernel was cached"
+    assert list((folder / "-var-lib-admctl").iterdir()), "no state was kept"
+
+
+@pytest.fixture
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("c")  # socket paths must be short
+
+
+def healthcheck():
+    _, _, program = json.loads(instruction("HEALTHCHECK").partition("CMD")[2])
+    return program
+
+
+def test_the_image_serves_as_a_plain_user_on_a_read_only_root(folder):
+    assert not instruction("USER").startswith(("0", "root"))
+    check_container(folder, {}, json.loads(instruction("CMD")), healthcheck())
+
+
+def test_compose_is_valid_and_its_daemon_serves(folder):
+    command = [needs.program("docker-compose"), "-f", DEPLOY / "compose/compose.yaml"]
+    services = yaml.safe_load(output_of(*command, "--profile", "demo", "config"))["services"]
+    binds = {
+        name: {
+            each["source"]: each["target"] for each in service["volumes"] if each["type"] == "bind"
+        }
+        for name, service in services.items()
+    }
+    assert all(Path(source).exists() for mounts in binds.values() for source in mounts)
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    check_container(folder, binds["admctl"], services["admctl"]["command"], healthcheck())
+
+
+def test_the_sidecar_shares_its_socket_and_passes_its_probes(folder):
+    built = output_of(needs.program("kustomize"), "build", DEPLOY / "kubernetes/example")
+    by_kind = {each["kind"]: each for each in yaml.safe_load_all(built)}
+    template = by_kind["Deployment"]["spec"]["template"]
+    (sidecar,), (gateway,) = template["spec"]["initContainers"], template["spec"]["containers"]
+    shared = {"name": "admctl-socket", "mountPath": str(Path(SOCKET).parent)}
+    assert shared in sidecar["volumeMounts"]
+    assert shared in gateway["volumeMounts"]
+    mounted = {mount["mountPath"] for mount in sidecar["volumeMounts"]}
+    assert mounted == {"/etc/admctl", *json.loads(instruction("VOLUME"))}
+
+    (config := folder / "config").mkdir()
+    for name, text in by_kind["ConfigMap"]["data"].items():
+        (config / name).write_text(text)
+    ports = {port["name"]: port["containerPort"] for port in sidecar["ports"]}
+    gets = [sidecar[probe]["httpGet"] for probe in ("startupProbe", "livenessProbe")]
+    paths = [f"{ports[get['port']]}{get['path']}" for get in gets]
+    paths.append(template["metadata"]["annotations"]["prometheus.io/port"] + "/metrics")
+    # Like the pod's own address, 127.0.0.2 does not reach a daemon that listens on 127.0.0.1.
+    probe = f"import urllib.request as r; [r.urlopen('http://127.0.0.2:' + p) for p in {paths}]"
+    check_container(folder, {config: "/etc/admctl"}, sidecar["args"], probe)
+
+
+def test_the_unit_is_valid_and_hardened(tmp_path):
+    analyze, unit = needs.program("systemd-analyze"), tmp_path / UNIT.name
+    unit.write_text(UNIT.read_text().replace("/opt/admctl/bin", str(Path(sys.executable).parent)))
+    verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
+    assert verified.returncode == 0
+    assert UNIT.name not in verified.stderr
+    output_of(analyze, "security", "--offline=true", "--threshold=15", unit)
+
+
+def system_calls(group):
+    listing = output_of(needs.program("systemd-analyze"), "syscall-filter", group)
+    names = re.findall(r"^ +(@?[\w-]+)$", listing, re.MULTILINE)
+    return {call for name in names for call in (system_calls(name) if "@" in name else [name])}
+
+
+def test_the_unit_allows_every_system_call_of_a_daemon_that_learns_reloads_and_stops(tmp_path):
+    wide, narrowed = re.findall(r"^SystemCallFilter=~?(.*)", UNIT.read_text(), re.MULTILINE)
+    allowed, summary = system_calls(wide) - system_calls(narrowed), tmp_path / "calls"
+    strace = (needs.program("strace"), "-D", "-f", "-c", "-U", "name", "-o", str(summary))
+    with Daemon(tmp_path, DEMO_CONFIG.read_text(), prefix=strace) as daemon:
+        with simulated_traffic(daemon, speed=5):
+            wait_until(lambda: daemon.status().learner.gain, every=0.5)
+        daemon.rewrite(DEMO_CONFIG.read_text().replace("capacity = 40", "capacity = 50"))
+        assert daemon.stop() == 0
+    wait_until(lambda: "total" in summary.read_text())
+    used = set(re.findall(r"^\w+", summary.read_text(), re.MULTILINE)) - {"syscall", "total"}
+    assert "setpriority" in used, "the learner was not traced"
+    assert used - allowed == set()
