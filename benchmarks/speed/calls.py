@@ -14,7 +14,6 @@ from admctl.jit import Array
 from admctl.v1 import admission_pb2 as pb
 from benchmarks.speed.workload import five_tuples, in_batches
 
-ADMIT = "/admctl.v1.Admission/Admit"
 DECIDE = "/admctl.v1.Admission/Decide"
 IN_FLIGHT = 8  # batches, for gRPC and Redis alike
 

@@ -59,15 +59,19 @@ class Daemon:
 
 @contextmanager
 def started(
-    capacity: int, *flags: str, live: int = 0, environment: Mapping[str, str] | None = None
+    capacity: int,
+    settings: str = "",
+    *,
+    live: int = 0,
+    environment: Mapping[str, str] | None = None,
 ) -> Iterator[Daemon]:
     """An empty daemon, with a workload of so many live flows that is yet to be sent."""
     port, http = free_port(), f"127.0.0.1:{free_port()}"
     with scratch_folder() as folder:
         config_file = folder / "admctl.toml"
-        config_file.write_text(pool_toml(capacity))
+        config_file.write_text(pool_toml(capacity, settings))
         command: list[object] = [sys.executable, "-m", "admctl", "serve", "--config", config_file]
-        command += ["--listen", f"127.0.0.1:{port}", "--http", http, *flags]
+        command += ["--listen", f"127.0.0.1:{port}", "--http", http]
         with (
             serving([*command, "--state-dir", folder / "state"], port, environment) as server,
             grpc.insecure_channel(server.address) as channel,
@@ -79,9 +83,9 @@ def started(
 
 
 @contextmanager
-def loaded(live: int, *flags: str) -> Iterator[Daemon]:
+def loaded(live: int) -> Iterator[Daemon]:
     """A daemon that holds so many flows. On the way out, its count must match its answers."""
-    with started(capacity_for(live), *flags, live=live) as daemon:
+    with started(capacity_for(live), live=live) as daemon:
         daemon.send(daemon.workload.opening())
         daemon.send(daemon.workload.turnover(8192))
         daemon.await_learner()

@@ -1,37 +1,33 @@
-"""`serve --front pyvoy` against the default front, both doing the whole job.
+"""What pyvoy would gain over grpcio as a front to the same handlers, by the server's CPU time.
 
-One core of Python cannot make calls as fast as pyvoy answers them, so the measure is calls for each
-second of the server's CPU time. That understates pyvoy, which is cheaper still when kept busy.
+admctl ships no such front. These figures say whether it has come to deserve one: that takes 4x.
 """
 
 from collections.abc import Iterator
 
 from benchmarks.speed import daemon
 from benchmarks.speed.figures import Figure
+from benchmarks.speed.peers import empty_handler, pyvoy_front
 from benchmarks.speed.scale import Scale
 from benchmarks.speed.stopwatch import how_busy
-from benchmarks.speed.unary_calls import ADMIT, RATE_LIMIT, Timings
-from benchmarks.speed.workload import BURST
+from benchmarks.speed.unary_calls import ADMIT, EMPTY, RATE_LIMIT, Timings
+from benchmarks.speed.workload import BURST, pool_toml
 
-_LIVE = 1000
+_NO_LEARNER = 'learner = "fixed"'  # its process would cost both the same
 
 
 def measure(scale: Scale) -> Iterator[Figure]:
-    with daemon.loaded(_LIVE, "--front", "pyvoy") as fast, daemon.loaded(_LIVE) as default:
-        for call in (ADMIT, RATE_LIMIT):
-            pyvoy, grpcio = Timings(fast.server), Timings(default.server)
+    with (
+        pyvoy_front.started(pool_toml(BURST, _NO_LEARNER)) as fast,
+        daemon.started(BURST, _NO_LEARNER) as default,
+        empty_handler.started() as empty,
+    ):
+        for call, slow in [(EMPTY, empty), (ADMIT, default.server), (RATE_LIMIT, default.server)]:
+            pyvoy, grpcio = Timings(fast, call), Timings(slow, call)
             for _ in range(3 * scale.rounds):
-                call.lap(fast, 2 * BURST, pyvoy)
-                call.lap(default, 2 * BURST, grpcio)
-            yield from _figures(f"pyvoy, {call.name}", pyvoy, grpcio)
-        yield Figure(
-            "pyvoy, memory", fast.server.mebibytes(), "MiB", "grpcio", default.server.mebibytes()
-        )
-
-
-def _figures(case: str, pyvoy: Timings, grpcio: Timings) -> Iterator[Figure]:
-    fast, slow = pyvoy.crowded, grpcio.crowded
-    crowd, busy = f"{case}, 64 at once", how_busy(fast, slow)
-    yield Figure(crowd, fast.rate_per_core, "calls/CPU s", "grpcio", slow.rate_per_core, 4)
-    yield Figure(crowd, fast.rate, "calls/s", "grpcio", slow.rate, note=busy)
-    yield Figure(f"{case}, alone, p50", pyvoy.p50_us, "µs", "grpcio", grpcio.p50_us)
+                pyvoy.lap()
+                grpcio.lap()
+            case, note = f"pyvoy, {call.name}", how_busy(pyvoy.crowded, grpcio.crowded)
+            ours, theirs = pyvoy.crowded.rate_per_core, grpcio.crowded.rate_per_core
+            yield Figure(f"{case}, 64 at once", ours, "calls/CPU s", "grpcio", theirs, note=note)
+            yield Figure(f"{case}, alone, p50", pyvoy.p50_us, "µs", "grpcio", grpcio.p50_us)

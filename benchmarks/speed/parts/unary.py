@@ -7,19 +7,19 @@ from benchmarks.speed.figures import Figure
 from benchmarks.speed.peers import empty_handler
 from benchmarks.speed.scale import Scale
 from benchmarks.speed.stopwatch import how_busy
-from benchmarks.speed.unary_calls import ADMIT, RATE_LIMIT, Timings
-from benchmarks.speed.workload import BURST
+from benchmarks.speed.unary_calls import ADMIT, EMPTY, RATE_LIMIT, Timings
 
-_PEER = "empty handler"
+_PEER = EMPTY.name
 
 
 def measure(scale: Scale) -> Iterator[Figure]:
     for live in scale.live_flows:
         with daemon.loaded(live) as ours, empty_handler.started() as empty:
             for call in (ADMIT, RATE_LIMIT):
-                timings, floor = Timings(ours.server), Timings(empty)
+                timings, floor = Timings(ours.server, call), Timings(empty, EMPTY)
                 for _ in range(3 * scale.rounds):
-                    call.lap_empty(call.lap(ours, BURST, timings), floor)
+                    timings.lap()
+                    floor.lap()
                 yield from _figures(f"{call.name}, {live:,} live", timings, floor)
 
 

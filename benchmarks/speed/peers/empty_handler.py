@@ -1,4 +1,4 @@
-"""The floor for grpcio: a server that answers any unary call at once, without reading it."""
+"""The floor for grpcio: a server that answers a unary call at once, without reading it."""
 
 import sys
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import uvloop
 
 from benchmarks.speed.processes import Server, free_port, serving
 
+METHOD = "/admctl.Empty/Call"
 REPLY = b"\x08\x01"
 
 
@@ -23,15 +24,9 @@ async def _reply(request: bytes, context: object) -> bytes:
     return REPLY
 
 
-class _AnyMethod(grpc.GenericRpcHandler):
-    handler = grpc.unary_unary_rpc_method_handler(_reply)
-
-    def service(self, details: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler:
-        return self.handler
-
-
 async def _serve(port: str) -> None:
-    server = grpc.aio.server(handlers=[_AnyMethod()])
+    calls = {"Call": grpc.unary_unary_rpc_method_handler(_reply)}
+    server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler("admctl.Empty", calls)])
     server.add_insecure_port(f"127.0.0.1:{port}")
     await server.start()
     await server.wait_for_termination()
