@@ -43,6 +43,7 @@ _CLOSES_REMEMBERED = 1 << 14
 _IDS = 1 << 64
 _NOT_AN_ENDPOINT = "A source or destination is not an IP address with a port."
 
+_Methods = dict[str, "grpc.RpcMethodHandler[Any, Any]"]
 Endpoint = tuple[bytes, int]
 Connection = tuple[Endpoint, Endpoint, int]  # its source, its destination and its id
 
@@ -108,8 +109,10 @@ def handlers(pools: Pools) -> list[grpc.GenericRpcHandler]:
             await _refuse(context, error)
         return b""
 
-    check = {"ShouldRateLimit": grpc.unary_unary_rpc_method_handler(should_rate_limit)}
-    report = {"StreamAccessLogs": grpc.stream_unary_rpc_method_handler(stream_access_logs)}
+    check: _Methods = {"ShouldRateLimit": grpc.unary_unary_rpc_method_handler(should_rate_limit)}
+    report: _Methods = {
+        "StreamAccessLogs": grpc.stream_unary_rpc_method_handler(stream_access_logs)
+    }
     return [
         grpc.method_handlers_generic_handler(RATE_LIMIT_SERVICE, check),
         grpc.method_handlers_generic_handler(ACCESS_LOG_SERVICE, report),

@@ -70,8 +70,15 @@ class Link:
             if credentials
             else grpc.aio.insecure_channel(self.route.target, _CHANNEL_OPTIONS)
         )
-        self._stub: Any = AdmissionStub(self._channel)  # type: ignore[no-untyped-call]
+        self._stub: Any = AdmissionStub(self._channel)
         return await self.describe()
+
+    async def finish(self) -> None:
+        """End the stream in good order. Cut off, it would report to a loop that may be gone."""
+        if self._stream:
+            async with self._waiting():
+                await self._stream.done_writing()
+                await self._stream.code()
 
     async def close(self) -> None:
         channel, self._channel, self._stream = self._channel, None, None
@@ -115,6 +122,7 @@ class Link:
     async def _waiting(self) -> AsyncIterator[None]:
         """Time runs out in steps, so that a stall of our own loop is not blamed on the daemon."""
         loop, seconds = asyncio.get_running_loop(), self.route.timeout_seconds
+        timer: asyncio.TimerHandle
 
         def step(left: int) -> None:
             nonlocal timer

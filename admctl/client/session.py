@@ -47,7 +47,7 @@ class Session:
         self._reconcilers: list[asyncio.Future[Reconciled | None]] = []
         self._to_renew: list[Claim] = []
         self._renewed_at = monotonic()
-        self._work, self._drained = asyncio.Event(), asyncio.Event()
+        self._work = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
         self.closed = False
 
@@ -78,7 +78,7 @@ class Session:
         return claim
 
     def release(self, key: bytes) -> Answer:
-        return self.send(Op.RELEASE, self.claims.pop(key, None) or Claim(key))
+        return self.send(Op.RELEASE, self.claims.pop(key) if key in self.claims else Claim(key))
 
     def renew(self, key: bytes) -> Answer:
         claim = self.claims.get(key)
@@ -107,15 +107,12 @@ class Session:
     async def close(self) -> None:
         """Send what has queued, and hang up."""
         self.closed = True
-        try:
-            while self._queue:
-                self._drained.clear()
-                await self._drained.wait()
-        finally:
-            self.problem = self.problem or Unreachable("The client is closed.")
-            if self._sender:
-                self._sender.cancel()
-                await asyncio.wait([self._sender])
+        if not self._sender:
+            return
+        self._work.set()
+        if self.problem:
+            self._sender.cancel()
+        await asyncio.wait([self._sender])
 
     # The sender
 
@@ -131,9 +128,12 @@ class Session:
                     await self._connect()
                     retry_seconds = _FIRST_RETRY_SECONDS
                     await self._serve()
+                    await self.link.finish()
                 except AdmctlError as error:
                     self._report(error)
                     self._fail(error)
+                if self.closed:
+                    return
                 await self.link.close()
                 await asyncio.sleep(retry_seconds * random.uniform(0.5, 1))
                 retry_seconds = min(2 * retry_seconds, _LAST_RETRY_SECONDS)
@@ -152,7 +152,7 @@ class Session:
             _log.info("Reached admctl at %s: %d adopted, %d dropped.", target, adopted, dropped)
 
     async def _serve(self) -> None:
-        while True:
+        while self._queue or not self.closed:
             if not (self._queue or self._to_renew or self._reconcilers):
                 await self._rest()
             self._queue_renewals()
@@ -165,7 +165,6 @@ class Session:
                 await self._reconcile()
 
     async def _rest(self) -> None:
-        self._drained.set()
         self._work.clear()
         seconds = min(self._seconds_to_renewal(), _HEARTBEAT_SECONDS)
         with suppress(TimeoutError):
@@ -255,7 +254,6 @@ class Session:
         while self._queue:
             self._fall_back(self._queue.popleft(), problem)
         self._tell_reconcilers(len(self._reconcilers), None)
-        self._drained.set()
 
     def _fall_back(self, call: Call, problem: AdmctlError) -> None:
         if isinstance(problem, BadRequest) and _is_new(call):
