@@ -28,6 +28,7 @@ _LONGEST_HEADER = 1 << 16
 _OPENING_BYTES = 1024
 _COPY_BYTES = 1 << 20
 _SPARE_COLUMNS = 8  # past the header's, for stray separators
+_END_MARK = "\ue000"  # the last row of a copy; no file has this private character
 _RECORDS_SAMPLED = 20_000
 _JSON_OPENING = re.compile(rb'^(\xef\xbb\xbf)?\s*(\[\s*)?(\{\s*"|\])', re.MULTILINE)
 _CSV_FAULTS = {
@@ -41,6 +42,8 @@ _OTHER_KINDS = {
     (b"\x0c\xa5",): "is nfcapd's own binary: convert it with `nfdump -r FILE -o ndjson`",
     (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9"): "is compressed, but not by gzip: unpack it",
 }
+
+Database = duckdb.DuckDBPyConnection
 
 
 class TraceError(AdmctlError):
@@ -91,23 +94,36 @@ class Source(ABC):
 
 
 class Delimited(Source):
-    def __init__(self, path: Path, copy: Path, text: IO[str]) -> None:
+    def __init__(self, path: Path, copy: Path, text: IO[str], database: Database) -> None:
         super().__init__(path, copy)
         self._header_line = self._find_header(text)
-        has_quotes = _save(text, copy)
+        has_quotes = _save(text, copy, f"\n{_END_MARK}\n")
         named = [f"c{index}" for index in range(len(self.header))]
         spare = [f"spare{index}" for index in range(_SPARE_COLUMNS)]
         # No cell is a bare line end, so NULL stands only for a cell that a short row lacks.
         # duckdb cannot pad such rows on several threads if a quoted cell might span lines.
-        self.rows = f"""read_csv(
+        marked = f"""read_csv(
             {literal(copy)}, columns = {dict.fromkeys(named + spare, "VARCHAR")},
             delim = {literal(self.separator)}, quote = '"', escape = '"', header = false,
             auto_detect = false, null_padding = true, nullstr = chr(10),
             parallel = {not has_quotes}
         )"""
+        self.rows = f"(FROM {marked} WHERE c0 IS DISTINCT FROM '{_END_MARK}')"
         self.blank = f"trim(concat({', '.join(named + spare)}), E' \\t') = ''"
         too_wide = f"spare0 NOT NULL AND trim(concat({', '.join(spare)})) <> ''"
         self.ragged = f"{named[-1]} IS NULL OR {too_wide}"
+        if has_quotes:
+            self._require_closed_quotes(database, marked)
+
+    def _require_closed_quotes(self, database: Database, marked: str) -> None:
+        """duckdb lets a quote that is never closed swallow the rest of the file without a word."""
+        try:
+            ends = database.sql(f"FROM {marked} WHERE c0 = '{_END_MARK}'").fetchall()
+        except duckdb.Error as error:
+            raise self.explain(error) from None
+        if not ends:
+            line = max(line for line, _ in self._lines())
+            raise TraceError(f"{self.path}, line {line}: a quote is left open.")
 
     def _find_header(self, text: IO[str]) -> int:
         lines = []
@@ -153,9 +169,7 @@ class Delimited(Source):
 class Json(Source):
     """An array of records, or one record after another."""
 
-    def __init__(
-        self, path: Path, copy: Path, text: IO[str], database: duckdb.DuckDBPyConnection
-    ) -> None:
+    def __init__(self, path: Path, copy: Path, text: IO[str], database: Database) -> None:
         super().__init__(path, copy)
         _save(text, copy)
         records = f"read_json_objects({literal(copy)})"
@@ -200,9 +214,7 @@ class Json(Source):
 
 
 class Parquet(Source):
-    def __init__(
-        self, path: Path, copy: Path, content: IO[bytes], database: duckdb.DuckDBPyConnection
-    ) -> None:
+    def __init__(self, path: Path, copy: Path, content: IO[bytes], database: Database) -> None:
         super().__init__(path, copy)
         with copy.open("wb") as file:
             shutil.copyfileobj(content, file, _COPY_BYTES)
@@ -217,7 +229,7 @@ class Parquet(Source):
         return f"row {row + 1}"
 
 
-def open_source(path: Path, copy: Path, database: duckdb.DuckDBPyConnection) -> Source:
+def open_source(path: Path, copy: Path, database: Database) -> Source:
     """Tell a file's kind by its content, and leave what duckdb is to read at `copy`."""
     try:
         with path.open("rb") as file:
@@ -231,18 +243,19 @@ def open_source(path: Path, copy: Path, database: duckdb.DuckDBPyConnection) -> 
             text = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
             if _JSON_OPENING.search(opening[:_OPENING_BYTES]):
                 return Json(path, copy, text, database)
-            return Delimited(path, copy, text)
+            return Delimited(path, copy, text, database)
     except (OSError, EOFError, zlib.error) as error:
         raise TraceError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
 
 
-def _save(text: IO[str], copy: Path) -> bool:
+def _save(text: IO[str], copy: Path, ending: str = "") -> bool:
     """Write the rest of the text, and say whether it has any quotes."""
     has_quotes = False
     with copy.open("w", encoding="utf-8", newline="") as file:
         while piece := text.read(_COPY_BYTES):
             has_quotes |= '"' in piece
             file.write(piece)
+        file.write(ending)
     return has_quotes
 
 
