@@ -82,21 +82,27 @@ class _Search:
         return np.array([self._tried[key] for key in keys])
 
     def climb(self, point: Array) -> Array:
-        """Move each number, and each with all after it, by 1, 2, 4... until nothing helps."""
+        """Move each number, and each with all after it, until nothing helps."""
         size = len(point)
         directions = np.vstack([np.eye(size, dtype=int), np.tri(size, dtype=int).T[:-1]])[::-1]
+        while True:
+            before = point
+            for direction in directions:
+                point = self._along(point, direction)
+            if (point == before).all():
+                return point
+            point = self._along(point, point - before)  # follows a ridge that lies aslant
+
+    def _along(self, point: Array, direction: Array) -> Array:
+        """Take the best of 1, 2, 4... steps either way, for as long as one helps."""
         ladder = 1 << np.arange(self._span.bit_length() + 1)
         steps = np.concatenate([[0], ladder[::-1], -ladder])
-        turn = unmoved = 0
-        while unmoved < len(directions):
-            direction = directions[turn % len(directions)]
+        while True:
             line = self._space.inside(point + np.outer(steps, direction), steps > 0)
             best = self.values(line).argmax()
-            if best:
-                point, unmoved = line[best], 0
-            else:
-                turn, unmoved = turn + 1, unmoved + 1
-        return point
+            if not best:
+                return point
+            point = line[best]
 
     def evolve(self, near: Array | None) -> Array:
         """Distinct members of a population after some generations, best first."""
