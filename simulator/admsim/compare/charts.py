@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -17,9 +18,10 @@ from admsim.compare.timeline import Timeline
 NEUTRAL = "#7d8696"  # reads on a light page and on a dark one
 
 _PAGE_INCHES = 10.8
+_FEWEST_SLOTS_SHOWN = 10
 _PALETTE = ("#4f7be8", "#e8843a", "#2aa876", "#d8557f", "#9468d8", "#2ba7c4", "#c4a01e", "#a0705a")
 _UNITS = ((86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"), (1e-3, "ms"))
-_STYLE = {
+_STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "admsim",
     "font.size": 9,
@@ -54,7 +56,9 @@ def limit_chart(
     axes.fill_between(times, limits, step="post", color=colour, alpha=0.13, linewidth=0)
     axes.step(times, limits, where="post", color=colour, linewidth=1.6)
     axes.axhline(best_limit, color=NEUTRAL, linestyle=(0, (4, 3)), linewidth=1.3)
-    _slots_axis(axes, capacity)
+    # In a large pool the few slots that matter are all near the top.
+    lowest = min(limits.min(), best_limit, capacity - _FEWEST_SLOTS_SHOWN)
+    _slots_axis(axes, lowest if lowest > capacity / 2 else 0, capacity)
     return _svg(axes, "The class's limit over time")
 
 
@@ -66,7 +70,7 @@ def occupancy_chart(timeline: Timeline, capacity: int) -> str:
     colours = list(map(class_colour, range(len(timeline.occupancy))))
     axes.fill_between(times, timeline.peak, color=NEUTRAL, alpha=0.2, linewidth=0)
     axes.stackplot(times, timeline.occupancy, colors=colours, linewidth=0)
-    _slots_axis(axes, capacity)
+    _slots_axis(axes, 0, capacity)
     return _svg(axes, "Slots held by each class over time")
 
 
@@ -75,7 +79,7 @@ def capacity_chart(sweep: Sweep, colours: Mapping[str, str], capacity: int) -> s
     axes = _axes(_PAGE_INCHES * 0.6, 3.2)
     axes.axvline(capacity, color=NEUTRAL, linewidth=1, linestyle=":")
     for rank, (name, rewards) in enumerate(sweep.rewards.items()):
-        look = {"linewidth": 1.6 if rank else 2.4, "markersize": 4 if rank else 5}
+        look: Any = {"linewidth": 1.6 if rank else 2.4, "markersize": 4 if rank else 5}
         axes.plot(sweep.capacities, rewards, "o-", color=colours[name], zorder=9 - rank, **look)
     axes.set(xlabel="slots", ylabel="reward", xticks=sweep.capacities)
     axes.xaxis.set_major_formatter("{x:,.0f}")
@@ -95,8 +99,9 @@ def _time_axis(axes: Axes, timeline: Timeline) -> Array:
     return timeline.edges_seconds / size
 
 
-def _slots_axis(axes: Axes, capacity: int) -> None:
-    axes.set(ylabel="slots", ylim=(-0.02 * capacity, 1.05 * capacity))
+def _slots_axis(axes: Axes, lowest: float, capacity: int) -> None:
+    margin = 0.04 * (capacity - lowest)
+    axes.set(ylabel="slots", ylim=(lowest - margin, capacity + margin))
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_formatter("{x:,.0f}")
 

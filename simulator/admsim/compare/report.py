@@ -211,7 +211,7 @@ def _policy_row(contest: Contest, name: str, cells: Iterable[Html]) -> Html:
 def _figure(text: str, **attributes: str) -> Html:
     """A cell with its margin set apart."""
     mean, sign, margin = text.partition(" ± ")
-    return tag("td", mean, tag("small", sign, margin) if margin else "", **attributes)
+    return tag("td", mean, tag("small", sign, margin), **attributes)
 
 
 def _panel(caption: str, svg: str) -> Html:

@@ -1,0 +1,103 @@
+import json
+import re
+from html import escape
+
+import pytest
+
+from admctl.config import LEARNERS
+from admctl.errors import BadRequest
+from tests.compare.example import AWKWARD_NAME, admsim
+
+QUICK = ("--learner", "iga-model", "--no-report")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("compare")
+
+
+@pytest.fixture(scope="module")
+def data(folder):
+    options = ("--seed", 7, "--seeds", 2, "--report", folder / "report.html", "--json")
+    return json.loads(admsim("compare", folder, *options))
+
+
+def reward_of_run(folder, *options):
+    return json.loads(admsim("run", folder, "--json", *options))["reward"]
+
+
+def test_every_policy_is_ranked_by_reward(data):
+    assert set(data["policies"]) == {*LEARNERS, "best-stairway"} - {"fixed"}
+    means = [policy["reward"]["mean"] for policy in data["policies"].values()]
+    assert means == sorted(means, reverse=True)
+
+
+@pytest.mark.parametrize("name", ["iga", "q-learning", "mam", "share-all"])
+def test_each_figure_can_be_had_again_from_run(data, folder, name):
+    again = reward_of_run(folder, "--learner", name, "--seed", 8)
+    assert data["policies"][name]["runs"][1]["reward"] == again
+
+
+def test_shares_and_gains_are_paired_by_seed(data):
+    own, best, shared = (
+        [run["reward"] for run in data["policies"][name]["runs"]]
+        for name in ("iga", "best-stairway", "share-all")
+    )
+    iga, shares = data["policies"]["iga"], [own[0] / best[0], own[1] / best[1]]
+    margin = 12.706 * abs(shares[0] - shares[1]) / 2
+    assert iga["share_of_best"] == pytest.approx({"mean": sum(shares) / 2, "margin": margin})
+    gain = (own[0] / shared[0] + own[1] / shared[1]) / 2 - 1
+    assert iga["gain_over_share_all"]["mean"] == pytest.approx(gain)
+
+
+def test_a_what_if_agrees_with_the_sweep(data, folder):
+    def rewards_with(capacity):
+        options = ("--seed", 7, "--seeds", 1, "--capacity", capacity, "--json", *QUICK)
+        policies = json.loads(admsim("compare", folder, *options))["policies"]
+        return {name: policy["reward"]["mean"] for name, policy in policies.items()}
+
+    sweep = data["by_capacity"]
+    at_six = sweep["rewards"]["best-stairway"][sweep["capacities"].index(6)]
+    assert rewards_with("+50%")["best-stairway"] == at_six
+    short, enough = (rewards_with(sweep["slots_to_match"] + step)["share-all"] for step in (-1, 0))
+    assert short < data["policies"]["iga"]["runs"][0]["reward"] <= enough
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(data, folder):
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    assert page.count("<svg") == 5
+    assert escape(AWKWARD_NAME) in page
+    assert not re.search(r"<script|<b>|<link|<img|https?:|@import|url\((?!#)", page)
+
+
+def test_a_trace_is_compared_under_other_rewards(folder):
+    trace = folder / "trace.csv"
+    trace.write_text("start,duration,class\n" + "0,2,voice\n" * 5)
+    options = ("--reward", "voice=3", "--reward-per-second", "voice=0.5")
+    printed = admsim("compare", folder, "--trace", trace, *options, *QUICK)
+    assert re.search(r"share-all +static +16\.00 +100\.00% +\+0\.0% +limits 4 4", printed)
+    assert "What if: reward voice=3; reward per second voice=0.5." in printed
+
+
+def test_no_share_is_taken_of_a_loss(folder):
+    printed = admsim("compare", folder, "--reward", "voice=-20", "--seeds", 1, "--json", *QUICK)
+    assert json.loads(printed)["policies"]["best-stairway"]["gain_over_share_all"] is None
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (("--learner", "iga,mma"), "no learner 'mma'"),
+        (("--reward", "vioce=1"), "the nearest is 'voice'"),
+        (("--reward", "voice=nan"), "not a class and a reward"),
+        (("--reward", "voice=0", "--reward", f"{AWKWARD_NAME}=0"), "every policy would earn 0"),
+        (("--merge", 1), "only with --trace"),
+        (("--report", "nowhere/report.html"), "an existing folder"),
+        (("--report", "scenario.toml"), "would overwrite"),
+    ],
+)
+def test_a_bad_option_is_refused_before_anything_is_written(tmp_path, monkeypatch, options, cause):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(BadRequest, match=cause):
+        admsim("compare", tmp_path, *options)
+    assert [path.name for path in tmp_path.iterdir()] == ["scenario.toml"]

@@ -1,0 +1,28 @@
+import pytest
+
+from admsim.traces import TraceError, read_trace
+from tests.traces.pools import NAMED
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Save some content, and read it back as (start, duration, class) in seconds."""
+
+    def read(content, pool=NAMED, merge=None, name="trace.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        flows, read.notes = read_trace(path, pool, merge)
+        names = [pool.class_names[position] for position in flows.position]
+        return list(zip(flows.start_us / 1e6, flows.hold_us / 1e6, names, strict=True))
+
+    return read
+
+
+@pytest.fixture
+def refusal(read):
+    def refusal(*arguments, **options):
+        with pytest.raises(TraceError) as caught:
+            read(*arguments, **options)
+        return str(caught.value)
+
+    return refusal
