@@ -13,7 +13,7 @@ import numpy as np
 from admctl.engine.records import EVENT_WORDS, NEVER, NONE
 from admctl.engine.steps import ADMIT, ADMITTED, SHADOW_REJECTED
 from admctl.jit import Array, Record, inline, lean_kernel
-from admsim import gateway
+from admsim import visits
 from admsim.gateway import VISIT, Gateway
 
 _SENT = np.dtype([("number", "i8"), ("time_us", "i8"), ("on_trust", "?")], align=True)
@@ -34,21 +34,21 @@ def fill(source: Gateway, batch: Batch, before_us: int, trusting: bool) -> int:
     """Write the events that come before a time and depend on no answer. Returns how many."""
     count = 0
     while count < len(batch.events):
-        number = gateway.next_visit(source, before_us)
+        number = visits.next_visit(source, before_us)
         if number == NONE:
             break
         visit, sent, now_us = source.visits[number], batch.sent[count], source.cursor[0].now_us
-        gateway.write_event(source, visit, batch.events[count])
+        visits.write_event(source, visit, batch.events[count])
         if visit.op != ADMIT:
-            count += not gateway.is_lost(source, visit)
-            gateway.carry_on(source, number)
+            count += not visits.is_lost(source, visit)
+            visits.carry_on(source, number)
             continue
-        visit.leaves_us = gateway.leaving_time_us(source, visit, now_us)
+        visit.leaves_us = visits.leaving_time_us(source, visit, now_us)
         batch.visits[count] = visit
         sent.number, sent.time_us = number, now_us
-        sent.on_trust = trusting and not len(source.servers) + gateway.retry_wait_us(source, visit)
+        sent.on_trust = trusting and not len(source.servers) + visits.retry_wait_us(source, visit)
         if sent.on_trust:
-            gateway.stay(source, number, now_us)
+            visits.stay(source, number, now_us)
         else:
             before_us = min(before_us, _first_consequence_us(source, visit, now_us))
         count += 1
@@ -57,7 +57,7 @@ def fill(source: Gateway, batch: Batch, before_us: int, trusting: bool) -> int:
 
 @inline
 def _first_consequence_us(source: Gateway, visit: Record, now_us: int) -> int:
-    wait_us = gateway.retry_wait_us(source, visit)
+    wait_us = visits.retry_wait_us(source, visit)
     retry_us = now_us + wait_us if wait_us else NEVER
     return min(visit.leaves_us, now_us + source.cursor[0].renew_us, retry_us)
 
@@ -71,14 +71,14 @@ def settle(source: Gateway, batch: Batch, outcomes: Array) -> None:
         visit, sent, outcome = batch.visits[index], batch.sent[index], outcomes[index]
         if sent.on_trust:
             if outcome != ADMITTED and outcome != SHADOW_REJECTED:
-                gateway.call_back(source, sent.number, visit)
+                visits.call_back(source, sent.number, visit)
         elif outcome == ADMITTED:
-            gateway.enter(source, sent.number, sent.time_us)
+            visits.enter(source, sent.number, sent.time_us)
             visit.leaves_us = source.visits[sent.number].leaves_us
         elif outcome == SHADOW_REJECTED:
-            gateway.stay(source, sent.number, sent.time_us)
+            visits.stay(source, sent.number, sent.time_us)
         else:
-            gateway.turn_away(source, sent.number, sent.time_us)
-        gateway.count_request(source, visit)
+            visits.turn_away(source, sent.number, sent.time_us)
+        visits.count_request(source, visit)
         if outcome == ADMITTED:
-            gateway.count_admission(source, visit, sent.time_us)
+            visits.count_admission(source, visit, sent.time_us)

@@ -109,7 +109,7 @@ def _holds(traffic: Traffic, random: Generator) -> Floats:
             alpha = traffic.alpha or _DEFAULT_ALPHA
             return mean * (alpha - 1) / alpha * (1 + random.pareto(alpha, _BLOCK))
         case "fixed":
-            return np.full(_BLOCK, mean)
+            return np.full(_BLOCK, mean, float)
         case _:
             return random.exponential(mean, _BLOCK)
 

@@ -16,7 +16,7 @@ from admctl.engine.classifier import Classifier
 from admctl.engine.engine import NO_OWNER, Engine
 from admctl.engine.records import EVENT_WORDS, NEVER, NONE, State
 from admctl.jit import Array, Record, background_kernel, inline
-from admsim import gateway
+from admsim import visits
 from admsim.gateway import Gateway
 
 _TURN = np.dtype([("asking", "i8"), ("pause_at_arrivals", "i8")], align=True)
@@ -40,19 +40,19 @@ def next_request(loop: Loop) -> bool:
     """Play on until a flow asks for a slot. False when the kernel must return to its caller."""
     source, pool, turn = loop.gateway, loop.state.pool[0], loop.turn[0]
     while pool.arrivals < turn.pause_at_arrivals:
-        number = gateway.next_visit(source, NEVER)
+        number = visits.next_visit(source, NEVER)
         if number == NONE:
             break
         visit = source.visits[number]
         pool.now_us = source.cursor[0].now_us
-        if not gateway.is_lost(source, visit):
+        if not visits.is_lost(source, visit):
             if leases.oldest_has_lapsed(loop.state):
                 batch.expire(loop.state, NEVER)
             if visit.op == steps.ADMIT:
                 turn.asking = number
                 return True
             _send(loop, visit, True)
-        gateway.carry_on(source, number)
+        visits.carry_on(source, number)
     return False
 
 
@@ -61,12 +61,12 @@ def decide(loop: Loop, allowed: bool) -> bool:
     """Answer the flow that is asking, and say whether it was admitted."""
     source, number, now_us = loop.gateway, loop.turn[0].asking, loop.state.pool[0].now_us
     visit = source.visits[number]
-    gateway.count_request(source, visit)
+    visits.count_request(source, visit)
     if _send(loop, visit, allowed) != steps.ADMITTED:
-        gateway.turn_away(source, number, now_us)
+        visits.turn_away(source, number, now_us)
         return False
-    gateway.enter(source, number, now_us)
-    gateway.count_admission(source, visit, now_us)
+    visits.enter(source, number, now_us)
+    visits.count_admission(source, visit, now_us)
     return True
 
 
@@ -98,7 +98,7 @@ def earned(loop: Loop) -> float:
 @inline
 def _send(loop: Loop, visit: Record, allowed: bool) -> int:
     event = loop.event[0]
-    gateway.write_event(loop.gateway, visit, event)
+    visits.write_event(loop.gateway, visit, event)
     hashed = table.hash_of(loop.state, event)
     return steps.apply(loop.state, loop.classifier, event, hashed, NO_OWNER, allowed)
 

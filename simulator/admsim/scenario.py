@@ -1,13 +1,12 @@
 """A scenario: one pool of a configuration file, with the traffic offered to it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from admctl import config, toml
 from admctl.config import Config, PoolConfig
@@ -62,7 +61,8 @@ class Scenario:
         self._require_arrivals()
         active = [each for each in self.traffic if each.arrival_rate]
         found = [feature for each in active for feature in each.departures_from_model()]
-        if not np.allclose([each.mean_hold for each in active], active[0].mean_hold, 1e-9, 0):
+        holds = [each.mean_hold or 0.0 for each in active]
+        if not math.isclose(min(holds), max(holds)):
             found.append("mean holds that differ by class")
         return list(dict.fromkeys(found))
 

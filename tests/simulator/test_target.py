@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -12,7 +14,7 @@ from admsim.drive import drive
 from admsim.flows import Flows
 from admsim.run import simulate
 from admsim.target import connect
-from tests.daemon import Daemon
+from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
 
 EXAMPLES = ("slides", "ucrl-ac", "retries", "lost-releases", "heavy-tailed")
 BATCH_SIZES = (1, 7, 4096)
@@ -38,8 +40,9 @@ def replaying(tmp_path_factory):
         *(pool_text(example, example) for example in EXAMPLES),
         *(pool_text("slides", f"ties-{size}", "lease_seconds = 5") for size in BATCH_SIZES),
         *(pool_text("slides", name, f'learner = "{name}"') for name in ("iga", "sage", "fixed")),
+        *(pool_text("slides", f"seed-{seed}") for seed in range(20)),
         pool_text("slides", "shadow", "shadow = true"),
-        *(pool_text("slides", name, 'learner = "fixed"') for name in ("twice", "batched")),
+        *(pool_text("slides", name, 'learner = "fixed"') for name in ("twice", "batched", "cut")),
     ]
     with Daemon(tmp_path_factory.mktemp("replay"), "".join(pools), "--clock", "events") as daemon:
         yield daemon
@@ -93,6 +96,29 @@ def test_the_command_reports_the_same_with_a_target(admsim_json, replaying, tmp_
     # The daemon keeps no history of a soft stairway's fractions.
     assert remote.pop("regret", None) == (approx(regret) if learner == "iga" else None)
     assert remote == local
+
+
+def test_a_daemon_told_no_rates_is_near_the_optimum_after_5000_arrivals(
+    admsim_json, replaying, tmp_path
+):
+    shares = []
+    for seed in range(20):
+        file = scenario_file(tmp_path, "slides", f"seed-{seed}")
+        options = ["--arrivals", 5000, "--seed", seed, "--target", replaying.address]
+        shares.append(admsim_json("run", file, *options)["final_reward_rate"] / 4.943404)
+    assert sum(share >= 0.995 for share in shares) >= 19, sorted(shares)
+
+
+def test_a_run_that_is_stopped_leaves_no_flows_behind(replaying, tmp_path):
+    file = scenario_file(tmp_path, "slides", "cut")
+    options = ["--target", replaying.address, "--speed", "50"]
+    with subprocess.Popen([sys.executable, "-m", "admsim", "run", file, *options]) as run:
+        try:
+            wait_until(lambda: replaying.status("cut").occupancy > 5)
+        finally:
+            run.terminate()
+        assert run.wait(PATIENCE_SECONDS) == 143
+    assert replaying.status("cut").occupancy == 0
 
 
 def test_a_second_run_carries_on_from_the_daemons_time(admsim_json, replaying, tmp_path):

@@ -20,6 +20,7 @@ from admsim.commands.options import (
     ScenarioName,
     Seed,
 )
+from admsim.signals import unwinding_on_signals
 from admsim.wording import amount, percent
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def run(
             from admsim.pace import steady
             from admsim.target import connect
 
-            with connect(target, config.name, ca, cert, key) as daemon:
+            with unwinding_on_signals(), connect(target, config.name, ca, cert, key) as daemon:
                 model_fits &= _matches(daemon, config, learner)
                 config = replace(config, learner=daemon.status.learner.name)
                 pace = steady(speed) if speed else None

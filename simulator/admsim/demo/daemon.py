@@ -1,7 +1,6 @@
 """A daemon of the demo's own, on free loopback ports."""
 
 import json
-import signal
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from admctl.errors import AdmctlError
+from admsim.signals import unwinding_on_signals
 
 _STOP_SECONDS = 10
 
@@ -28,8 +28,7 @@ def starting(config: Path, state_dir: Path | None) -> Iterator[Callable[[], Addr
     command += [f"--state-dir={state_dir}"] if state_dir else []
     with (
         tempfile.TemporaryFile("w+") as log,
-        _exiting_on(signal.SIGTERM),
-        _exiting_on(signal.SIGHUP),
+        unwinding_on_signals(),
         subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
         ) as process,
@@ -57,13 +56,3 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         process.wait(_STOP_SECONDS)
     except subprocess.TimeoutExpired:
         process.kill()
-
-
-@contextmanager
-def _exiting_on(signal_number: int) -> Iterator[None]:
-    """So that the daemon is stopped on the way out."""
-    usual = signal.signal(signal_number, lambda number, _: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal_number, usual)
