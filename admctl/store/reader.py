@@ -25,7 +25,7 @@ class Run:
     offsets: list[int] = field(default_factory=list)
     notes: list[memoryview] = field(default_factory=list)
     size: int = 0
-    # As of the last frame.
+    # As of the last frame. Neither time nor the table goes back within a run.
     now_us: int = 0
     log_end: int = 0
     rows_used: int = 0
@@ -81,7 +81,7 @@ class Reader:
                 marker == MARKER
                 and note_at <= end <= len(chunk)
                 and checksum == xxh3_64_intdigest(view[at + SEAL.size : end], self._seed)
-                and 0 <= now_us <= MAX_TIME_US
+                and run.now_us <= now_us <= MAX_TIME_US
                 and 0 <= first_entry <= first_entry + entries <= log_end <= MAX_TIME_US
                 and run.rows_used <= used <= self._most_rows
             ):
