@@ -24,7 +24,7 @@ CONFIG = """
 [[pool]]
 name = "uplink"
 capacity = 20000
-learner = "{learner}"
+learner = "fixed"
 
 [[pool.class]]
 name = "gold"
@@ -80,10 +80,10 @@ class Gateway:
         assert not (found & ~self.live).any(), "an acknowledged release was lost"
 
 
-def kill_repeatedly(folder, count, seed, learner="fixed", most_seconds=0.2):
+def kill_repeatedly(folder, count, seed, most_seconds=0.2):
     random, seen = np.random.default_rng(seed), Counter()
     gateways = [Gateway(number, most, seed) for number, most in enumerate([1, 300, 20_000])]
-    with Daemon(folder, CONFIG.format(learner=learner)) as daemon, ThreadPoolExecutor(3) as threads:
+    with Daemon(folder, CONFIG) as daemon, ThreadPoolExecutor(3) as threads:
         for _ in range(count):
             loads = [threads.submit(each.load_until_it_dies, daemon) for each in gateways]
             for each in gateways:
@@ -109,10 +109,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--learner", default="iga")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        seen = kill_repeatedly(folder, options.count, options.seed, options.learner, 0.6)
+        seen = kill_repeatedly(folder, options.count, options.seed, most_seconds=0.5)
     print("Nothing acknowledged was lost or doubled.")
     for what, count in seen.items():
         print(f"{count:>14,} {what}")

@@ -14,8 +14,7 @@ from tests.daemon import Daemon, admctl, wait_until
 from tests.engine.tools import many
 from tests.store.kills import CONFIG, decide, kill_repeatedly
 
-UPLINK = CONFIG.format(learner="fixed")
-SPARE = UPLINK.replace("uplink", "spare")
+SPARE = CONFIG.replace("uplink", "spare")
 FREE_PORTS = ("--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
 
 
@@ -39,14 +38,14 @@ def outlast_a_full_disk(daemon, fill, make_room):
 
 
 def test_a_full_disk_then_a_removed_pool_then_a_damaged_file(tmp_path):
-    with Daemon(tmp_path, UPLINK + SPARE) as daemon:
+    with Daemon(tmp_path, CONFIG + SPARE) as daemon:
         outlast_a_full_disk(
             daemon,
             fill=lambda: limit_file_size(daemon, 150_000),
             make_room=lambda: limit_file_size(daemon, resource.RLIM_INFINITY),
         )
         daemon.rewrite(SPARE)
-        daemon.rewrite(UPLINK + SPARE)
+        daemon.rewrite(CONFIG + SPARE)
         assert daemon.status("uplink").occupancy == 8500
 
         daemon.stub.Admit(pb.AdmitRequest(pool="spare", flow=pb.Flow(id=1)))
@@ -71,7 +70,7 @@ def test_a_file_system_that_really_fills_up(tmp_path):
     prefix = [needs.program("unshare"), "--mount", "sh", "-c", own_disk, tmp_path / "state"]
     if subprocess.run([*prefix, "true"], check=False).returncode:
         needs.unavailable("cannot mount a file system")
-    with Daemon(tmp_path, UPLINK, prefix=prefix) as daemon:
+    with Daemon(tmp_path, CONFIG, prefix=prefix) as daemon:
         ballast = Path(f"/proc/{daemon.process.pid}/root{daemon.state_dir}/ballast")
 
         def fill():
@@ -80,6 +79,6 @@ def test_a_file_system_that_really_fills_up(tmp_path):
 
         outlast_a_full_disk(daemon, fill, ballast.unlink)
         shutil.copytree(ballast.parent, tmp_path / "copy" / "state")
-    with Daemon(tmp_path / "copy", UPLINK) as daemon:
+    with Daemon(tmp_path / "copy", CONFIG) as daemon:
         assert daemon.status().occupancy == 8500
         assert not daemon.logged("state_lost")
