@@ -25,10 +25,10 @@ _SHARPEST = 0.1
 _MOST_SHARPENING = 100
 _SHARPENING_BATCHES = 200
 _STEP = 0.5  # of the softness, for a gradient of the usual size
+_LEAST_STEP = 0.15  # in slots, so that a sharp stairway still follows the load
 _LONGEST_STEP = 3  # in usual steps
 _FORGETTING = 0.05
 _SHORTEST_BATCH = 100
-_ARRIVALS_PER_SLOT = 5
 _RELAXATIONS_PER_BATCH = 20
 _BATCH_GROWTH = 0.01
 _MOST_BATCH_GROWTH = 20
@@ -49,11 +49,12 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         return replace(previous, reason=reason)
 
     batches = previous.memory["batches"] + 1
-    slope = gradient(episode, limits, previous.softness) * previous.softness
+    slope = _unbiased_gradient(episode, limits, previous.softness) * previous.softness
     mean_squares = np.array(previous.memory["mean_squares"])
     mean_squares += (slope**2 - mean_squares) * max(_FORGETTING, 1 / batches)
     usual = np.sqrt(mean_squares) + _TINY
-    steps = _STEP * previous.softness * np.clip(slope / usual, -_LONGEST_STEP, _LONGEST_STEP)
+    usual_step = max(_STEP * previous.softness, _LEAST_STEP)
+    steps = usual_step * np.clip(slope / usual, -_LONGEST_STEP, _LONGEST_STEP)
     moved = _allowed(pool, limits + steps, usual)
     softness = _softness(pool, batches)
     return Step(
@@ -99,6 +100,16 @@ def gradient(episode: Episode, limits: Array, softness: float) -> Array:
     return sage.gradient(batch, np.eye(count))
 
 
+def _unbiased_gradient(episode: Episode, limits: Array, softness: float) -> Array:
+    """A covariance over correlated samples is too small, and twice as much so in half a batch."""
+    half = (len(episode.occupancies) + 1) // 2
+    whole, first, second = (
+        gradient(episode._replace(occupancies=part), limits, softness)
+        for part in (episode.occupancies, episode.occupancies[:half], episode.occupancies[-half:])
+    )
+    return 2 * whole - (first + second) / 2
+
+
 def _visits(occupancies: Array) -> tuple[Array, Array]:
     """The distinct occupancies and their counts, thinned out if there would be too many."""
     many = np.ptp(occupancies) > _MOST_OCCUPANCIES
@@ -124,7 +135,7 @@ def _softness(pool: PoolConfig, batches: int) -> float:
 
 def _batch(pool: PoolConfig, batches: int, relaxation: float) -> int:
     """A batch that is short beside the relaxation would understate the covariance."""
-    first = max(_SHORTEST_BATCH, _ARRIVALS_PER_SLOT * pool.capacity)
+    first = max(_SHORTEST_BATCH, pool.capacity)
     growth = min(1 + _BATCH_GROWTH * batches, _MOST_BATCH_GROWTH)
     return min(round(max(first * growth, _RELAXATIONS_PER_BATCH * relaxation)), LONGEST_ARRIVALS)
 

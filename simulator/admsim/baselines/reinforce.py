@@ -4,14 +4,16 @@ A decision's return is the reward of `second` × (capacity + 10) decisions, from
 baseline is its state's recent mean return. `step` is the first step of the log-odds.
 """
 
+from admctl.config import PoolConfig
 from admctl.jit import inline
 from admsim.baselines.table import Table, Tuning, cell_of, follow_score, oldest
 
 _BASELINE_MEMORY = 100
 
 
-def horizon(capacity: int, tuning: Tuning) -> int:
-    return round(tuning.second * (capacity + 10))
+def horizon(pool: PoolConfig, tuning: Tuning) -> int:
+    """Twice as long in a queue, which is slower to forget a decision."""
+    return round(tuning.second * (pool.capacity + 10) * (2 if pool.servers else 1))
 
 
 @inline

@@ -39,7 +39,7 @@ METHODS = {
         _Q_LEARNING, Tuning(0.5, 0.5), (0.3, 0.4, 0.5, 0.7, 0.9), (0.1, 0.5, 2, 8)
     ),
     "reinforce": Method(_REINFORCE, Tuning(0.15, 1), _ACTOR_STEPS, (0.25, 0.5, 1, 2)),
-    "actor-critic": Method(_ACTOR_CRITIC, Tuning(0.3, 0.4), _ACTOR_STEPS, (0.1, 0.25, 0.4, 0.6)),
+    "actor-critic": Method(_ACTOR_CRITIC, Tuning(0.5, 0.4), _ACTOR_STEPS, (0.1, 0.25, 0.4, 0.6)),
 }
 
 
@@ -49,7 +49,7 @@ def agent(name: str, pool: PoolConfig, seed: int, flows: Callable[[], Flows]) ->
 
 def tuned_agent(name: str, pool: PoolConfig, seed: int, tuning: Tuning) -> Agent:
     code = METHODS[name].code
-    trail_length = reinforce.horizon(pool.capacity, tuning) if code == _REINFORCE else 1
+    trail_length = reinforce.horizon(pool, tuning) if code == _REINFORCE else 1
     table = new_table(pool, tuning, trail_length, seed)
     return Agent(lambda loop: play(loop, table, code), lambda: policy(table))
 

@@ -18,7 +18,7 @@ GOALS = {
     "actor-critic": 0.8,
 }
 
-_SEED = 2  # the defaults were chosen on the cases of seed 1
+_SEED = 3  # the defaults were chosen on the cases of seeds 1 and 2
 
 
 def run(effort: Effort) -> Report:

@@ -44,12 +44,12 @@ class _Runs(NamedTuple):
 
     @property
     def needed(self) -> list[float]:
-        return [first_good(_ITERATIONS, run) for run in self.shares]
+        return [first_good(np.arange(len(run)), run) for run in self.shares]
 
     @property
     def settled(self) -> float:
         """Noise can carry a run past 98% for a moment. This is where it stays."""
-        return float(self.shares[:, _LAST // 2 :].mean())
+        return float(self.shares[:, self.shares.shape[1] // 2 :].mean())
 
     @property
     def cells(self) -> list[str | float]:
@@ -116,7 +116,7 @@ def slots(effort: Effort) -> Report:
     sizes = effort.pick([5, 10, 20, 40, 80, 160], [5, 10])
     pools = [cases.slides(size, arrival_rate=size / 10) for size in sizes]
     exact = line("exact signs", sizes, [[len(exact_ascent(case.model)) - 1 for case in pools]])
-    runs = [_run(case, 100 * case.pool.capacity, effort) for case in pools]
+    runs = [_run(case, 100 * case.pool.capacity, effort, last=3 * _LAST) for case in pools]
     windows = _needed("smart windows", sizes, runs)
     learners = [
         line(
@@ -140,8 +140,14 @@ def slots(effort: Effort) -> Report:
     )
 
 
-def _run(case: Scenario, episode_length: int, effort: Effort, variant: Variant = _SMART) -> _Runs:
-    runs = [ascent_shares(case, variant, episode_length, _LAST, seed) for seed in effort.seeds]
+def _run(
+    case: Scenario,
+    episode_length: int,
+    effort: Effort,
+    variant: Variant = _SMART,
+    last: int = _LAST,
+) -> _Runs:
+    runs = [ascent_shares(case, variant, episode_length, last, seed) for seed in effort.seeds]
     return _Runs(np.array(runs))
 
 

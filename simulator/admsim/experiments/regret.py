@@ -21,11 +21,11 @@ def run(effort: Effort) -> Report:
     times = np.geomspace(10, effort.pick(100_000, 2000), 50)
     runs = {
         (name, rate): np.array(
-            [_regrets(cases.ucrl_ac(rate), name, times, seed) for seed in effort.seeds]
+            [regrets(cases.ucrl_ac(rate), name, times, seed) for seed in effort.seeds]
         )
         for name, rate in effort.track(list(product(_LEARNERS, _SERVICE_RATES)))
     }
-    means = {key: float(regrets[:, -1].mean()) for key, regrets in runs.items()}
+    means = {key: float(found[:, -1].mean()) for key, found in runs.items()}
     return Report(
         f"Regret at time {times[-1]:,.0f}, as the mean of {len(effort.seeds)} seeds, with every "
         "learner at its defaults. The plot has medians.",
@@ -55,7 +55,7 @@ def run(effort: Effort) -> Report:
     )
 
 
-def _regrets(case: Scenario, learner: str, times: Array, seed: int) -> Array:
+def regrets(case: Scenario, learner: str, times: Array, seed: int) -> Array:
     """The optimum's reward rate less that of the policy in force, integrated up to each time."""
     expected = times[-1] * case.model.arrival_rates.sum()
     history = play(case, learner, round(expected + 6 * np.sqrt(expected)), seed).history

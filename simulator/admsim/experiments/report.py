@@ -78,7 +78,7 @@ def line(label: str, x: ArrayLike, runs: ArrayLike) -> Line:
 def share_panel(
     title: str, x_label: str, lines: list[Line], lowest: float, log_x: bool = False
 ) -> Panel:
-    y_range = (lowest - 0.005, 1.005)
+    y_range = (float(lowest) - 0.005, 1.005)
     return Panel(title, x_label, "share of the best", lines, log_x, False, y_range, GOOD_ENOUGH)
 
 
