@@ -4,6 +4,7 @@ Names come from users, so no text is ever read as markup or reaches the terminal
 rich is imported where it is used, which keeps `--json` quick to start.
 """
 
+import io
 import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -42,6 +43,8 @@ def run(app: typer.Typer) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # gRPC's core would repeat our errors in its own words, and with no limit on their rate.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except AdmctlError as error:
@@ -73,7 +76,8 @@ def warn(sentence: str) -> None:
 
 def print_json(value: object) -> None:
     """Print dicts, lists, dataclasses and structs. NaN and infinity become null."""
-    print(msgspec.json.encode(value).decode())
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
 
 def console(stderr: bool = False) -> "Console":

@@ -1,5 +1,6 @@
 """A daemon's decision log: fetched, and written out as a trace."""
 
+import codecs
 import csv
 import sys
 from collections.abc import Sequence
@@ -38,10 +39,10 @@ def write(flows: FilledFlows, class_names: Sequence[str], file: Path | None) -> 
     """As CSV, in seconds from the first arrival. With no file, to standard output."""
     names = np.array([_as_text(name) for name in class_names], object)
     with (
-        file.open("w", encoding="utf-8", newline="") if file else nullcontext(sys.stdout) as out,
+        file.open("wb") if file else nullcontext(sys.stdout.buffer) as out,
         terminal.progress("Writing", len(flows.start_us)) as advance,
     ):
-        rows = csv.writer(out, lineterminator="\n")
+        rows = csv.writer(codecs.getwriter("utf-8")(out), lineterminator="\n")
         rows.writerow(["start", "duration", "class", "measured"])
         for first in range(0, len(flows.start_us), _ROWS_PER_WRITE):
             part = FilledFlows(*(column[first : first + _ROWS_PER_WRITE] for column in flows))

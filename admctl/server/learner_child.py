@@ -3,15 +3,11 @@
 Messages are MessagePack behind their length, on a socket that also carries the log's descriptor.
 """
 
-import contextlib
-import ctypes
 import functools
 import mmap
 import os
-import signal
 import socket
 import struct
-import sys
 import time
 
 import msgspec
@@ -24,10 +20,6 @@ from admctl.learning.learners import learner_named
 from admctl.learning.step import Step
 
 LENGTH = struct.Struct("<Q")
-
-# Beside a daemon that fills the core, this leaves the learner a tenth of it.
-_NICENESS = 10
-_PR_SET_PDEATHSIG = 1
 
 
 class Job(msgspec.Struct):
@@ -72,7 +64,7 @@ def _answer(job: Job, log_descriptor: int) -> bytes:
         return msgspec.msgpack.encode(Answer(failure=describe(error)))
 
 
-def _serve(link: socket.socket) -> None:
+def serve(link: socket.socket) -> None:
     while True:
         header, descriptors, *_ = socket.recv_fds(link, LENGTH.size, 1)
         if not header:
@@ -81,16 +73,3 @@ def _serve(link: socket.socket) -> None:
         answer = _answer(msgspec.msgpack.decode(encoded, type=Job), descriptors[0])
         os.close(descriptors[0])
         link.sendall(LENGTH.pack(len(answer)) + answer)
-
-
-def main() -> None:
-    if sys.platform == "linux":
-        # The socket's closing ends an idle learner. This ends one that is busy or stuck.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    os.nice(_NICENESS)
-    with contextlib.suppress(ConnectionError):
-        _serve(socket.socket(fileno=sys.stdin.fileno()))
-
-
-if __name__ == "__main__":
-    main()

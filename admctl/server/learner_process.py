@@ -1,21 +1,20 @@
 """The daemon's end of the learner's process, which starts when first needed."""
 
 import asyncio
+import os
 import socket
 import subprocess
 import sys
-from typing import cast
 
 import msgspec
 
-from admctl.learning.step import Step
 from admctl.pool import Pool
 from admctl.server.learner_child import LENGTH, Answer, Job
 from admctl.server.shared_log import SharedBuffer
 
 _REST_PER_CPU_SECOND = 10  # keeps the learner, overheads included, within a tenth of a core
 _LEAST_REST_SECONDS = 0.005
-_COMMAND = (sys.executable, "-P", "-m", "admctl.server.learner_child")
+_COMMAND = (sys.executable, "-P", "-m", "admctl.server.learner_main")
 
 
 class LearnerFailed(Exception):
@@ -32,20 +31,20 @@ class LearnerProcess:
         self._turn = asyncio.Lock()
         self._rest_seconds = 0.0
 
-    async def step(self, pool: Pool) -> Step | None:
-        """Wait for a turn and learn. None if the pool was reloaded, set or frozen meanwhile."""
+    async def learn(self, pool: Pool) -> None:
+        """Wait for a turn and take a step, unless the pool is reloaded, set or frozen meanwhile."""
         async with self._turn:
             await asyncio.sleep(self._rest_seconds)
             if not pool.step_is_due:
-                return None
-            config, previous = pool.config, pool.step
+                return
+            config, previous, arrivals = pool.config, pool.step, pool.engine.arrivals
             answer = await self._ask(pool)
             self.cpu_seconds += answer.cpu_seconds
             self._rest_seconds = _LEAST_REST_SECONDS + _REST_PER_CPU_SECOND * answer.cpu_seconds
         if not answer.step:
             raise LearnerFailed(answer.failure)
-        overtaken = pool.frozen or pool.config is not config or pool.step is not previous
-        return None if overtaken else answer.step
+        if not pool.frozen and pool.config is config and pool.step is previous:
+            pool.take(answer.step, pool.engine.arrivals - arrivals)
 
     def stop(self) -> None:
         if self._child:
@@ -55,10 +54,12 @@ class LearnerProcess:
             asyncio.get_running_loop().run_in_executor(None, process.wait)
 
     async def _ask(self, pool: Pool) -> Answer:
-        answered = False
+        log, answered = pool.engine.log.buffer, False
+        if not isinstance(log, SharedBuffer):
+            raise LearnerFailed("Its log could not be shared: raise the limit on file size")
         try:
             async with asyncio.timeout(self._patience_seconds):
-                answer = await _exchange(self._link(), pool)
+                answer = await _exchange(self._link(), pool, log)
             answered = True
             return answer
         except TimeoutError:
@@ -75,18 +76,18 @@ class LearnerProcess:
     def _link(self) -> socket.socket:
         if not self._child:
             ours, theirs = socket.socketpair()
+            command = [*_COMMAND, str(os.getpid())]
             with theirs:
                 # In a group of its own, a terminal's Ctrl-C does not reach it.
-                process = subprocess.Popen(_COMMAND, stdin=theirs.fileno(), process_group=0)
+                process = subprocess.Popen(command, stdin=theirs.fileno(), process_group=0)
             ours.setblocking(False)
             self._child, self.pid = (process, ours), process.pid
         return self._child[1]
 
 
-async def _exchange(link: socket.socket, pool: Pool) -> Answer:
+async def _exchange(link: socket.socket, pool: Pool, log: SharedBuffer) -> Answer:
     encode = msgspec.msgpack.encode
     job = encode(Job(encode(pool.config), pool.moment(), pool.step))
-    log = cast(SharedBuffer, pool.engine.log.buffer)
     socket.send_fds(link, [LENGTH.pack(len(job))], [log.descriptor])
     await asyncio.get_running_loop().sock_sendall(link, job)
     (length,) = LENGTH.unpack(await _receive(link, LENGTH.size))

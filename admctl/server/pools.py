@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
-from admctl.errors import BadRequest
+from admctl.errors import BadRequest, LimitExceeded
 from admctl.events import Op
 from admctl.names import nearest
 from admctl.pool import Pool
@@ -53,10 +53,7 @@ class Pools:
             self._start_tasks(live)
         for name in old.keys() - self._by_name.keys():
             await self._close(old[name])
-        for config in configs:
-            if config != available[config.name].config:
-                available[config.name].reconfigure(config)
-                await pause()
+        await self._reconfigure(configs)
 
     async def close(self) -> None:
         await asyncio.gather(*map(self._close, self))
@@ -73,6 +70,18 @@ class Pools:
             await asyncio.gather(*(live.close() for live in opened.values()))
             raise
         return opened
+
+    async def _reconfigure(self, configs: Sequence[PoolConfig]) -> None:
+        refusals = []
+        for live, config in zip(self, configs, strict=True):
+            if config != live.config:
+                try:
+                    live.reconfigure(config)
+                except LimitExceeded as error:
+                    refusals.append(f"Pool {config.name!r} keeps its old settings. {error}")
+                await pause()
+        if refusals:
+            raise LimitExceeded(f"{' '.join(refusals)} All other changes were made.")
 
     def _start_tasks(self, live: LivePool) -> None:
         work = [live.keep_up(), *([live.keep_learning(self.learner)] if live.on_wall_clock else [])]

@@ -22,7 +22,7 @@ async def keep_configuration_current(
             await pools.configure(settings.pools)
         except (AdmctlError, OSError, MemoryError) as error:
             pools.reloads["refused"] += 1
-            _report(pools, "configuration", f"The configuration was not reloaded. {error}")
+            _report(pools, "configuration", f"The reload failed. {error}")
             continue
         pools.reloads["applied"] += 1
         pools.problems.pop("configuration", None)

@@ -10,15 +10,16 @@ class SharedBuffer(mmap.mmap):
     descriptor: int
 
 
-def shared_buffer(size: int) -> SharedBuffer:
+def shared_buffer(size: int) -> mmap.mmap:
     """So many zeroed bytes. They have no name, so they go with the last process to use them."""
     descriptor = _nameless_file()
     try:
         os.ftruncate(descriptor, size)
         buffer = SharedBuffer(descriptor, size)
     except OSError:
+        # A limit on file size counts them as a file. That may stop learning, but not decisions.
         os.close(descriptor)
-        raise
+        return mmap.mmap(-1, size)
     buffer.descriptor = descriptor
     weakref.finalize(buffer, os.close, descriptor)
     return buffer

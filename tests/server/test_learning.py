@@ -172,7 +172,7 @@ def pool_with_a_step_due():
 def test_a_hung_learner_is_killed():
     async def hang():
         learner = LearnerProcess(patience_seconds=0.2)
-        step = asyncio.create_task(learner.step(pool_with_a_step_due()))
+        step = asyncio.create_task(learner.learn(pool_with_a_step_due()))
         while not (pid := learner.pid):
             await asyncio.sleep(0)
         os.kill(pid, signal.SIGSTOP)
@@ -183,9 +183,10 @@ def test_a_hung_learner_is_killed():
     assert not Path(f"/proc/{asyncio.run(hang())}").exists()
 
 
-def test_a_step_is_dropped_if_the_operator_acted_meanwhile():
+def test_arrivals_during_a_step_call_for_another_and_an_operators_deed_voids_it():
     deeds = [
         lambda pool: None,
+        lambda pool: pool.decide(events(Op.ADMIT, range(1000, 9000)), now_us=2),
         lambda pool: pool.set_limits({"b": 1}, "by hand"),
         lambda pool: pool.reconfigure(replace(pool.config, shadow=True)),
         lambda pool: setattr(pool, "frozen", True),
@@ -200,7 +201,8 @@ def test_a_step_is_dropped_if_the_operator_acted_meanwhile():
             return moment()
 
         pool.moment = act_once_asked
-        return await learner.step(pool)
+        await learner.learn(pool)
+        return pool.steps_taken, pool.step_is_due
 
     async def races():
         learner = LearnerProcess()
@@ -208,7 +210,7 @@ def test_a_step_is_dropped_if_the_operator_acted_meanwhile():
         learner.stop()
         return steps
 
-    assert [step is None for step in asyncio.run(races())] == [False, True, True, True]
+    assert asyncio.run(races()) == [(1, False), (1, True), *[(0, False)] * 3]
 
 
 @pytest.mark.parametrize("learn", [lambda *_: 1 / 0, lambda *_: Step((float("nan"),), "")])

@@ -6,6 +6,7 @@ import signal
 import socket
 import stat
 import subprocess
+import sys
 from pathlib import Path
 
 import grpc
@@ -49,6 +50,13 @@ def test_after_kill_9_the_learner_is_gone_and_flows_and_policy_are_back(tmp_path
         announced = decide(daemon, events([Op.ADMIT, Op.ADOPT] * 5, range(1, 11)), owner="router")
         assert announced == [Outcome.RENEWED] * 10
         assert daemon.status().occupancy == 10
+
+
+def test_a_learner_whose_daemon_died_as_it_started_waits_for_no_job():
+    ours, theirs = socket.socketpair()
+    command = [sys.executable, "-m", "admctl.server.learner_main", "-1"]
+    with ours, theirs:
+        subprocess.run(command, stdin=theirs.fileno(), timeout=60, check=True)
 
 
 def test_with_no_file_it_serves_dscp_classes_and_sigterm_ends_it_with_streams_open(
@@ -118,6 +126,14 @@ def test_by_default_each_address_has_a_state_folder_and_replays_have_none(tmp_pa
     assert folder("[::1]:1", clock="events") is folder("[::1]:1", no_state=True) is None
     monkeypatch.setenv("STATE_DIRECTORY", "/var/lib/admctl")
     assert folder("[::1]:1") == Path("/var/lib/admctl")
+
+
+@pytest.mark.e2e
+def test_a_limit_on_file_size_stops_learning_but_not_decisions(tmp_path):
+    limited = (needs.program("prlimit"), f"--fsize={1 << 20}")
+    with Daemon(tmp_path, pool_toml(capacity=100, learner="iga"), prefix=limited) as daemon:
+        assert decide(daemon, events(Op.ADMIT, range(1, 101))) == [Outcome.ADMITTED] * 100
+        assert "limit on file size" in wait_until(lambda: daemon.status().problems)[0]
 
 
 @pytest.mark.e2e
