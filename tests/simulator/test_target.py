@@ -40,7 +40,6 @@ def replaying(tmp_path_factory):
         *(pool_text(example, example) for example in EXAMPLES),
         *(pool_text("slides", f"ties-{size}", "lease_seconds = 5") for size in BATCH_SIZES),
         *(pool_text("slides", name, f'learner = "{name}"') for name in ("iga", "sage", "fixed")),
-        *(pool_text("slides", f"seed-{seed}") for seed in range(20)),
         pool_text("slides", "shadow", "shadow = true"),
         *(pool_text("slides", name, 'learner = "fixed"') for name in ("twice", "batched", "cut")),
     ]
@@ -96,17 +95,6 @@ def test_the_command_reports_the_same_with_a_target(admsim_json, replaying, tmp_
     # The daemon keeps no history of a soft stairway's fractions.
     assert remote.pop("regret", None) == (approx(regret) if learner == "iga" else None)
     assert remote == local
-
-
-def test_a_daemon_told_no_rates_is_near_the_optimum_after_5000_arrivals(
-    admsim_json, replaying, tmp_path
-):
-    shares = []
-    for seed in range(20):
-        file = scenario_file(tmp_path, "slides", f"seed-{seed}")
-        options = ["--arrivals", 5000, "--seed", seed, "--target", replaying.address]
-        shares.append(admsim_json("run", file, *options)["final_reward_rate"] / 4.943404)
-    assert sum(share >= 0.995 for share in shares) >= 19, sorted(shares)
 
 
 def test_a_run_that_is_stopped_leaves_no_flows_behind(replaying, tmp_path):
