@@ -7,6 +7,7 @@ every reward belongs to the decision that earned it.
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from admctl.config import PoolConfig
 from admctl.engine import log
@@ -81,6 +82,13 @@ def read_episode(pool: PoolConfig, history: History, previous: Step) -> Episode 
         Model(pool, rates, max(common, _SHORTEST_SECONDS)),
         np.maximum(holds, _SHORTEST_SECONDS),
     )
+
+
+def keep_waiting(previous: Step) -> Step:
+    """Let the episode run on. The waits double, so that reading it again stays cheap."""
+    wait = min(2 * previous.wait_arrivals, LONGEST_ARRIVALS)
+    reason = "Keeping these limits until more flows have ended."
+    return replace(previous, reason=reason, wait_arrivals=wait)
 
 
 def _seconds_held(entries: Array, times: Array, live: tuple[int, ...]) -> Array:

@@ -15,8 +15,9 @@ import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.jit import Array
-from admctl.learning.episode import LONGEST_ARRIVALS, Episode, read_episode
+from admctl.learning.episode import LONGEST_ARRIVALS, Episode, keep_waiting, read_episode
 from admctl.learning.history import History
+from admctl.learning.reasons import describe_move
 from admctl.learning.step import Step
 from admctl.queueing.ascent import QDifferences, ascend
 
@@ -46,8 +47,7 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         return Step(limits, reason, wait_arrivals=first, memory=memory)
     episode = read_episode(pool, history, previous)
     if episode is None:
-        reason = "Keeping these limits until more flows have ended."
-        return Step(limits, reason, wait_arrivals=previous.wait_arrivals, memory=previous.memory)
+        return keep_waiting(previous)
 
     least, most = _cost_range(episode, max(limits))
     raised = np.maximum(ascend(pool, limits, _signs(episode, most)), limits).tolist()
@@ -124,11 +124,8 @@ def _signs(episode: Episode, slot_costs: Array) -> QDifferences:
 
 
 def _reason(pool: PoolConfig, old: tuple[int, ...], new: tuple[int, ...], decisions: int) -> str:
-    moves = [
-        f"{name} earned {'more' if after > before else 'less'} than its slots cost, "
-        f"so its limit {'rose' if after > before else 'fell'} from {before} to {after}"
-        for name, before, after in zip(pool.class_names, old, new, strict=True)
-        if after != before
-    ]
-    found = "; ".join(moves) or "no change of a limit showed a gain beyond the noise"
-    return f"Over the last {decisions:,} decisions, {found}."
+    found = "no change showed a gain" if new == old else "that showed a gain"
+    return (
+        f"{describe_move(pool, old, new)}: in the reward that followed each of the last "
+        f"{decisions:,} decisions, {found} beyond the noise."
+    )

@@ -11,12 +11,11 @@ Until it has, the pool explores by rejecting flows that a sharp stairway would a
 import math
 
 import numpy as np
-from msgspec.structs import replace
 
 from admctl.config import PoolConfig
 from admctl.jit import Array
 from admctl.learning import sage
-from admctl.learning.episode import LONGEST_ARRIVALS, Episode, read_episode
+from admctl.learning.episode import LONGEST_ARRIVALS, Episode, keep_waiting, read_episode
 from admctl.learning.history import History
 from admctl.learning.step import Step
 from admctl.queueing.model import Model
@@ -32,6 +31,8 @@ _SHORTEST_BATCH = 100
 _RELAXATIONS_PER_BATCH = 20
 _BATCH_GROWTH = 0.01
 _MOST_BATCH_GROWTH = 20
+_SETTLING = 0.1  # of a batch: occupancy is still answering the last step
+_DRIFTING = 0.5  # of a batch: a longer relaxation means that the pool is filling or draining
 _MOST_OCCUPANCIES = 2048
 _TINY = 1e-100
 _OVERHANG = 0.49  # past a bound: it sharpens the last step, and still rounds to the bound
@@ -45,11 +46,10 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         return Step(previous.limits, reason, _softness(pool, 0), _batch(pool, 0, 0), memory=memory)
     episode = read_episode(pool, history, previous)
     if episode is None:
-        reason = "Keeping these limits until more flows have ended."
-        return replace(previous, reason=reason)
+        return keep_waiting(previous)
 
     batches = previous.memory["batches"] + 1
-    slope = _unbiased_gradient(episode, limits, previous.softness) * previous.softness
+    slope = _steady_gradient(episode, limits, previous.softness) * previous.softness
     mean_squares = np.array(previous.memory["mean_squares"])
     mean_squares += (slope**2 - mean_squares) * max(_FORGETTING, 1 / batches)
     usual = np.sqrt(mean_squares) + _TINY
@@ -100,13 +100,17 @@ def gradient(episode: Episode, limits: Array, softness: float) -> Array:
     return sage.gradient(batch, np.eye(count))
 
 
-def _unbiased_gradient(episode: Episode, limits: Array, softness: float) -> Array:
-    """A covariance over correlated samples is too small, and twice as much so in half a batch."""
-    half = (len(episode.occupancies) + 1) // 2
+def _steady_gradient(episode: Episode, limits: Array, softness: float) -> Array:
+    """The gradient from the part of a batch that can stand for the stationary law, if any can."""
+    seen = episode.occupancies[round(_SETTLING * len(episode.occupancies)) :]
+    if episode._replace(occupancies=seen).relaxation > _DRIFTING * len(seen):
+        return np.zeros(len(limits))
+    half = (len(seen) + 1) // 2
     whole, first, second = (
         gradient(episode._replace(occupancies=part), limits, softness)
-        for part in (episode.occupancies, episode.occupancies[:half], episode.occupancies[-half:])
+        for part in (seen, seen[:half], seen[-half:])
     )
+    # A covariance over correlated samples is too small, and twice as much so in half a batch.
     return 2 * whole - (first + second) / 2
 
 

@@ -138,3 +138,21 @@ def test_a_table_has_no_say_outside_the_bounds(learner):
 def test_a_pool_too_large_for_a_table_is_refused():
     with pytest.raises(LimitExceeded, match="over the limit of 250,000"):
         play(cases.slides(capacity=100_000), "q-learning", 10, 0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("learner", GOALS)
+@pytest.mark.parametrize(
+    "case",
+    [
+        cases.scenario(1, [3], 1, [1]),
+        cases.scenario(5, [9, 9], 1, [0, 0]),
+        cases.scenario(5, [9, 0], 1, [-1, 1e15]),
+        cases.scenario(5, [1e9, 1e9], 1e-5, [0, 0], [9, 1]),
+        cases.scenario(5, [1, 1], 1e-5, [2, 1], servers=9),
+    ],
+    ids=["one slot", "no rewards", "a loss and an absent class", "tied times", "always empty"],
+)
+def test_a_degenerate_pool_keeps_its_limits_in_range(learner, case):
+    for adoption in play(case, learner, 2000, 0).history:
+        assert all(0 <= round(limit) <= case.pool.capacity for limit in adoption.policy.limits)

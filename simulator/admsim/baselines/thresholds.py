@@ -5,6 +5,7 @@ Each iteration runs one episode of fixed length, estimates Q(m, d, admit) − Q(
 windows of earned reward, and moves θ. Rewards are per flow, and the pool has no bounds.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ def naive(windows: Windows, rewards: Array, capacity: int) -> Array:
     """Q-differences by class and occupancy, each from its own state's two actions alone."""
     shape = (2, len(rewards), capacity + 1)
     keys = np.ravel_multi_index((windows.admitted, windows.positions, windows.occupancies), shape)
-    rejected, admitted = _means(keys, windows.following, np.prod(shape)).reshape(shape)
+    rejected, admitted = _means(keys, windows.following, math.prod(shape)).reshape(shape)
     return np.nan_to_num(rewards[:, None] + admitted - rejected)[:, :capacity]
 
 

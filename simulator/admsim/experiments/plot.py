@@ -1,12 +1,14 @@
 """A report's panels as one picture."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.typing import ColorType
 
 from admsim.experiments.report import Panel
 
@@ -30,7 +32,7 @@ def draw(panels: list[Panel], path: Path) -> None:
     figure.savefig(path)
 
 
-def _draw_panel(axes: Axes, panel: Panel, colours: dict[str, tuple[float, ...]]) -> None:
+def _draw_panel(axes: Axes, panel: Panel, colours: Mapping[str, ColorType]) -> None:
     for line in panel.lines:
         marker = "o" if len(line.x) <= _MOST_MARKED_POINTS else ""
         colour = colours[line.label]
