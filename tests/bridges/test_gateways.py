@@ -7,7 +7,7 @@ import pytest
 
 from tests.bridges.gateways import Envoy, Router, pool_config
 from tests.bridges.traffic import Backend, call, calls, hang_up, overload, scenario, until
-from tests.daemon import Daemon
+from tests.daemon import PATIENCE_SECONDS, Daemon
 
 pytestmark = pytest.mark.e2e
 
@@ -47,7 +47,7 @@ async def test_under_twice_the_load_that_fits_the_top_class_is_learnt_and_spared
         share_all = await overload(gateway, 1000, seed=1)
         daemon.rewrite(pool_config(gateway.top_rule, learner="iga"))
         first = await overload(gateway, 300, seed=2)
-        await until(lambda: daemon.status().learner.steps)  # it may have to compile first
+        await until(lambda: daemon.status().learner.steps, PATIENCE_SECONDS)  # it may be compiling
         learning = await overload(gateway, 1000, seed=3)
         learnt = await overload(gateway, 1000, seed=1)
         await occupancy_reaches(daemon, 0)

@@ -25,8 +25,8 @@ def scenario(test):
     return run
 
 
-async def until(condition):
-    await asyncio.to_thread(wait_until, condition, 45)
+async def until(condition, seconds=45):
+    await asyncio.to_thread(wait_until, condition, seconds)
 
 
 class Backend:
