@@ -6,6 +6,8 @@ snapshot goes into it between commits, and the older one is deleted.
 
 When writes fail, the pool carries on. Its list of changed rows is bounded by the table, so it
 simply grows until there is room, and is then written a slice at a time.
+
+A segment's weight is what reading it back would cost: its bytes, plus so many for each frame.
 """
 
 import math
@@ -36,8 +38,8 @@ _COMMITS_PER_COPY = 2  # by weight, while a snapshot is under way
 class Pace(NamedTuple):
     slice_bytes: int = 256 << 10
     slack_bytes: int = 16 << 20
-    frame_weight_bytes: int = 1 << 10  # a frame takes as long to read back as this much more data
-    quick_to_read_bytes: int = 256 << 20  # by weight
+    frame_weight_bytes: int = 1 << 10
+    quick_to_read_bytes: int = 256 << 20  # a weight that never calls for a snapshot by itself
     chore_seconds: float = 1.0  # between syncs, and between attempts on a full disk
 
 

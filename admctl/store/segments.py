@@ -10,7 +10,7 @@ from xxhash import xxh32_hexdigest
 from admctl.store.folder import PREFIX, StateFolder
 
 _OWNER_ONLY = 0o600
-_DAMAGED_KEPT = 4
+_DAMAGED_KEPT = 2
 
 
 class Segment:

@@ -255,7 +255,7 @@ def test_only_the_latest_damaged_files_are_kept(machine):
         machine.files()[-1].write_bytes(bytes(round_))
         machine.start()
         machine.settle()
-    assert [len(path.read_bytes()) for path in machine.files("damaged")] == [3, 4, 5, 6]
+    assert [len(path.read_bytes()) for path in machine.files("damaged")] == [5, 6]
 
 
 def test_a_reboot_is_a_loss_only_if_the_daemon_was_running(machine):
