@@ -10,6 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from admctl.jit import Array, kernel
+from admctl.learning.fit import Fit
+from admctl.learning.history import Moment
 
 _MEMORIES = (0.25, 1, 4, 16)  # in mean holds
 _LEAST_CORRELATION = 0.15
@@ -37,6 +39,12 @@ class Gauge(Struct, frozen=True):
         worth = np.array(self.worth).take(position)
         levels = _levels(start_us, worth, self.memory_us, self.level, self.time_us)
         return replace(self, level=float(levels[-1]), time_us=int(start_us[-1]))
+
+
+def reading_stride(fit: Fit, moment: Moment) -> int:
+    """Arrivals between readings: four a holding time, but fewer once a pool has seen very many."""
+    per_hold = fit.arrivals * fit.common_hold_us / fit.span_us
+    return int(max(min(per_hold / 4, fit.arrivals / 24), min(moment.log_end >> 14, 64), 2))
 
 
 def fit_gauge(

@@ -6,6 +6,8 @@ A mean hold is slot-time over flows ended, so a live flow counts for as long as 
 """
 
 import math
+import operator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,31 @@ _TALLY = np.dtype(
     ],
     align=True,
 )
+
+
+class Pace(NamedTuple):
+    """How fast flows came and went in a stretch of the log."""
+
+    arrived: tuple[float, ...]  # by class
+    span_us: float
+    ended: float
+    served_us: float
+
+    def differs_from(self, other: "Pace") -> bool:
+        """Whether two separate stretches show other arrival rates or holds."""
+        pairs = zip(self.arrived, other.arrived, strict=True)
+        rates = sum(_two_sample(one, self.span_us, two, other.span_us) for one, two in pairs)
+        holds = _two_sample(self.ended, self.served_us, other.ended, other.served_us)
+        # Heavy tails scatter endings more than Poisson counts would, so they get less say.
+        return is_beyond_chance(rates + holds / 4, len(self.arrived) + 1)
+
+    def without(self, part: "Pace") -> "Pace":
+        return Pace(
+            tuple(map(operator.sub, self.arrived, part.arrived)),
+            self.span_us - part.span_us,
+            self.ended - part.ended,
+            self.served_us - part.served_us,
+        )
 
 
 class Fit(NamedTuple):
@@ -60,7 +87,7 @@ class Fit(NamedTuple):
         if pool.servers:
             return True
         expected = self.held_us * (self.ended.sum() / max(self.held_us.sum(), 1))
-        return not is_beyond_chance(_deviance(self.ended, expected), len(expected) - 1)
+        return not is_beyond_chance(sum(map(_deviance, self.ended, expected)), len(expected) - 1)
 
     def mean_holds(self, pool: PoolConfig) -> Array:
         if self.holds_are_alike(pool):
@@ -76,26 +103,16 @@ class Fit(NamedTuple):
         seen, until it is let in again or the evidence against it is strong.
         """
         starvation = np.log((self.arrived + 1) / (self.arrived - self.rejected + 1))
-        return np.exp(-np.sqrt(starvation / (self.ended + 0.5)))
+        return np.exp(-starvation / (self.ended + 0.5))
 
     def model(self, pool: PoolConfig) -> Model:
         doubt = 1 if pool.servers else self.benefit_of_doubt()
         return Model(pool, self.arrival_rates, self.mean_holds(pool) * doubt)
 
-    def differs_from(self, other: "Fit") -> bool:
-        """Whether two separate stretches show other arrival rates or holds."""
-        holds = _two_sample(
-            np.array([self.ended.sum()]),
-            self.served_us,
-            np.array([other.ended.sum()]),
-            other.served_us,
-        )
-        rates = _two_sample(self.arrived, self.span_us, other.arrived, other.span_us)
-        # Heavy tails scatter endings more than Poisson counts would, so they get less say.
-        return is_beyond_chance(rates + holds / 4, len(self.arrived) + 1)
-
-    def without(self, recent: "Fit") -> "Fit":
-        return Fit(*(whole - part for whole, part in zip(self, recent, strict=True)))  # type: ignore[operator, arg-type]
+    @property
+    def pace(self) -> Pace:
+        arrived = tuple(self.arrived.tolist())
+        return Pace(arrived, self.span_us, float(self.ended.sum()), self.served_us)
 
 
 def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]:
@@ -121,13 +138,13 @@ def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]
 
 def steady_stretch(stretches: list[Fit]) -> Fit:
     """The longest stretch in which nothing has changed."""
-    for index, longer in enumerate(stretches[1:]):
-        shorter = stretches[index]
-        # The newest part is tried too, as half of a long stretch would drown it.
-        parts = (shorter, stretches[max(index - 2, 0)], stretches[max(index - 4, 0)])
-        usable = shorter.span_us > 0 and shorter.ended.any() and shorter.arrived.any()
+    paces = [stretch.pace for stretch in stretches]
+    for index, (shorter, longer) in enumerate(pairwise(paces)):
+        # The newest parts are tried too, as half of a long stretch would drown them.
+        parts = paces[index::-2][:3]
+        usable = shorter.span_us and shorter.ended and any(shorter.arrived)
         if usable and any(part.differs_from(longer.without(part)) for part in parts):
-            return shorter
+            return stretches[index]
     return stretches[-1]
 
 
@@ -137,19 +154,16 @@ def is_beyond_chance(chi_squared: float, freedom: int) -> bool:
     return chi_squared > max(freedom, 1) * (1 - spread + _BEYOND_CHANCE * math.sqrt(spread)) ** 3
 
 
-@kernel
-def _deviance(counts: Array, expected: Array) -> float:
-    total = 0.0
-    for index in range(len(counts)):
-        count, mean = counts[index], max(expected[index], 1e-9)
-        total += 2 * (mean - count + (count * math.log(count / mean) if count > 0 else 0.0))
-    return total
+def _deviance(count: float, expected: float) -> float:
+    """How far a Poisson count is from its mean, on the scale of chi-squared."""
+    expected = max(expected, 1e-9)
+    return 2 * (expected - count + (count * math.log(count / expected) if count > 0 else 0))
 
 
-def _two_sample(counts: Array, time: float, other_counts: Array, other_time: float) -> float:
-    """How far two sets of Poisson counts are from sharing their rates."""
-    rates = (counts + other_counts) / max(time + other_time, 1)
-    return _deviance(counts, rates * time) + _deviance(other_counts, rates * other_time)
+def _two_sample(count: float, time: float, other_count: float, other_time: float) -> float:
+    """How far two Poisson counts are from sharing a rate."""
+    rate = (count + other_count) / max(time + other_time, 1)
+    return _deviance(count, rate * time) + _deviance(other_count, rate * other_time)
 
 
 @kernel

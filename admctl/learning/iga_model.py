@@ -20,8 +20,7 @@ _TOKEN_SHARE = 1e-3
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     stretches = fit_stretches(pool, history.last(window_entries(pool)), history.moment)
     fit = steady_stretch(stretches)
-    waiting = reason_to_wait(pool, stretches[-1])
-    step = Step(previous.limits, waiting) if waiting else model_step(pool, fit, previous)
+    step = waiting_step(pool, stretches[-1], previous) or model_step(pool, fit, previous)
     return replace(step, wait_arrivals=max(FEWEST_WAIT, fit.arrivals // 8, pool.capacity // 16))
 
 
@@ -30,14 +29,16 @@ def window_entries(pool: PoolConfig) -> int:
     return min(max(16 * pool.capacity, 1 << 16), 1 << 19)
 
 
-def reason_to_wait(pool: PoolConfig, fit: Fit) -> str:
-    """Why the log is no ground for moving a limit; empty if it is."""
+def waiting_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step | None:
+    """The step to take while the log is no ground for moving a limit."""
     if fit.ended.sum() < _FEWEST_ENDED or not fit.span_us or not fit.arrivals:
-        return "Keeping the limits: too few flows have been released to tell how long they last."
+        reason = "Keeping the limits: too few flows have been released to tell how long they last."
+        return Step(previous.limits, reason)
     has_costs = any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
-    if not (has_costs or is_pressed(pool, fit)):
-        return "Keeping the limits: the pool has had room for every flow."
-    return ""
+    if has_costs or is_pressed(pool, fit):
+        return None
+    reason = "Keeping the limits: the pool has had room for every flow."
+    return _with_estimates(Step(previous.limits, reason, gain=0.0), pool, fit)
 
 
 def is_pressed(pool: PoolConfig, fit: Fit) -> bool:
@@ -48,14 +49,16 @@ def model_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step:
     model = fit.model(with_token_rewards(pool))
     limits = climb(model, pool.clamp(map(round, previous.limits)))
     gain = relative_gain(model.reward_rate(limits), model.reward_rate(pool.bounds.highest))
-    return Step(
-        limits,
+    reason = (
         f"{describe_move(pool, previous.limits, limits)}: that earns most at the rates and holding "
-        f"times of the last {fit.arrivals:,} arrivals{describe_gain(gain)}.",
-        arrival_rates=tuple(fit.arrival_rates.tolist()),
-        mean_holds=tuple(fit.mean_holds(pool).tolist()),
-        gain=gain,
+        f"times of the last {fit.arrivals:,} arrivals{describe_gain(gain)}."
     )
+    return _with_estimates(Step(limits, reason, gain=gain), pool, fit)
+
+
+def _with_estimates(step: Step, pool: PoolConfig, fit: Fit) -> Step:
+    rates, holds = fit.arrival_rates.tolist(), fit.mean_holds(pool).tolist()
+    return replace(step, arrival_rates=tuple(rates), mean_holds=tuple(holds))
 
 
 @functools.lru_cache(maxsize=64)

@@ -41,7 +41,7 @@ class Arrivals(NamedTuple):
 
 class Replay:
     def __init__(self, arrivals: Arrivals) -> None:
-        self._events, self._seats = _in_order(arrivals)
+        self.events, self.seats = _in_order(arrivals)
 
     def rewards(self, calm: Array, busy: Array, blocks: int) -> Array:
         """What each candidate (a row of limits in `calm` and `busy`) earns in each equal stretch.
@@ -52,7 +52,7 @@ class Replay:
         limits = np.zeros((2, classes + 1, -(-count // LANES) * LANES), np.float32)
         limits[0, :classes, :count] = calm.T
         limits[1, :classes, :count] = (busy - calm).T
-        return _scan(self._events, self._seats, limits[0], limits[1], blocks)[:, :count].T
+        return _scan(self.events, self.seats, limits[0], limits[1], blocks)[:, :count].T
 
 
 @inline

@@ -13,11 +13,12 @@ from admctl.config import PoolConfig
 from admctl.jit import Array, kernel
 from admctl.learning.durations import draw_holds, fit_curves
 from admctl.learning.flows import NOT_SEEN, UNKNOWN, LoggedFlows
+from admctl.learning.history import Moment
 from admctl.learning.replay import Arrivals, Replay, first_to_find_gone
 
 _BLOCKS = 24
 _TO_STEP = 0.5  # standard errors
-_TO_SPLIT = 1.0  # a second stairway has more ways to fit noise
+_MOST_STEPS = 6
 
 
 class Trial(NamedTuple):
@@ -33,12 +34,14 @@ class Trial(NamedTuple):
 
 
 def replay_of(
-    pool: PoolConfig, flows: LoggedFlows, doubt: Array, busyness: Array, now_us: int, seed: int
+    pool: PoolConfig, flows: LoggedFlows, doubt: Array, busyness: Array, moment: Moment
 ) -> Replay:
     """The logged arrivals, ready to replay. `doubt` scales rejected flows' durations, by class."""
+    seed = moment.seed % (1 << 20) << 40 | moment.log_end
     holds_us = draw_holds(flows.arrivals, fit_curves(flows, len(pool.classes)), seed)
     rewards = np.array([(each.reward, each.reward_per_second / 1e6) for each in pool.classes])
-    return Replay(Arrivals(*_columns(flows.arrivals, holds_us, doubt, rewards, now_us), busyness))
+    columns = _columns(flows.arrivals, holds_us, doubt, rewards, moment.now_us)
+    return Replay(Arrivals(*columns, busyness))
 
 
 def try_plans(replay: Replay, plans: Array) -> list[Trial]:
@@ -46,28 +49,23 @@ def try_plans(replay: Replay, plans: Array) -> list[Trial]:
     return [Trial(*pair) for pair in zip(plans, rewards, strict=True)]
 
 
-def ascend(pool: PoolConfig, replay: Replay, start: Trial, rounds: int, split: bool) -> Trial:
-    """Take the best step, up to `rounds` times. Calm and busy limits part only if `split`."""
+def ascend(pool: PoolConfig, replay: Replay, start: Trial, split: bool) -> Trial:
+    """Take the best step while one helps. Calm and busy limits part only if `split`."""
     best = start
-    for _ in range(rounds):
+    for _ in range(_MOST_STEPS):
         plans = _neighbours(pool, best.plan, split)
         if not len(plans):
             break
         rewards = replay.rewards(plans[:, 0], plans[:, 1], _BLOCKS)
-        further_apart = _spread(plans) > _spread(best.plan)
-        gains = _assured_gain(rewards - best.rewards, np.where(further_apart, _TO_SPLIT, _TO_STEP))
+        gains = _assured_gain(rewards - best.rewards, _TO_STEP)
         if gains.max() <= 0:
             break
         best = Trial(plans[gains.argmax()], rewards[gains.argmax()])
     return best
 
 
-def _assured_gain(gains: Array, standard_errors: float | Array) -> Array:
+def _assured_gain(gains: Array, standard_errors: float) -> Array:
     return gains.sum(axis=-1) - standard_errors * gains.std(axis=-1) * math.sqrt(_BLOCKS)
-
-
-def _spread(plans: Array) -> Array:
-    return (plans[..., 0, :] - plans[..., 1, :]).sum(axis=-1)
 
 
 def _neighbours(pool: PoolConfig, plan: Array, split: bool) -> Array:
