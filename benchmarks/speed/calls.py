@@ -32,8 +32,9 @@ def message_requests(events: Array, size: int) -> list[bytes]:
 def decide(channel: grpc.Channel, requests: Iterator[bytes], timing: Timing | None = None) -> bytes:
     """The outcomes of all the batches, sent on one stream."""
     room, replies = threading.Semaphore(IN_FLIGHT), []
+    call: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(DECIDE)
     with timing or nullcontext():
-        for reply in channel.stream_stream(DECIDE)(each for each in requests if room.acquire()):
+        for reply in call(each for each in requests if room.acquire()):
             room.release()
             replies.append(reply)
     return b"".join(pb.DecideResponse.FromString(reply).outcomes for reply in replies)
@@ -43,7 +44,8 @@ def one_at_a_time(
     channel: grpc.Channel, method: str, requests: list[bytes]
 ) -> tuple[list[bytes], float]:
     """The replies, and the median wait in microseconds."""
-    call, replies, waits = channel.unary_unary(method), [], []
+    call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(method)
+    replies, waits = [], []
     for request in requests:
         started = time.perf_counter()
         replies.append(call(request))
@@ -56,7 +58,7 @@ def many_at_once(address: str, method: str, requests: list[bytes], timing: Timin
     waiting, replies = enumerate(requests), [b""] * len(requests)
 
     async def caller(channel: grpc.aio.Channel) -> None:
-        call = channel.unary_unary(method)
+        call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(method)
         for index, request in waiting:
             replies[index] = await call(request)
 

@@ -37,9 +37,9 @@ class Server:
         return sum(map(_cpu_seconds, self.process.children(recursive=True)))
 
     def mebibytes(self) -> float:
-        """Proportional set sizes, so that the pages they share count once."""
-        family = [self.process, *self.process.children(recursive=True)]
-        return sum(each.memory_full_info().pss for each in family) / 2**20
+        """All that it has resident, and what its children have that they do not share."""
+        children = sum(each.memory_full_info().uss for each in self.process.children())
+        return (self.process.memory_info().rss + children) / 2**20
 
 
 @contextmanager

@@ -27,7 +27,7 @@ export function place(element, share) {
 
 /** Classes run from blue, the most important, to red. */
 export function tint(element, position, classCount) {
-  element.style.setProperty("--hue", 265 - (240 * position) / Math.max(classCount - 1, 1));
+  element.style.setProperty("--hue", 262 - (247 * position) / Math.max(classCount - 1, 1));
   return element;
 }
 

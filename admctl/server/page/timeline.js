@@ -5,6 +5,7 @@ import { NOTHING, ageTicks, axisStart, count, duration, ticks } from "./numbers.
 
 const MARGIN = { top: 10, right: 14, bottom: 22 };
 const DIGIT_WIDTH = 8;
+const MOST_DROP = 6;
 
 const chart = byId("timeline");
 let shown = null;
@@ -25,8 +26,9 @@ export function drawTimeline(timeline) {
   const last = occupancy.length - 1;
   const sample = pointerX === null ? last : frame.sampleAt(pointerX);
   const lines = classes.map(({ limits }, position) => {
-    // Classes with one limit would hide each other, so each line sits a little below the last.
-    const drop = position * Math.min(2, 8 / classes.length);
+    // Classes with one limit would hide each other, so each such line sits a little below the last.
+    const ties = (at) => classes.slice(0, position).filter((each) => each.limits[at] === limits[at]);
+    const drop = (at) => Math.min(2 * ties(at).length, MOST_DROP);
     const line = shape("path", { class: "limit", d: steps(limits, frame, drop) });
     return tint(line, position, classes.length);
   });
@@ -74,11 +76,12 @@ function ageAxis({ left, right, floor }, seconds) {
 }
 
 /** A path that holds each level until the next sample, and breaks where none is known. */
-function steps(levels, { x, y }, drop = 0) {
+function steps(levels, { x, y }, drop = () => 0) {
   const moves = levels.map((level, sample) => {
     if (level === null) return "";
     const continues = sample > 0 && levels[sample - 1] !== null;
-    return continues ? `H${x(sample)}V${y(level) + drop}` : `M${x(sample)},${y(level) + drop}`;
+    const height = y(level) + drop(sample);
+    return continues ? `H${x(sample)}V${height}` : `M${x(sample)},${height}`;
   });
   return moves.join("");
 }

@@ -51,7 +51,7 @@ async def _lap_redis(theirs: redis_limiter.Limiter, count: int, watch: Stopwatch
 
         async def carry(fields: dict[str, Any], _: int) -> tuple[int | None, int | None]:
             flow = "{src_ip} {dst_ip} {src_port} {dst_port} {protocol}".format_map(fields)
-            outcome = await client.execute_command(*theirs.admit_command(flow))
+            outcome = await client.evalsha(*theirs.admit_command(flow)[1:])
             removed = await client.zrem(redis_limiter.POOL, flow)
             return outcome, Outcome.RELEASED if removed else Outcome.UNKNOWN_FLOW
 

@@ -1,7 +1,7 @@
 """The p99 of single decisions, while the daemon is busy with each of its other jobs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -20,9 +20,9 @@ _EVENTS_A_SECOND = 200_000
 
 
 def measure(scale: Scale) -> Iterator[Figure]:
-    seconds = max(scale.of(4), 1)
+    seconds = max(scale.of(4), 2)
     for live in scale.live_flows:
-        jobs = {
+        jobs: dict[str, Callable[[Daemon, int], None]] = {
             "at rest": _rest,
             "being scraped": _scrape,
             "reloading": partial(_reload, live=live),
@@ -62,15 +62,23 @@ def _reload(ours: Daemon, seconds: int, live: int) -> None:
 
 
 def _learn(ours: Daemon, seconds: int) -> None:
-    steps = ours.status().learner.steps
-    _traffic(ours, seconds - 0.5)
-    wait_until(lambda: _traffic(ours, 0.5) or ours.status().learner.steps > steps, "a step")
+    _traffic_until_rise(ours, "admctl_learner_steps_total", seconds)
 
 
 def _snapshot(ours: Daemon, seconds: int) -> None:
-    count = partial(ours.metric, "admctl_state_snapshots_total")
-    before = count()
-    wait_until(lambda: _traffic(ours, 1) or count() > before, "a snapshot to end")
+    _traffic_until_rise(ours, "admctl_state_snapshots_total", seconds)
+
+
+def _traffic_until_rise(ours: Daemon, counter: str, least_seconds: int) -> None:
+    """The rise comes within the last `least_seconds`, which is the stretch that is reported."""
+    before = ours.metric(counter)
+
+    def has_risen() -> bool:
+        _traffic(ours, 1)
+        return ours.metric(counter) > before
+
+    _traffic(ours, least_seconds - 1)
+    wait_until(has_risen, f"{counter} to rise")
 
 
 def _expire(ours: Daemon, _: int) -> None:

@@ -19,7 +19,7 @@ def measure(scale: Scale) -> Iterator[Figure]:
         for flows in map(scale.of, (10_000, 10_000_000)):
             seconds = _load_seconds(_write_trace(folder, flows), flows)
             yield Figure(f"loading {flows:,} flows", seconds, "s")
-        for flows in map(scale.of, (10_000, 1_000_000)):
+        for flows in map(scale.of, (10_000, 200_000)):
             seconds = _compare_seconds(_write_trace(folder, flows), flows)
             yield Figure(f"admsim compare, {flows:,} flows", seconds, "s")
 

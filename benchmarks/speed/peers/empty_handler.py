@@ -25,6 +25,7 @@ async def _reply(request: bytes, context: object) -> bytes:
 
 
 async def _serve(port: str) -> None:
+    calls: dict[str, grpc.RpcMethodHandler[bytes, bytes]]
     calls = {"Call": grpc.unary_unary_rpc_method_handler(_reply)}
     server = grpc.aio.server(handlers=[grpc.method_handlers_generic_handler("admctl.Empty", calls)])
     server.add_insecure_port(f"127.0.0.1:{port}")

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import hiredis
 import numpy as np
@@ -35,7 +36,7 @@ class Limiter:
     limit: int
     workload: Workload
 
-    def admit_command(self, flow: bytes | str) -> tuple[bytes | str | int, ...]:
+    def admit_command(self, flow: bytes | str) -> Any:
         now_ms = time.time_ns() // 1_000_000
         return "EVALSHA", self.script_sha, 1, POOL, flow, self.limit, now_ms, now_ms + LEASE_MS
 
@@ -55,7 +56,7 @@ class Limiter:
 
     def _commands(self, events: Array) -> Iterator[bytes]:
         for flow, op in zip(_members(events), events["op"].tolist(), strict=True):
-            command = self.admit_command(flow) if op == Op.ADMIT else ("ZREM", POOL, flow)
+            command: Any = self.admit_command(flow) if op == Op.ADMIT else ("ZREM", POOL, flow)
             yield hiredis.pack_command(command)
 
 
