@@ -6,7 +6,9 @@ rich is imported where it is used, which keeps `--json` quick to start.
 
 import io
 import os
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
@@ -67,7 +69,10 @@ def printable(text: object) -> str:
 
 
 def say(sentence: str = "") -> None:
-    print(printable(sentence))
+    text = printable(sentence)
+    if sys.stdout.isatty():
+        text = textwrap.fill(text, shutil.get_terminal_size().columns, break_on_hyphens=False)
+    print(text)
 
 
 def warn(sentence: str) -> None:

@@ -47,6 +47,8 @@ class LivePool:
                 logs.warning("state_lost", loss, pool=config.name)
         else:
             self.pool = Pool(config, 0, log_buffer, self._learn_in_line)
+        # The first few flows would touch every page of the index, and wait for each to be zeroed.
+        self.pool.engine.state.buckets[:] |= 0
         self.config = self.pool.config
         self.limits = self.pool.engine.limits
         self.pool.on_step.append(self._note_step)
