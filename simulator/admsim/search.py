@@ -50,7 +50,7 @@ class Space(NamedTuple):
 def best_point(
     rewards: Rewards, space: Space, budget: int, guesses: Iterable[Sequence[int]] = ()
 ) -> tuple[int, ...]:
-    """`budget` is how many candidates to try beyond the climbs. Ties go to the first tried."""
+    """`budget` counts candidates, but cuts no climb short. Ties go to the first tried."""
     if (points := space.all_points(budget)) is not None:
         return tuple(points[rewards(points).argmax()].tolist())
     search = _Search(rewards, space)
@@ -58,9 +58,12 @@ def best_point(
     starts = space.inside(starts, np.zeros(len(starts), bool))
     peak = search.climb(starts[search.values(starts).argmax()])
     for round_ in range(budget // (_POPULATION * _GENERATIONS)):
+        if search.tries >= budget:
+            break
         # Every other population starts afresh, so as not to be drawn to the known peak.
         for finalist in search.evolve(None if round_ % 2 else peak)[:_FINALISTS]:
-            search.climb(finalist)
+            if search.tries < budget:
+                search.climb(finalist)
         peak = np.array(search.best())
     return search.best()
 
@@ -71,6 +74,10 @@ class _Search:
         self._tried: dict[tuple[int, ...], float] = {}
         self._random = np.random.default_rng(0)
         self._span = max(int((space.highest - space.lowest).max()), 1)
+
+    @property
+    def tries(self) -> int:
+        return len(self._tried)
 
     def best(self) -> tuple[int, ...]:
         return max(self._tried, key=self._tried.__getitem__)

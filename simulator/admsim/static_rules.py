@@ -58,9 +58,7 @@ def replayed_rewards(
     count = len(caps)
     settings = np.zeros((caps.shape[1] + 1, -(-count // LANES) * LANES), np.int32)
     settings[:-1, :count], settings[-1, :count] = caps.T, reserves
-    return _scan(replay.events, replay.seats, capacity, settings[:-1], settings[-1], nested)[
-        :count
-    ]
+    return _scan(replay.events, replay.seats, capacity, settings[:-1], settings[-1], nested)[:count]
 
 
 @kernel

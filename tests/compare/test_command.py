@@ -79,6 +79,12 @@ def test_a_trace_is_compared_under_other_rewards(folder):
     assert "What if: reward voice=3; reward per second voice=0.5." in printed
 
 
+def test_learners_that_a_pool_is_too_large_for_are_left_out_by_name(folder):
+    printed = admsim("compare", folder, "--capacity", 200_000, "--seeds", 1, "--no-report")
+    assert "q-learning, reinforce and actor-critic are left out." in printed
+    assert re.search(r"^iga +learner", printed, re.MULTILINE)
+
+
 def test_no_share_is_taken_of_a_loss(folder):
     printed = admsim("compare", folder, "--reward", "voice=-20", "--seeds", 1, "--json", *QUICK)
     assert json.loads(printed)["policies"]["best-stairway"]["gain_over_share_all"] is None

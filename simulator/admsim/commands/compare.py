@@ -87,9 +87,9 @@ def compare(
     if not no_report:
         _check_report_path(report, [Path(name), trace])
     scenario = load(name, pool)
-    config, what_ifs = _what_if(scenario.pool, capacity, reward or [], reward_per_second or [])
+    config, remarks = _what_if(scenario.pool, capacity, reward or [], reward_per_second or [])
     chosen = [each.strip() for listed in learners or [] for each in listed.split(",")]
-    policies = contests.policies_for(config, chosen)
+    policies = contests.policies_for(config, chosen, remarks)
     flows, notes = _flows(scenario, arrivals, trace, merge)
     all_seeds = range(seed, seed + seeds)
     contest = contests.Contest(config, flows, scenario.traffic, all_seeds, policies)
@@ -97,7 +97,7 @@ def compare(
     with terminal.progress("Comparing", contests.rounds(contest, not no_report)) as advance:
         standings = contests.hold(contest, advance)
         sweep = None if no_report else contests.sweep(contest, standings, advance)
-    about = [*_about(contest, standings, trace or Path(name)), *what_ifs]
+    about = [*_about(contest, standings, trace or Path(name)), *remarks]
     if sweep:
         from admsim.compare.report import render
 

@@ -8,22 +8,24 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from admctl.config import LEARNERS, MAX_CAPACITY, PoolConfig
-from admctl.errors import BadRequest
+from admctl.errors import BadRequest, LimitExceeded
+from admsim.agents import agent_named
 from admsim.compare.estimate import Estimate, estimate
 from admsim.compare.timeline import Timeline, timeline
 from admsim.compare.what_if import with_capacity
-from admsim.flows import Flows
+from admsim.flows import NO_FLOWS, Flows
 from admsim.hindsight import TUNED_RULES, Hindsight
 from admsim.result import ClassResult, Result
 from admsim.run import simulate, unbounded
 from admsim.traffic import Traffic
+from admsim.wording import listed
 
 BEST, SHARE_ALL, FIXED = "best-stairway", "share-all", "fixed"
 
 _CAPACITY_FACTORS = (0.5, 0.75, 1, 1.25, 1.5, 2)
 _MOST_GROWTH = 8
-# On the same flows the others always do the same: the engine is seeded as in a daemon.
-_SEEDED = ("q-learning", "reinforce", "actor-critic")
+# Only these vary with the seed on the same flows: the engine is always seeded as in a daemon.
+_TABULAR = ("q-learning", "reinforce", "actor-critic")
 
 
 class Run(NamedTuple):
@@ -88,15 +90,26 @@ class Sweep(NamedTuple):
     slots_to_match: int | None  # with which share-all earns what the featured policy does
 
 
-def policies_for(pool: PoolConfig, chosen: Sequence[str]) -> list[str]:
-    """Those chosen, or else all; and always the two that the others are measured against."""
+def policies_for(pool: PoolConfig, chosen: Sequence[str], notes: list[str]) -> list[str]:
+    """Those chosen, or else all that suit the pool; and the two that others are measured by."""
     if not chosen:
-        limited = any(limit < pool.capacity for limit in pool.starting_limits)
+        unsuited = _too_large_for(pool, notes)
+        if all(limit == pool.capacity for limit in pool.starting_limits):
+            unsuited.append(FIXED)
         own = [] if pool.learner in (FIXED, SHARE_ALL) else [pool.learner]
-        chosen = [*own, *(name for name in LEARNERS if name != FIXED or limited)]
+        chosen = [*own, *(name for name in LEARNERS if name not in unsuited)]
     for name in set(chosen) - {BEST}:
         replace(pool, learner=name)  # refuses an unknown one
     return list(dict.fromkeys([*chosen, SHARE_ALL, BEST]))
+
+
+def _too_large_for(pool: PoolConfig, notes: list[str]) -> list[str]:
+    try:
+        agent_named(_TABULAR[0], pool, 0, lambda: NO_FLOWS)
+    except LimitExceeded as error:
+        notes.append(f"{listed(_TABULAR)} are left out. {error}")
+        return list(_TABULAR)
+    return []
 
 
 def kind_of(name: str) -> str:
@@ -120,7 +133,7 @@ def hold(contest: Contest, advance: Callable[[int], object]) -> Standings:
             bench = _Bench(contest.pool, flows, contest.traffic, seed)
         for name in contest.policies:
             runs = standings.runs.setdefault(name, [])
-            if again and name not in _SEEDED:
+            if again and name not in _TABULAR:
                 runs.append(runs[0])
             else:
                 result = bench.play(name, seed)
