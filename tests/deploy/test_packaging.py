@@ -66,7 +66,7 @@ def check_container(folder, mounts, arguments, probe):
             assert AdmissionStub(channel).Admit(request, wait_for_ready=True, timeout=300).admitted
         assert json.loads(admctl("status", "--target", target, "--json").stdout)["problems"] == []
     assert list(cache.rglob("*.nbc")), "no kernel was cached"
-    assert list((folder / "-var-lib-admctl").iterdir()), "no state was kept"
+    assert list(folder.glob("-var-lib-admctl/state/pool-*")), "no state was kept"
 
 
 @pytest.fixture

@@ -133,7 +133,7 @@ def test_it_shows_the_learners_gain_then_a_refused_reload_then_an_outage(tmp_pat
             expect(page.locator("#changes")).to_contain_text("bulk")
             expect(page.locator("#timeline .limit")).to_have_count(4)
         daemon.rewrite("capacty = 3")
-        expect(page.locator("#problems")).to_contain_text("not reloaded")
+        expect(page.locator("#problems")).to_contain_text("unknown key 'capacty'")
         daemon.kill()
         expect(page.locator("#problems")).to_contain_text("not answering")
         daemon.config_file.write_text(DEMO_CONFIG.read_text())
