@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from benchmarks.speed import daemon
 from benchmarks.speed.figures import Figure
 from benchmarks.speed.processes import wait_until
-from benchmarks.speed.scale import Scale
+from benchmarks.speed.scale import QUICK, Scale
 
 _LONGEST_LOG = 1 << 22
 
 
 def measure(scale: Scale) -> Iterator[Figure]:
+    _peak_mebibytes(1000, QUICK)  # a process that had to compile its kernels stays larger
     least = _peak_mebibytes(1000, scale)
     yield Figure("1,000 live", least, "MiB")
     for live in map(scale.of, (1_000_000, 10_000_000)):
