@@ -19,11 +19,12 @@ from admctl.learning.history import History
 _BINS = 1024
 _BITS_DROPPED = 48  # of a float64, leaving its exponent and four bits more
 _BIN_OF_ONE = int(np.float64(1).view(np.int64)) >> _BITS_DROPPED
-_TAIL_ENDINGS = 8
+_TAIL_ENDINGS = 16
+_HOLDS_TO_TELL = 3  # slot-time without an ending that shows a class's flows to be long
 
 
 class Curves(NamedTuple):
-    """By class. A class with no admitted flow borrows the curve of all classes together."""
+    """By class. A class that has shown nothing yet borrows the curve of all classes together."""
 
     survival: Array  # by bin too: the chance of lasting beyond it
     typical_us: Array  # by bin too: the mean of the durations in it
@@ -49,18 +50,25 @@ def logged_flows(history: History) -> FilledFlows:
 
 
 def fit_curves(flows: LoggedFlows, class_count: int) -> Curves:
-    tallies = np.zeros((4, class_count, _BINS))
+    tallies: Array = np.zeros((4, class_count, _BINS))
     for part in flows:
         _tally(part, tallies)
-    unseen = ~tallies[:2].any(axis=(0, 2))
+    ended, held_us = tallies[0].sum(axis=1), tallies[2:].sum(axis=(0, 2))
+    common_hold_us = held_us.sum() / max(ended.sum(), 1)
+    unseen = (ended == 0) & (held_us <= _HOLDS_TO_TELL * common_hold_us)
     tallies[:, unseen] = tallies.sum(axis=1, keepdims=True)
     return Curves(*_kaplan_meier(*tallies))
 
 
 @inline
 def _bin_of(duration_us: float) -> int:
-    bits = np.float64(duration_us).view(np.int64)
+    bits = int(np.float64(duration_us).view(np.int64))
     return min(max((bits >> _BITS_DROPPED) - _BIN_OF_ONE + 1, 0), _BINS - 1)
+
+
+@inline
+def _top_of(at: int) -> float:
+    return np.int64((at + _BIN_OF_ONE) << _BITS_DROPPED).view(np.float64)
 
 
 @kernel
@@ -81,15 +89,15 @@ def _kaplan_meier(
     survival, typical_us = np.empty((classes, _BINS)), np.zeros((classes, _BINS))
     reach_us, tail_us = np.zeros(classes), np.zeros(classes)
     for position in range(classes):
-        at_risk = endings = total_us = 0.0
+        at_risk = endings = total_us = tail_endings = 0.0
         for at in range(_BINS - 1, -1, -1):
             here = ended[position, at]
             if here:
                 typical_us[position, at] = ended_us[position, at] / here
                 reach_us[position] = max(reach_us[position], typical_us[position, at])
-            if endings < _TAIL_ENDINGS and (here or at == 0):
-                beyond_us = total_us - at_risk * typical_us[position, at]
-                tail_us[position] = beyond_us / max(endings, 1.0)
+            if tail_endings < _TAIL_ENDINGS and (here or at == 0):
+                beyond_us = max(total_us - at_risk * _top_of(at), 0.0)
+                tail_us[position], tail_endings = beyond_us / max(endings, 1.0), endings
             at_risk += here + unfinished[position, at]
             total_us += ended_us[position, at] + unfinished_us[position, at]
             endings += here

@@ -7,6 +7,7 @@ A mean hold is slot-time over flows ended, so a live flow counts for as long as 
 
 import math
 import operator
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,6 +21,9 @@ from admctl.learning.history import Moment
 from admctl.queueing.model import Model
 
 _SHORTEST_STRETCH = 128  # log entries
+_PRIOR_FLOWS = 0.5  # of the common hold, which stands in where a class has shown little
+_FLOWS_REMEMBERED = 2
+_WELL_KNOWN = 100  # flows seen from start to end
 _BEYOND_CHANCE = 4.0  # standard deviations: these tests run thousands of times
 
 _TALLY = np.dtype(
@@ -69,10 +73,20 @@ class Fit(NamedTuple):
     rejected: Array
     ended: Array
     held_us: Array
+    remembered: Array  # how many of `ended` stand for an earlier estimate
 
     @property
     def arrivals(self) -> int:
         return int(self.arrived.sum())
+
+    @property
+    def admitted(self) -> Array:
+        return self.arrived - self.rejected
+
+    @property
+    def starved(self) -> Array:
+        """Which classes are rejected so often that little is known of their holds."""
+        return np.minimum(self.admitted, self.ended) < np.minimum(self.rejected, _WELL_KNOWN)
 
     @property
     def arrival_rates(self) -> Array:
@@ -80,7 +94,7 @@ class Fit(NamedTuple):
 
     @property
     def common_hold_us(self) -> float:
-        return max(self.served_us / max(float(self.ended.sum()), 1), 1.0)
+        return max(self.served_us / max(float((self.ended - self.remembered).sum()), 1), 1.0)
 
     def holds_are_alike(self, pool: PoolConfig) -> bool:
         """In a queue they are taken to be: the log cannot tell a class's service from its wait."""
@@ -92,8 +106,8 @@ class Fit(NamedTuple):
     def mean_holds(self, pool: PoolConfig) -> Array:
         if self.holds_are_alike(pool):
             return np.full(len(self.ended), self.common_hold_us / MICROSECONDS)
-        # Half a flow's worth of the common hold stands in where a class has shown little.
-        return (self.held_us + self.common_hold_us / 2) / (self.ended + 0.5) / MICROSECONDS
+        held_us = self.held_us + _PRIOR_FLOWS * self.common_hold_us
+        return held_us / (self.ended + _PRIOR_FLOWS) / MICROSECONDS
 
     def benefit_of_doubt(self) -> Array:
         """A factor, up to 1, on each class's holds.
@@ -102,12 +116,30 @@ class Fit(NamedTuple):
         Its holds are taken as shorter the more of it is rejected and the less of it has been
         seen, until it is let in again or the evidence against it is strong.
         """
-        starvation = np.log((self.arrived + 1) / (self.arrived - self.rejected + 1))
-        return np.exp(-starvation / (self.ended + 0.5))
+        starvation = np.log((self.arrived + 1) / (self.admitted + 1))
+        return np.exp(-starvation / (self.admitted + self.remembered + _PRIOR_FLOWS))
+
+    def remembering(self, mean_holds: Sequence[float], age_entries: int) -> "Fit":
+        """Let an earlier estimate stand for a few flows of each starved class.
+
+        It halves each time the log moves on by this fit's length, so the class is tried again
+        in the end: the later, the more a try would cost.
+        """
+        if (
+            len(set(mean_holds)) < 2 or not self.entries
+        ):  # a common hold says nothing of any one class
+            return self
+        flows = _FLOWS_REMEMBERED * (self.starved & (self.admitted * self.ended == 0))
+        faded_us = np.multiply(mean_holds, MICROSECONDS * 0.5 ** (age_entries / self.entries))
+        held_us = self.held_us + (flows + _PRIOR_FLOWS) * faded_us * (flows > 0)
+        return self._replace(ended=self.ended + flows, held_us=held_us, remembered=flows)
 
     def model(self, pool: PoolConfig) -> Model:
-        doubt = 1 if pool.servers else self.benefit_of_doubt()
-        return Model(pool, self.arrival_rates, self.mean_holds(pool) * doubt)
+        holds = self.mean_holds(pool)
+        if not pool.servers:
+            own = (self.held_us + 1) / np.maximum(self.ended, 1e-9) / MICROSECONDS
+            holds = np.where(self.starved, np.minimum(holds, own), holds) * self.benefit_of_doubt()
+        return Model(pool, self.arrival_rates, holds)
 
     @property
     def pace(self) -> Pace:
@@ -127,11 +159,21 @@ def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]
         pool.servers or np.iinfo(np.int32).max,
         pool.lease_seconds * MICROSECONDS,
     )
-    columns = [tallies[name][:, :-1] for name in _TALLY.names or ()]
+    none_remembered = np.zeros(len(pool.classes))
     return [
-        Fit(length, span_us, served_us, int(peak), *by_class)
-        for length, (span_us, served_us, peak), *by_class in zip(
-            lengths.tolist(), totals.tolist(), *columns, strict=True
+        Fit(
+            length,
+            span_us,
+            served_us,
+            int(peak),
+            tally["arrived"],
+            tally["rejected"],
+            tally["ended"],
+            tally["held_us"],
+            none_remembered,
+        )
+        for length, (span_us, served_us, peak), tally in zip(
+            lengths.tolist(), totals.tolist(), tallies[:, :-1], strict=True
         )
     ]
 

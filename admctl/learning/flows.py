@@ -29,7 +29,13 @@ _FLOW = np.dtype(
 
 class LoggedFlows(NamedTuple):
     arrivals: Array  # in order
-    readmitted: Array  # retries that got in: no new arrivals, but they do show durations
+    others: Array  # no arrivals, but they show durations: retries that got in, remembered flows
+
+    def with_remembered(self, position: Array, held_us: Array) -> "LoggedFlows":
+        remembered = np.zeros(len(position), _FLOW)
+        remembered["position"], remembered["held_us"] = position, held_us
+        remembered["knowledge"] = MEASURED
+        return LoggedFlows(self.arrivals, np.concatenate([self.others, remembered]))
 
 
 def join(entries: Array, class_count: int, now_us: int) -> LoggedFlows:

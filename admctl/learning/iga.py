@@ -12,7 +12,7 @@ from admctl.engine import log
 from admctl.learning.busyness import Gauge, reading_stride
 from admctl.learning.fit import fit_stretches
 from admctl.learning.history import History, Moment
-from admctl.learning.iga_model import FEWEST_WAIT, is_pressed, window_entries
+from admctl.learning.iga_model import FEWEST_WAIT, arrivals_until_news, is_pressed, window_entries
 from admctl.learning.plan import Plan, recall
 from admctl.learning.reasons import describe_gain, describe_move
 from admctl.learning.review import Review, review
@@ -23,7 +23,7 @@ _GLANCE_ENTRIES = 2048
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     plan, moment = recall(previous.memory, pool.clamp(map(round, previous.limits))), history.moment
-    if plan.read_to <= moment.log_end < plan.review_at:
+    if plan.made_at <= moment.log_end < plan.review_at:
         if plan.gauge:
             return _follow_gauge(pool, history, previous, plan, plan.gauge)
         if not _has_shifted(pool, history, plan):
@@ -35,10 +35,10 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
 def _follow_gauge(
     pool: PoolConfig, history: History, previous: Step, plan: Plan, gauge: Gauge
 ) -> Step:
-    entries = history.since(plan.read_to)
+    entries = history.since(plan.gauged_to)
     arrived = (entries["kind"] <= log.ADMITTED) & (entries["class_id"] < len(pool.classes))
     gauge = gauge.after(entries["time_us"][arrived], entries["class_id"][arrived])
-    plan = replace(plan, gauge=gauge, read_to=history.moment.log_end)
+    plan = replace(plan, gauge=gauge, gauged_to=history.moment.log_end)
     limits, reason = plan.limits(), previous.reason
     if limits != previous.limits:
         trend = "eased" if sum(limits) > sum(previous.limits) else "risen"
@@ -50,7 +50,7 @@ def _follow_gauge(
 
 
 def _has_shifted(pool: PoolConfig, history: History, plan: Plan) -> bool:
-    fresh = min(history.moment.log_end - plan.read_to, _GLANCE_ENTRIES)
+    fresh = min(history.moment.log_end - plan.made_at, _GLANCE_ENTRIES)
     stretches = fit_stretches(pool, history.last(fresh), history.moment)
     if plan.steady:
         return any(recent.pace.differs_from(plan.steady) for recent in stretches[::-2])
@@ -59,12 +59,12 @@ def _has_shifted(pool: PoolConfig, history: History, plan: Plan) -> bool:
 
 def _scheduled(pool: PoolConfig, done: Review, moment: Moment, last_interval: int) -> Step:
     interval = _interval(pool, done, moment, last_interval)
-    plan = replace(
-        done.plan, interval=interval, review_at=moment.log_end + interval, read_to=moment.log_end
-    )
+    wait = min(interval, max(arrivals_until_news(pool, done.fit, done.step), FEWEST_WAIT))
+    now = moment.log_end
+    plan = replace(done.plan, interval=interval, made_at=now, review_at=now + wait, gauged_to=now)
     glance = max(min(moment.log_end // 256, 4096), 64, pool.capacity // 32)
-    wait = reading_stride(done.fit, moment) if plan.gauge else min(interval // 2, glance)
-    return replace(done.step, wait_arrivals=wait, memory=plan.as_memory())
+    stride = reading_stride(done.fit, moment) if plan.gauge else glance
+    return replace(done.step, wait_arrivals=min(wait // 2, stride), memory=plan.as_memory())
 
 
 def _interval(pool: PoolConfig, done: Review, moment: Moment, last_interval: int) -> int:
@@ -72,7 +72,7 @@ def _interval(pool: PoolConfig, done: Review, moment: Moment, last_interval: int
     window, used = window_entries(pool), done.fit.entries
     if done.plan.idle or done.plan.steady:
         # A shift will be noticed, so only new evidence calls for a review.
-        longest = 8 * window if used >= window else used // 4
+        longest = 8 * window if used >= window and not done.fit.remembered.any() else used // 4
     else:
         longest = used // 8
     affordable = max(used // 24, min(moment.log_end // 64, window // 2), pool.capacity // 16)

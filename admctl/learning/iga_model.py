@@ -2,9 +2,11 @@
 
 import functools
 
+import numpy as np
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
+from admctl.engine.records import NEVER
 from admctl.learning.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History
 from admctl.learning.reasons import describe_gain, describe_move, relative_gain
@@ -12,6 +14,7 @@ from admctl.learning.step import Step
 from admctl.queueing.ascent import climb
 
 FEWEST_WAIT = 4  # arrivals
+_LONGEST_WAIT = 2048
 _FEWEST_ENDED = 3
 _NEARLY_FULL = 0.9
 _TOKEN_SHARE = 1e-3
@@ -19,9 +22,19 @@ _TOKEN_SHARE = 1e-3
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     stretches = fit_stretches(pool, history.last(window_entries(pool)), history.moment)
-    fit = steady_stretch(stretches)
+    fit = steady_stretch(stretches).remembering(previous.mean_holds, previous.wait_arrivals)
     step = waiting_step(pool, stretches[-1], previous) or model_step(pool, fit, previous)
-    return replace(step, wait_arrivals=max(FEWEST_WAIT, fit.arrivals // 8, pool.capacity // 16))
+    wait = min(fit.arrivals // 8, _LONGEST_WAIT, arrivals_until_news(pool, fit, step))
+    return replace(step, wait_arrivals=max(wait, FEWEST_WAIT, pool.capacity // 16))
+
+
+def arrivals_until_news(pool: PoolConfig, fit: Fit, step: Step) -> int:
+    """A class let in on the benefit of the doubt is a probe, which must end once it has told."""
+    if pool.servers or not step.mean_holds or not fit.starved.any():
+        return NEVER
+    blocking = np.array(fit.model(pool).blocking(pool.clamp(map(round, step.limits))))
+    admitted_share = np.maximum(fit.arrived / fit.arrivals * (1 - blocking), 1e-12)
+    return int(((fit.admitted + 1) / admitted_share)[fit.starved].min())
 
 
 def window_entries(pool: PoolConfig) -> int:

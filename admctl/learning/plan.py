@@ -16,8 +16,10 @@ class Plan(Struct, frozen=True):
     steady: Pace | None = None  # of traffic that was steady
     idle: bool = False  # the pool had room for every flow
     interval: int = 0  # log entries from one review to the next
+    # Places in the log.
+    made_at: int = 0
     review_at: int = 0
-    read_to: int = 0
+    gauged_to: int = 0
 
     def limits(self) -> tuple[int, ...]:
         busyness = self.gauge.reading if self.gauge else 0

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
+from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admctl.learning.busyness import fit_gauge, reading_stride
 from admctl.learning.fit import Fit, fit_stretches, is_beyond_chance, steady_stretch
@@ -32,7 +33,7 @@ _FEWEST_REPLAYED = 64  # arrivals
 _REGIME_HOLDS = 30
 _REGIME_ARRIVALS = 1000
 _TO_BEAT_MODEL = 2.5  # standard errors
-_TO_BEAT_SHARING = 1.0
+_TO_BEAT_SHARING = 0.5
 _SETTLED = 0.001  # a review that gains less has changed nothing
 
 
@@ -50,6 +51,9 @@ def review(pool: PoolConfig, history: History, previous: Step, old: Plan) -> Rev
     if step := waiting_step(pool, whole, previous):
         limits = old.limits()
         return Review(step, Plan(limits, limits, idle=not is_pressed(pool, whole)), whole)
+    age_entries = max(history.moment.log_end - old.made_at, 0)
+    whole = whole.remembering(previous.mean_holds, age_entries)
+    recent = recent.remembering(previous.mean_holds, age_entries)
     fit = recent if _is_regime(recent) else whole
     if _can_replay(pool, fit):
         return _by_replay(pool, entries[-fit.entries :], fit, history.moment, previous, old)
@@ -81,6 +85,8 @@ def _by_replay(
 ) -> Review:
     modelled, valued = model_step(pool, fit, previous), with_token_rewards(pool)
     flows = join(entries, len(pool.classes), moment.now_us)
+    remembered = np.flatnonzero(fit.remembered)
+    flows = flows.with_remembered(remembered, fit.mean_holds(pool)[remembered] * MICROSECONDS)
     start_us, position = flows.arrivals["start_us"].copy(), flows.arrivals["position"].copy()
     poisson = _looks_poisson(start_us, position, fit)
     gauge, busyness = None, np.zeros(len(start_us))
