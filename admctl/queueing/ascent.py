@@ -20,6 +20,9 @@ from admctl.queueing.model import Model
 
 _TIE = 1e-11  # of the terms compared: anything closer is rounding error
 _MOST_ROUNDS = 200
+# These bound the time spent looking for other peaks. The second is jumps times capacity.
+_MOST_JUMPS = 64
+_MOST_STATES_JUMPED = 500_000
 
 
 class QDifferences(NamedTuple):
@@ -46,8 +49,23 @@ def exact_signs(model: Model, limits: Sequence[int]) -> QDifferences:
 
 
 def climb(model: Model, limits: Sequence[int]) -> tuple[int, ...]:
-    """Ascend with the model's exact signs until no step helps."""
-    limits = tuple(limits)
+    """Ascend with the model's exact signs to the best stairway within the pool's bounds."""
+    best = _nearest_peak(model, tuple(limits))
+    while _may_have_other_peaks(model.pool):
+        peaks = (_nearest_peak(model, start) for start in _jumps(model.pool, best))
+        rival = max(peaks, key=model.reward_rate, default=best)
+        rate = model.reward_rate(best)
+        if model.reward_rate(rival) <= rate + _TIE * abs(rate):
+            break
+        best = rival
+    return best
+
+
+def optimum(model: Model) -> tuple[int, ...]:
+    return climb(model, model.pool.bounds.highest)
+
+
+def _nearest_peak(model: Model, limits: tuple[int, ...]) -> tuple[int, ...]:
     for _ in range(_MOST_ROUNDS):
         before, limits = limits, ascend(model.pool, limits, exact_signs(model, limits))
         if limits == before:
@@ -55,9 +73,24 @@ def climb(model: Model, limits: Sequence[int]) -> tuple[int, ...]:
     return limits
 
 
-def optimum(model: Model) -> tuple[int, ...]:
-    """The best stairway within the pool's bounds."""
-    return climb(model, model.pool.bounds.highest)
+def _may_have_other_peaks(pool: PoolConfig) -> bool:
+    """There is one peak as long as admitting only gets worse as the pool fills.
+
+    It may not, past the cap on a valuable class, or in a queue that pays for waiting.
+    """
+    pays_for_waiting = pool.servers and any(each.reward_per_second > 0 for each in pool.classes)
+    return bool(pays_for_waiting) or len(set(pool.bounds.highest)) > 1
+
+
+def _jumps(pool: PoolConfig, limits: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """The stairways with one class moved to a cap or to its floor."""
+    jumps = [pool.bounds.highest, pool.bounds.lowest]
+    for position, floor in enumerate(pool.bounds.lowest):
+        for limit in sorted({floor, *pool.bounds.highest}):
+            jumps.append((*limits[:position], limit, *limits[position + 1 :]))
+    distinct = dict.fromkeys(map(pool.clamp, jumps))
+    distinct.pop(limits, None)
+    return list(distinct)[: min(_MOST_STATES_JUMPED // pool.capacity, _MOST_JUMPS)]
 
 
 @kernel
