@@ -1,0 +1,86 @@
+import heapq
+
+import numpy as np
+import pytest
+
+from admctl.events import MICROSECONDS
+from admctl.learning.durations import logged_flows
+from admctl.learning.flows import join
+from admctl.learning.history import History
+from admctl.learning.replay import Arrivals, Replay, leaving_order
+from admctl.learning.replay_ascent import replay_of
+from admctl.pool import Pool
+from admsim.scenario import Scenario
+from admsim.traffic import Traffic
+from tests.engine.tools import admit, adopt, release
+from tests.learning.tools import feed
+from tests.simulator.helpers import pool_of
+
+
+def history_of(pool):
+    return History(pool.engine.log, pool.moment())
+
+
+def replayed(pool, limits, entries=10**6):
+    """What the pool's log says that these limits would have earned."""
+    history, limits = history_of(pool), np.array([limits])
+    flows = join(history.last(entries), len(pool.config.classes), history.moment.now_us)
+    doubt, busyness = np.ones(len(pool.config.classes)), np.zeros(len(flows.arrivals))
+    replay = replay_of(pool.config, flows, doubt, busyness, history.moment)
+    return replay.rewards(limits, limits, 3).sum()
+
+
+def test_each_lane_earns_what_a_plain_simulation_does():
+    rng = np.random.default_rng(0)
+    # Whole numbers, so that starts tie, flows end as others arrive, and some last no time.
+    starts, holds = np.sort(rng.integers(0, 150, 400)), rng.integers(0, 12, 400)
+    positions, values = rng.integers(0, 3, 400).astype(np.uint8), rng.integers(1, 9, 400) * 1.0
+    standing, busyness = rng.integers(0, 3, 400), rng.integers(0, 2, 400) * 1.0
+    calm, busy = rng.integers(0, 14, (2, 40, 3))
+    arrivals = Arrivals(positions, leaving_order(starts, holds), values, standing, busyness)
+
+    for lane, earned in enumerate(Replay(arrivals).rewards(calm, busy, 7).sum(axis=1)):
+        ends, expected = [], 0
+        for flow, start in enumerate(starts):
+            while ends and ends[0] <= start:
+                heapq.heappop(ends)
+            limits = busy if busyness[flow] else calm
+            if len(ends) + standing[flow] < limits[lane, positions[flow]]:
+                heapq.heappush(ends, start + holds[flow])
+                expected += values[flow]
+        assert earned == expected
+
+
+def test_a_replay_starts_from_the_occupancy_that_stood():
+    pool = Pool(pool_of(3, {"reward": 1}))
+    admit(pool, id=1), adopt(pool, id=2)
+    admit(pool, id=3, at=1), release(pool, id=3, at=2)
+    assert replayed(pool, [3], entries=2) == 1
+    assert replayed(pool, [2], entries=2) == 0
+
+
+def test_a_flow_that_outlasts_the_log_earns_only_for_the_part_inside_it():
+    pool = Pool(pool_of(3, {"reward": 1}))
+    admit(pool, id=1), release(pool, id=1, at=100)
+    admit(pool, id=2, at=190), release(pool, id=9, at=200)
+    assert replayed(pool, [3]) == pytest.approx(1 + 10 / 100)
+
+
+def test_unfinished_flows_keep_the_drawn_durations_from_being_too_short():
+    traffic = (Traffic(arrival_rate=100, mean_hold=50),)
+    flows = Scenario(pool_of(2500), traffic).flows(6000, seed=1)
+    pool = feed(Pool(pool_of(2500)), flows)
+    logged = logged_flows(history_of(pool))
+    assert logged.hold_us[logged.measured].mean() < 20 * MICROSECONDS
+    assert logged.hold_us.mean() == pytest.approx(50 * MICROSECONDS, rel=0.2)
+    unfinished = ~logged.measured[:2500]
+    ends_us = (logged.start_us + logged.hold_us)[:2500]
+    assert (ends_us[unfinished] >= pool.engine.now_us).all()
+
+
+def test_an_expired_lease_is_no_measured_duration():
+    pool = Pool(pool_of(3, lease_seconds=100))
+    admit(pool, id=1), admit(pool, id=2), release(pool, id=2, at=5), release(pool, id=9, at=200)
+    logged = logged_flows(history_of(pool))
+    assert logged.measured.tolist() == [False, True]
+    assert logged.hold_us.tolist() == [5 * MICROSECONDS] * 2
