@@ -84,6 +84,7 @@ class Simulation:
             self.journal.commit()
         except Killed:
             self.restart_after_a_kill_in_a_write(config_before)
+            self.journal.commit()  # the leases that new settings ended
         self.acknowledged = picture_of(self.pool)
         if self.is_all_on_disk():
             self.on_disk = self.acknowledged.flows
