@@ -14,7 +14,7 @@ from admsim.experiments.report import Panel
 
 _MOST_COLUMNS = 3
 _MOST_MARKED_POINTS = 12
-_LEGEND_COLUMNS = 4
+_LEGEND_CHARACTERS = 80
 
 
 def draw(panels: list[Panel], path: Path) -> None:
@@ -28,7 +28,8 @@ def draw(panels: list[Panel], path: Path) -> None:
         _draw_panel(figure.add_subplot(rows, columns, index), panel, colours)
     drawn = {each.get_label(): each for axes in figure.axes for each in axes.lines}
     handles = [drawn[label] for label in labels]
-    figure.legend(handles=handles, loc="outside lower center", ncols=_LEGEND_COLUMNS, frameon=False)
+    across = max(_LEGEND_CHARACTERS // (max(map(len, labels)) + 6), 1)
+    figure.legend(handles=handles, loc="outside lower center", ncols=across, frameon=False)
     figure.savefig(path)
 
 
@@ -40,8 +41,10 @@ def _draw_panel(axes: Axes, panel: Panel, colours: Mapping[str, ColorType]) -> N
         axes.fill_between(line.x, line.low, line.high, color=colour, alpha=0.12, linewidth=0)
     if panel.target is not None:
         axes.axhline(panel.target, color="grey", linestyle=":", linewidth=1)
-    axes.set(xlabel=panel.x_label, ylabel=panel.y_label, ylim=panel.y_range)
+    axes.set(xlabel=panel.x_label, ylabel=panel.y_label)
     axes.set(xscale="log" if panel.log_x else "linear", yscale="log" if panel.log_y else "linear")
+    if panel.y_range:
+        axes.set_ylim(panel.y_range)
     points = panel.lines[0].x
     if len(points) <= _MOST_MARKED_POINTS:
         axes.set_xticks(points)

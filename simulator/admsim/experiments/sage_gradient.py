@@ -1,5 +1,7 @@
 """SAGE's estimate against finite differences of the exact reward."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from admctl.jit import Array
@@ -18,14 +20,24 @@ _EXAMPLES = {
 }
 
 
+class _Summary(NamedTuple):
+    """What is kept of a batch."""
+
+    estimate: Array
+    mean_features: Array  # multiplied through the Jacobian
+    mean_reward: float
+
+
 def run(effort: Effort) -> Report:
     batches = np.arange(1, effort.pick(20, 2) + 1)
     lines, pooled = [], []
     for name, example in effort.track(list(_EXAMPLES.items())):
-        misses = np.array([_misses(example, len(batches), seed) for seed in effort.seeds])
-        running_means = misses.cumsum(axis=1) / batches[:, None]
-        lines.append(line(name, batches * _BATCH, np.linalg.norm(running_means, axis=2)))
-        pooled.append(float(np.linalg.norm(misses.mean(axis=(0, 1)))))
+        theta = np.random.default_rng(0).uniform(-1.5, -0.5, example.parameters)
+        true = finite_differences(example, theta)
+        runs = [_summaries(example, theta, len(batches), seed) for seed in effort.seeds]
+        errors = [[_error(run[:count], true) for count in batches] for run in runs]
+        lines.append(line(name, batches * _BATCH, errors))
+        pooled.append(_error([summary for run in runs for summary in run], true))
     each_seed, in_all = len(batches) * _BATCH, len(batches) * _BATCH * len(effort.seeds)
     claim = Claim(
         f"SAGE's estimate is within {_TOLERANCE:.0%} of finite differences, on both examples",
@@ -45,11 +57,21 @@ def run(effort: Effort) -> Report:
     )
 
 
-def _misses(example: Example, batches: int, seed: int) -> Array:
-    """Each batch's estimate less the true gradient, in units of that gradient's length."""
-    theta = np.random.default_rng(0).uniform(-1.5, -0.5, example.parameters)
-    system, true = Dispatcher(example, seed), finite_differences(example, theta)
+def _summaries(example: Example, theta: Array, batches: int, seed: int) -> list[_Summary]:
+    system = Dispatcher(example, seed)
     jacobian = system.log_load_jacobian(theta)
     system.run(theta, _BATCH)  # so that the queues no longer remember starting empty
-    estimates = [sage.gradient(system.run(theta, _BATCH), jacobian) for _ in range(batches)]
-    return (np.array(estimates) - true) / np.linalg.norm(true)
+    runs = (system.run(theta, _BATCH) for _ in range(batches))
+    return [
+        _Summary(
+            sage.gradient(run, jacobian), run.features.mean(axis=0) @ jacobian, run.rewards.mean()
+        )
+        for run in runs
+    ]
+
+
+def _error(summaries: list[_Summary], true: Array) -> float:
+    """Of the batches taken as one: the covariance within them, plus that between their means."""
+    within, features, rewards = map(np.array, zip(*summaries, strict=True))
+    between = sage.gradient(sage.Batch(features, rewards, 0 * features), np.eye(len(true)))
+    return float(np.linalg.norm(within.mean(axis=0) + between - true) / np.linalg.norm(true))
