@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test lint e2e bench proto clean
+
+run: .venv/.has-admctl
+	$(BIN)/admsim demo
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not e2e"
+	@echo "Left out: the end-to-end tests, which need root and outside programs (make e2e)."
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# .ci/run shows what these need installed.
+e2e: .venv/.has-dev .venv/.has-bench .venv/.has-e2e
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -m e2e
+
+bench: .venv/.has-bench
+	$(BIN)/python -m benchmarks.speed
+
+proto: .venv/.has-dev
+	$(BIN)/python proto/generate.py
+
+clean:
+	rm -rf .venv .tools build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+.venv/.has-admctl: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.has-%: .venv/.has-admctl
+	$(INSTALL) --editable ".[$*]"
+	touch $@
