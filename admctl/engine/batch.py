@@ -2,8 +2,7 @@
 
 from admctl.engine import leases, steps, table
 from admctl.engine.classifier import Classifier
-from admctl.engine.intrinsics import prefetch
-from admctl.engine.records import FREE, NONE, State
+from admctl.engine.records import FREE, LOOK_AHEAD, NONE, State
 from admctl.events import MAX_DSCP, MAX_TIME_US
 from admctl.jit import Array, Record, inline, lean_kernel
 
@@ -14,7 +13,8 @@ SOUND, BAD_OP, BAD_CLASS, BAD_DSCP, BAD_TIME, EMPTY_FLOW = range(6)
 
 _LEASES_PER_EVENT = 64
 _ROWS_THAT_STAY_CACHED = 4096
-_LOOK_AHEAD = 8
+_STAGE = LOOK_AHEAD // 4
+_RING = LOOK_AHEAD - 1
 
 
 @inline
@@ -51,13 +51,23 @@ def expire(state: State, most: int) -> int:
 
 
 @inline
-def _fetch_ahead(state: State, events: Array, index: int) -> None:
-    """Overlap cache misses: ask for the bucket of a later event, and the row of a nearer one."""
-    last = len(events) - 1
-    table.prefetch_bucket(state, table.hash_of(state, events[min(index + 2 * _LOOK_AHEAD, last)]))
-    row = table.likely_row(state, table.hash_of(state, events[min(index + _LOOK_AHEAD, last)]))
-    prefetch(state.flows, row)
-    prefetch(state.flows, row + 1)  # a row straddles two cache lines
+def _look_ahead(state: State, events: Array, start: int, index: int) -> None:
+    """Overlap a large table's cache misses, each of which reveals the address of the next.
+
+    Ask for the bucket of a far event, the row of a nearer one, and the neighbours in lease order
+    of a nearer one still.
+    """
+    pool = state.pool[0]
+    far, nearer, nearest = index + 3 * _STAGE, index + 2 * _STAGE, index + _STAGE
+    if far < len(events):
+        pool.hashes_ahead[far & _RING] = hashed = table.hash_of(state, events[far])
+        table.prefetch_bucket(state, hashed)
+    if start <= nearer < len(events):
+        row = table.likely_row(state, pool.hashes_ahead[nearer & _RING])
+        pool.rows_ahead[nearer & _RING] = row
+        table.prefetch_row(state, row)
+    if start <= nearest < len(events) and pool.rows_ahead[nearest & _RING] != NONE:
+        leases.prefetch_neighbours(state, pool.rows_ahead[nearest & _RING])
 
 
 @lean_kernel
@@ -80,17 +90,19 @@ def decide(
     # Replay must be exact. On the wall clock, a mass expiry must not hold up this batch.
     expiries_left = MAX_TIME_US if now_us == BY_EVENTS else _LEASES_PER_EVENT + len(events)
     large = pool.rows_used > _ROWS_THAT_STAY_CACHED
+    for index in range(start - 3 * _STAGE if large else start, start):
+        _look_ahead(state, events, start, index)
     for index in range(start, len(events)):
         if pool.arrivals >= pause_at_arrivals or not table.has_free_row(state):
             return index
         event = events[index]
         if large:
-            _fetch_ahead(state, events, index)
+            _look_ahead(state, events, start, index)
         if now_us == BY_EVENTS:
             pool.now_us = max(pool.now_us, event.time_us)
         if leases.oldest_has_lapsed(state):
             expiries_left -= expire(state, expiries_left)
-        hashed = table.hash_of(state, event)
+        hashed = pool.hashes_ahead[index & _RING] if large else table.hash_of(state, event)
         outcomes[index] = steps.apply(state, classifier, event, hashed, owner_id, True)
     return len(events)
 

@@ -35,6 +35,17 @@ def _lowest_bit(_typing: Any, word: Any) -> Any:
     return types.intp(types.uint64), emit
 
 
+def _choose(_typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+# A choice that the compiler may not turn into a branch.
+choose: Callable[[bool, int, int], int] = intrinsic(_choose)
 # A hint that never faults, so any index is safe.
 prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
 swap_bytes: Callable[[int], int] = intrinsic(_swap_bytes)

@@ -1,5 +1,6 @@
 """Flows in the order they were last heard of, which is the order in which their leases end."""
 
+from admctl.engine.intrinsics import prefetch
 from admctl.engine.records import NONE, State
 from admctl.engine.table import note_change
 from admctl.jit import Array, inline, lean_kernel
@@ -49,6 +50,13 @@ def owner_after(state: State, row: int, owner_id: int) -> int:
 def extend(state: State, row: int, owner_id: int) -> None:
     end(state, row)
     begin(state, row, owner_after(state, row, owner_id))
+
+
+@inline
+def prefetch_neighbours(state: State, row: int) -> None:
+    """The links lie at the end of a row, so nearly always in the line where the next begins."""
+    prefetch(state.flows, state.flows[row].older + 1)
+    prefetch(state.flows, state.flows[row].newer + 1)
 
 
 @inline

@@ -70,6 +70,7 @@ CLASS = np.dtype(
 )
 
 OWNER_IDS = 1 << 16
+LOOK_AHEAD = 32
 
 POOL = np.dtype(
     [
@@ -94,6 +95,8 @@ POOL = np.dtype(
         ("rows_used", "i8"),  # rows from here on have never been touched
         ("rows_changed", "i8"),
         ("hash_key", "u8", (6,)),
+        ("hashes_ahead", "i8", (LOOK_AHEAD,)),  # rings, for the events about to be applied
+        ("rows_ahead", "i8", (LOOK_AHEAD,)),
     ],
     align=True,
 )

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from admctl.engine.records import State
+from admctl.engine.intrinsics import choose
+from admctl.engine.records import NEVER, State
 from admctl.engine.table import fingerprint
 from admctl.events import MICROSECONDS
 from admctl.jit import Array, Record, inline
@@ -35,14 +36,13 @@ def with_room_for(capacity: int, rejections: Array | None = None) -> Array:
 @inline
 def _place(state: State, mark: Any) -> Any:
     """Where this fingerprint is, or else the place it should take."""
-    first = np.int64(mark & np.uint64(len(state.rejections) - _WAYS))
-    stalest: Any = first
-    for place in range(first, first + _WAYS):
-        if state.rejections[place].fingerprint == mark:
-            return place
-        if state.rejections[place].until_us < state.rejections[stalest].until_us:
-            stalest = place
-    return stalest
+    first = mark & np.uint64(len(state.rejections) - _WAYS)
+    best, lowest = 0, NEVER
+    for way in range(_WAYS):
+        rejection = state.rejections[first + np.uint64(way)]
+        rank = choose(rejection.fingerprint == mark, -1, rejection.until_us)
+        best, lowest = choose(rank < lowest, way, best), choose(rank < lowest, rank, lowest)
+    return first + np.uint64(best)
 
 
 @inline
@@ -53,7 +53,7 @@ def is_retry(state: State, event: Record, admitted: bool) -> bool:
         return False
     mark = fingerprint(event, _KEY)
     rejection = state.rejections[_place(state, mark)]
-    retry = rejection.fingerprint == mark and pool.now_us < rejection.until_us
+    retry = (rejection.fingerprint == mark) & (pool.now_us < rejection.until_us)
     if not admitted:
         rejection.fingerprint, rejection.until_us = mark, pool.now_us + RETRY_WINDOW_US
         pool.last_rejection_us = pool.now_us

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from admctl.engine.records import State
-from admctl.engine.table import scramble
+from admctl.engine.table import uniform_from
 from admctl.jit import inline
 
 
@@ -21,5 +21,5 @@ def admits(state: State, class_id: int) -> bool:
     if not step.lowest <= pool.occupancy < step.highest:
         return pool.occupancy < step.lowest
     pool.draws += np.uint64(1)
-    uniform = (scramble(pool.draws) >> np.uint64(11)) * 2.0**-53
+    uniform = uniform_from(pool.draws)
     return uniform * (1 + math.exp((pool.occupancy + 0.5 - step.soft_limit) / pool.softness)) < 1

@@ -28,6 +28,12 @@ def scramble(word: Any) -> Any:
 
 
 @inline
+def uniform_from(counter: Any) -> float:
+    """A random number between 0 and 1, never either, that depends only on a 64-bit word."""
+    return ((scramble(counter) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@inline
 def _keyed_product(word: Any, key: Any) -> Any:
     return ((word + key) & _LOW_HALF) * (((word >> _HALF) + (key >> _HALF)) & _LOW_HALF)
 
@@ -90,6 +96,12 @@ def find(state: State, flow: Record, hashed: int) -> tuple[int, int]:
 @inline
 def prefetch_bucket(state: State, hashed: int) -> None:
     prefetch(state.buckets, _wrap(state, hashed))
+
+
+@inline
+def prefetch_row(state: State, row: int) -> None:
+    prefetch(state.flows, row)
+    prefetch(state.flows, row + 1)  # a row straddles two cache lines
 
 
 @inline

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.engine.table import scramble
+from admctl.engine.table import scramble, uniform_from
 from admctl.jit import Array, inline, kernel
 from admctl.learning.flows import MEASURED, UNKNOWN, LoggedFlows, join
 from admctl.learning.history import History
@@ -131,6 +131,6 @@ def draw_holds(flows: Array, curves: Curves, seed: int) -> Array:
         flow = flows[index]
         holds_us[index] = flow.held_us
         if flow.knowledge != MEASURED:
-            uniform = ((scramble(stream + np.uint64(index)) >> np.uint64(12)) + 0.5) * 2.0**-52
+            uniform = uniform_from(stream + np.uint64(index))
             holds_us[index] = _draw(curves, flow.position, flow.held_us, uniform)
     return holds_us

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from admctl.engine.table import scramble
+from admctl.engine.table import uniform_from
 from admctl.jit import Record, inline
 
 
@@ -14,4 +14,4 @@ def first_draw(seed: int) -> int:
 @inline
 def uniform(source: Record) -> float:
     source.draws += np.uint64(1)
-    return (scramble(source.draws) >> np.uint64(11)) * 2.0**-53
+    return uniform_from(source.draws)

@@ -8,7 +8,7 @@ import numpy as np
 
 from admctl.engine.records import NEVER, NONE
 from admctl.engine.steps import ADMIT, RELEASE, RENEW
-from admctl.engine.table import scramble
+from admctl.engine.table import uniform_from
 from admctl.events import MAX_TIME_US
 from admctl.jit import Record, inline
 from admsim.agenda import earliest, set_timer, timer_of
@@ -64,8 +64,7 @@ def is_lost(gateway: Gateway, visit: Record) -> bool:
     chance = gateway.classes[visit.position].lost_releases
     if chance == 0 or visit.op != RELEASE:
         return False
-    draw = scramble(gateway.cursor[0].salt + np.uint64(visit.serial))
-    return (draw >> np.uint64(11)) * 2.0**-53 < chance
+    return uniform_from(gateway.cursor[0].salt + np.uint64(visit.serial)) < chance
 
 
 @inline
