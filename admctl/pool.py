@@ -79,6 +79,12 @@ class Pool:
     def step_is_due(self) -> bool:
         return self.engine.arrivals >= self.due_at_arrivals
 
+    def hasten(self) -> None:
+        """Wait no longer for the next step than the learner would, were its steps free."""
+        if self.step.eager_arrivals:
+            eager_at = self._stepped_at_arrivals + self.step.eager_arrivals
+            self._due_at_arrivals = min(self._due_at_arrivals, eager_at)
+
     def moment(self) -> Moment:
         engine = self.engine
         return Moment(
@@ -99,11 +105,13 @@ class Pool:
         """Put a learner's step in force. Arrivals that it has not seen count toward the next."""
         self.steps_taken += 1
         self.enforce(step)
+        self._stepped_at_arrivals -= arrivals_since
         self._due_at_arrivals -= arrivals_since
 
     def enforce(self, step: Step) -> None:
         self.engine.set_limits(step.limits, step.softness)
         self.step = step
+        self._stepped_at_arrivals = self.engine.arrivals
         self._due_at_arrivals = self.engine.arrivals + max(step.wait_arrivals, 1)
         if not self.changes or self.changes[-1].limits != self.engine.limits:
             self.record_change(step.reason)

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from admctl.jit import Array, kernel
 from admctl.learning.fit import Fit
-from admctl.learning.history import Moment
 
 _MEMORIES = (0.25, 1, 4, 16)  # in mean holds
 _LEAST_CORRELATION = 0.15
@@ -41,10 +40,10 @@ class Gauge(Struct, frozen=True):
         return replace(self, level=float(levels[-1]), time_us=int(start_us[-1]))
 
 
-def reading_stride(fit: Fit, moment: Moment) -> int:
+def reading_stride(fit: Fit, log_end: int) -> int:
     """Arrivals between readings: four a holding time, but fewer once a pool has seen very many."""
     per_hold = fit.arrivals * fit.common_hold_us / fit.span_us
-    return int(max(min(per_hold / 4, fit.arrivals / 24), min(moment.log_end >> 14, 64), 2))
+    return int(max(min(per_hold / 4, fit.arrivals / 24), min(log_end >> 16, 64), 2))
 
 
 def fit_gauge(

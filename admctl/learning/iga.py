@@ -2,7 +2,8 @@
 
 A review is costly, so reviews grow rarer while they change nothing. The steps between them are
 cheap: they follow the plan's gauge, or watch for steady traffic to shift. Every wait is counted
-in arrivals or log entries, never in seconds.
+in arrivals or log entries, never in seconds. In a long run the waits lengthen, so that steps taken
+in line cost little beside the decisions.
 """
 
 from msgspec.structs import replace
@@ -18,7 +19,10 @@ from admctl.learning.reasons import describe_gain, describe_move
 from admctl.learning.review import Review, review
 from admctl.learning.step import Step
 
+_FEW_FLOWS = 8
+_NEW_REGIME_ENTRIES = 4096
 _GLANCE_ENTRIES = 2048
+_FEWEST_BETWEEN_GLANCES, _MOST_BETWEEN_GLANCES = 64, 16_384  # arrivals
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
@@ -28,7 +32,7 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
             return _follow_gauge(pool, history, previous, plan, plan.gauge)
         if not _has_shifted(pool, history, plan):
             return previous
-        plan = replace(plan, interval=0)
+        plan = _after_a_shift(plan, moment)
     return _scheduled(pool, review(pool, history, previous, plan), moment, plan.interval)
 
 
@@ -57,23 +61,45 @@ def _has_shifted(pool: PoolConfig, history: History, plan: Plan) -> bool:
     return plan.idle and is_pressed(pool, stretches[-1])
 
 
+def _after_a_shift(plan: Plan, moment: Moment) -> Plan:
+    """A replay would mostly see the old traffic, so a model that has proved itself goes first."""
+    if plan.shifted:
+        return replace(plan, interval=0)
+    if plan.replay_at and plan.made_at >= _NEW_REGIME_ENTRIES:
+        replay_at = moment.log_end + _NEW_REGIME_ENTRIES
+        return replace(plan, interval=0, shifted=True, replay_at=replay_at)
+    return replace(plan, interval=0, replay_at=0)
+
+
 def _scheduled(pool: PoolConfig, done: Review, moment: Moment, last_interval: int) -> Step:
     interval = _interval(pool, done, moment, last_interval)
     wait = min(interval, max(arrivals_until_news(pool, done.fit, done.step), FEWEST_WAIT))
     now = moment.log_end
     plan = replace(done.plan, interval=interval, made_at=now, review_at=now + wait, gauged_to=now)
-    glance = max(min(moment.log_end // 256, 4096), 64, pool.capacity // 32)
-    stride = reading_stride(done.fit, moment) if plan.gauge else glance
-    return replace(done.step, wait_arrivals=min(wait // 2, stride), memory=plan.as_memory())
+    if plan.gauge:
+        eager, thrifty = reading_stride(done.fit, 0), reading_stride(done.fit, now)
+    else:
+        eager = max(_FEWEST_BETWEEN_GLANCES, pool.capacity // 32)
+        thrifty = max(eager, min(now // 128, _MOST_BETWEEN_GLANCES))
+    return replace(
+        done.step,
+        wait_arrivals=min(wait // 2, thrifty),
+        eager_arrivals=eager,
+        memory=plan.as_memory(),
+    )
 
 
 def _interval(pool: PoolConfig, done: Review, moment: Moment, last_interval: int) -> int:
     """Log entries until the next review: soon while evidence grows or the plan still improves."""
     window, used = window_entries(pool), done.fit.entries
-    if done.plan.idle or done.plan.steady:
-        # A shift will be noticed, so only new evidence calls for a review.
-        longest = 8 * window if used >= window and not done.fit.remembered.any() else used // 4
-    else:
+    # A glance would notice a shift, but not what the few flows of a shut-out class show.
+    shut_out = (done.fit.starved & (done.fit.admitted < _FEW_FLOWS)).any()
+    if not (done.plan.idle or done.plan.steady):
         longest = used // 8
-    affordable = max(used // 24, min(moment.log_end // 64, window // 2), pool.capacity // 16)
+    elif used < window or shut_out:
+        longest = used // 4
+    else:
+        longest = 8 * window
+    for_its_age = 0 if done.plan.shifted else min(moment.log_end // 64, window // 2)
+    affordable = max(used // 24, for_its_age, pool.capacity // 16)
     return max(min(2 * last_interval if done.settled else 0, longest), affordable, FEWEST_WAIT)

@@ -16,7 +16,6 @@ from admctl.queueing.ascent import climb
 FEWEST_WAIT = 4  # arrivals
 _LONGEST_WAIT = 2048
 _FEWEST_ENDED = 3
-_NEARLY_FULL = 0.9
 _TOKEN_SHARE = 1e-3
 
 
@@ -55,7 +54,7 @@ def waiting_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step | None:
 
 
 def is_pressed(pool: PoolConfig, fit: Fit) -> bool:
-    return fit.peak_occupancy >= _NEARLY_FULL * pool.capacity or bool(fit.rejected.any())
+    return fit.peak_occupancy >= pool.capacity or bool(fit.rejected.any())
 
 
 def model_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step:

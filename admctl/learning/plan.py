@@ -15,10 +15,12 @@ class Plan(Struct, frozen=True):
     gauge: Gauge | None = None  # only where the two differ
     steady: Pace | None = None  # of traffic that was steady
     idle: bool = False  # the pool had room for every flow
+    shifted: bool = False  # steady traffic has changed, and nothing has been replayed since
     interval: int = 0  # log entries from one review to the next
     # Places in the log.
     made_at: int = 0
     review_at: int = 0
+    replay_at: int = 0  # until then the model works alone; 0 unless a replay vouched for it
     gauged_to: int = 0
 
     def limits(self) -> tuple[int, ...]:

@@ -34,6 +34,7 @@ _REGIME_HOLDS = 30
 _REGIME_ARRIVALS = 1000
 _TO_BEAT_MODEL = 2.5  # standard errors
 _TO_BEAT_SHARING = 0.5
+_WINDOWS_VOUCHED_FOR = 32
 _SETTLED = 0.001  # a review that gains less has changed nothing
 
 
@@ -55,9 +56,11 @@ def review(pool: PoolConfig, history: History, previous: Step, old: Plan) -> Rev
     whole = whole.remembering(previous.mean_holds, age_entries)
     recent = recent.remembering(previous.mean_holds, age_entries)
     fit = recent if _is_regime(recent) else whole
-    if _can_replay(pool, fit):
+    vouched = old.made_at <= history.moment.log_end < old.replay_at
+    model_alone = vouched and (old.shifted or recent.entries == whole.entries)
+    if _can_replay(pool, fit) and not model_alone:
         return _by_replay(pool, entries[-fit.entries :], fit, history.moment, previous, old)
-    return _by_model(pool, model_step(pool, recent, previous), recent)
+    return _by_model(pool, model_step(pool, recent, previous), recent, old.replay_at, old.shifted)
 
 
 def _is_regime(fit: Fit) -> bool:
@@ -75,9 +78,11 @@ def _can_replay(pool: PoolConfig, fit: Fit) -> bool:
     )
 
 
-def _by_model(pool: PoolConfig, step: Step, fit: Fit) -> Review:
+def _by_model(pool: PoolConfig, step: Step, fit: Fit, replay_at: int, shifted: bool) -> Review:
     limits = pool.clamp(map(round, step.limits))
-    return Review(step, Plan(limits, limits, steady=fit.pace), fit)
+    return Review(
+        step, Plan(limits, limits, steady=fit.pace, shifted=shifted, replay_at=replay_at), fit
+    )
 
 
 def _by_replay(
@@ -91,7 +96,7 @@ def _by_replay(
     poisson = _looks_poisson(start_us, position, fit)
     gauge, busyness = None, np.zeros(len(start_us))
     if not poisson:
-        worth, stride = _worth(valued, fit), reading_stride(fit, moment)
+        worth, stride = _worth(valued, fit), reading_stride(fit, moment.log_end)
         found = fit_gauge(start_us, position, worth, fit.common_hold_us, stride)
         gauge, busyness = found or (gauge, busyness)
     replay = replay_of(valued, flows, fit.benefit_of_doubt(), busyness, moment)
@@ -101,7 +106,8 @@ def _by_replay(
     model, incumbent, sharing = trials = try_plans(replay, starts)
     best = ascend(pool, replay, max(trials, key=lambda trial: trial.reward), gauge is not None)
     if poisson and fit.holds_are_alike(pool) and not best.beats(model, _TO_BEAT_MODEL):
-        return _by_model(pool, modelled, fit)
+        trusted_for = min(moment.log_end // 2, _WINDOWS_VOUCHED_FOR * window_entries(pool))
+        return _by_model(pool, modelled, fit, moment.log_end + trusted_for, shifted=False)
     if not best.beats(sharing, _TO_BEAT_SHARING):
         best = sharing
 

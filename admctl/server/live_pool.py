@@ -119,9 +119,13 @@ class LivePool:
     # Between calls
 
     async def keep_up(self) -> None:
-        """End leases and tend the journal, whether or not traffic comes."""
+        """End leases, prompt the learner and tend the journal, whether or not traffic comes."""
         while True:
             busy = self.catch_up()
+            if self.on_wall_clock and not busy:
+                self.pool.hasten()
+                if self.pool.step_is_due:
+                    self._step_due.set()
             if self.journal:
                 busy |= self.journal.maintain()
                 self._report_state(self.journal.health.problem)

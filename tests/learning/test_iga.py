@@ -130,8 +130,16 @@ def test_retries_do_not_wreck_the_policy(new_port):
 @pytest.mark.parametrize(("before", "after"), [([0.5, 10], [12, 10]), ([12, 10], [0.5, 10])])
 def test_a_shift_after_long_steady_load_is_followed(learner, before, after):
     pool = pool_of(10, GOLD, BULK, learner=learner)
-    flows = poisson(after, [1, 1], 3000, seed=1, after=poisson(before, [1, 1], 60_000))
+    flows = poisson(after, [1, 1], 2500, seed=1, after=poisson(before, [1, 1], 60_000))
     assert share_of_optimum(pool, after, 1, simulate(pool, flows).limits.values()) >= 0.98
+
+
+def test_where_steps_are_free_an_old_pool_looks_for_a_shift_as_often_as_a_young_one():
+    pool = feed(Pool(pool_of(10, GOLD, BULK, learner="iga")), poisson([12, 10], [1, 1], 100_000))
+    pool.learn()
+    assert pool.due_at_arrivals > pool.engine.arrivals + 500
+    pool.hasten()
+    assert pool.due_at_arrivals == pool.engine.arrivals + 64
 
 
 def test_the_unit_of_time_does_not_matter():
