@@ -179,12 +179,13 @@ def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]
 
 
 def steady_stretch(stretches: list[Fit]) -> Fit:
-    """The longest stretch in which nothing has changed."""
+    """The longest stretch in which nothing has changed, but no less than a holding time."""
+    hold_us = stretches[-1].common_hold_us
     paces = [stretch.pace for stretch in stretches]
     for index, (shorter, longer) in enumerate(pairwise(paces)):
         # The newest parts are tried too, as half of a long stretch would drown them.
         parts = paces[index::-2][:3]
-        usable = shorter.span_us and shorter.ended and any(shorter.arrived)
+        usable = shorter.span_us >= hold_us and shorter.ended and any(shorter.arrived)
         if usable and any(part.differs_from(longer.without(part)) for part in parts):
             return stretches[index]
     return stretches[-1]

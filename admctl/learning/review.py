@@ -35,6 +35,7 @@ _REGIME_ARRIVALS = 1000
 _TO_BEAT_MODEL = 2.5  # standard errors
 _TO_BEAT_SHARING = 0.5
 _WINDOWS_VOUCHED_FOR = 32
+_PERIODS = (1024, 256, 64, 16, 4)
 _SETTLED = 0.001  # a review that gains less has changed nothing
 
 
@@ -134,12 +135,15 @@ def _worth(pool: PoolConfig, fit: Fit) -> Array:
 
 
 def _looks_poisson(start_us: Array, position: Array, fit: Fit) -> bool:
-    """Whether counts over a couple of holding times scatter no more than Poisson ones."""
+    """Whether counts scatter no more than Poisson ones, over long periods and short."""
     classes = len(fit.arrived)
-    periods = int(np.clip(fit.span_us / fit.common_hold_us / 2, 4, 256))
-    period = ((start_us - start_us[0]) * (periods / (fit.span_us + 1))).astype(np.int64)
-    cells = np.minimum(period, periods - 1) * classes + position
-    counts = np.bincount(cells, minlength=periods * classes).reshape(periods, classes)
-    counts = counts[:, counts.any(axis=0)]
-    scatter = (counts.var(axis=0) / counts.mean(axis=0)).sum() * periods
-    return not is_beyond_chance(scatter, (periods - 1) * counts.shape[1])
+    period = ((start_us - start_us[0]) * (_PERIODS[0] / (fit.span_us + 1))).astype(np.int64)
+    cells = np.minimum(period, _PERIODS[0] - 1) * classes + position
+    counts = np.bincount(cells, minlength=_PERIODS[0] * classes).reshape(-1, classes)
+    for periods in _PERIODS:
+        counts = counts.reshape(periods, -1, classes).sum(axis=1)
+        enough = counts[:, counts.mean(axis=0) >= 1]
+        scatter = (enough.var(axis=0) / enough.mean(axis=0)).sum() * periods
+        if is_beyond_chance(scatter, (periods - 1) * enough.shape[1]):
+            return False
+    return True
