@@ -46,6 +46,14 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(_nrt=False, forceinline=True, **options)(function))
 
 
+def for_types_of(function: F, *arguments: object) -> F:
+    """The kernel's machine code for arguments of just these types, which it will not check.
+
+    Working out the types of a dozen arrays takes numba longer than deciding on a flow.
+    """
+    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
 def cache_root() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("admctl"))
 

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
 from admctl.engine.records import EVENT_WORDS, FREE, NEVER, NONE, SHADOWED, State
 from admctl.errors import BadRequest, LimitExceeded
 from admctl.events import EVENT, MAX_DSCP, MAX_TIME_US, MICROSECONDS, Outcome
-from admctl.jit import Array
+from admctl.jit import Array, for_types_of
 
 NO_OWNER = 0
 
@@ -54,14 +55,12 @@ def as_events(packed: bytes | Array) -> Array:
     if isinstance(packed, np.ndarray):
         packed = np.ascontiguousarray(packed)
     try:
-        events = np.frombuffer(packed, EVENT_WORDS)
+        return np.frombuffer(packed, EVENT_WORDS)
     except ValueError:
         size = memoryview(packed).nbytes  # type: ignore[arg-type]
         raise BadRequest(
             f"The batch is {size} bytes long, not a multiple of {EVENT.size}."
         ) from None
-    events.flags.writeable = False
-    return events
 
 
 class Engine:
@@ -132,10 +131,19 @@ class Engine:
 
     # Events
 
+    @cached_property
+    def _first_fault(self) -> Callable[[Array, int, bool], tuple[int, int]]:
+        return for_types_of(batch.first_fault, as_events(b""), 0, False)
+
+    @cached_property
+    def _decide(self) -> Callable[..., int]:
+        events, outcomes = as_events(b""), np.zeros(0, np.uint8)
+        return for_types_of(batch.decide, self.state, self.classifier, events, outcomes, 0, 0, 0, 0)
+
     def check(self, events: Array, timed: bool) -> None:
         """Refuse a batch (see `as_events`) in which any event is malformed."""
         class_count = len(self.class_ids)
-        index, fault = batch.first_fault(events, class_count, timed)
+        index, fault = self._first_fault(events, class_count, timed)
         if fault:
             fields = {name: events[index][name] for name in ("op", "class_number", "dscp")}
             problem = _FAULTS[fault].format(class_count=class_count, **fields)
@@ -157,7 +165,7 @@ class Engine:
     ) -> int:
         """Decide checked events from `start` to the end or the pause; return where it stopped."""
         while True:
-            start = batch.decide(
+            start = self._decide(
                 self.state,
                 self.classifier,
                 events,

@@ -5,7 +5,7 @@ from xxhash import xxh3_64_intdigest
 
 from admctl.engine.engine import NOW_US, ROWS_CHANGED, ROWS_USED
 from admctl.engine.records import NEVER
-from admctl.jit import Array
+from admctl.jit import Array, for_types_of
 from admctl.pool import Pool
 from admctl.store import frames, layout, notes
 from admctl.store.layout import COUNTS, ENTRY_BYTES, FRAME_BYTES, MARKER, ROW_BYTES, SEAL
@@ -26,6 +26,10 @@ class Writer:
         self._engine = pool.engine
         self._words = pool.engine.words
         self._buffer = np.empty(_BUFFER_BYTES, np.uint8)
+        state = pool.engine.state
+        self._pack = for_types_of(
+            frames.pack, self._buffer, state.flows, NO_ROWS, 0, state.log, 0, 0
+        )
         self.notes = Notes(pool)
         self.log_end = pool.engine.log.end  # entries before this one are stored
         self.now_us = pool.engine.now_us  # as stored
@@ -88,7 +92,7 @@ class Writer:
         state, text = self._engine.state, b"" if note is None else notes.encode(note)
         room = FRAME_BYTES + entries * ENTRY_BYTES + len(rows) * ROW_BYTES + len(text)
         buffer = self._buffer if room <= _BUFFER_BYTES else np.empty(room, np.uint8)
-        held, freed = frames.pack(
+        held, freed = self._pack(
             buffer, state.flows, rows, heard_by_us, state.log, first_entry, entries
         )
         note_at = layout.note_offset(entries, held, freed)
