@@ -35,8 +35,8 @@ def _word(field: str) -> int:
 
 
 # Places in `Engine.words`.
-NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED = map(
-    _word, ("now_us", "occupancy", "arrivals", "rows_used", "rows_changed")
+NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED, LAST_CLASS_ID = map(
+    _word, ("now_us", "occupancy", "arrivals", "rows_used", "rows_changed", "last_class_id")
 )
 
 
@@ -261,7 +261,7 @@ class Engine:
     @property
     def last_class(self) -> str:
         """The class of the latest event's flow, if the flow was known or new."""
-        return self.classes.names.get(int(self._pool["last_class_id"]), "")
+        return self.classes.names.get(self.words[LAST_CLASS_ID], "")
 
     @property
     def limits(self) -> dict[str, int]:
