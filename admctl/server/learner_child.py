@@ -11,7 +11,7 @@ import struct
 import time
 
 import msgspec
-from numba.core.event import install_recorder
+from numba.core.event import install_timer
 
 from admctl.config import PoolConfig
 from admctl.engine.log import DecisionLog
@@ -31,7 +31,7 @@ class Job(msgspec.Struct):
 class Answer(msgspec.Struct):
     step: Step | None = None
     failure: str = ""
-    cpu_seconds: float = 0.0  # none is charged to a step that had to compile
+    cpu_seconds: float = 0.0  # apart from compiling, which happens once
 
 
 def checked_step(config: PoolConfig, history: History, previous: Step) -> Step:
@@ -55,10 +55,10 @@ def _answer(job: Job, log_descriptor: int) -> bytes:
         config = _config(job.config)
         log = DecisionLog(mmap.mmap(log_descriptor, 0, access=mmap.ACCESS_READ))
         learner_named(config.learner)  # importing it is no part of the step's cost
-        started = time.process_time()
-        with install_recorder("numba:compiler_lock") as compiling:
+        started, compiling_seconds = time.process_time(), list[float]()
+        with install_timer("numba:compiler_lock", compiling_seconds.append):
             step = checked_step(config, History(log, job.moment), job.previous)
-        cpu_seconds = 0.0 if compiling.buffer else time.process_time() - started
+        cpu_seconds = max(time.process_time() - started - sum(compiling_seconds), 0.0)
         return msgspec.msgpack.encode(Answer(step, cpu_seconds=cpu_seconds))
     except Exception as error:
         return msgspec.msgpack.encode(Answer(failure=describe(error)))

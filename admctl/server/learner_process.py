@@ -12,7 +12,7 @@ from admctl.pool import Pool
 from admctl.server.learner_child import LENGTH, Answer, Job
 from admctl.server.shared_log import SharedBuffer
 
-_REST_PER_CPU_SECOND = 10  # keeps the learner, overheads included, within a tenth of a core
+_REST_PER_CPU_SECOND = 12  # keeps the learner, overheads included, within a tenth of a core
 _LEAST_REST_SECONDS = 0.005
 _COMMAND = (sys.executable, "-P", "-m", "admctl.server.learner_main")
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from admctl.config import MAX_CAPACITY
 from admctl.engine.records import EVENT_DTYPE
 from admctl.events import IPV4_PREFIX, Op, Outcome, pack_address, unpack_address
 from admctl.jit import Array
@@ -18,7 +19,7 @@ _MOST_REJECTED = 0.01
 
 
 def capacity_for(live: int) -> int:
-    return live + live // 8 + 2 * BURST
+    return min(live + live // 8 + 2 * BURST, MAX_CAPACITY)
 
 
 def pool_toml(capacity: int, settings: str = "") -> str:

@@ -15,7 +15,8 @@ def measure(scale: Scale) -> Iterator[Figure]:
     _peak_mebibytes(1000, QUICK)  # a process that had to compile its kernels stays larger
     least = _peak_mebibytes(1000, scale)
     yield Figure("1,000 live", least, "MiB")
-    for live in map(scale.of, (1_000_000, 10_000_000)):
+    # The largest pool has ten million slots, and must not be full.
+    for live in map(scale.of, (1_000_000, 9_900_000)):
         peak = _peak_mebibytes(live, scale)
         note = f"{(peak - least) * 2**20 / live:,.0f} more bytes a flow"
         yield Figure(f"{live:,} live", peak, "MiB", at_most=700 * max(live / 1e6, 1), note=note)
