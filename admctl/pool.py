@@ -47,6 +47,7 @@ class Pool:
         self.changes: deque[Change] = deque(maxlen=CHANGES_KEPT)
         self.changes_made = 0  # kept or not
         self.on_step: list[Callable[[Step], None]] = []
+        self._stepped_at_arrivals = self._due_at_arrivals = 0
         self._seed = seed
         self._learner = learner
         self.enforce(Step(config.starting_limits, "The starting limits, from the configuration."))

@@ -10,8 +10,8 @@ class Step(Struct, frozen=True):
     reason: str  # why the limits are what they are, in plain words
     softness: float = 0.0
     wait_arrivals: int = 8  # until another step is worth taking
-    eager_arrivals: int = 0  # if not 0, a shorter wait for where steps cost decisions nothing
     arrival_rates: tuple[float, ...] = ()  # estimates by class, per second; empty if none
     mean_holds: tuple[float, ...] = ()  # the same, in seconds
     gain: float | None = None  # estimated reward over sharing all slots: 0.25 is a quarter more
     memory: dict[str, Any] = field(default_factory=dict)  # JSON values for the next step
+    eager_arrivals: int = 0  # if not 0, a shorter wait for where steps cost decisions nothing

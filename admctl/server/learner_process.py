@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import msgspec
+from msgspec.structs import replace
 
 from admctl.pool import Pool
 from admctl.server.learner_child import LENGTH, Answer, Job
@@ -42,6 +43,8 @@ class LearnerProcess:
             self.cpu_seconds += answer.cpu_seconds
             self._rest_seconds = _LEAST_REST_SECONDS + _REST_PER_CPU_SECOND * answer.cpu_seconds
         if not answer.step:
+            # What it remembered may be what it failed on, and would be again.
+            pool.step = replace(pool.step, memory={})
             raise LearnerFailed(answer.failure)
         if not pool.frozen and pool.config is config and pool.step is previous:
             pool.take(answer.step, pool.engine.arrivals - arrivals)

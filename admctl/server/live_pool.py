@@ -160,7 +160,7 @@ class LivePool:
             return checked_step(config, history, previous)
         except Exception as error:
             self._report_failure(describe(error))
-            return replace(previous, wait_arrivals=_ARRIVALS_AFTER_A_FAILURE)
+            return replace(previous, wait_arrivals=_ARRIVALS_AFTER_A_FAILURE, memory={})
 
     def _report_failure(self, cause: str) -> None:
         self.learner_failures += 1
