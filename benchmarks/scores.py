@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from admctl import terminal
 from admctl.config import ClassConfig, PoolConfig
+from admctl.queueing.ascent import optimum
 from admsim import scenario
 from admsim.flows import Flows
 from admsim.hindsight import Hindsight
-from admsim.run import simulate, unbounded
+from admsim.run import simulate, unbounded, with_limits
 from admsim.scenario import Scenario
 from admsim.traces import read_trace
 from admsim.traffic import Traffic
@@ -73,6 +74,7 @@ class Score(NamedTuple):
     slots: int
     learner: float
     share_all: float
+    told_the_rates: float | None = None  # the exact model's optimum, where the model is exact
 
 
 def scores(folder: Path | None, learner: str, seeds: int) -> Iterator[Score]:
@@ -96,7 +98,9 @@ def scores(folder: Path | None, learner: str, seeds: int) -> Iterator[Score]:
 def _shares(case: Scenario, flows: Flows, learner: str, seed: int) -> list[float]:
     hindsight = Hindsight(case.pool, flows, case.traffic, seed)
     best = hindsight.run_stairway(hindsight.limits).reward
-    rivals = replace(case.pool, learner=learner), unbounded(case.pool)
+    rivals = [replace(case.pool, learner=learner), unbounded(case.pool)]
+    if case.traffic and case.exact_model:
+        rivals.append(with_limits(case.pool, optimum(case.exact_model)))
     return [simulate(each, flows, seed, traffic=case.traffic).reward / best for each in rivals]
 
 
@@ -114,9 +118,15 @@ def main(
     for group in dict.fromkeys(each.group for each in found):
         cases = [each for each in found if each.group == group]
         means = mean(each.learner for each in cases), mean(each.share_all for each in cases)
-        for _, case, slots, *shares in [*cases, (group, "mean", "", *means)]:
-            rows.append([group, case, str(slots), *(f"{share:.4f}" for share in shares)])
-    terminal.show(terminal.table(["", "case", "slots", learner, "share-all"], rows, left=(0, 1)))
+        for _, case, slots, *shares in [*cases, (group, "mean", "", *means, None)]:
+            rows.append(
+                [group, case, str(slots), *(f"{share:.4f}" if share else "" for share in shares)]
+            )
+    terminal.show(
+        terminal.table(
+            ["", "case", "slots", learner, "share-all", "told the rates"], rows, left=(0, 1)
+        )
+    )
 
 
 if __name__ == "__main__":
