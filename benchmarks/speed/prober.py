@@ -1,12 +1,14 @@
 """Single decisions at a fixed rate, from a process that nothing else can hold up.
 
-A wait counts from when its call was due, so a stall is charged to every call that it delays.
+Like a gateway's, one flow does not wait for another's answer. A wait counts from when its call
+was due, so a stall is charged to every call that it delays.
 """
 
 import itertools
 import multiprocessing
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -19,6 +21,8 @@ from benchmarks.speed.figures import require
 from benchmarks.speed.processes import sleep_until
 
 CALLS_A_SECOND = 500
+
+_FLOWS_AT_ONCE = 64
 
 
 def waits_during(address: str, disturbance: Callable[[], object]) -> list[float]:
@@ -39,23 +43,28 @@ def waits_during(address: str, disturbance: Callable[[], object]) -> list[float]
 
 def _probe(address: str, parent: Connection) -> None:
     waits: list[float] = []
-    with grpc.insecure_channel(address) as channel:
-        stub, wrong = AdmissionStub(channel), 0
+    with grpc.insecure_channel(address) as channel, ThreadPoolExecutor(_FLOWS_AT_ONCE) as threads:
+        stub, visits = AdmissionStub(channel), []
         stub.GetStatus(pb.GetStatusRequest())
         parent.send("connected")
         started = time.perf_counter()
 
-        def when_due(call: Callable[[Any], Any], request: object) -> int:
-            due = started + len(waits) / CALLS_A_SECOND
+        def when_due(turn: int, call: Callable[[Any], Any], request: object) -> int:
+            due = started + turn / CALLS_A_SECOND
             sleep_until(due)
             outcome = call(request).outcome
             waits.append(time.perf_counter() - due)
             return outcome
 
-        for flow in (pb.Flow(id=number) for number in itertools.count(1)):
-            admitted = when_due(stub.Admit, pb.AdmitRequest(flow=flow, traffic_class="voice"))
-            released = when_due(stub.Release, pb.ReleaseRequest(flow=flow))
-            wrong += (admitted, released) != (Outcome.ADMITTED, Outcome.RELEASED)
+        def is_admitted_and_released(turn: int) -> bool:
+            flow = pb.Flow(id=turn)
+            admitted = when_due(turn, stub.Admit, pb.AdmitRequest(flow=flow, traffic_class="voice"))
+            released = when_due(turn + 1, stub.Release, pb.ReleaseRequest(flow=flow))
+            return (admitted, released) == (Outcome.ADMITTED, Outcome.RELEASED)
+
+        for turn in itertools.count(1, 2):
+            visits.append(threads.submit(is_admitted_and_released, turn))
+            sleep_until(started + (turn + 1.5) / CALLS_A_SECOND)
             if parent.poll():
                 break
-    parent.send((waits, wrong))
+    parent.send((waits, sum(not visit.result() for visit in visits)))
