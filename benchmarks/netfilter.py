@@ -26,7 +26,7 @@ _PORTS_PER_SOCKET = 1000
 
 @app.command()
 def netfilter(
-    connections: Annotated[int, Option(min=_AT_ONCE, max=12_000)] = 6400,
+    connections: Annotated[int, Option(min=_AT_ONCE, max=7000)] = 6400,
     table_size: Annotated[int, Option(min=1000, max=200_000, help="For the start-up.")] = 100_000,
     as_json: terminal.AsJson = False,
 ) -> None:
@@ -47,6 +47,8 @@ def netfilter(
 
 
 def _connection_figures(router: Router, daemon: Daemon, count: int) -> dict[str, float]:
+    # Each connection leaves a port in TIME_WAIT. Once half are, connect() takes milliseconds.
+    router.run("sysctl -qw net.ipv4.ip_local_port_range='1024 65535'", "client")
     router.run(router.printed("--print-rules"))
     figures = {
         "one connection, no bridge, p50 µs": 1e6 * median(_rounds(router, count, 1)),
