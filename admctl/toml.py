@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,8 +49,7 @@ def convert(table: object, settings: type[T], source: str) -> T:
     except msgspec.ValidationError as error:
         problem, steps = _locate(str(error), table)
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-            valid = nearest(unknown[1], _keys_at(inspect.type_info(settings), steps))
-            problem = f"unknown key {unknown[1]!r}; the nearest valid one is {valid!r}"
+            problem = _unknown_key(unknown[1], settings, steps)
         elif mismatch := re.fullmatch(r"Expected `(.*)`, got `(\w+)`", problem):
             problem = _wrong_kind(mismatch[1].removesuffix(" | null"), mismatch[2], steps)
         elif bound := re.fullmatch(r"Expected `(\w+)` (.*)", problem):
@@ -81,17 +81,35 @@ def _wrong_kind(expected: str, got: str, steps: list[str]) -> str:
     problem = f"expected {wanted}, got {'a decimal' if got == 'float' else _KINDS.get(got, got)}"
     if expected != "array":
         return problem
-    heading = ".".join(step for step in steps if not step.isdecimal())
-    return problem + (f"; write [[{heading}]]" if got == "object" else "; put it in [ ]")
+    return problem + (f"; write [[{_table_name(steps)}]]" if got == "object" else "; put it in [ ]")
 
 
-def _keys_at(kind: Any, steps: list[str]) -> list[str]:
-    for step in steps:
-        if step.isdecimal():
-            kind = kind.item_type
-        else:
-            kind = next(field.type for field in kind.fields if field.encode_name == step)
-    return [field.encode_name for field in kind.fields]
+def _unknown_key(key: str, settings: type, steps: list[str]) -> str:
+    """In TOML a key joins whichever heading came last, so it may be right but misplaced."""
+    keys = dict(_keys_by_table(inspect.type_info(settings), []))
+    valid = nearest(key, keys[_table_name(steps)])
+    problem = f"unknown key {key!r}; the nearest valid one is {valid!r}"
+    home = next((name for name in keys if key in keys[name]), None)
+    if home is None:
+        return problem
+    place = f"right under the {home!r} heading" if home else "above the first heading"
+    return f"{problem}, or move it {place}"
+
+
+def _keys_by_table(kind: Any, steps: list[str]) -> Iterator[tuple[str, list[str]]]:
+    if isinstance(kind, inspect.StructType):
+        yield _table_name(steps), [field.encode_name for field in kind.fields]
+        for field in kind.fields:
+            yield from _keys_by_table(field.type, [*steps, field.encode_name])
+    elif isinstance(kind, inspect.CollectionType):
+        yield from _keys_by_table(kind.item_type, steps)
+    elif isinstance(kind, inspect.UnionType):
+        for each in kind.types:
+            yield from _keys_by_table(each, steps)
+
+
+def _table_name(steps: list[str]) -> str:
+    return ".".join(step for step in steps if not step.isdecimal())
 
 
 def _describe(table: Any, steps: list[str]) -> str:

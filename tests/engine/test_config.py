@@ -50,6 +50,9 @@ def test_a_reserve_binds_only_later_classes(load):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ('name = "bulk"', 'name = "bulk"\nshadow = true', "move it right under the 'pool' heading"),
+        ("capacity = 10", "capacity = 10\ninsecure = true", "move it above the first heading"),
+        ("[[pool]]", "[tls]\ncertt = 'a'\n[[pool]]", "tls: unknown key 'certt'; the nearest"),
         ("capacity", "capasity", "unknown key 'capasity'; the nearest valid one is 'capacity'"),
         ("reward", "rewards", "pool 'uplink', class 'voice': unknown key 'rewards'.*'reward'"),
         ("[[pool]]", '"x - at `$.y`" = 1\n[[pool]]', "unknown key 'x - at"),
