@@ -26,6 +26,7 @@ LEARNERS = DAEMON_LEARNERS + SIMULATOR_LEARNERS
 DEFAULT_FILE = Path(__file__).with_name("default.toml")
 
 Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+FileName = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 Slots = Annotated[int, Meta(ge=0, le=MAX_CAPACITY)]
 PositiveSlots = Annotated[int, Meta(ge=1, le=MAX_CAPACITY)]
 Reward = Annotated[float, Meta(ge=-1e15, le=1e15)]
@@ -175,9 +176,9 @@ class PoolConfig(Settings, frozen=True):
 class TlsConfig(Settings, frozen=True):
     """PEM files. A relative path starts at the configuration file's folder."""
 
-    cert: str
-    key: str
-    client_ca: str
+    cert: FileName
+    key: FileName
+    client_ca: FileName
 
 
 class Config(Settings, frozen=True):

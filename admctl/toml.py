@@ -119,7 +119,8 @@ def _describe(table: Any, steps: list[str]) -> str:
         if step.isdecimal():
             table = table[int(step)]
             name = table.get("name") if isinstance(table, dict) else None
-            words[-1] += f" {name!r}" if name else f" number {int(step) + 1}"
+            named = isinstance(name, str) and name
+            words[-1] += f" {name!r}" if named else f" number {int(step) + 1}"
         else:
             table = table[step]
             words.append(step)

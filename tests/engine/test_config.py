@@ -63,6 +63,10 @@ def test_a_reserve_binds_only_later_classes(load):
         ("capacity = 10", "capacity = 1e1", "expected a whole number, got a decimal"),
         ("capacity = 10", "capacity =\xa010", r"The line reads 'capacity =\\xa010'"),
         ('"uplink"', '""', "pool number 1, name: expected text of length >= 1"),
+        pytest.param(
+            '"uplink"', "0x" + "f" * 5000, "pool number 1, name: expected text", id="huge"
+        ),
+        ("[[pool]]", 'tls = {cert="\\u0000", key="b", client_ca="c"}\n[[pool]]', "tls, cert: "),
         ("capacity = 10", "capacity = ", "not valid TOML.*line 3"),
         ("capacity = 10", 'capacity = 10\nlearner = "igaa"', "nearest is 'iga'"),
         ("capacity = 10", 'capacity = 10\ndefault_class = "Bulk"', "nearest is 'bulk'"),
