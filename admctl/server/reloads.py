@@ -1,8 +1,9 @@
 """Takes up changed files. One that cannot be used is reported, and the last good one stays."""
 
 import asyncio
+from pathlib import Path
 
-from admctl.errors import AdmctlError
+from admctl.errors import AdmctlError, ConfigError
 from admctl.server import logs
 from admctl.server.certificates import Certificates
 from admctl.server.pools import Pools
@@ -18,6 +19,7 @@ async def keep_configuration_current(
     while True:
         await watch.changed()
         try:
+            _require_regular(options.file)
             settings = await asyncio.to_thread(options.load)
             await pools.configure(settings.pools)
         except (AdmctlError, OSError, MemoryError) as error:
@@ -43,6 +45,12 @@ async def keep_certificates_current(certificates: Certificates, pools: Pools) ->
         else:
             pools.problems.pop("certificates", None)
             logs.info("certificates_reloaded", "Reloaded the certificates.")
+
+
+def _require_regular(file: Path) -> None:
+    """A pipe will do at the start, but waiting on one here would block reloads and the exit."""
+    if file.is_fifo() or file.is_char_device():
+        raise ConfigError(f"{file} is not a regular file, so it cannot be read again.")
 
 
 def _report(pools: Pools, topic: str, sentence: str) -> None:

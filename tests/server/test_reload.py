@@ -59,6 +59,15 @@ def test_a_bad_file_is_reported_and_ignored(wall, text, cause):
     assert wall.change_pool().metric("admctl_reload_failing") == 0
 
 
+def test_a_pipe_in_place_of_the_file_is_refused_and_not_waited_for(wall):
+    wall.fresh_pool()
+    os.mkfifo(pipe := wall.config_file.with_name("pipe"))
+    pipe.replace(wall.config_file)
+    (problem,) = wait_until(lambda: wall.status().problems)
+    assert "is not a regular file" in problem
+    assert wall.change_pool(capacity=9).status().capacity == 9
+
+
 def test_flows_keep_their_classes_when_these_are_reordered_added_and_removed(wall):
     wall.fresh_pool()
     decide(wall, events(Op.ADMIT, [1, 2, 3], [1, 2, 2]))
