@@ -1,5 +1,6 @@
 """The asyncio client."""
 
+import asyncio
 import os
 import secrets
 import socket
@@ -51,9 +52,10 @@ class AsyncClient:
             raise BadRequest(f"timeout_seconds must be above 0, not {timeout_seconds}.")
         self.owner = owner or f"{socket.gethostname()[:64]}-{os.getpid()}-{secrets.token_hex(4)}"
         files = (Path(file) if file else None for file in (ca, cert, key))
-        self._route = Route(target, pool, self.owner, timeout_seconds, *files)
+        self._route = Route(target, pool or "", self.owner, timeout_seconds, *files)
         self._route.credentials()  # an unusable file is an error now, not an outage later
         self._session = Session(self._route, fail_open)
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -117,6 +119,9 @@ class AsyncClient:
     def _open_session(self) -> Session:
         if self._session.closed:
             raise RuntimeError("The client is closed.")
+        self._loop = self._loop or asyncio.get_running_loop()
+        if self._loop is not asyncio.get_running_loop():
+            raise RuntimeError("The client belongs to another event loop: make one for each loop.")
         return self._session
 
     def _claim(self, flow: Flow, dscp: int | str, traffic_class: str, hold: bool) -> Claim:

@@ -11,6 +11,7 @@ import grpc
 
 from admctl.client.claims import Claim, pack
 from admctl.client.values import Reconciled
+from admctl.config import MAX_NAME_LENGTH
 from admctl.errors import AdmctlError, BadRequest
 from admctl.events import Op
 from admctl.tls import channel_credentials
@@ -43,6 +44,14 @@ class Route:
     ca: Path | None = None
     cert: Path | None = None
     key: Path | None = None
+
+    def __post_init__(self) -> None:
+        """Found only on connecting, these would pass for an outage and let every flow through."""
+        for option in ("target", "pool", "owner"):
+            if not isinstance(value := getattr(self, option), str):
+                raise BadRequest(f"{option} must be text, not {value!r}.")
+        if len(self.owner) > MAX_NAME_LENGTH:
+            raise BadRequest(f"An owner's name may have at most {MAX_NAME_LENGTH} characters.")
 
     def credentials(self) -> grpc.ChannelCredentials | None:
         """Read for each connection, so that renewed certificates are picked up."""

@@ -1,6 +1,7 @@
 """The synchronous client: the asyncio one, run on a background thread."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Coroutine, Iterator
 from contextlib import AsyncExitStack, contextmanager
@@ -18,9 +19,20 @@ T = TypeVar("T")
 
 
 @cache
-def _background_loop() -> asyncio.AbstractEventLoop:
+def _start_loop() -> tuple[asyncio.AbstractEventLoop, int]:
     loop = uvloop.new_event_loop()
     threading.Thread(target=loop.run_forever, name="admctl client", daemon=True).start()
+    return loop, os.getpid()
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    """A fork leaves the loop's thread behind, and gRPC's too, so a new loop would not help."""
+    loop, pid = _start_loop()
+    if pid != os.getpid():
+        raise RuntimeError(
+            "This process was forked from one that had made a Client. Make none before the fork, "
+            "or start processes with multiprocessing's spawn method."
+        )
     return loop
 
 
@@ -50,7 +62,7 @@ class Client:
             key=key,
         )
         self.owner = self._client.owner
-        self._loop = _background_loop()
+        _background_loop()  # started now, so that a later fork is noticed
 
     def __enter__(self) -> Self:
         return self
@@ -75,7 +87,7 @@ class Client:
             yield self._run(stack.enter_async_context(held))
         finally:
             # Never cancelled: a second Ctrl-C ends the wait, and the release goes out regardless.
-            asyncio.run_coroutine_threadsafe(stack.aclose(), self._loop).result()
+            asyncio.run_coroutine_threadsafe(stack.aclose(), _background_loop()).result()
 
     def admit(
         self, flow: Flow, *, dscp: int | str = 0, traffic_class: str = "", hold: bool = False
@@ -110,7 +122,7 @@ class Client:
         return self._run(self._client.status())
 
     def _run(self, call: Coroutine[Any, Any, T]) -> T:
-        result = asyncio.run_coroutine_threadsafe(call, self._loop)
+        result = asyncio.run_coroutine_threadsafe(call, _background_loop())
         try:
             return result.result()
         finally:

@@ -240,6 +240,49 @@ def test_a_closed_client_takes_no_calls(pool):
         client.admit(CALL)
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"target": None}, "target must be text"),
+        ({"target": ("127.0.0.1", 1)}, "target must be text"),
+        ({"pool": 1}, "pool must be text"),
+        ({"owner": 7}, "owner must be text"),
+        ({"owner": "x" * 129}, "at most 128 characters"),
+    ],
+)
+def test_a_bad_option_is_an_error_and_not_an_outage(options, cause):
+    with pytest.raises(BadRequest, match=cause):
+        Client(**options)
+
+
+def test_a_second_event_loop_is_an_error_and_not_an_outage(tmp_path):
+    client = AsyncClient(f"unix:{tmp_path}/none")
+    asyncio.run(client.admit(CALL))
+    with pytest.raises(RuntimeError, match="another event loop"):
+        asyncio.run(client.admit(CALL))
+
+
+FORKS = """
+import os, signal, sys
+from admctl.client import Client, Flow
+
+inherited = Client(sys.argv[1])
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+signal.alarm(int(sys.argv[2]))
+with {client}.flow(Flow(id=1)):
+    pass
+"""
+
+
+@pytest.mark.parametrize("client", ["inherited", "Client(sys.argv[1])"])
+def test_a_fork_after_the_first_client_is_an_error_and_not_a_hang(tmp_path, client):
+    script = FORKS.format(client=client)
+    command = [sys.executable, "-c", script, f"unix:{tmp_path}/none", str(PATIENCE_SECONDS)]
+    child = subprocess.run(command, capture_output=True, text=True)
+    assert "RuntimeError: This process was forked" in child.stderr
+
+
 @pytest.mark.parametrize("fail_open", [True, False])
 def test_without_a_daemon_it_follows_its_choice_and_says_so(tmp_path, caplog, fail_open):
     with Client(f"unix:{tmp_path}/none", fail_open=fail_open) as client:
