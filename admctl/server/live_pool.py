@@ -85,7 +85,7 @@ class LivePool:
         self.pool.reconfigure(config)
         self.config = config
         self.commit()
-        self._announce_policy()
+        self.announce_policy()
 
     def set_policy(self, limits: Mapping[str, int], frozen: bool | None, note: str) -> None:
         pool = self.pool
@@ -110,9 +110,9 @@ class LivePool:
     def _note_step(self, _: Step) -> None:
         before, self.limits = self.limits, self.pool.engine.limits
         if self.limits != before:
-            self._announce_policy()
+            self.announce_policy()
 
-    def _announce_policy(self) -> None:
+    def announce_policy(self) -> None:
         self.policy_changed.set()
         self.policy_changed = asyncio.Event()
 
@@ -148,7 +148,7 @@ class LivePool:
             self.commit()
 
     async def close(self) -> None:
-        self._announce_policy()
+        self.announce_policy()
         journal, self.journal = self.journal, None
         if journal:
             await asyncio.to_thread(journal.close)

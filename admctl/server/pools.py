@@ -49,6 +49,8 @@ class Pools:
         opened = await self._open([config for config in configs if config.name not in old])
         available = old | opened
         self._by_name = {config.name: available[config.name] for config in configs}
+        for live in old.values():
+            live.announce_policy()  # to watchers of "the first pool", which may now be another
         for live in opened.values():
             self._start_tasks(live)
         for name in old.keys() - self._by_name.keys():

@@ -3,7 +3,8 @@ import os
 import pytest
 
 from admctl.events import Op, Outcome
-from tests.daemon import wait_until
+from admctl.v1 import admission_pb2 as pb
+from tests.daemon import PATIENCE_SECONDS, wait_until
 from tests.server.tools import CLASSES, GOLD, decide, events, pool_toml
 
 
@@ -87,6 +88,15 @@ def test_a_pool_removed_by_mistake_comes_back_with_its_flows(wall):
     wall.fresh_pool()
     wall.rewrite(pool_toml(name))
     assert wall.status().occupancy == 2
+
+
+def test_a_watcher_that_names_no_pool_follows_whichever_is_first(wall):
+    name = wall.fresh_pool().pool_name
+    watch = wall.stub.WatchPolicy(pb.WatchPolicyRequest(), timeout=PATIENCE_SECONDS)
+    assert next(watch).capacity == 4
+    wall.rewrite(pool_toml("put-ahead", capacity=7) + pool_toml(name))
+    assert next(watch).capacity == 7
+    watch.cancel()
 
 
 def test_a_change_that_needs_a_restart_says_so(wall):
