@@ -58,7 +58,8 @@ class Pools:
         await self._reconfigure(configs)
 
     async def close(self) -> None:
-        await asyncio.gather(*map(self._close, self))
+        # Not just those in service: a reload cut short may have left removed ones open.
+        await asyncio.gather(*map(self._close, list(self._tasks)))
         self.learner.stop()
 
     async def _open(self, configs: Sequence[PoolConfig]) -> dict[str, LivePool]:

@@ -1,8 +1,11 @@
+import asyncio
 import os
 
 import pytest
 
+from admctl.config import ClassConfig, PoolConfig
 from admctl.events import Op, Outcome
+from admctl.server.pools import Pools
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import PATIENCE_SECONDS, wait_until
 from tests.server.tools import CLASSES, GOLD, decide, events, pool_toml
@@ -102,3 +105,24 @@ def test_a_watcher_that_names_no_pool_follows_whichever_is_first(wall):
 def test_a_change_that_needs_a_restart_says_so(wall):
     wall.rewrite('[tls]\ncert = "a"\nkey = "b"\nclient_ca = "c"\n' + pool_toml())
     assert wall.status().problems == ["The change to tls needs a restart."]
+
+
+def test_a_stop_in_mid_reload_leaves_no_removed_pool_running():
+    kept, *removed = (PoolConfig(name, 1, (ClassConfig("any"),)) for name in "abc")
+
+    async def stop_in_mid_reload():
+        async with asyncio.TaskGroup() as tasks:
+            pools = Pools("wall", None, tasks)
+            await pools.configure([kept, *removed])
+            disk = asyncio.Event()
+            for live in pools:
+                live.close = disk.wait
+            reload = tasks.create_task(pools.configure([kept]))
+            await asyncio.sleep(0)  # it now waits for the first removed pool to close
+            reload.cancel()
+            disk.set()
+            await pools.close()
+            running = asyncio.all_tasks() - {asyncio.current_task()}
+            assert all(task.cancelling() for task in running)
+
+    asyncio.run(stop_in_mid_reload())
