@@ -15,9 +15,9 @@ voice = {{ arrival_rate = 1, mean_hold = 3 }}
 """
 
 
-def admsim(command, folder, *options):
+def admsim(command, folder, *options, text=SCENARIO):
     """Run a command on the scenario, and return what it printed."""
     scenario = folder / "scenario.toml"
-    scenario.write_text(SCENARIO)
+    scenario.write_text(text)
     arguments = [command, scenario, "--arrivals", 600, *options]
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout

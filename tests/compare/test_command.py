@@ -6,7 +6,7 @@ import pytest
 
 from admctl.config import LEARNERS
 from admctl.errors import BadRequest
-from tests.compare.example import AWKWARD_NAME, admsim
+from tests.compare.example import AWKWARD_NAME, SCENARIO, admsim
 
 QUICK = ("--learner", "iga-model", "--no-report")
 
@@ -83,6 +83,25 @@ def test_learners_that_a_pool_is_too_large_for_are_left_out_by_name(folder):
     printed = admsim("compare", folder, "--capacity", 200_000, "--seeds", 1, "--no-report")
     assert "q-learning, reinforce and actor-critic are left out." in printed
     assert re.search(r"^iga +learner", printed, re.MULTILINE)
+
+
+def test_a_gain_within_its_margin_is_given_with_a_warning(folder):
+    two, many = (admsim("compare", folder, "--seeds", seeds, *QUICK) for seeds in (2, 8))
+    assert re.search(r"iga-model earned \d{2,}\.\d% more than sharing all slots", two)
+    assert "within its margin" in two
+    assert "within its margin" not in many
+
+
+def test_a_schedule_that_ends_before_any_flow_comes_is_still_reported(tmp_path):
+    brief = SCENARIO.replace("mean_hold = 3", "mean_hold = 3, schedule = [[0, 1], [1e-5, 0]]")
+    options = ("--learner", "iga-model", "--report", tmp_path / "report.html")
+    assert admsim("compare", tmp_path, *options, text=brief).startswith("0 flows")
+    assert "0.0% of flows" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_one_flow_and_one_slot_are_not_plural(folder):
+    printed = admsim("compare", folder, "--arrivals", 1, "--capacity", 1, *QUICK)
+    assert re.match(r"1 flow over .* to 1 slot\..* What if: 1 slot instead of 4\.", printed)
 
 
 def test_no_share_is_taken_of_a_loss(folder):

@@ -136,7 +136,8 @@ def _what_if(
     changed = with_rewards(with_rewards(pool, "reward", per_flow), "reward_per_second", per_second)
     if capacity is not None:
         changed = with_capacity(changed, capacity_from(capacity, pool.capacity))
-        changes.insert(0, f"{changed.capacity:,} slots instead of {pool.capacity:,}")
+        slots = terminal.count(changed.capacity, "slot")
+        changes.insert(0, f"{slots} instead of {pool.capacity:,}")
     if not any(each.reward or each.reward_per_second for each in changed.classes):
         raise BadRequest(
             f"No class of pool {pool.name!r} has a reward, so every policy would earn 0: "
@@ -168,8 +169,8 @@ def _about(contest: "Contest", standings: "Standings", source: Path) -> list[str
     pool, seeds = contest.pool, len(contest.seeds)
     span = terminal.duration(standings.timelines[contest.featured].edges_seconds[-1])
     sentences = [
-        f"{arrivals(standings):,} flows over {span} from {source.name}, "
-        f"offered to {pool.capacity:,} slots."
+        f"{terminal.count(arrivals(standings), 'flow')} over {span} from {source.name}, "
+        f"offered to {terminal.count(pool.capacity, 'slot')}."
     ]
     if any(standings.reward(each).margin for each in contest.policies):
         sentences.append(f"Figures with a ± are means of {seeds} seeds, with 95% intervals.")

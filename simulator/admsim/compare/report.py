@@ -104,7 +104,7 @@ def _blocking(contest: Contest, standings: Standings) -> Html:
     for position, each in enumerate(contest.pool.classes):
         worth = [f"{amount(each.reward)} a flow"] * bool(each.reward or not each.reward_per_second)
         worth += [f"{amount(each.reward_per_second)} a second"] * bool(each.reward_per_second)
-        share = f"{offered[each.name].arrivals / total:.1%} of flows"
+        share = f"{offered[each.name].arrivals / max(total, 1):.1%} of flows"
         label = _key(each.name, charts.class_colour(position))
         headers.append(tag("th", label, tag("small", ", ".join(worth)), tag("small", share)))
     rows = (

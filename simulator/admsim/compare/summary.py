@@ -8,6 +8,8 @@ from admsim.hindsight import TUNED_RULES
 
 HEADERS = ("policy", "kind", "reward", "of best stairway", "over share-all", "settings")
 
+_NEGLIGIBLE = 0.0005  # a gain that would show as 0.0%
+
 
 def row(standings: Standings, name: str) -> tuple[str, ...]:
     return (
@@ -53,6 +55,8 @@ def verdict(contest: Contest, standings: Standings, sweep: Sweep | None) -> list
         f"{name} earned {_against(gain)} sharing all slots, "
         f"and {share.mean:.2%} of the best fixed stairway in hindsight."
     ]
+    if _NEGLIGIBLE < abs(gain.mean) <= (gain.margin or 0):
+        sentences.append("The difference from share-all is within its margin: try more --seeds.")
     if not any(each.blocking for run in standings.runs[SHARE_ALL] for each in run.classes.values()):
         sentences.append("The pool never fills on these flows: sharing all slots rejects none.")
     if sweep and sweep.slots_to_match and sweep.slots_to_match > capacity:
@@ -64,7 +68,7 @@ def verdict(contest: Contest, standings: Standings, sweep: Sweep | None) -> list
 
 
 def _against(gain: Estimate) -> str:
-    if abs(gain.mean) <= max(gain.margin or 0, 0.0005):
+    if abs(gain.mean) <= _NEGLIGIBLE:
         return "about as much as"
     return f"{abs(gain.mean):.1%} {'more' if gain.mean > 0 else 'less'} than"
 
