@@ -48,6 +48,13 @@ def test_parquet_is_read_with_numbers_or_with_timestamps(read, tmp_path, start):
     assert read((tmp_path / "made").read_bytes()) == FLOWS
 
 
+@pytest.mark.parametrize(("interval", "seconds"), [("2 days", 172_800), ("1 day 1 s", 86_401)])
+def test_a_parquet_interval_may_be_of_whole_days(read, tmp_path, interval, seconds):
+    row = duckdb.sql(f"SELECT 0 AS start, '{interval}'::INTERVAL AS duration, 'bulk' AS class")
+    row.write_parquet(str(tmp_path / "made"))
+    assert read((tmp_path / "made").read_bytes()) == [(0, seconds, "bulk")]
+
+
 def test_flows_are_sorted_and_equal_starts_keep_the_files_order(read):
     rows = "".join(f"{5 - hold % 2},{hold},bulk\n" for hold in range(100))
     holds = [hold for _, hold, _ in read("start,duration,class\n" + rows)]
@@ -113,6 +120,10 @@ def test_a_bad_row_is_named_by_its_line_and_cause(refusal, row, cause):
         ("start,duration\n1,2", "names no class"),
         ("start,end,class\n5,4,bulk", "line 2: end '4' is before the start"),
         ("start;duration;class\n1,5;1;bulk\n1.234;1;bulk", "line 3: start '1.234'"),
+        ("start;duration;class\n0.5;1;bulk\n1,5;1;bulk", "such as 1234,5 (this file has decimal"),
+        ("start;duration;class\n1;0.5;bulk\n2;1,5;bulk", "such as 1234,5 (this file has decimal"),
+        ("[]", "has no flows"),
+        (f"{json.dumps(RECORDS)}\n" * 2, "line 2: not valid JSON"),
         (CSV.encode("utf-16"), "save it as UTF-8"),
         (gzip.compress(CSV.encode(), mtime=0)[:-9], "Cannot read"),
         (b"PAR1 and no more", "Cannot read"),
@@ -122,6 +133,11 @@ def test_a_bad_row_is_named_by_its_line_and_cause(refusal, row, cause):
 )
 def test_an_unusable_file_is_refused_with_the_cause(refusal, content, cause):
     assert cause in refusal(content)
+
+
+def test_a_bad_row_is_found_below_a_very_long_cell(refusal):
+    content = f"start,duration,class,note\n0,1,bulk,{'x' * 200_000}\n1,-2,bulk,\n"
+    assert "line 3: duration '-2' is negative" in refusal(content)
 
 
 def test_a_missing_file_is_refused(tmp_path):

@@ -25,6 +25,7 @@ from admsim.traces.formats import FORMATS, Format, format_of
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 100
 _LONGEST_HEADER = 1 << 16
+_LONGEST_CELL = 1 << 21  # duckdb reads no longer row
 _OPENING_BYTES = 1024
 _COPY_BYTES = 1 << 20
 _SPARE_COLUMNS = 8  # past the header's, for stray separators
@@ -156,6 +157,7 @@ class Delimited(Source):
 
     def _lines(self) -> Iterator[tuple[int, list[str]]]:
         """Each row and the line it starts on. duckdb counts rows, which may span lines."""
+        csv.field_size_limit(_LONGEST_CELL)
         with self.copy.open(encoding="utf-8") as text:
             rows, line = csv.reader(text, delimiter=self.separator), 1
             try:
@@ -175,10 +177,14 @@ class Json(Source):
         records = f"read_json_objects({literal(copy)})"
         sample = f"SELECT json_keys(json) AS keys FROM {records} LIMIT {_RECORDS_SAMPLED}"
         try:
-            keys = database.sql(f"SELECT DISTINCT unnest(keys) FROM ({sample}) ORDER BY 1")
-            self._recognise([key for (key,) in keys.fetchall()])
+            found = database.sql(f"SELECT DISTINCT unnest(keys) FROM ({sample}) ORDER BY 1")
+            keys = [key for (key,) in found.fetchall()]
         except duckdb.Error as error:
             raise self.explain(error) from None
+        # duckdb takes arrays that follow each other for records with no keys.
+        if not keys and (fault := self._syntax_error()):
+            raise fault
+        self._recognise(keys)
         # A key may first turn up late, as src6_addr does.
         usual = [name for names in self.format.names for name in names.split()]
         self.header = sorted({*self.header, *usual})
@@ -200,6 +206,9 @@ class Json(Source):
         return f"record {row + 1}" + (f", line {line}" if line else "")
 
     def explain(self, error: duckdb.Error) -> TraceError:
+        return self._syntax_error() or super().explain(error)
+
+    def _syntax_error(self) -> TraceError | None:
         """duckdb's own line numbers are often one off."""
         with self.copy.open(encoding="utf-8") as text:
             one_a_line = text.readline().rstrip().endswith("}")
@@ -210,7 +219,7 @@ class Json(Source):
                 except json.JSONDecodeError as fault:
                     line = lines_before + fault.lineno
                     return TraceError(f"{self.path}, line {line}: not valid JSON ({fault.msg}).")
-        return super().explain(error)
+        return None
 
 
 class Parquet(Source):

@@ -72,13 +72,18 @@ def _spellings(cells: Cells) -> list[_Spelling]:
         verdicts = cells.database.execute(f"SELECT {readable}", [first]).fetchall()[0]
         if fitting := [sql for sql, fits in zip(family, verdicts, strict=True) if fits]:
             return [_Spelling(sql, f"{like} like the first start, {first!r}") for sql in fitting]
-    cause = "is neither a number of seconds, such as 1234.5, nor a date such as 2024-01-31 09:30:00"
+    cause = f"is neither {_like_seconds(cells)}, nor a date such as 2024-01-31 09:30:00"
     raise _complaint(cells, _Misread(0, "start", cause))
 
 
 def _number(cells: Cells, unit_us: int) -> str:
     text = "translate({0}, ',.', '.,')" if _has_decimal_commas(cells) else "{0}"
     return f"try_cast(round(try_cast({text} AS DOUBLE) * {unit_us}) AS BIGINT)"
+
+
+def _like_seconds(cells: Cells) -> str:
+    example = "1234,5 (this file has decimal commas)" if _has_decimal_commas(cells) else "1234.5"
+    return f"a number of seconds, such as {example}"
 
 
 def _has_decimal_commas(cells: Cells) -> bool:
@@ -110,14 +115,14 @@ def _instants(cells: Cells, field: str, spelling: _Spelling, unused: Array | boo
 
 
 def _durations(cells: Cells) -> Array:
-    on_a_clock = r"""CASE WHEN duration SIMILAR TO '(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?'
+    on_a_clock = r"""CASE WHEN duration SIMILAR TO '\d+ days?|(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?'
         THEN epoch_us(try_cast(duration AS INTERVAL)) END"""
     if_empty = 0 if cells.source.format.omits_zero_duration else _EMPTY
     hold_us = cells.select(f"""coalesce(
         {_number(cells, MICROSECONDS).format("duration")}, {on_a_clock},
         if(duration IS NULL, {if_empty}, {_UNREADABLE})
     )""")
-    _require(hold_us != _UNREADABLE, "duration", "is not a number of seconds, such as 1234.5")
+    _require(hold_us != _UNREADABLE, "duration", f"is not {_like_seconds(cells)}")
     _require((hold_us >= 0) | (hold_us == _EMPTY), "duration", "is negative")
     _require(hold_us < _LONGEST_US, "duration", "is over 30 years: give it in seconds")
     return hold_us
