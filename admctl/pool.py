@@ -156,11 +156,18 @@ def _same_problem(old: PoolConfig, new: PoolConfig) -> bool:
 
 
 def _carried_over(learnt: dict[str, int], old: PoolConfig, new: PoolConfig) -> dict[str, int]:
-    """Each surviving class keeps its distance from capacity, unless its `limit` was edited."""
+    """Each surviving class keeps its distance from capacity, unless its `limit` was edited.
+
+    One that was shut out stays so, as an operator may have meant it.
+    """
     configured = {each.name: each.limit for each in old.classes}
-    growth = new.capacity - old.capacity
+
+    def resized(limit: int) -> int:
+        growth = new.capacity - old.capacity if limit else 0
+        return max(limit + growth, limit * new.capacity // old.capacity)
+
     return {
-        each.name: max(learnt[each.name] + growth, learnt[each.name] * new.capacity // old.capacity)
+        each.name: resized(learnt[each.name])
         for each in new.classes
         if each.name in learnt and each.limit in (None, configured[each.name])
     }

@@ -121,6 +121,14 @@ def test_a_reload_carries_over_what_was_learnt(classes, keys, limits):
     assert list(pool.engine.limits.values()) == limits
 
 
+def test_a_class_frozen_at_0_stays_shut_out_when_capacity_grows():
+    pool = learnt_pool()
+    pool.set_limits({"bulk": 0}, "By hand.")
+    pool.frozen = True
+    pool.reconfigure(settings(capacity=20, learner="iga"))
+    assert pool.engine.limits == {"gold": 20, "bulk": 0}
+
+
 def test_flows_and_counts_follow_their_class_when_classes_are_reordered():
     pool = new_pool()
     admit(pool, 1, GOLD)
