@@ -85,10 +85,17 @@ class Daemon:
         return [tasks.create_task(each) for each in work]
 
     def _take_signals(self) -> None:
-        loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
-        loop.add_signal_handler(signal.SIGINT, self._stopping.set)
-        loop.add_signal_handler(signal.SIGHUP, self._reload_now)
+        """Not through the loop, which on closing would let a further signal kill the process."""
+        soon = asyncio.get_running_loop().call_soon_threadsafe
+
+        def stop(*_: object) -> None:
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                signal.signal(number, signal.SIG_IGN)
+            soon(self._stopping.set)
+
+        signal.signal(signal.SIGTERM, stop)
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGHUP, lambda *_: soon(self._reload_now))
 
     def _reload_now(self) -> None:
         self._watch.nudge()

@@ -162,3 +162,15 @@ def test_a_jump_of_the_wall_clock_changes_no_lease_and_no_estimate(tmp_path):
             # Leases and estimates are both reckoned in this time alone.
             assert 0 < after.time_us - before.time_us < 1800e6
             assert after.occupancy == 2
+
+
+def test_further_signals_while_it_stops_leave_the_exit_status_at_0(tmp_path):
+    with Daemon(tmp_path, pool_toml()) as daemon:
+
+        def is_gone_after_more_signals():
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+                daemon.process.send_signal(number)
+            return daemon.process.poll() is not None
+
+        wait_until(is_gone_after_more_signals, every=0.005)
+        assert daemon.process.returncode == 0
