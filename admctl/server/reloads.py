@@ -1,7 +1,6 @@
 """Takes up changed files. One that cannot be used is reported, and the last good one stays."""
 
 import asyncio
-from pathlib import Path
 
 from admctl.errors import AdmctlError, ConfigError
 from admctl.server import logs
@@ -19,8 +18,7 @@ async def keep_configuration_current(
     while True:
         await watch.changed()
         try:
-            _require_regular(options.file)
-            settings = await asyncio.to_thread(options.load)
+            settings = await asyncio.to_thread(_read_again, options)
             await pools.configure(settings.pools)
         except (AdmctlError, OSError, MemoryError) as error:
             pools.reloads["refused"] += 1
@@ -47,10 +45,17 @@ async def keep_certificates_current(certificates: Certificates, pools: Pools) ->
             logs.info("certificates_reloaded", "Reloaded the certificates.")
 
 
-def _require_regular(file: Path) -> None:
-    """A pipe will do at the start, but waiting on one here would block reloads and the exit."""
-    if file.is_fifo() or file.is_char_device():
-        raise ConfigError(f"{file} is not a regular file, so it cannot be read again.")
+def _read_again(options: Options) -> Settings:
+    """Reading changes nothing, so no fault in it is a reason to stop deciding."""
+    # A pipe will do at the start, but waiting on one here would block reloads and the exit.
+    if options.file.is_fifo() or options.file.is_char_device():
+        raise ConfigError(f"{options.file} is not a regular file, so it cannot be read again.")
+    try:
+        return options.load()
+    except AdmctlError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"Cannot use {options.file}: {error!r}.") from error
 
 
 def _report(pools: Pools, topic: str, sentence: str) -> None:

@@ -4,8 +4,11 @@ import os
 import pytest
 
 from admctl.config import ClassConfig, PoolConfig
+from admctl.errors import ConfigError
 from admctl.events import Op, Outcome
 from admctl.server.pools import Pools
+from admctl.server.reloads import _read_again
+from admctl.server.settings import Options
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import PATIENCE_SECONDS, wait_until
 from tests.server.tools import CLASSES, GOLD, decide, events, pool_toml
@@ -61,6 +64,12 @@ def test_a_bad_file_is_reported_and_ignored(wall, text, cause):
     assert cause in status.problems[0]
     assert wall.metric("admctl_reload_failing") == 1
     assert wall.change_pool().metric("admctl_reload_failing") == 0
+
+
+def test_a_fault_in_reading_the_file_is_a_refusal_and_not_the_daemons_end(monkeypatch):
+    monkeypatch.setattr(Options, "load", lambda _: 1 / 0)
+    with pytest.raises(ConfigError, match="ZeroDivisionError"):
+        _read_again(Options())
 
 
 def test_a_pipe_in_place_of_the_file_is_refused_and_not_waited_for(wall):
