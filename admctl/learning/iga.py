@@ -13,7 +13,13 @@ from admctl.engine import log
 from admctl.learning.busyness import Gauge, reading_stride
 from admctl.learning.fit import fit_stretches
 from admctl.learning.history import History, Moment
-from admctl.learning.iga_model import FEWEST_WAIT, arrivals_until_news, is_pressed, window_entries
+from admctl.learning.iga_model import (
+    FEWEST_WAIT,
+    arrivals_until_news,
+    is_pressed,
+    wait_for_size,
+    window_entries,
+)
 from admctl.learning.plan import Plan, recall
 from admctl.learning.reasons import describe_gain, describe_move
 from admctl.learning.review import Review, review
@@ -101,5 +107,5 @@ def _interval(pool: PoolConfig, done: Review, moment: Moment, last_interval: int
     else:
         longest = 8 * window
     for_its_age = 0 if done.plan.shifted else min(moment.log_end // 64, window // 2)
-    affordable = max(used // 24, for_its_age, pool.capacity // 16)
+    affordable = max(used // 24, for_its_age, wait_for_size(pool, moment))
     return max(min(2 * last_interval if done.settled else 0, longest), affordable, FEWEST_WAIT)

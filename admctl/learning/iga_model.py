@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from admctl.config import PoolConfig
 from admctl.engine.records import NEVER
 from admctl.learning.fit import Fit, fit_stretches, steady_stretch
-from admctl.learning.history import History
+from admctl.learning.history import History, Moment
 from admctl.learning.reasons import describe_gain, describe_move, relative_gain
 from admctl.learning.step import Step
 from admctl.queueing.ascent import climb
@@ -24,7 +24,12 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     fit = steady_stretch(stretches).remembering(previous.mean_holds, previous.wait_arrivals)
     step = waiting_step(pool, stretches[-1], previous) or model_step(pool, fit, previous)
     wait = min(fit.arrivals // 8, _LONGEST_WAIT, arrivals_until_news(pool, fit, step))
-    return replace(step, wait_arrivals=max(wait, FEWEST_WAIT, pool.capacity // 16))
+    return replace(step, wait_arrivals=max(wait, FEWEST_WAIT, wait_for_size(pool, history.moment)))
+
+
+def wait_for_size(pool: PoolConfig, moment: Moment) -> int:
+    """A step's cost grows with capacity. But the first cannot wait, or a long queue would build."""
+    return min(pool.capacity // 16, moment.log_end)
 
 
 def arrivals_until_news(pool: PoolConfig, fit: Fit, step: Step) -> int:

@@ -182,3 +182,11 @@ def test_a_pool_too_large_to_replay_learns_from_the_model():
     assert share_of_optimum(config, [500, 1500], 100, pool.step.limits) >= 0.999
     gold = pool.engine.counts()["a"].outcomes
     assert gold[Outcome.REJECTED_FULL] < 0.01 * gold[Outcome.ADMITTED]
+
+
+@both
+def test_a_queue_with_room_to_spare_is_learnt_before_a_backlog_builds(learner):
+    case = scenario.load("mm1-overloaded")
+    flows = case.flows(20_000, seed=0)
+    small, vast = (replace(case.pool, learner=learner, capacity=size) for size in (20, 30_000))
+    assert simulate(vast, flows).reward > 0.99 * simulate(small, flows).reward > 0
