@@ -22,7 +22,7 @@ from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
 
 _TICK_SECONDS = 0.1
-_LEASES_PER_SLICE = 1024
+_LEASES_PER_SLICE = 256
 _LONGEST_BACK_OFF_SECONDS = 60
 _ARRIVALS_AFTER_A_FAILURE = 1024
 
