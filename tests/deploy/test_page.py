@@ -29,6 +29,7 @@ CONFIG = "".join(
     [
         pool("tiny", 2, {"voice": 2, "bulk": 1}),
         pool("huge", 1_000_000, {"voice": 1_000_000, "web": 999_990, "bulk": 999_950}),
+        pool("largest", 10_000_000, {"voice": 10_000_000, "web": 9_999_990, "bulk": 0}),
         pool("crowded", 200, {f"{'long-name-' * 12}{k}": 200 - 3 * k for k in range(64)}),
         pool(MARKUP, 3, {MARKUP: 3, "__proto__": 2, "10": 1}),
     ]
@@ -98,6 +99,32 @@ def test_limits_ten_slots_apart_in_a_million_look_different(daemon, visit):
     wait_until(
         lambda: [bar / widths(page, ".track")[0] for bar in widths(page, ".track i")] == shares
     )
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_largest_limit_fits_on_one_line(daemon, visit, width):
+    page = visit(daemon, "largest")
+    page.set_viewport_size({"width": width, "height": 800})
+    assert len({each.bounding_box()["height"] for each in page.locator(".step .limit").all()}) == 1
+
+
+def test_a_limit_below_a_zoomed_axis_is_not_drawn_on_it(daemon, visit):
+    lines = (
+        visit(daemon, "largest")
+        .locator("#timeline")
+        .evaluate(
+            "chart => [...chart.querySelectorAll('.limit')].map(line => line.getTotalLength() > 0)"
+        )
+    )
+    assert lines == [True, True, False]
+
+
+def test_a_shadow_pool_is_not_said_to_reject_and_rewards_are_as_configured(tmp_path, visit):
+    config = pool("trial", 2, {"bulk": 0}).replace("capacity", "shadow = true\ncapacity")
+    with Daemon(tmp_path, config + "reward = 1024\nreward_per_second = 0.0001225") as daemon:
+        page = visit(daemon)
+        assert page.locator(".state").text_content() == "would reject"
+        assert page.locator(".reward").text_content() == "1,024, 0.0001225/s"
 
 
 @pytest.mark.parametrize("width", [390, 1280])

@@ -7,6 +7,7 @@ const formatter = (options) => new Intl.NumberFormat("en", options).format;
 
 export const count = formatter({ maximumFractionDigits: 0 });
 export const rough = formatter({ maximumSignificantDigits: 3 });
+export const exact = formatter({ maximumSignificantDigits: 15 });
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
 export const signedPercent = formatter({
   style: "percent",

@@ -5,7 +5,7 @@ import { axisStart, count, ticks } from "./numbers.js";
 
 const MOST_SLOTS_DRAWN = 64;
 
-export function drawStairway({ classes, capacity, occupancy, learner }) {
+export function drawStairway({ classes, capacity, occupancy, shadow, learner }) {
   const start = axisStart(classes.map((each) => each.limit), capacity);
   const slots = capacity - start;
   const share = (level) => (level - start) / slots;
@@ -13,12 +13,14 @@ export function drawStairway({ classes, capacity, occupancy, learner }) {
   const stairway = byId("stairway");
   stairway.style.setProperty("--classes", classes.length);
   stairway.style.setProperty("--slots", slots);
+  stairway.style.setProperty("--digits", count(capacity).length);
   stairway.classList.toggle("slots", slots <= MOST_SLOTS_DRAWN && slots * 16 < innerWidth);
 
+  const rejecting = shadow ? "would reject" : "rejecting";
   repeat("steps", "step-row", classes, (row, { name, limit }, position) => {
     const closed = occupancy >= limit;
     label(tint(row, position, classes.length), name);
-    writeCells(row, { limit: count(limit), state: closed ? "rejecting" : "admitting" });
+    writeCells(row, { limit: count(limit), state: closed ? rejecting : "admitting" });
     row.classList.toggle("closed", closed);
     place(row, share(limit));
   });

@@ -1,7 +1,7 @@
 // The decisions by class, and the latest changes of the limits.
 
 import { label, place, repeat, tint, write, writeCells } from "./dom.js";
-import { NOTHING, ago, count, duration, percent, rough } from "./numbers.js";
+import { NOTHING, ago, count, duration, exact, percent, rough } from "./numbers.js";
 
 export const CHANGES_SHOWN = 5;
 const MOVES_NAMED = 6;
@@ -31,7 +31,7 @@ function shareText(admitted, rejected) {
 }
 
 function rewardText({ reward, reward_per_second: perSecond }) {
-  const parts = [reward && rough(reward), perSecond && `${rough(perSecond)}/s`];
+  const parts = [reward && exact(reward), perSecond && `${exact(perSecond)}/s`];
   return parts.filter(Boolean).join(", ") || "0";
 }
 

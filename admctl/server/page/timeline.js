@@ -29,7 +29,9 @@ export function drawTimeline(timeline) {
     // Classes with one limit would hide each other, so each such line sits a little below the last.
     const ties = (at) => classes.slice(0, position).filter((each) => each.limits[at] === limits[at]);
     const drop = (at) => Math.min(2 * ties(at).length, MOST_DROP);
-    const line = shape("path", { class: "limit", d: steps(limits, frame, drop) });
+    // On the floor of a zoomed axis, a limit of 0 would pass for a high one.
+    const inView = limits.map((limit) => (limit < frame.low ? null : limit));
+    const line = shape("path", { class: "limit", d: steps(inView, frame, drop) });
     return tint(line, position, classes.length);
   });
   const cursor = `M${frame.x(sample)},${MARGIN.top}V${frame.floor}`;
