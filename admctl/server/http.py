@@ -15,6 +15,7 @@ from admctl.server.addresses import TcpAddress, cannot_listen
 from admctl.server.limits import MAX_HTTP_CONNECTIONS
 
 _PATIENCE_SECONDS = 30
+_ASSETS = (".css", ".js", ".svg")
 _HEADERS = [
     ("Allow", "GET, HEAD"),
     ("Cache-Control", "no-store"),
@@ -86,7 +87,8 @@ class HttpServer:
         if request.method not in (b"GET", b"HEAD"):
             return text("This port is read-only.", HTTPStatus.METHOD_NOT_ALLOWED)
         if path not in self._routes:
-            return text(f"Try one of {', '.join(self._routes)}.", HTTPStatus.NOT_FOUND)
+            pages = sorted(each for each in self._routes if not each.endswith(_ASSETS))
+            return text(f"Try one of {', '.join(pages)}.", HTTPStatus.NOT_FOUND)
         try:
             response = self._routes[path](dict(parse_qsl(query)))
             return await response if inspect.isawaitable(response) else response

@@ -194,6 +194,13 @@ def test_the_http_port_only_reads(wall, request_, status):
         assert connection.makefile("rb").readline().split()[1] == status
 
 
+def test_an_unknown_path_points_to_the_pages_and_not_their_scripts(wall):
+    with http_connection(wall) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n")
+        answer = connection.makefile().read()
+    assert answer.endswith("Try one of /, /healthz, /metrics, /status.json, /timeline.json.\n")
+
+
 def test_idle_http_connections_do_not_lock_out_a_probe(wall):
     with ExitStack() as stack:
         idle = [stack.enter_context(http_connection(wall)) for _ in range(MAX_HTTP_CONNECTIONS)]
