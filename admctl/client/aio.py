@@ -111,6 +111,7 @@ class AsyncClient:
     async def status(self) -> GetStatusResponse:
         """The pool's capacity, occupancy, limits and counts. It may raise `Unreachable`."""
         link = Link(self._route)
+        link.pool = self._session.link.pool
         try:
             return await link.open()
         finally:

@@ -63,6 +63,7 @@ class Link:
 
     def __init__(self, route: Route) -> None:
         self.route = route
+        self.pool = route.pool  # then as the daemon names it, since a reload may put another first
         self.lease_seconds = 3600.0  # until the daemon says
         self.class_names: set[str] = set()
         self._channel: grpc.aio.Channel | None = None
@@ -95,10 +96,17 @@ class Link:
             await channel.close()
 
     async def describe(self) -> pb.GetStatusResponse:
-        async with self._waiting():
-            status = await self._stub.GetStatus(pb.GetStatusRequest(pool=self.route.pool))
-        self.lease_seconds, self.class_names = status.lease_seconds, set(status.limits)
+        try:
+            status = await self._status_of(self.pool)
+        except BadRequest:  # it is gone, so a route that names no pool moves on to the first
+            status = await self._status_of(self.route.pool)
+        self.pool, self.lease_seconds = status.pool, status.lease_seconds
+        self.class_names = set(status.limits)
         return status
+
+    async def _status_of(self, pool: str) -> pb.GetStatusResponse:
+        async with self._waiting():
+            return await self._stub.GetStatus(pb.GetStatusRequest(pool=pool))
 
     async def decide(self, claims: Sequence[Claim], ops: bytes) -> bytes:
         stream = self._stream = self._stream or self._stub.Decide()
@@ -124,8 +132,8 @@ class Link:
 
     def _batch(self, claims: Sequence[Claim], ops: bytes) -> dict[str, Any]:
         packed, names = pack(claims, ops, self.class_names)
-        route = self.route
-        return {"pool": route.pool, "owner": route.owner, "packed": packed, "class_names": names}
+        owner = self.route.owner
+        return {"pool": self.pool, "owner": owner, "packed": packed, "class_names": names}
 
     @asynccontextmanager
     async def _waiting(self) -> AsyncIterator[None]:

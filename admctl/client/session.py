@@ -129,9 +129,10 @@ class Session:
                     retry_seconds = _FIRST_RETRY_SECONDS
                     await self._serve()
                     await self.link.finish()
-                except AdmctlError as error:
-                    self._report(error)
-                    self._fail(error)
+                except Exception as error:  # or this task would end, and all flows pass unnoticed
+                    problem = _as_problem(error)
+                    self._report(problem)
+                    self._fail(problem)
                 if self.closed:
                     return
                 await self.link.close()
@@ -260,6 +261,12 @@ class Session:
             _refuse(call, BadRequest(str(problem)))
         else:
             _settle(call, Decision(self.fail_open, None, True, str(problem)), monotonic())
+
+
+def _as_problem(error: Exception) -> AdmctlError:
+    if isinstance(error, AdmctlError):
+        return error
+    return Unreachable(f"The client failed: {error!r}.")
 
 
 def _is_new(call: Call) -> bool:

@@ -53,5 +53,10 @@ def _explain(error: grpc.RpcError, target: str, with_tls: bool) -> str:
         return f"The call to {target} failed: {details}."
     if "refused" in details or "No such file" in details:
         return f"No daemon is listening at {target}. Start `admctl serve`, or give --target."
-    hint = "" if with_tls else " If it uses mutual TLS, give --ca, --cert and --key."
-    return f"Cannot reach the daemon at {target}: {details.rpartition('last error: ')[2]}.{hint}"
+    cause = details.rpartition("last error: ")[2].removesuffix(": OK")
+    hint = (
+        "Check that each end's certificate is in date and signed by the other's CA."
+        if with_tls
+        else "If it uses mutual TLS, give --ca, --cert and --key."
+    )
+    return f"Cannot reach the daemon at {target}: {cause}. {hint}"

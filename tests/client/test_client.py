@@ -337,3 +337,20 @@ def test_after_a_crash_it_reconnects_and_each_flow_counts_once(pool):
 def test_the_client_loads_neither_numba_nor_numpy():
     script = "import sys, admctl.client; sys.exit('numba' in sys.modules or 'numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_with_no_pool_named_it_stays_with_the_first_for_as_long_as_that_exists(pool):
+    with pool.client(pool="") as client:
+        client.admit(CALL)
+        pool.daemon.rewrite(config("newcomer") + config(pool.name))
+        assert client.status().pool == pool.name
+        assert client.release(CALL) is Outcome.RELEASED
+        pool.daemon.rewrite(config("newcomer"))
+        assert client.admit(CALL).outcome is Outcome.ADMITTED
+        assert pool.daemon.status("newcomer").occupancy == 1
+
+
+def test_a_fault_of_its_own_is_reported_like_an_outage(pool, caplog):
+    with pool.client(owner="not UTF-8: \udcff") as client:
+        assert "The client failed" in client.admit(CALL).problem
+    assert "admitted unchecked" in caplog.text
