@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta, Struct, field
 
 from admctl import toml
-from admctl.errors import BadRequest
+from admctl.errors import BadRequest, LimitExceeded
 from admctl.names import dscp_number, nearest, protocol_number
 from admctl.rules import Rules, address_ranges, port_range, single_values
 
@@ -205,6 +205,11 @@ class Config(Settings, frozen=True):
 
 def load(path: Path = DEFAULT_FILE) -> Config:
     return toml.convert(toml.read(path), Config, str(path))
+
+
+def check_owner(name: str) -> None:
+    if len(name) > MAX_NAME_LENGTH:
+        raise LimitExceeded(f"An owner's name may have at most {MAX_NAME_LENGTH} characters.")
 
 
 def _or(setting: int | None, default: int) -> int:

@@ -11,7 +11,7 @@ import grpc
 
 from admctl.client.claims import Claim, pack
 from admctl.client.values import Reconciled
-from admctl.config import MAX_NAME_LENGTH
+from admctl.config import check_owner
 from admctl.errors import AdmctlError, BadRequest
 from admctl.events import Op
 from admctl.tls import channel_credentials
@@ -50,8 +50,7 @@ class Route:
         for option in ("target", "pool", "owner"):
             if not isinstance(value := getattr(self, option), str):
                 raise BadRequest(f"{option} must be text, not {value!r}.")
-        if len(self.owner) > MAX_NAME_LENGTH:
-            raise BadRequest(f"An owner's name may have at most {MAX_NAME_LENGTH} characters.")
+        check_owner(self.owner)
 
     def credentials(self) -> grpc.ChannelCredentials | None:
         """Read for each connection, so that renewed certificates are picked up."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.config import MAX_NAME_LENGTH, PoolConfig
+from admctl.config import PoolConfig, check_owner
 from admctl.engine import batch, leases, records, retries, table
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
@@ -150,8 +150,7 @@ class Engine:
             raise BadRequest(f"Event {index + 1} of {len(events)} {problem}.")
 
     def owner_id(self, owner: str) -> int:
-        if len(owner) > MAX_NAME_LENGTH:
-            raise LimitExceeded(f"An owner's name may have at most {MAX_NAME_LENGTH} characters.")
+        check_owner(owner)
         return self.owners.get(owner)
 
     def decide(
