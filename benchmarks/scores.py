@@ -15,12 +15,12 @@ from admctl import terminal
 from admctl.config import ClassConfig, PoolConfig
 from admctl.queueing.ascent import optimum
 from admsim import scenario
-from admsim.flows import Flows
 from admsim.hindsight import Hindsight
 from admsim.run import simulate, unbounded, with_limits
 from admsim.scenario import Scenario
 from admsim.traces import read_trace
-from admsim.traffic import Traffic
+from admsim.traffic.flows import Flows
+from admsim.traffic.table import Traffic
 
 ARRIVALS = 30_000
 

@@ -14,9 +14,9 @@ from admctl.client.claims import Claim
 from admctl.client.link import Link, Route
 from admctl.client.session import Session
 from admctl.client.values import Decision, Flow, Reconciled
+from admctl.config.names import dscp_number
 from admctl.errors import BadRequest
 from admctl.events import Op, Outcome
-from admctl.names import dscp_number
 from admctl.v1.admission_pb2 import GetStatusResponse
 
 DEFAULT_TARGET = "127.0.0.1:50051"

@@ -17,9 +17,9 @@ from time import monotonic
 from admctl.client.claims import Claim
 from admctl.client.link import MOST_PER_BATCH, Link, Route, Unreachable
 from admctl.client.values import Decision, Reconciled
+from admctl.config.names import nearest
 from admctl.errors import AdmctlError, BadRequest
 from admctl.events import FORWARDED, Op, Outcome
-from admctl.names import nearest
 
 Answer = asyncio.Future[Decision]
 Call = tuple[Op, Claim, Answer]

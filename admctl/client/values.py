@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from admctl.client.claims import flow_key
+from admctl.config.names import protocol_number
 from admctl.errors import BadRequest
 from admctl.events import EVENT, MAX_PORT, MAX_PROTOCOL, Outcome, pack_address
-from admctl.names import protocol_number
 
 _EMPTY_KEY = bytes(EVENT.size)
 

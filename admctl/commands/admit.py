@@ -4,8 +4,8 @@ from typer import Option
 
 from admctl import terminal
 from admctl.commands import options
+from admctl.config.names import dscp_number
 from admctl.events import Outcome
-from admctl.names import dscp_number
 
 _VERDICTS = {
     Outcome.ADMITTED: "Admitted",

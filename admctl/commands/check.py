@@ -8,7 +8,7 @@ from admctl.errors import ConfigError
 
 if TYPE_CHECKING:
     from admctl.config import PoolConfig
-    from admctl.server.settings import TlsFiles
+    from admctl.server.process.settings import TlsFiles
 
 _HEADERS = ("Class", "Reward", "Per second", "Starting limit", "Lowest", "Highest")
 
@@ -18,8 +18,8 @@ def check(
     as_json: terminal.AsJson = False,
 ) -> None:
     """Check a configuration as the daemon would, and point out what looks unintended."""
-    from admctl.advice import advice
-    from admctl.server.settings import Options
+    from admctl.config.advice import advice
+    from admctl.server.process.settings import Options
 
     settings = Options(file).load()
     warnings = [sentence for pool in settings.pools for sentence in advice(pool)]

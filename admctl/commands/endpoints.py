@@ -2,9 +2,9 @@
 
 import re
 
+from admctl.config.names import PROTOCOL_NAMES, protocol_number
 from admctl.errors import BadRequest
 from admctl.events import MAX_PORT
-from admctl.names import PROTOCOL_NAMES, protocol_number
 from admctl.v1 import admission_pb2 as pb
 
 _PROTOCOLS = {number: name for name, number in reversed(PROTOCOL_NAMES.items())}

@@ -27,7 +27,7 @@ def export(
     """
     from admctl.commands import log_trace
     from admctl.commands.connection import connect
-    from admctl.learning.durations import logged_flows
+    from admctl.learning.estimate.durations import logged_flows
 
     if as_json and not file:
         raise BadRequest("With --json, name a file for the trace.")

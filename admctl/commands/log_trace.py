@@ -15,7 +15,7 @@ from admctl.engine.engine import private_buffer
 from admctl.engine.log import ENTRY, DecisionLog, buffer_bytes
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
-from admctl.learning.durations import FilledFlows
+from admctl.learning.estimate.durations import FilledFlows
 from admctl.learning.history import History, Moment
 from admctl.v1.admission_pb2 import ExportLogRequest
 from admctl.v1.admission_pb2_grpc import AdmissionStub

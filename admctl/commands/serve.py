@@ -37,8 +37,8 @@ def serve(
 ) -> None:
     """Run the daemon."""
     from admctl.config import DEFAULT_FILE
-    from admctl.server import start
-    from admctl.server.settings import Options
+    from admctl.server.process import start
+    from admctl.server.process.settings import Options
 
     options = Options(
         file=config or DEFAULT_FILE,

@@ -14,10 +14,10 @@ from admctl.learning.step import Step
 Learner = Callable[[PoolConfig, History, Step], Step]
 
 _MODULES = {
-    "iga": "iga",
-    "iga-model": "iga_model",
-    "iga-window": "iga_window",
-    "sage": "soft_stairway",
+    "iga": "iga.learner",
+    "iga-model": "iga.model",
+    "iga-window": "iga.window",
+    "sage": "sage.soft_stairway",
 }
 
 

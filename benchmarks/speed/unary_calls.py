@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import grpc
 import numpy as np
 
-from admctl.bridges.envoy import SHOULD_RATE_LIMIT
 from admctl.events import Op, Outcome
+from admctl.server.fronts.envoy import SHOULD_RATE_LIMIT
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from admctl.v1.envoy_pb2 import EnvoyRateLimitRequest, EnvoyRateLimitResponse

@@ -13,16 +13,16 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
-from admctl.learning.replay import LANES, Arrivals, Replay, leaving_order
-from admsim.agents import Agent
-from admsim.flows import Flows
-from admsim.loop import play_stairway
-from admsim.policy import Policy
-from admsim.result import Result
+from admctl.learning.replay.scan import LANES, Arrivals, Replay, leaving_order
+from admsim.gateway.agents import Agent
+from admsim.gateway.loop import play_stairway
+from admsim.gateway.policy import Policy
+from admsim.gateway.result import Result
 from admsim.run import simulate, with_limits
-from admsim.search import Rewards, Space, best_point
-from admsim.static_rules import Caps, replayed_rewards
-from admsim.traffic import Traffic
+from admsim.traffic.flows import Flows
+from admsim.traffic.table import Traffic
+from admsim.tuning.search import Rewards, Space, best_point
+from admsim.tuning.static_rules import Caps, replayed_rewards
 
 TUNED_RULES = ("mam", "rdm", "mar")
 

@@ -9,13 +9,13 @@ from admctl.config import SIMULATOR_LEARNERS, ClassConfig, PoolConfig
 from admctl.engine.records import NEVER
 from admctl.learning.learners import Learner
 from admctl.pool import Pool
-from admsim import gateway
-from admsim.agents import Agent, agent_named
-from admsim.flows import Flows, joined
-from admsim.loop import Loop, new_loop, play_stairway
-from admsim.policy import Adoption, Policy
-from admsim.result import Result, result_of
-from admsim.traffic import Traffic
+from admsim.gateway import gateway
+from admsim.gateway.agents import Agent, agent_named
+from admsim.gateway.loop import Loop, new_loop, play_stairway
+from admsim.gateway.policy import Adoption, Policy
+from admsim.gateway.result import Result, result_of
+from admsim.traffic.flows import Flows, joined
+from admsim.traffic.table import Traffic
 
 _ENDLESS_LEASE_SECONDS = 1e12
 _CHUNK = 1 << 18

@@ -8,14 +8,14 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from admctl import config, toml
-from admctl.config import Config, PoolConfig
+from admctl import config
+from admctl.config import Config, PoolConfig, toml
+from admctl.config.names import nearest
 from admctl.errors import ConfigError
-from admctl.names import nearest
-from admsim.flows import Flows, first, joined
-from admsim.generate import generate
-from admsim.schedule import Schedule
-from admsim.traffic import Traffic
+from admsim.traffic.flows import Flows, first, joined
+from admsim.traffic.generate import generate
+from admsim.traffic.schedule import Schedule
+from admsim.traffic.table import Traffic
 
 if TYPE_CHECKING:
     from admctl.queueing.model import Model

@@ -5,7 +5,7 @@ import itertools
 import grpc
 import pytest
 
-from admctl.bridges.envoy import SHOULD_RATE_LIMIT, STREAM_ACCESS_LOGS
+from admctl.server.fronts.envoy import SHOULD_RATE_LIMIT, STREAM_ACCESS_LOGS
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
 from tests.bridges.gateways import pool_config

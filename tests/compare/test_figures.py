@@ -6,8 +6,8 @@ from admctl.errors import BadRequest
 from admsim.compare.estimate import estimate
 from admsim.compare.timeline import timeline
 from admsim.compare.what_if import capacity_from, with_capacity
-from admsim.flows import Flows
 from admsim.run import simulate
+from admsim.traffic.flows import Flows
 
 
 @pytest.mark.parametrize(("count", "t"), [(2, 12.706), (5, 2.776), (10, 2.262), (31, 2.042)])

@@ -5,13 +5,13 @@ import pytest
 from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
-from admsim.flows import Flows
 from admsim.hindsight import Hindsight, best_stairway
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
-from admsim.search import Space, best_point
-from admsim.static_rules import Caps
-from admsim.traffic import Traffic
+from admsim.traffic.flows import Flows
+from admsim.traffic.table import Traffic
+from admsim.tuning.search import Space, best_point
+from admsim.tuning.static_rules import Caps
 
 CLASSES = (ClassConfig("a", 5), ClassConfig("b", 1, reward_per_second=0.5), ClassConfig("c", 3))
 POOL = PoolConfig("uplink", 4, CLASSES)

@@ -9,11 +9,11 @@ from admctl.pool import Pool
 from admctl.queueing.ascent import optimum
 from admctl.queueing.model import Model
 from admsim import scenario
-from admsim.flows import Flows, joined
 from admsim.hindsight import best_stairway
 from admsim.run import simulate, unbounded, with_limits
 from admsim.scenario import Scenario
-from admsim.traffic import Traffic
+from admsim.traffic.flows import Flows, joined
+from admsim.traffic.table import Traffic
 from tests.learning.tools import feed
 from tests.simulator.helpers import flows_of, pool_of
 

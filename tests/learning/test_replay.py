@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from admctl.events import MICROSECONDS
-from admctl.learning.durations import logged_flows
-from admctl.learning.flows import join
+from admctl.learning.estimate.durations import logged_flows
+from admctl.learning.estimate.flows import join
 from admctl.learning.history import History
-from admctl.learning.replay import Arrivals, Replay, leaving_order
-from admctl.learning.replay_ascent import replay_of
+from admctl.learning.replay.ascent import replay_of
+from admctl.learning.replay.scan import Arrivals, Replay, leaving_order
 from admctl.pool import Pool
 from admsim.scenario import Scenario
-from admsim.traffic import Traffic
+from admsim.traffic.table import Traffic
 from tests.engine.tools import admit, adopt, release
 from tests.learning.tools import feed
 from tests.simulator.helpers import pool_of

@@ -6,9 +6,10 @@ import pytest
 from msgspec.structs import replace
 
 from admctl.errors import LimitExceeded
-from admctl.learning import iga_window, soft_stairway
-from admctl.learning.episode import Episode
+from admctl.learning.estimate.episode import Episode
+from admctl.learning.iga import window as iga_window
 from admctl.learning.learners import learner_named
+from admctl.learning.sage import soft_stairway
 from admctl.learning.step import Step
 from admsim.experiments import cases
 from admsim.experiments.defaults import GOALS

@@ -7,8 +7,8 @@ import pytest
 
 from admctl.errors import AdmctlError
 from admctl.events import Op, Outcome
-from admctl.server.service import SERVICE
-from admctl.server.settings import Options
+from admctl.server.calls.service import SERVICE
+from admctl.server.process.settings import Options
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import Daemon
 from tests.server.tools import CLASSES, decide, events, pool_toml

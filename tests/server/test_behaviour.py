@@ -5,8 +5,7 @@ import tomllib
 import numpy as np
 import pytest
 
-from admctl import toml
-from admctl.config import Config
+from admctl.config import Config, toml
 from admctl.errors import BadRequest
 from admctl.events import EVENT, MICROSECONDS, Op, Outcome, pack_address
 from admctl.pool import Pool

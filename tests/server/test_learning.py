@@ -15,10 +15,10 @@ from admctl.events import Op, Outcome
 from admctl.learning.step import Step
 from admctl.pool import Pool
 from admctl.queueing.model import Model
-from admctl.server import learner_child
-from admctl.server.learner_process import LearnerFailed, LearnerProcess
-from admctl.server.live_pool import LivePool
-from admctl.server.shared_log import shared_buffer
+from admctl.server.learner import child as learner_child
+from admctl.server.learner.process import LearnerFailed, LearnerProcess
+from admctl.server.learner.shared_log import shared_buffer
+from admctl.server.pools.live_pool import LivePool
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import wait_until
 from tests.server.tools import BULK, CLASSES, decide, events, poisson, pool_toml

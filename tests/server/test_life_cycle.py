@@ -15,7 +15,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from admctl.events import Op, Outcome
 from admctl.server.addresses import parse
-from admctl.server.settings import Options
+from admctl.server.process.settings import Options
 from admctl.v1 import admission_pb2 as pb
 from tests import needs
 from tests.daemon import ADMCTL, Daemon, admctl, wait_until
@@ -54,7 +54,7 @@ def test_after_kill_9_the_learner_is_gone_and_flows_and_policy_are_back(tmp_path
 
 def test_a_learner_whose_daemon_died_as_it_started_waits_for_no_job():
     ours, theirs = socket.socketpair()
-    command = [sys.executable, "-m", "admctl.server.learner_main", "-1"]
+    command = [sys.executable, "-m", "admctl.server.learner.main", "-1"]
     with ours, theirs:
         subprocess.run(command, stdin=theirs.fileno(), timeout=60, check=True)
 

@@ -6,9 +6,9 @@ import pytest
 from admctl.config import ClassConfig, PoolConfig
 from admctl.errors import ConfigError
 from admctl.events import Op, Outcome
-from admctl.server.pools import Pools
-from admctl.server.reloads import _read_again
-from admctl.server.settings import Options
+from admctl.server.pools.registry import Pools
+from admctl.server.process.reloads import _read_again
+from admctl.server.process.settings import Options
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import PATIENCE_SECONDS, wait_until
 from tests.server.tools import CLASSES, GOLD, decide, events, pool_toml

@@ -14,7 +14,7 @@ from admctl.errors import ConfigError
 from admctl.events import Op, Outcome
 from admctl.server import logs
 from admctl.server.limits import MAX_HTTP_CONNECTIONS, MAX_STREAMS
-from admctl.server.settings import Options
+from admctl.server.process.settings import Options
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from tests.daemon import Daemon, wait_until

@@ -1,8 +1,7 @@
 import numpy as np
 
-from admctl import toml
-from admctl.config import PoolConfig
-from admsim.flows import Flows
+from admctl.config import PoolConfig, toml
+from admsim.traffic.flows import Flows
 
 
 def pool_of(capacity, *classes, **settings):

@@ -6,11 +6,11 @@ from pytest import approx
 
 from admctl.learning.step import Step
 from admsim import scenario
-from admsim.flows import Flows
-from admsim.policy import Adoption, Policy, worth
+from admsim.gateway.policy import Adoption, Policy, worth
 from admsim.run import simulate, unbounded, with_limits
 from admsim.scenario import Scenario
-from admsim.traffic import Traffic
+from admsim.traffic.flows import Flows
+from admsim.traffic.table import Traffic
 from tests.simulator.helpers import flows_of, pool_of
 
 

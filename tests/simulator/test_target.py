@@ -10,10 +10,10 @@ from pytest import approx
 from admctl import config
 from admctl.events import EVENT
 from admsim import scenario
-from admsim.drive import drive
-from admsim.flows import Flows
+from admsim.remote.drive import drive
+from admsim.remote.target import connect
 from admsim.run import simulate
-from admsim.target import connect
+from admsim.traffic.flows import Flows
 from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
 
 EXAMPLES = ("slides", "ucrl-ac", "retries", "lost-releases", "heavy-tailed")

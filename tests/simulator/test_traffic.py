@@ -5,7 +5,7 @@ from pytest import approx
 from admctl.errors import LimitExceeded
 from admsim import scenario
 from admsim.scenario import Scenario
-from admsim.traffic import Traffic
+from admsim.traffic.table import Traffic
 from tests.simulator.helpers import pool_of
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from admctl import config
-from admctl.bridges.envoy import SHOULD_RATE_LIMIT, EnvoyBridge
-from admctl.server import service
-from admctl.server.pools import Pools, load_kernels
+from admctl.server.calls import service
+from admctl.server.fronts.envoy import SHOULD_RATE_LIMIT, EnvoyBridge
+from admctl.server.pools.registry import Pools, load_kernels
 from admctl.store.folder import StateFolder
 from benchmarks.speed.peers.empty_handler import METHOD, REPLY
 from benchmarks.speed.processes import Server, free_port, scratch_folder, serving

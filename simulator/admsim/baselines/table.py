@@ -13,7 +13,7 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.errors import LimitExceeded
 from admctl.jit import Array, Record, inline
-from admsim.draws import first_draw
+from admsim.traffic.draws import first_draw
 
 MAX_CELLS = 250_000
 

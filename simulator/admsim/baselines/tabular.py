@@ -11,13 +11,13 @@ from typing import NamedTuple
 from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import lean_kernel
-from admsim.agents import Agent
 from admsim.baselines import actor_critic, q_learning, reinforce
 from admsim.baselines.table import Table, Tuning, new_table, record
-from admsim.draws import uniform
-from admsim.flows import Flows
-from admsim.loop import Loop, asking_position, decide, next_request, occupancy
-from admsim.policy import Policy
+from admsim.gateway.agents import Agent
+from admsim.gateway.loop import Loop, asking_position, decide, next_request, occupancy
+from admsim.gateway.policy import Policy
+from admsim.traffic.draws import uniform
+from admsim.traffic.flows import Flows
 
 NO_UPDATES, _Q_LEARNING, _REINFORCE, _ACTOR_CRITIC = range(4)
 

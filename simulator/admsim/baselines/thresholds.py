@@ -13,12 +13,12 @@ import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.jit import Array
-from admctl.learning.iga_window import following_sums
+from admctl.learning.iga.window import following_sums
 from admctl.queueing.model import Model
-from admsim.agents import Agent
 from admsim.baselines import tabular
 from admsim.baselines.table import Tuning, new_table
-from admsim.loop import Loop
+from admsim.gateway.agents import Agent
+from admsim.gateway.loop import Loop
 
 _WINDOW_PER_SLOT = 2
 

@@ -14,8 +14,8 @@ from admsim.commands.options import Merge, PoolName, ScenarioName, Seed
 
 if TYPE_CHECKING:
     from admsim.compare.contest import Contest, Standings
-    from admsim.flows import Flows
     from admsim.scenario import Scenario
+    from admsim.traffic.flows import Flows
 
 _ARRIVALS = 30_000
 _MOST_ARRIVALS = 10**8  # tuning in hindsight holds them all in memory

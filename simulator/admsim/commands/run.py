@@ -25,10 +25,10 @@ from admsim.wording import amount, percent
 
 if TYPE_CHECKING:
     from admctl.queueing.model import Model
-    from admsim.flows import Flows
-    from admsim.result import Result
+    from admsim.gateway.result import Result
+    from admsim.remote.target import Target
     from admsim.scenario import Scenario
-    from admsim.target import Target
+    from admsim.traffic.flows import Flows
 
 Arrivals = Annotated[
     int | None,
@@ -96,9 +96,9 @@ def run(
 
             result = simulate(config, chunks, seed, traffic=scenario.traffic, advance=advance)
         else:
-            from admsim.drive import drive
-            from admsim.pace import steady
-            from admsim.target import connect
+            from admsim.remote.drive import drive
+            from admsim.remote.pace import steady
+            from admsim.remote.target import connect
 
             with unwinding_on_signals(), connect(target, config.name, ca, cert, key) as daemon:
                 model_fits &= _matches(daemon, config, learner)
@@ -122,7 +122,7 @@ def _flows(
     scenario: "Scenario", arrivals: int | None, seed: int, trace: Path | None, merge: float | None
 ) -> tuple[Iterable["Flows"], int]:
     if trace is None:
-        from admsim.flows import made_ahead
+        from admsim.traffic.flows import made_ahead
 
         count = arrivals or DEFAULT_ARRIVALS
         return made_ahead(scenario.chunks(count, seed)), count
@@ -160,7 +160,7 @@ def _last(results: Iterable["Result"], advance: Callable[[int], object]) -> "Res
 
 
 def _summary(pool: PoolConfig, result: "Result", model: "Model | None") -> dict[str, Any]:
-    from admsim.policy import worth
+    from admsim.gateway.policy import worth
 
     summary = {
         "pool": pool.name,

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from admctl import terminal, toml
+from admctl import terminal
+from admctl.config import toml
 
 
 def scenarios(

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from admctl.config import LEARNERS, MAX_CAPACITY, PoolConfig
 from admctl.errors import BadRequest, LimitExceeded
-from admsim.agents import agent_named
 from admsim.compare.estimate import Estimate, estimate
 from admsim.compare.timeline import Timeline, timeline
 from admsim.compare.what_if import with_capacity
-from admsim.flows import NO_FLOWS, Flows
+from admsim.gateway.agents import agent_named
+from admsim.gateway.result import ClassResult, Result
 from admsim.hindsight import TUNED_RULES, Hindsight
-from admsim.result import ClassResult, Result
 from admsim.run import simulate, unbounded
-from admsim.traffic import Traffic
+from admsim.traffic.flows import NO_FLOWS, Flows
+from admsim.traffic.table import Traffic
 from admsim.wording import listed
 
 BEST, SHARE_ALL, FIXED = "best-stairway", "share-all", "fixed"

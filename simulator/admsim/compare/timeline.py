@@ -6,8 +6,8 @@ import numpy as np
 
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
-from admsim.flows import Flows
-from admsim.result import Result
+from admsim.gateway.result import Result
+from admsim.traffic.flows import Flows
 
 _STRETCHES = 240
 

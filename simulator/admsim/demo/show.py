@@ -12,11 +12,11 @@ from admctl.events import MICROSECONDS
 from admsim.demo.daemon import Addresses
 from admsim.demo.screen import picture
 from admsim.demo.standing import Referee, Standing
-from admsim.drive import drive
-from admsim.pace import accelerating
+from admsim.remote.drive import drive
+from admsim.remote.pace import accelerating
+from admsim.remote.target import connect
 from admsim.run import simulate
 from admsim.scenario import Scenario
-from admsim.target import connect
 
 # The first few dozen flows teach the learner most, so they pass slowly enough to watch.
 _ACCELERATION = 1000

@@ -8,10 +8,10 @@ from admctl.events import MICROSECONDS
 from admctl.queueing.ascent import optimum
 from admctl.queueing.model import Model
 from admctl.v1.admission_pb2 import GetStatusResponse
-from admsim.flows import Flows
-from admsim.policy import reward_rates
-from admsim.result import Result
+from admsim.gateway.policy import reward_rates
+from admsim.gateway.result import Result
 from admsim.run import simulate, unbounded
+from admsim.traffic.flows import Flows
 
 NEAR = 0.01  # of the optimum
 

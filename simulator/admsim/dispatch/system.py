@@ -15,7 +15,7 @@ import numpy as np
 
 from admctl.jit import Array, inline, kernel
 from admctl.learning.sage import Batch
-from admsim.draws import first_draw, uniform
+from admsim.traffic.draws import first_draw, uniform
 
 GROUPS = 4
 

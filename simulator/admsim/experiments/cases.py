@@ -8,7 +8,7 @@ from admctl.config import ClassConfig, PoolConfig
 from admctl.queueing.ascent import optimum
 from admctl.queueing.model import Model
 from admsim.scenario import Scenario
-from admsim.traffic import Traffic
+from admsim.traffic.table import Traffic
 
 KINDS = ("per flow", "per second", "queue")
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
+from admctl.config.names import nearest
 from admctl.errors import BadRequest
-from admctl.names import nearest
 
 if TYPE_CHECKING:
     from admsim.experiments.report import Effort, Report

@@ -9,7 +9,7 @@ from admctl.jit import Array
 from admsim.experiments import cases
 from admsim.experiments.report import Claim, Effort, Panel, Report, figure, line
 from admsim.experiments.runs import play
-from admsim.policy import reward_rates
+from admsim.gateway.policy import reward_rates
 from admsim.scenario import Scenario
 
 _LEARNERS = ("iga", "iga-model", "iga-window", "sage", "q-learning", "reinforce", "actor-critic")

@@ -10,8 +10,8 @@ from admsim.baselines.table import Tuning
 from admsim.baselines.tabular import tuned_agent
 from admsim.baselines.thresholds import Ascent, Variant, admit_probabilities
 from admsim.experiments.cases import best_rate
-from admsim.policy import Adoption, reward_rates
-from admsim.result import Result
+from admsim.gateway.policy import Adoption, reward_rates
+from admsim.gateway.result import Result
 from admsim.run import simulate
 from admsim.scenario import Scenario
 

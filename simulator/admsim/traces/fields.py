@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from admctl.config.names import dscp_number, protocol_number
 from admctl.errors import BadRequest
 from admctl.events import MAX_PORT, pack_address
-from admctl.names import dscp_number, protocol_number
 from admsim.traces.cells import Cells, Coded
 
 FIVE_TUPLE = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")

@@ -9,13 +9,13 @@ import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
-from admsim.flows import Flows
 from admsim.traces.cells import Cells
 from admsim.traces.classing import fields_matched_on, read_positions
 from admsim.traces.fields import FIVE_TUPLE, read_fields
 from admsim.traces.files import TraceError, open_source
 from admsim.traces.merging import connections
 from admsim.traces.times import read_times
+from admsim.traffic.flows import Flows
 
 _LONGEST_GAP_SECONDS = 10**9
 

@@ -1,0 +1,227 @@
+"""The settings: frozen, and valid once they exist."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import Meta, Struct, field
+
+from admctl.config import toml
+from admctl.config.match import Rules, address_ranges, port_range, single_values
+from admctl.config.names import dscp_number, nearest, protocol_number
+from admctl.errors import BadRequest, LimitExceeded
+
+MAX_POOLS = 64
+MAX_CLASSES = 64
+MAX_CAPACITY = 10_000_000
+MAX_NAME_LENGTH = 128
+
+DAEMON_LEARNERS = ("iga", "iga-window", "iga-model", "sage", "fixed")
+SIMULATOR_LEARNERS = ("q-learning", "reinforce", "actor-critic", "share-all", "mam", "rdm", "mar")
+LEARNERS = DAEMON_LEARNERS + SIMULATOR_LEARNERS
+
+DEFAULT_FILE = Path(__file__).parents[1] / "default.toml"
+
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
+FileName = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+Slots = Annotated[int, Meta(ge=0, le=MAX_CAPACITY)]
+PositiveSlots = Annotated[int, Meta(ge=1, le=MAX_CAPACITY)]
+Reward = Annotated[float, Meta(ge=-1e15, le=1e15)]
+Values = Annotated[tuple[int | str, ...], Meta(min_length=1)] | None
+Networks = Annotated[tuple[str, ...], Meta(min_length=1)] | None
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+    """One table of the file."""
+
+
+class ClassConfig(Settings, frozen=True):
+    name: Name
+    reward: Reward = 0.0
+    reward_per_second: Reward = 0.0
+    dscp: Values = None
+    protocols: Values = None
+    src_ports: Values = None
+    dst_ports: Values = None
+    sources: Networks = None
+    destinations: Networks = None
+    reserve: Slots = 0
+    limit: Slots | None = None
+    min_limit: Slots = 0
+    max_limit: Slots | None = None
+
+    def __post_init__(self) -> None:
+        _ = self.rules
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(
+            dscp=single_values(map(dscp_number, self.dscp or ())),
+            protocols=single_values(map(protocol_number, self.protocols or ())),
+            src_ports=[port_range(ports) for ports in self.src_ports or ()],
+            dst_ports=[port_range(ports) for ports in self.dst_ports or ()],
+            sources=[span for cidr in self.sources or () for span in address_ranges(cidr)],
+            destinations=[
+                span for cidr in self.destinations or () for span in address_ranges(cidr)
+            ],
+        )
+
+
+class Bounds(NamedTuple):
+    """Each class's lowest and highest allowed limit, with reserves and order worked in."""
+
+    lowest: tuple[int, ...]
+    highest: tuple[int, ...]
+
+
+class PoolConfig(Settings, frozen=True):
+    name: Name
+    capacity: PositiveSlots
+    classes: Annotated[tuple[ClassConfig, ...], Meta(min_length=1, max_length=MAX_CLASSES)] = field(
+        name="class"
+    )
+    lease_seconds: Annotated[float, Meta(ge=0.001, le=1e12)] = 3600.0
+    learner: str = "iga"
+    keep_order: bool = True
+    shadow: bool = False
+    default_class: str | None = None
+    servers: PositiveSlots | None = None
+
+    def __post_init__(self) -> None:
+        _require_distinct(self.class_names, "classes")
+        if self.learner not in LEARNERS:
+            raise _unknown("learner", self.learner, LEARNERS)
+        _ = self.default_position
+        self._check_room_for_limits()
+        self.check_limits(self.starting_limits)
+
+    @cached_property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.classes)
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.class_names)}
+
+    def position(self, class_name: str) -> int:
+        """Where a class is listed, from 0. An event's `class` byte is one more."""
+        if class_name not in self._positions:
+            raise _unknown("class", class_name, self.class_names)
+        return self._positions[class_name]
+
+    @cached_property
+    def default_position(self) -> int:
+        unnamed = self.default_class is None
+        return self.position(self.class_names[-1] if unnamed else str(self.default_class))
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        reserved_ahead = accumulate((each.reserve for each in self.classes), initial=0)
+        lowest = [each.min_limit for each in self.classes]
+        highest = [
+            min(self.capacity - reserved, _or(each.max_limit, self.capacity))
+            for each, reserved in zip(self.classes, reserved_ahead, strict=False)
+        ]
+        if self.keep_order:
+            lowest = list(accumulate(reversed(lowest), max))[::-1]
+            highest = list(accumulate(highest, min))
+        return Bounds(tuple(lowest), tuple(highest))
+
+    @cached_property
+    def starting_limits(self) -> tuple[int, ...]:
+        limits: list[int] = []
+        for each, highest in zip(self.classes, self.bounds.highest, strict=True):
+            allowed = min(highest, limits[-1]) if limits and self.keep_order else highest
+            limits.append(_or(each.limit, allowed))
+        return tuple(limits)
+
+    def clamp(self, limits: Iterable[int]) -> tuple[int, ...]:
+        """The given limits, moved inside the bounds and into order."""
+        inside = [
+            min(max(int(limit), lowest), highest)
+            for limit, lowest, highest in zip(limits, *self.bounds, strict=True)
+        ]
+        return tuple(accumulate(inside, min) if self.keep_order else inside)
+
+    def check_limits(self, limits: tuple[int, ...]) -> None:
+        named = list(zip(self.class_names, limits, strict=True))
+        for (name, limit), lowest, highest in zip(named, *self.bounds, strict=True):
+            if not lowest <= limit <= highest:
+                raise BadRequest(
+                    f"The limit {limit} of class {name!r} is outside {lowest} to {highest}, the "
+                    "range left by capacity, reserve, min_limit, max_limit and keep_order."
+                )
+        for (earlier, above), (later, below) in pairwise(named):
+            if self.keep_order and above < below:
+                raise BadRequest(
+                    f"Class {earlier!r} has a lower limit ({above}) than {later!r} ({below}), "
+                    "which is listed after it: reorder them, or set keep_order = false."
+                )
+
+    def _check_room_for_limits(self) -> None:
+        reserved = sum(each.reserve for each in self.classes)
+        if reserved > self.capacity:
+            raise BadRequest(f"The reserves add up to {reserved}, over capacity {self.capacity}.")
+        for name, lowest, highest in zip(self.class_names, *self.bounds, strict=True):
+            if lowest > highest:
+                raise BadRequest(
+                    f"Class {name!r} has no possible limit: min_limit and keep_order ask for at "
+                    f"least {lowest}; capacity, reserve and max_limit allow at most {highest}."
+                )
+
+
+class TlsConfig(Settings, frozen=True):
+    """PEM files. A relative path starts at the configuration file's folder."""
+
+    cert: FileName
+    key: FileName
+    client_ca: FileName
+
+
+class Config(Settings, frozen=True):
+    pools: Annotated[tuple[PoolConfig, ...], Meta(min_length=1, max_length=MAX_POOLS)] = field(
+        name="pool"
+    )
+    listen: str = "127.0.0.1:50051"
+    http: str = "127.0.0.1:9464"
+    tls: TlsConfig | None = None
+    insecure: bool = False  # allow `listen` off loopback without TLS
+    public_http: bool = False  # allow `http` off loopback
+    traffic: dict[str, Any] = field(default_factory=dict)  # the simulator's to validate
+
+    def __post_init__(self) -> None:
+        _require_distinct((pool.name for pool in self.pools), "pools")
+
+    def pool(self, name: str | None = None) -> PoolConfig:
+        """The named pool; with no name, the first."""
+        for pool in self.pools:
+            if not name or pool.name == name:
+                return pool
+        raise _unknown("pool", str(name), [pool.name for pool in self.pools])
+
+
+def load(path: Path = DEFAULT_FILE) -> Config:
+    return toml.convert(toml.read(path), Config, str(path))
+
+
+def check_owner(name: str) -> None:
+    if len(name) > MAX_NAME_LENGTH:
+        raise LimitExceeded(f"An owner's name may have at most {MAX_NAME_LENGTH} characters.")
+
+
+def _or(setting: int | None, default: int) -> int:
+    return default if setting is None else setting
+
+
+def _unknown(what: str, name: str, valid: Iterable[str]) -> BadRequest:
+    shown = name[:MAX_NAME_LENGTH]
+    return BadRequest(f"There is no {what} {shown!r}; the nearest is {nearest(name, valid)!r}.")
+
+
+def _require_distinct(names: Iterable[str], what: str) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise BadRequest(f"{count} {what} are named {name!r}.")

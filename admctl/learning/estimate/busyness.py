@@ -1,0 +1,88 @@
+"""How busy the pool is about to be, from 0 to 1, judged by the value that has lately arrived.
+
+Under Poisson traffic the recent past says nothing of the next moment. In a daily cycle or a burst
+it does, and slots are then worth keeping only while demand is high. The gauge is a decaying sum,
+with whichever memory would best have foretold the next holding time's demand in the log.
+"""
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from admctl.jit import Array, kernel
+from admctl.learning.estimate.fit import Fit
+
+_MEMORIES = (0.25, 1, 4, 16)  # in mean holds
+_LEAST_CORRELATION = 0.15
+_CALM, _BUSY = 0.1, 0.9  # the quantiles that read as 0 and 1
+_MOST_SAMPLES = 1000
+_FEWEST_SAMPLES = 8
+
+
+class Gauge(Struct, frozen=True):
+    worth: tuple[float, ...]  # of an arrival, by class
+    memory_us: float
+    calm_level: float
+    busy_level: float
+    level: float
+    time_us: int
+
+    @property
+    def reading(self) -> float:
+        return min(max((self.level - self.calm_level) / (self.busy_level - self.calm_level), 0), 1)
+
+    def after(self, start_us: Array, position: Array) -> "Gauge":
+        """The gauge once these further flows have arrived."""
+        if not len(start_us):
+            return self
+        worth = np.array(self.worth).take(position)
+        levels = _levels(start_us, worth, self.memory_us, self.level, self.time_us)
+        return replace(self, level=float(levels[-1]), time_us=int(start_us[-1]))
+
+
+def reading_stride(fit: Fit, log_end: int) -> int:
+    """Arrivals between readings: four a holding time, but fewer once a pool has seen very many."""
+    per_hold = fit.arrivals * fit.common_hold_us / fit.span_us
+    return int(max(min(per_hold / 4, fit.arrivals / 24), min(log_end >> 16, 64), 2))
+
+
+def fit_gauge(
+    start_us: Array, position: Array, worth: Array, hold_us: float, stride: int
+) -> tuple[Gauge, Array] | None:
+    """The best gauge, and what each arrival would have met had it been read every `stride`."""
+    worths = worth.take(position)
+    samples = np.arange(0, len(start_us), max(stride, len(start_us) // _MOST_SAMPLES))
+    samples = samples[start_us[samples] + hold_us < start_us[-1]]
+    if len(samples) < _FEWEST_SAMPLES:
+        return None
+    total = np.cumsum(worths)
+    horizon = np.searchsorted(start_us, start_us[samples] + round(hold_us), "right") - 1
+    demand = total[horizon] - total[samples]
+
+    best, best_correlation = None, _LEAST_CORRELATION
+    for memory in _MEMORIES:
+        levels = _levels(start_us, worths, memory * hold_us, 0.0, start_us[0])
+        ranked = np.sort(levels[samples])
+        calm, busy = (float(ranked[int(share * len(ranked))]) for share in (_CALM, _BUSY))
+        if calm < busy and demand.std():
+            correlation = np.corrcoef(np.clip(levels[samples], calm, busy), demand)[0, 1]
+            if correlation > best_correlation:
+                best, best_correlation = (memory * hold_us, calm, busy, levels), correlation
+    if best is None:
+        return None
+    memory_us, calm, busy, levels = best
+    readings = np.clip((levels[::stride] - calm) / (busy - calm), 0, 1)
+    gauge = Gauge(
+        tuple(worth.tolist()), memory_us, calm, busy, float(levels[-1]), int(start_us[-1])
+    )
+    return gauge, np.concatenate([[0], readings.repeat(stride)[: len(levels) - 1]])
+
+
+@kernel
+def _levels(start_us: Array, worth: Array, memory_us: float, level: float, time_us: int) -> Array:
+    levels = np.empty(len(start_us))
+    for flow in range(len(start_us)):
+        x = (start_us[flow] - time_us) / memory_us
+        level = level * (1 / (1 + x + x * x / 2)) + worth[flow]  # near enough to exp(−x)
+        levels[flow], time_us = level, start_us[flow]
+    return levels

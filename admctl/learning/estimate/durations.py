@@ -1,0 +1,136 @@
+"""Durations for the flows whose own are unknown: the rejected and the still live.
+
+Short flows end first, so the finished ones alone are a biased sample. The Kaplan-Meier curve also
+counts each unfinished flow for as long as it has lasted. Durations are binned 16 to a doubling,
+which needs no sort and suits any unit of time. Past the longest flow seen to end, the curve goes
+on at the rate at which the last few ended.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.engine.table import scramble, uniform_from
+from admctl.jit import Array, inline, kernel
+from admctl.learning.estimate.flows import MEASURED, UNKNOWN, LoggedFlows, join
+from admctl.learning.history import History
+
+_BINS = 1024
+_BITS_DROPPED = 48  # of a float64, leaving its exponent and four bits more
+_BIN_OF_ONE = int(np.float64(1).view(np.int64)) >> _BITS_DROPPED
+_TAIL_ENDINGS = 16
+_HOLDS_TO_TELL = 3  # slot-time without an ending that shows a class's flows to be long
+
+
+class Curves(NamedTuple):
+    """By class. A class that has shown nothing yet borrows the curve of all classes together."""
+
+    survival: Array  # by bin too: the chance of lasting beyond it
+    typical_us: Array  # by bin too: the mean of the durations in it
+    reach_us: Array  # the longest duration that was seen to end
+    tail_us: Array  # the mean time left for a flow older than that
+
+
+class FilledFlows(NamedTuple):
+    start_us: Array
+    hold_us: Array
+    position: Array
+    measured: Array  # false where the duration was drawn
+
+
+def logged_flows(history: History) -> FilledFlows:
+    """Every arrival in the log, each with a duration."""
+    classes = len(history.moment.class_ids)
+    flows = join(history.last(len(history)), classes, history.moment.now_us)
+    holds = draw_holds(flows.arrivals, fit_curves(flows, classes), history.moment.seed)
+    start_us, position = flows.arrivals["start_us"].copy(), flows.arrivals["position"].copy()
+    measured = flows.arrivals["knowledge"] == MEASURED
+    return FilledFlows(start_us, holds.astype(np.int64), position, measured)
+
+
+def fit_curves(flows: LoggedFlows, class_count: int) -> Curves:
+    tallies: Array = np.zeros((4, class_count, _BINS))
+    for part in flows:
+        _tally(part, tallies)
+    ended, held_us = tallies[0].sum(axis=1), tallies[2:].sum(axis=(0, 2))
+    common_hold_us = held_us.sum() / max(ended.sum(), 1)
+    unseen = (ended == 0) & (held_us <= _HOLDS_TO_TELL * common_hold_us)
+    tallies[:, unseen] = tallies.sum(axis=1, keepdims=True)
+    return Curves(*_kaplan_meier(*tallies))
+
+
+@inline
+def _bin_of(duration_us: float) -> int:
+    bits = int(np.float64(duration_us).view(np.int64))
+    return min(max((bits >> _BITS_DROPPED) - _BIN_OF_ONE + 1, 0), _BINS - 1)
+
+
+@inline
+def _top_of(at: int) -> float:
+    return np.int64((at + _BIN_OF_ONE) << _BITS_DROPPED).view(np.float64)
+
+
+@kernel
+def _tally(flows: Array, tallies: Array) -> None:
+    """By class and bin: how many ended, how many did not, and the total time of each."""
+    for flow in flows:
+        if flow.knowledge != UNKNOWN:
+            unfinished, at = int(flow.knowledge != MEASURED), _bin_of(flow.held_us)
+            tallies[unfinished, flow.position, at] += 1
+            tallies[2 + unfinished, flow.position, at] += flow.held_us
+
+
+@kernel
+def _kaplan_meier(
+    ended: Array, unfinished: Array, ended_us: Array, unfinished_us: Array
+) -> tuple[Array, Array, Array, Array]:
+    classes = len(ended)
+    survival, typical_us = np.empty((classes, _BINS)), np.zeros((classes, _BINS))
+    reach_us, tail_us = np.zeros(classes), np.zeros(classes)
+    for position in range(classes):
+        at_risk = endings = total_us = tail_endings = 0.0
+        for at in range(_BINS - 1, -1, -1):
+            here = ended[position, at]
+            if here:
+                typical_us[position, at] = ended_us[position, at] / here
+                reach_us[position] = max(reach_us[position], typical_us[position, at])
+            if tail_endings < _TAIL_ENDINGS and (here or at == 0):
+                beyond_us = max(total_us - at_risk * _top_of(at), 0.0)
+                tail_us[position], tail_endings = beyond_us / max(endings, 1.0), endings
+            at_risk += here + unfinished[position, at]
+            total_us += ended_us[position, at] + unfinished_us[position, at]
+            endings += here
+            survival[position, at] = 1 - here / at_risk if here else 1.0
+        for at in range(1, _BINS):
+            survival[position, at] *= survival[position, at - 1]
+    return survival, typical_us, reach_us, tail_us
+
+
+@inline
+def _draw(curves: Curves, position: int, age_us: float, uniform: float) -> float:
+    """A duration from the class's curve, given that it is at least `age_us`."""
+    at = _bin_of(age_us)
+    level = uniform * (curves.survival[position, at - 1] if at else 1.0)
+    outlasting = curves.survival[position, _BINS - 1]
+    if level <= outlasting:
+        luck = level / outlasting if outlasting else uniform
+        return max(age_us, curves.reach_us[position]) - curves.tail_us[position] * math.log(luck)
+    at, span = 0, _BINS // 2
+    while span:
+        at += span * (curves.survival[position, at + span - 1] >= level)
+        span //= 2
+    return max(age_us, curves.typical_us[position, at])
+
+
+@kernel
+def draw_holds(flows: Array, curves: Curves, seed: int) -> Array:
+    """Each flow's duration in microseconds: its own if measured, else drawn."""
+    holds_us, stream = np.empty(len(flows)), scramble(np.uint64(seed))
+    for index in range(len(flows)):
+        flow = flows[index]
+        holds_us[index] = flow.held_us
+        if flow.knowledge != MEASURED:
+            uniform = uniform_from(stream + np.uint64(index))
+            holds_us[index] = _draw(curves, flow.position, flow.held_us, uniform)
+    return holds_us

@@ -1,0 +1,1 @@
+"""The learners that step limits by Integer Gradient Ascent."""

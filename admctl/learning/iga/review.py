@@ -1,0 +1,149 @@
+"""The default learner's costly step: correct the model's stairway by replaying the log.
+
+The ascent starts from the best of the model's stairway, the plan in force and sharing all slots.
+Where the traffic looks as the model assumes, the result must beat the model clearly, since the
+model has far less noise. Elsewhere it must beat sharing all slots.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from admctl.config import PoolConfig
+from admctl.events import MICROSECONDS
+from admctl.jit import Array
+from admctl.learning.estimate.busyness import fit_gauge, reading_stride
+from admctl.learning.estimate.fit import Fit, fit_stretches, is_beyond_chance, steady_stretch
+from admctl.learning.estimate.flows import join
+from admctl.learning.history import History, Moment
+from admctl.learning.iga.model import (
+    is_pressed,
+    model_step,
+    waiting_step,
+    window_entries,
+    with_token_rewards,
+)
+from admctl.learning.iga.plan import Plan
+from admctl.learning.reasons import describe_gain, describe_move, relative_gain
+from admctl.learning.replay.ascent import Trial, ascend, replay_of, try_plans
+from admctl.learning.step import Step
+
+_FEWEST_REPLAYED = 64  # arrivals
+_REGIME_HOLDS = 30
+_REGIME_ARRIVALS = 1000
+_TO_BEAT_MODEL = 2.5  # standard errors
+_TO_BEAT_SHARING = 0.5
+_WINDOWS_VOUCHED_FOR = 32
+_PERIODS = (1024, 256, 64, 16, 4)
+_SETTLED = 0.001  # a review that gains less has changed nothing
+
+
+class Review(NamedTuple):
+    step: Step
+    plan: Plan
+    fit: Fit  # of the stretch of the log that it rests on
+    settled: bool = True
+
+
+def review(pool: PoolConfig, history: History, previous: Step, old: Plan) -> Review:
+    entries = history.last(window_entries(pool))
+    stretches = fit_stretches(pool, entries, history.moment)
+    whole, recent = stretches[-1], steady_stretch(stretches)
+    if step := waiting_step(pool, whole, previous):
+        limits = old.limits()
+        return Review(step, Plan(limits, limits, idle=not is_pressed(pool, whole)), whole)
+    age_entries = max(history.moment.log_end - old.made_at, 0)
+    whole = whole.remembering(previous.mean_holds, age_entries)
+    recent = recent.remembering(previous.mean_holds, age_entries)
+    fit = recent if _is_regime(recent) else whole
+    vouched = old.made_at <= history.moment.log_end < old.replay_at
+    model_alone = vouched and (old.shifted or recent.entries == whole.entries)
+    if _can_replay(pool, fit) and not model_alone:
+        return _by_replay(pool, entries[-fit.entries :], fit, history.moment, previous, old)
+    return _by_model(pool, model_step(pool, recent, previous), recent, old.replay_at, old.shifted)
+
+
+def _is_regime(fit: Fit) -> bool:
+    """Whether traffic has been steady for long enough to forget what came before."""
+    return fit.span_us >= _REGIME_HOLDS * fit.common_hold_us and fit.arrivals >= _REGIME_ARRIVALS
+
+
+def _can_replay(pool: PoolConfig, fit: Fit) -> bool:
+    """Not in a queue, where a flow's stay depends on the policy, nor within one holding time."""
+    return (
+        not pool.servers
+        and fit.arrivals >= _FEWEST_REPLAYED
+        and fit.span_us >= fit.common_hold_us
+        and 8 * pool.capacity <= window_entries(pool)
+    )
+
+
+def _by_model(pool: PoolConfig, step: Step, fit: Fit, replay_at: int, shifted: bool) -> Review:
+    limits = pool.clamp(map(round, step.limits))
+    return Review(
+        step, Plan(limits, limits, steady=fit.pace, shifted=shifted, replay_at=replay_at), fit
+    )
+
+
+def _by_replay(
+    pool: PoolConfig, entries: Array, fit: Fit, moment: Moment, previous: Step, old: Plan
+) -> Review:
+    modelled, valued = model_step(pool, fit, previous), with_token_rewards(pool)
+    flows = join(entries, len(pool.classes), moment.now_us)
+    remembered = np.flatnonzero(fit.remembered)
+    flows = flows.with_remembered(remembered, fit.mean_holds(pool)[remembered] * MICROSECONDS)
+    start_us, position = flows.arrivals["start_us"].copy(), flows.arrivals["position"].copy()
+    poisson = _looks_poisson(start_us, position, fit)
+    gauge, busyness = None, np.zeros(len(start_us))
+    if not poisson:
+        worth, stride = _worth(valued, fit), reading_stride(fit, moment.log_end)
+        found = fit_gauge(start_us, position, worth, fit.common_hold_us, stride)
+        gauge, busyness = found or (gauge, busyness)
+    replay = replay_of(valued, flows, fit.benefit_of_doubt(), busyness, moment)
+
+    kept = [old.calm, old.busy] if gauge else [np.add(old.calm, old.busy) // 2] * 2
+    starts = np.array([[modelled.limits] * 2, kept, [pool.bounds.highest] * 2], np.int64)
+    model, incumbent, sharing = trials = try_plans(replay, starts)
+    best = ascend(pool, replay, max(trials, key=lambda trial: trial.reward), gauge is not None)
+    if poisson and fit.holds_are_alike(pool) and not best.beats(model, _TO_BEAT_MODEL):
+        trusted_for = min(moment.log_end // 2, _WINDOWS_VOUCHED_FOR * window_entries(pool))
+        return _by_model(pool, modelled, fit, moment.log_end + trusted_for, shifted=False)
+    if not best.beats(sharing, _TO_BEAT_SHARING):
+        best = sharing
+
+    calm, busy = map(tuple, best.plan.tolist())
+    plan = Plan(calm, busy, gauge if calm != busy else None, fit.pace if poisson else None)
+    gain = relative_gain(best.reward, sharing.reward)
+    reason = (
+        f"{describe_move(pool, previous.limits, plan.limits())}: {_finding(best, sharing)} in a "
+        f"replay of the last {len(start_us):,} arrivals{describe_gain(gain)}."
+    )
+    settled = best.reward - incumbent.reward <= _SETTLED * abs(incumbent.reward)
+    step = replace(modelled, limits=plan.limits(), reason=reason, gain=gain)
+    return Review(step, plan, fit, settled)
+
+
+def _finding(best: Trial, sharing: Trial) -> str:
+    return "no stairway clearly beat sharing all slots" if best is sharing else "that earned most"
+
+
+def _worth(pool: PoolConfig, fit: Fit) -> Array:
+    """What one more flow of each class would earn."""
+    per_flow, per_second = np.array([(c.reward, c.reward_per_second) for c in pool.classes]).T
+    return np.maximum(per_flow + per_second * fit.mean_holds(pool), 0)
+
+
+def _looks_poisson(start_us: Array, position: Array, fit: Fit) -> bool:
+    """Whether counts scatter no more than Poisson ones, over long periods and short."""
+    classes = len(fit.arrived)
+    period = ((start_us - start_us[0]) * (_PERIODS[0] / (fit.span_us + 1))).astype(np.int64)
+    cells = np.minimum(period, _PERIODS[0] - 1) * classes + position
+    counts = np.bincount(cells, minlength=_PERIODS[0] * classes).reshape(-1, classes)
+    for periods in _PERIODS:
+        counts = counts.reshape(periods, -1, classes).sum(axis=1)
+        enough = counts[:, counts.mean(axis=0) >= 1]
+        scatter = (enough.var(axis=0) / enough.mean(axis=0)).sum() * periods
+        if is_beyond_chance(scatter, (periods - 1) * enough.shape[1]):
+            return False
+    return True

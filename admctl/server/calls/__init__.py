@@ -1,0 +1,1 @@
+"""The API's handlers: messages in, messages out, with no transport in sight."""

@@ -1,0 +1,166 @@
+"""Prometheus metrics, read from the pools' own counters when scraped."""
+
+import functools
+import math
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+
+from admctl.events import MICROSECONDS
+from admctl.server.calls.status import status_of
+from admctl.server.fronts.grpc_front import GrpcFront
+from admctl.server.fronts.http import Response
+from admctl.server.pacing import pause
+from admctl.server.pools.latency import BOUNDS_US
+from admctl.server.pools.live_pool import LivePool
+from admctl.server.pools.registry import Pools
+from admctl.v1 import admission_pb2 as pb
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_SAMPLES_PER_SLICE = 64
+_BUILD = (version("admctl"), platform.python_version())
+
+# Each table maps a metric's name to the field it is read from and its help.
+_BY_POOL = {
+    "capacity": ("capacity", "Slots in all."),
+    "occupancy": ("occupancy", "Slots in use."),
+    "shadow": ("shadow", "1 if every flow is let through, whatever the decision."),
+    "arrivals_total": ("arrivals", "Flows that asked for a slot, retries aside."),
+    "leases_expired_total": ("expired", "Flows whose leases ran out."),
+    "learner_steps_total": ("learner.steps", "Learning steps taken."),
+    "learner_failures_total": ("learner.failures", "Learning steps that failed or hung."),
+    "learner_frozen": ("learner.frozen", "1 if an operator has stopped the learner."),
+    "estimated_gain_ratio": ("learner.gain", "Estimated extra reward over sharing all slots."),
+}
+_BY_CLASS = {
+    "limit": ("limit", "The class is admitted while occupancy is under this."),
+    "live_flows": ("live", "Flows that hold slots."),
+    "reward_earned": ("earned", "Reward earned so far. Holding costs make it fall."),
+    "estimated_arrivals_per_second": ("arrival_rate", "The learner's estimate of the rate."),
+    "estimated_hold_seconds": ("mean_hold_seconds", "The learner's estimate of the mean hold."),
+}
+_BY_JOURNAL = {
+    "state_failing": ("failing", "1 while state cannot be stored."),
+    "state_write_failures_total": ("write_failures", "Writes of state that failed."),
+    "state_written_bytes_total": ("bytes_written", "Bytes of state written."),
+    "state_size_bytes": ("disk_bytes", "The size of the pool's state files."),
+    "state_snapshots_total": ("snapshots", "Snapshots completed."),
+    "state_losses": ("losses", "Damaged state files found at start."),
+}
+
+
+class _Families(NamedTuple):
+    """A collector, as prometheus_client wants one."""
+
+    families: Sequence[Metric]
+
+    def collect(self) -> Sequence[Metric]:
+        return self.families
+
+
+async def scrape(pools: Pools, front: GrpcFront) -> Response:
+    """Each pool is read at one instant, and rendered in slices so that decisions go on."""
+    texts: dict[str, list[bytes]] = {}
+    samples = 0
+    for families in [_daemon_families(pools, front), *(_pool_families(pools, p) for p in pools)]:
+        for family in families:
+            for part in _split(family):
+                _render(part, texts.setdefault(family.name, []))
+                samples += len(part.samples) + 1
+                if samples >= _SAMPLES_PER_SLICE:
+                    samples = 0
+                    await pause()
+    return Response(b"".join(text for parts in texts.values() for text in parts), _CONTENT_TYPE)
+
+
+def _split(family: Metric) -> Iterator[Metric]:
+    for start in range(0, len(family.samples), _SAMPLES_PER_SLICE):
+        part = Metric(family.name, family.documentation, family.type)
+        part.samples = family.samples[start : start + _SAMPLES_PER_SLICE]
+        yield part
+
+
+def _render(part: Metric, earlier: list[bytes]) -> None:
+    """Only a family's first part keeps its HELP and TYPE lines."""
+    text = generate_latest(_Families([part]))
+    earlier.append(text.split(b"\n", 2)[2] if earlier else text)
+
+
+def _family(name: str, help_: str, labels: Sequence[str], values: Mapping[Any, float]) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"admctl_{name}", help_, labels=labels)
+    for label_values, value in values.items():
+        family.add_metric(label_values, value)
+    return family
+
+
+def _pool_families(pools: Pools, live: LivePool) -> Iterator[Metric]:
+    status = status_of(pools, live)
+    health = live.journal.health if live.journal else None
+    pool = status.pool
+    yield _decisions(status)
+    for name, (field, help_) in _BY_POOL.items():
+        yield _family(name, help_, ["pool"], {(pool,): _reading(status, field)})
+    for name, (field, help_) in _BY_CLASS.items():
+        values = {(pool, each.name): _reading(each, field) for each in status.classes}
+        yield _family(name, help_, ["pool", "class"], values)
+    for name, (field, help_) in _BY_JOURNAL.items():
+        yield _family(name, help_, ["pool"], {(pool,): getattr(health, field, 0)})
+    yield _latency(live)
+
+
+def _reading(message: Any, path: str) -> float:
+    """A field's value; NaN for an estimate that the learner has not made."""
+    *parents, field = path.split(".")
+    message = functools.reduce(getattr, parents, message)
+    unset = message.DESCRIPTOR.fields_by_name[field].has_presence and not message.HasField(field)
+    return math.nan if unset else getattr(message, field)
+
+
+def _decisions(status: pb.GetStatusResponse) -> Metric:
+    counts: dict[tuple[str, ...], float] = {
+        (status.pool, each.name, outcome): count
+        for each in status.classes
+        for outcome, count in sorted(each.outcomes.items())
+    }
+    counts[status.pool, "", "unknown_flow"] = status.unknown_flows
+    return _family("decisions_total", "Events by outcome.", ["pool", "class", "outcome"], counts)
+
+
+def _latency(live: LivePool) -> Metric:
+    family = HistogramMetricFamily(
+        "admctl_batch_duration_seconds", "Time to decide and store a batch.", labels=["pool"]
+    )
+    bounds = [*(str(bound / MICROSECONDS) for bound in BOUNDS_US), "+Inf"]
+    buckets = list(zip(bounds, accumulate(live.latency.counts), strict=True))
+    family.add_metric([live.config.name], buckets, live.latency.total_us / MICROSECONDS)
+    return family
+
+
+def _daemon_families(pools: Pools, front: GrpcFront) -> Iterator[Metric]:
+    reloads = {(result,): count for result, count in pools.reloads.items()}
+    refusals = {(code,): count for code, count in front.refusals.items()}
+    yield _family("build_info", "Always 1.", ["version", "python"], {_BUILD: 1})
+    yield _family("reloads_total", "Readings of a changed configuration.", ["result"], reloads)
+    yield _family(
+        "reload_failing",
+        "1 while a refused configuration or certificate is on disk.",
+        [],
+        {(): bool({"configuration", "certificates"} & pools.problems.keys())},
+    )
+    yield _family("requests_refused_total", "Malformed or oversized calls.", ["code"], refusals)
+    yield _family("open_streams", "Streaming calls in progress.", [], {(): front.open_streams})
+    yield _family(
+        "learner_cpu_seconds_total", "CPU time spent learning.", [], {(): pools.learner.cpu_seconds}
+    )
+    yield from PROCESS_COLLECTOR.collect()

@@ -1,0 +1,1 @@
+"""The pools in service, and the one way in to their engines."""

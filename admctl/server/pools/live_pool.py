@@ -1,0 +1,177 @@
+"""A pool in service: its clock, its journal, and the work that goes on between calls."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from time import monotonic_ns
+
+from msgspec.structs import replace
+
+from admctl.config import PoolConfig
+from admctl.engine.batch import BY_EVENTS
+from admctl.engine.engine import private_buffer
+from admctl.learning.history import History
+from admctl.learning.step import Step
+from admctl.pool import Pool
+from admctl.server import batches, logs
+from admctl.server.learner.child import checked_step, describe
+from admctl.server.learner.process import LearnerFailed, LearnerProcess
+from admctl.server.learner.shared_log import shared_buffer
+from admctl.server.pacing import pause
+from admctl.server.pools.latency import Latency
+from admctl.store.folder import StateFolder
+from admctl.store.journal import Journal
+
+_TICK_SECONDS = 0.1
+_LEASES_PER_SLICE = 256
+_LONGEST_BACK_OFF_SECONDS = 60
+_ARRIVALS_AFTER_A_FAILURE = 1024
+
+
+class LivePool:
+    """Every front decides through `decide`, so none can forget the clock or the journal."""
+
+    def __init__(self, config: PoolConfig, on_wall_clock: bool, folder: StateFolder | None) -> None:
+        self.on_wall_clock = on_wall_clock
+        self.latency = Latency()
+        self.learner_failures = 0
+        self.learner_problem = ""
+        self.policy_changed = asyncio.Event()  # set, and replaced, at each change
+        self._step_due = asyncio.Event()
+        self._state_problem = ""
+        self.journal: Journal | None = None
+        log_buffer = shared_buffer if on_wall_clock else private_buffer
+        if folder:
+            self.journal = Journal(folder, config, 0, log_buffer, learner=self._learn_in_line)
+            self.pool = self.journal.pool
+            for loss in self.journal.losses:
+                logs.warning("state_lost", loss, pool=config.name)
+        else:
+            self.pool = Pool(config, 0, log_buffer, self._learn_in_line)
+        # The first few flows would touch every page of the index, and wait for each to be zeroed.
+        self.pool.engine.state.buckets[:] |= 0
+        self.config = self.pool.config
+        self.limits = self.pool.engine.limits
+        self.pool.on_step.append(self._note_step)
+        self._origin_ns = monotonic_ns() - 1000 * self.pool.engine.now_us
+
+    def decide(self, packed: bytes, owner: str = "", class_names: Sequence[str] = ()) -> bytes:
+        """One outcome for each event record, stored before it is returned."""
+        started_ns = monotonic_ns()
+        if class_names:
+            packed = batches.renumbered(packed, class_names, self.config)
+        now_us = (started_ns - self._origin_ns) // 1000 if self.on_wall_clock else BY_EVENTS
+        outcomes = self.pool.decide(packed, now_us, owner)
+        self.commit()
+        if self.pool.step_is_due:
+            self._step_due.set()
+        self.latency.observe((monotonic_ns() - started_ns) / 1000)
+        return outcomes.tobytes()
+
+    def commit(self) -> None:
+        if self.journal:
+            self.journal.commit()
+
+    def catch_up(self) -> bool:
+        """Bring the pool's time up to now and end some lapsed leases. True if more may be due."""
+        if not self.on_wall_clock:
+            return False
+        now_us = (monotonic_ns() - self._origin_ns) // 1000
+        return self.pool.engine.expire(now_us, _LEASES_PER_SLICE) == _LEASES_PER_SLICE
+
+    # Changes by the operator
+
+    def reconfigure(self, config: PoolConfig) -> None:
+        self.catch_up()
+        self.pool.reconfigure(config)
+        self.config = config
+        self.commit()
+        self.announce_policy()
+
+    def set_policy(self, limits: Mapping[str, int], frozen: bool | None, note: str) -> None:
+        pool = self.pool
+        toggled = frozen not in (None, pool.frozen)
+        deeds = ["set the limits"] * bool(limits)
+        deeds += ["froze the learner" if frozen else "resumed the learner"] * toggled
+        if not deeds:
+            return
+        reason = f"An operator {' and '.join(deeds)}{': ' + note if note else '.'}"
+        self.catch_up()
+        latest = pool.changes[-1]
+        if limits:
+            pool.set_limits(limits, reason)
+        else:
+            pool.enforce(replace(pool.step, reason=reason, wait_arrivals=1))
+        pool.frozen ^= toggled
+        if pool.changes[-1] is latest:
+            pool.record_change(reason)
+        self.commit()
+        logs.info("policy_set", reason, pool=self.config.name, limits=self.limits)
+
+    def _note_step(self, _: Step) -> None:
+        before, self.limits = self.limits, self.pool.engine.limits
+        if self.limits != before:
+            self.announce_policy()
+
+    def announce_policy(self) -> None:
+        self.policy_changed.set()
+        self.policy_changed = asyncio.Event()
+
+    # Between calls
+
+    async def keep_up(self) -> None:
+        """End leases, prompt the learner and tend the journal, whether or not traffic comes."""
+        while True:
+            busy = self.catch_up()
+            if self.on_wall_clock and not busy:
+                self.pool.hasten()
+                if self.pool.step_is_due:
+                    self._step_due.set()
+            if self.journal:
+                busy |= self.journal.maintain()
+                self._report_state(self.journal.health.problem)
+            await (pause() if busy else asyncio.sleep(_TICK_SECONDS))
+
+    async def keep_learning(self, learner: LearnerProcess) -> None:
+        back_off_seconds = 1
+        while True:
+            while not self.pool.step_is_due:
+                self._step_due.clear()
+                await self._step_due.wait()
+            try:
+                await learner.learn(self.pool)
+            except LearnerFailed as failure:
+                self._report_failure(str(failure))
+                await asyncio.sleep(back_off_seconds)
+                back_off_seconds = min(2 * back_off_seconds, _LONGEST_BACK_OFF_SECONDS)
+                continue
+            back_off_seconds, self.learner_problem = 1, ""
+            self.commit()
+
+    async def close(self) -> None:
+        self.announce_policy()
+        journal, self.journal = self.journal, None
+        if journal:
+            await asyncio.to_thread(journal.close)
+
+    def _learn_in_line(self, config: PoolConfig, history: History, previous: Step) -> Step:
+        """On the events clock a step comes in mid-batch, which must be finished come what may."""
+        try:
+            self.learner_problem = ""
+            return checked_step(config, history, previous)
+        except Exception as error:
+            self._report_failure(describe(error))
+            return replace(previous, wait_arrivals=_ARRIVALS_AFTER_A_FAILURE, memory={})
+
+    def _report_failure(self, cause: str) -> None:
+        self.learner_failures += 1
+        self.learner_problem = f"The learner failed, so the limits stay as they were. {cause}."
+        logs.warning("learner_failed", self.learner_problem, pool=self.config.name)
+
+    def _report_state(self, problem: str) -> None:
+        if problem == self._state_problem:
+            return
+        self._state_problem = problem
+        if problem:
+            logs.warning("state_failing", problem, pool=self.config.name)
+        else:
+            logs.info("state_recovered", "State is being stored again.", pool=self.config.name)

@@ -1,0 +1,105 @@
+"""All of a daemon's pools, and the tasks that tend them."""
+
+import asyncio
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
+from admctl.config.names import nearest
+from admctl.errors import BadRequest, LimitExceeded
+from admctl.events import Op
+from admctl.pool import Pool
+from admctl.server import batches
+from admctl.server.learner.process import LearnerProcess
+from admctl.server.pacing import pause
+from admctl.server.pools.live_pool import LivePool
+from admctl.store.folder import StateFolder
+from admctl.v1 import admission_pb2 as pb
+
+
+class Pools:
+    def __init__(self, clock: str, folder: StateFolder | None, tasks: asyncio.TaskGroup) -> None:
+        self.clock = clock
+        self.instance = secrets.randbits(53)  # all that JSON's readers keep of a number
+        self.learner = LearnerProcess()
+        self.reloads = Counter({"applied": 0, "refused": 0})
+        self.problems: dict[str, str] = {}  # sentences for the operator, by topic
+        self._folder = folder
+        self._task_group = tasks
+        self._by_name: dict[str, LivePool] = {}
+        self._tasks: dict[LivePool, list[asyncio.Task[None]]] = {}
+
+    def __iter__(self) -> Iterator[LivePool]:
+        return iter(list(self._by_name.values()))
+
+    def named(self, name: str) -> LivePool:
+        """The named pool; with no name, the first."""
+        live = self._by_name.get(name) if name else next(iter(self._by_name.values()))
+        if not live:
+            shown, hint = name[:MAX_NAME_LENGTH], nearest(name, self._by_name)
+            raise BadRequest(f"There is no pool {shown!r}; the nearest is {hint!r}.")
+        return live
+
+    async def configure(self, configs: Sequence[PoolConfig]) -> None:
+        """Open, change and close pools to match. If one cannot be opened, nothing changes."""
+        old = self._by_name
+        opened = await self._open([config for config in configs if config.name not in old])
+        available = old | opened
+        self._by_name = {config.name: available[config.name] for config in configs}
+        for live in old.values():
+            live.announce_policy()  # to watchers of "the first pool", which may now be another
+        for live in opened.values():
+            self._start_tasks(live)
+        for name in old.keys() - self._by_name.keys():
+            await self._close(old[name])
+        await self._reconfigure(configs)
+
+    async def close(self) -> None:
+        # Not just those in service: a reload cut short may have left removed ones open.
+        await asyncio.gather(*map(self._close, list(self._tasks)))
+        self.learner.stop()
+
+    async def _open(self, configs: Sequence[PoolConfig]) -> dict[str, LivePool]:
+        opened: dict[str, LivePool] = {}
+        try:
+            for config in configs:
+                opened[config.name] = await asyncio.to_thread(
+                    LivePool, config, self.clock == "wall", self._folder
+                )
+        except Exception:
+            await asyncio.gather(*(live.close() for live in opened.values()))
+            raise
+        return opened
+
+    async def _reconfigure(self, configs: Sequence[PoolConfig]) -> None:
+        refusals = []
+        for live, config in zip(self, configs, strict=True):
+            if config != live.config:
+                try:
+                    live.reconfigure(config)
+                except LimitExceeded as error:
+                    refusals.append(f"Pool {config.name!r} keeps its old settings. {error}")
+                await pause()
+        if refusals:
+            raise LimitExceeded(f"{' '.join(refusals)} All other changes were made.")
+
+    def _start_tasks(self, live: LivePool) -> None:
+        work = [live.keep_up(), *([live.keep_learning(self.learner)] if live.on_wall_clock else [])]
+        self._tasks[live] = [self._task_group.create_task(each) for each in work]
+
+    async def _close(self, live: LivePool) -> None:
+        for task in self._tasks.pop(live):
+            task.cancel()
+        await live.close()
+
+
+def load_kernels() -> None:
+    """Use each of the engine's kernels once, so that no caller waits for the compiler."""
+    pool = Pool(PoolConfig("scratch", 1, (ClassConfig("any"),)))
+    pool.decide(batches.from_flow(pb.Flow(id=1), Op.ADMIT, 0), 0)
+    pool.engine.expire(0, 1)
+    pool.engine.drop(np.zeros(1, np.int64))
+    list(pool.engine.drop_unheard("", 0))

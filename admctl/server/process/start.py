@@ -1,0 +1,59 @@
+"""Starts the daemon. Whatever can be refused is, before the slow imports."""
+
+import contextlib
+import os
+import resource
+import signal
+import sys
+
+import uvloop
+
+from admctl import terminal
+from admctl.server import logs
+from admctl.server.process.settings import Options
+from admctl.server.process.watch import Watch
+from admctl.store.folder import StateFolder
+
+_SWITCH_INTERVAL_SECONDS = 0.0002
+
+
+def serve(options: Options, as_json: bool) -> None:
+    _prepare_process()
+    watch = Watch([options.file])
+    settings = options.load()
+    settings.listen.require_free()
+    settings.http.require_free()
+    state_dir = options.state_folder(settings.listen)
+
+    def announce(listen: str, http: str) -> None:
+        facts = {"listen": listen, "http": http, "clock": options.clock}
+        state = {"state_dir": str(state_dir) if state_dir else None}
+        logs.info(
+            "serving", "Serving." if state_dir else "Serving, with no state kept.", **facts, **state
+        )
+        if as_json:
+            terminal.print_json(facts | state)
+            sys.stdout.flush()
+
+    with contextlib.ExitStack() as stack:
+        folder = (
+            stack.enter_context(contextlib.closing(StateFolder(state_dir))) if state_dir else None
+        )
+        stack.enter_context(logs.to_stderr(as_json or not sys.stderr.isatty()))
+        logs.info("starting", "Starting. The first time, compiling takes a little while.")
+        from admctl.server.process.daemon import Daemon
+
+        uvloop.run(Daemon(options, settings, watch, folder).run(announce))
+
+
+def _prepare_process() -> None:
+    # Until it serves there is nothing to finish, and the compiler would swallow an exception.
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: os._exit(0))
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    # While a thread reads a configuration, this is how long a decision waits for the interpreter.
+    sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
+    # The usual 1,024 descriptors would run out before the limit on streams is reached.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

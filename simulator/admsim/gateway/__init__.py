@@ -1,0 +1,1 @@
+"""A simulated gateway in a closed loop with a real engine."""

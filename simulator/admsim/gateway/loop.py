@@ -1,0 +1,109 @@
+"""A gateway and an engine in a closed loop, as steps that any kernel can be built from:
+
+    while next_request(loop):
+        decide(loop, allowed)
+
+A rule or learner that is no stairway reads `asking_position`, `occupancy` and the like between
+the two, and vetoes through `allowed`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.engine import batch, leases, steps, table
+from admctl.engine.classifier import Classifier
+from admctl.engine.engine import NO_OWNER, Engine
+from admctl.engine.records import EVENT_WORDS, NEVER, NONE, State
+from admctl.jit import Array, Record, background_kernel, inline
+from admsim.gateway import visits
+from admsim.gateway.gateway import Gateway
+
+_TURN = np.dtype([("asking", "i8"), ("pause_at_arrivals", "i8")], align=True)
+
+
+class Loop(NamedTuple):
+    state: State  # of a new engine, whose class ids are positions
+    classifier: Classifier
+    gateway: Gateway
+    event: Array  # one record, written afresh for each event
+    turn: Array  # one record
+
+
+def new_loop(engine: Engine, source: Gateway) -> Loop:
+    event, turn = np.zeros(1, EVENT_WORDS), np.zeros(1, _TURN)
+    return Loop(engine.state, engine.classifier, source, event, turn)
+
+
+@inline
+def next_request(loop: Loop) -> bool:
+    """Play on until a flow asks for a slot. False when the kernel must return to its caller."""
+    source, pool, turn = loop.gateway, loop.state.pool[0], loop.turn[0]
+    while pool.arrivals < turn.pause_at_arrivals:
+        number = visits.next_visit(source, NEVER)
+        if number == NONE:
+            break
+        visit = source.visits[number]
+        pool.now_us = source.cursor[0].now_us
+        if not visits.is_lost(source, visit):
+            if leases.oldest_has_lapsed(loop.state):
+                batch.expire(loop.state, NEVER)
+            if visit.op == steps.ADMIT:
+                turn.asking = number
+                return True
+            _send(loop, visit, True)
+        visits.carry_on(source, number)
+    return False
+
+
+@inline
+def decide(loop: Loop, allowed: bool) -> bool:
+    """Answer the flow that is asking, and say whether it was admitted."""
+    source, number, now_us = loop.gateway, loop.turn[0].asking, loop.state.pool[0].now_us
+    visit = source.visits[number]
+    visits.count_request(source, visit)
+    if _send(loop, visit, allowed) != steps.ADMITTED:
+        visits.turn_away(source, number, now_us)
+        return False
+    visits.enter(source, number, now_us)
+    visits.count_admission(source, visit, now_us)
+    return True
+
+
+@inline
+def asking_position(loop: Loop) -> int:
+    return np.int64(loop.gateway.visits[loop.turn[0].asking].position)  # type: ignore[return-value]
+
+
+@inline
+def occupancy(loop: Loop) -> int:
+    return loop.state.pool[0].occupancy
+
+
+@inline
+def live(loop: Loop, position: int) -> int:
+    return loop.state.classes[position].live
+
+
+@inline
+def earned(loop: Loop) -> float:
+    """The reward up to now, as the engine counts it: nothing of what live flows are yet to earn."""
+    total, now_us = 0.0, loop.state.pool[0].now_us
+    for position in range(len(loop.gateway.classes)):
+        tally = loop.state.classes[position]
+        total += tally.earned + tally.reward_per_us * tally.live * (now_us - tally.earned_at_us)
+    return total
+
+
+@inline
+def _send(loop: Loop, visit: Record, allowed: bool) -> int:
+    event = loop.event[0]
+    visits.write_event(loop.gateway, visit, event)
+    hashed = table.hash_of(loop.state, event)
+    return steps.apply(loop.state, loop.classifier, event, hashed, NO_OWNER, allowed)
+
+
+@background_kernel
+def play_stairway(loop: Loop) -> None:
+    while next_request(loop):
+        decide(loop, True)

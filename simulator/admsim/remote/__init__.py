@@ -1,0 +1,1 @@
+"""The simulated gateway against a running daemon."""

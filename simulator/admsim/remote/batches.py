@@ -1,0 +1,84 @@
+"""The gateway's events in batches, for a pool whose answers come later.
+
+A flow that will not retry and waits for no server leaves at the same time whenever it is admitted.
+So it is let through on trust, and called back if the answer is no: at worst a harmless release
+has been sent for it. Any other flow ends the batch before the first thing that its answer could
+lead to. Either way, the pool decides exactly as it would have event by event.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.engine.records import EVENT_WORDS, NEVER, NONE
+from admctl.engine.steps import ADMIT, ADMITTED, SHADOW_REJECTED
+from admctl.jit import Array, Record, inline, lean_kernel
+from admsim.gateway import visits
+from admsim.gateway.gateway import VISIT, Gateway
+
+_SENT = np.dtype([("number", "i8"), ("time_us", "i8"), ("on_trust", "?")], align=True)
+
+
+class Batch(NamedTuple):
+    events: Array
+    visits: Array  # for each event, its visit as it then stood
+    sent: Array
+
+
+def new_batch(size: int) -> Batch:
+    return Batch(np.zeros(size, EVENT_WORDS), np.zeros(size, VISIT), np.zeros(size, _SENT))
+
+
+@lean_kernel
+def fill(source: Gateway, batch: Batch, before_us: int, trusting: bool) -> int:
+    """Write the events that come before a time and depend on no answer. Returns how many."""
+    count = 0
+    while count < len(batch.events):
+        number = visits.next_visit(source, before_us)
+        if number == NONE:
+            break
+        visit, sent, now_us = source.visits[number], batch.sent[count], source.cursor[0].now_us
+        visits.write_event(source, visit, batch.events[count])
+        if visit.op != ADMIT:
+            count += not visits.is_lost(source, visit)
+            visits.carry_on(source, number)
+            continue
+        visit.leaves_us = visits.leaving_time_us(source, visit, now_us)
+        batch.visits[count] = visit
+        sent.number, sent.time_us = number, now_us
+        sent.on_trust = trusting and not len(source.servers) + visits.retry_wait_us(source, visit)
+        if sent.on_trust:
+            visits.stay(source, number, now_us)
+        else:
+            before_us = min(before_us, _first_consequence_us(source, visit, now_us))
+        count += 1
+    return count
+
+
+@inline
+def _first_consequence_us(source: Gateway, visit: Record, now_us: int) -> int:
+    wait_us = visits.retry_wait_us(source, visit)
+    retry_us = now_us + wait_us if wait_us else NEVER
+    return min(visit.leaves_us, now_us + source.cursor[0].renew_us, retry_us)
+
+
+@lean_kernel
+def settle(source: Gateway, batch: Batch, outcomes: Array) -> None:
+    """Act on the answers. A flow that shadow mode lets through stays, but counts as rejected."""
+    for index in range(len(outcomes)):
+        if batch.events[index].op != ADMIT:
+            continue
+        visit, sent, outcome = batch.visits[index], batch.sent[index], outcomes[index]
+        if sent.on_trust:
+            if outcome != ADMITTED and outcome != SHADOW_REJECTED:
+                visits.call_back(source, sent.number, visit)
+        elif outcome == ADMITTED:
+            visits.enter(source, sent.number, sent.time_us)
+            visit.leaves_us = source.visits[sent.number].leaves_us
+        elif outcome == SHADOW_REJECTED:
+            visits.stay(source, sent.number, sent.time_us)
+        else:
+            visits.turn_away(source, sent.number, sent.time_us)
+        visits.count_request(source, visit)
+        if outcome == ADMITTED:
+            visits.count_admission(source, visit, sent.time_us)

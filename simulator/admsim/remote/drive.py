@@ -1,0 +1,127 @@
+"""Flows through a daemon, over gRPC."""
+
+import dataclasses
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+from msgspec.structs import replace
+
+from admctl.config import PoolConfig
+from admctl.engine.records import NEVER
+from admctl.events import MICROSECONDS
+from admsim.gateway import gateway
+from admsim.gateway.policy import Adoption
+from admsim.gateway.result import Result, result_of
+from admsim.remote import batches
+from admsim.remote.pace import Pace, steady
+from admsim.remote.target import Target
+from admsim.traffic.flows import Flows
+from admsim.traffic.table import Traffic
+
+BATCH_EVENTS = 4096
+
+_LOOK_SECONDS = 0.1
+_SHORTEST_LEASE_SECONDS = 1e-5
+_LONGEST_LEASE_SECONDS = 1e12
+
+
+def drive(
+    daemon: Target,
+    pool: PoolConfig,
+    flows: Flows | Iterable[Flows],
+    seed: int = 0,
+    traffic: Sequence[Traffic] = (),
+    pace: Pace | None = None,
+    batch_events: int = BATCH_EVENTS,
+) -> Iterator[Result]:
+    """Yields the result so far, many times a second; the last is final. See `admsim.run.simulate`.
+
+    With no pace, the wall clock gets real time, and the events clock all the speed it can take.
+    """
+    chunks, fates = ([flows], len(flows)) if isinstance(flows, Flows) else (flows, 0)
+    driver = _Driver(daemon, pool, traffic, seed, fates, pace, batch_events)
+    for chunk in chain(chunks, [None]):
+        driver.source = gateway.with_chunk(driver.source, chunk)
+        while not driver.is_done():
+            driver.send_batch()
+            if driver.look_is_due():
+                yield driver.look()
+    yield driver.look()
+
+
+class _Driver:
+    def __init__(
+        self,
+        daemon: Target,
+        pool: PoolConfig,
+        traffic: Sequence[Traffic],
+        seed: int,
+        fates: int,
+        pace: Pace | None,
+        batch_events: int,
+    ) -> None:
+        daemon.use_classes(pool.class_names)
+        self._daemon, self._pool = daemon, pool
+        self._pace = pace or (steady(1) if daemon.on_wall_clock else None)
+        # How many simulated seconds pass in one of the pool's.
+        self._speed = self._pace.simulated(1) if self._pace and daemon.on_wall_clock else 1.0
+        lease_seconds = min(daemon.status.lease_seconds * self._speed, _LONGEST_LEASE_SECONDS)
+        leased = replace(pool, lease_seconds=max(lease_seconds, _SHORTEST_LEASE_SECONDS))
+        self.source = gateway.new_gateway(leased, traffic, seed, fates)
+        # A needless release would move the instant at which the pool notices a lapsed lease.
+        self._trusting = not any(each.lost_releases for each in traffic)
+        self._batch = batches.new_batch(batch_events)
+        self._batch.events["src_head"] = daemon.namespace
+        self._load_kernels()
+        self._origin_us = daemon.refresh().time_us
+        self._began = self._looked = time.monotonic()
+        self._history = [Adoption(0, 0, daemon.policy())]
+        self._sent_since_look = 0
+
+    def is_done(self) -> bool:
+        """Nobody waits in real time for the last flows to leave: `connect` drops them."""
+        if self._pace and self.source.cursor[0]["no_more_chunks"]:
+            return not gateway.has_retries_waiting(self.source)
+        return gateway.is_done(self.source)
+
+    def send_batch(self) -> None:
+        count = batches.fill(self.source, self._batch, self._wait_for_events(), self._trusting)
+        # Now, since the answers will free visits and hide that the batch was cut short for them.
+        self.source = gateway.with_room(self.source)
+        if count:
+            events = self._batch.events[:count]
+            events["time_us"] += self._origin_us
+            outcomes = np.frombuffer(self._daemon.decide(events.tobytes()), np.uint8)
+            batches.settle(self.source, self._batch, outcomes)
+            self._sent_since_look += count
+
+    def look_is_due(self) -> bool:
+        """Often enough for a person, and before the daemon can forget a change of limits."""
+        waited = time.monotonic() - self._looked
+        return self._sent_since_look >= BATCH_EVENTS or waited >= _LOOK_SECONDS
+
+    def look(self) -> Result:
+        self._looked, self._sent_since_look = time.monotonic(), 0
+        arrivals = int(self.source.cursor[0]["arrivals"])
+        for pool_time_us, policy in self._daemon.new_policies():
+            if not policy.same_as(self._history[-1].policy):
+                time_us = max(round((pool_time_us - self._origin_us) * self._speed), 0)
+                self._history.append(Adoption(time_us, arrivals, policy))
+        result = result_of(self._pool, self.source, self._history)
+        return dataclasses.replace(result, history_is_whole=not result.policy.softness)
+
+    def _wait_for_events(self) -> int:
+        """Sleep until the next event, or the next look. Returns the simulated time."""
+        if not self._pace:
+            return NEVER
+        due = self._began + self._pace.real(gateway.next_time_us(self.source) / MICROSECONDS)
+        time.sleep(max(min(due, self._looked + _LOOK_SECONDS) - time.monotonic(), 0))
+        simulated = self._pace.simulated(time.monotonic() - self._began)
+        return min(int(simulated * MICROSECONDS) + 1, NEVER)
+
+    def _load_kernels(self) -> None:
+        """Before the clock starts."""
+        batches.fill(self.source, self._batch, 0, False)
+        batches.settle(self.source, self._batch, np.frombuffer(b"", np.uint8))

@@ -1,0 +1,108 @@
+"""One pool of a running daemon, as the simulator uses it."""
+
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import grpc
+
+from admctl.commands.connection import TIMEOUT_SECONDS, open_channel
+from admctl.errors import BadRequest
+from admctl.v1 import admission_pb2 as messages
+from admctl.v1.admission_pb2_grpc import AdmissionStub
+from admsim.gateway.policy import Policy
+from admsim.wording import listed
+
+# On the events clock, a reply may wait for the learner's kernels to compile.
+_DECIDE_SECONDS = 120
+_USUAL_CHANGES = 8
+
+
+class Target:
+    def __init__(self, channel: grpc.Channel, pool: str) -> None:
+        self._stub, self._pool = AdmissionStub(channel), pool
+        # A stream of one batch: unlike a long stream, it can have a deadline.
+        self._decide = channel.unary_unary(
+            "/admctl.v1.Admission/Decide",
+            messages.DecideRequest.SerializeToString,
+            messages.DecideResponse.FromString,
+        )
+        self.on_wall_clock = self.refresh().clock == "wall"
+        token = secrets.randbits(63)
+        self._owner = f"admsim-{token:016x}"
+        # Keeps these flows apart from anyone else's. A replay must be the same every time.
+        self.namespace = token if self.on_wall_clock else 0
+        self._class_names: Sequence[str] = ()
+        self._known_until_us = self.status.time_us
+
+    def refresh(self) -> messages.GetStatusResponse:
+        request = messages.GetStatusRequest(pool=self._pool)
+        self.status: messages.GetStatusResponse = self._stub.GetStatus(request, TIMEOUT_SECONDS)
+        return self.status
+
+    def use_classes(self, names: Sequence[str]) -> None:
+        """Events and policies are in this order, whatever the daemon's."""
+        if missing := [repr(name) for name in names if name not in self.status.limits]:
+            raise BadRequest(
+                f"The daemon's pool {self._pool!r} has no class {listed(missing)}: "
+                "serve the scenario's own file."
+            )
+        self._class_names = names
+
+    def decide(self, packed: bytes) -> bytes:
+        request = messages.DecideRequest(
+            pool=self._pool, packed=packed, owner=self._owner, class_names=self._class_names
+        )
+        return self._decide(request, _DECIDE_SECONDS).outcomes
+
+    def policy(self) -> Policy:
+        """As of the last refresh."""
+        if softness := self.status.learner.softness:
+            soft = {each.name: each.soft_limit for each in self.status.classes}
+            return Policy(self._in_order(soft), softness)
+        return Policy(self._in_order(self.status.limits))
+
+    def new_policies(self) -> list[tuple[int, Policy]]:
+        """Those since the last call, with the pool's time. Soft ones leave no history."""
+        status, since_us = self.refresh(), self._known_until_us
+        self._known_until_us = status.time_us
+        if status.learner.softness or status.learner.last_change.time_us < since_us:
+            return [(status.time_us, self.policy())]
+        changes = self._changes(_USUAL_CHANGES)
+        if len(changes) == _USUAL_CHANGES and changes[0].time_us >= since_us:
+            changes = self._changes(0)
+        return [
+            (change.time_us, Policy(self._in_order(change.limits)))
+            for change in changes
+            if since_us <= change.time_us <= status.time_us
+        ]
+
+    def drop_flows(self) -> None:
+        request = messages.ReconcileRequest(pool=self._pool, owner=self._owner)
+        self._stub.Reconcile(iter([request]), TIMEOUT_SECONDS)
+
+    def _changes(self, last: int) -> Sequence[messages.PolicyChange]:
+        request = messages.GetPolicyHistoryRequest(pool=self._pool, last=last)
+        return self._stub.GetPolicyHistory(request, TIMEOUT_SECONDS).changes
+
+    def _in_order(self, limits: Mapping[str, float]) -> tuple[float, ...]:
+        return tuple(limits.get(name, 0) for name in self._class_names)
+
+
+@contextmanager
+def connect(
+    address: str,
+    pool: str,
+    ca: Path | None = None,
+    cert: Path | None = None,
+    key: Path | None = None,
+) -> Iterator[Target]:
+    """However the run ends, the daemon is left with none of its flows."""
+    with open_channel(address, ca, cert, key) as channel:
+        daemon = Target(channel, pool)
+        try:
+            yield daemon
+        finally:
+            with suppress(grpc.RpcError):  # then their leases see to it
+                daemon.drop_flows()

@@ -1,0 +1,1 @@
+"""Made-up traffic: how it is described, and the flows that are drawn from that."""

@@ -1,0 +1,1 @@
+"""Static rules, and the search that tunes them in hindsight."""
