@@ -15,3 +15,7 @@ class BadRequest(AdmctlError, ValueError):
 
 class LimitExceeded(BadRequest):
     """A request is past a stated limit. Nothing was changed."""
+
+
+class UnknownPool(BadRequest):
+    """A request names a pool that the daemon lacks."""

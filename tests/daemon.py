@@ -120,6 +120,10 @@ class Daemon:
         with opener.open(f"http://{self.http}{path}", timeout=PATIENCE_SECONDS) as response:
             return response.read().decode()
 
+    def own_problems(self):
+        """Without those of gateways, which an earlier test's bad request may have left."""
+        return [each for each in self.status().problems if not each.startswith("Gateways")]
+
     def samples(self):
         families = text_string_to_metric_families(self.get("/metrics"))
         return [sample for family in families for sample in family.samples]

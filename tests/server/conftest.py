@@ -19,7 +19,7 @@ class SharedDaemon(Daemon):
 
     def change_pool(self, **settings):
         self.rewrite(pool_toml(self.pool_name, **settings))
-        assert not self.status().problems
+        assert not self.own_problems()
         return self
 
 

@@ -152,7 +152,7 @@ def test_on_the_wall_clock_a_child_learns_and_its_troubles_never_stop_decisions(
 
     traffic.until(lambda status: status.learner.steps > stalled.learner.steps)
     assert wall.children() not in ([], [child])
-    assert not wall.status().problems
+    assert not wall.own_problems()
 
 
 def test_the_child_follows_a_log_that_a_reload_has_replaced(wall):

@@ -76,7 +76,7 @@ def test_a_pipe_in_place_of_the_file_is_refused_and_not_waited_for(wall):
     wall.fresh_pool()
     os.mkfifo(pipe := wall.config_file.with_name("pipe"))
     pipe.replace(wall.config_file)
-    (problem,) = wait_until(lambda: wall.status().problems)
+    (problem,) = wait_until(wall.own_problems)
     assert "is not a regular file" in problem
     assert wall.change_pool(capacity=9).status().capacity == 9
 
@@ -113,7 +113,7 @@ def test_a_watcher_that_names_no_pool_follows_whichever_is_first(wall):
 
 def test_a_change_that_needs_a_restart_says_so(wall):
     wall.rewrite('[tls]\ncert = "a"\nkey = "b"\nclient_ca = "c"\n' + pool_toml())
-    assert wall.status().problems == ["The change to tls needs a restart."]
+    assert wall.own_problems() == ["The change to tls needs a restart."]
 
 
 def test_a_stop_in_mid_reload_leaves_no_removed_pool_running():

@@ -31,6 +31,7 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
     live.catch_up()
     config, engine = live.config, live.pool.engine
     state_problem = live.journal.health.problem if live.journal else ""
+    problems = [*pools.problems.values(), state_problem, live.learner_problem]
     return pb.GetStatusResponse(
         pool=config.name,
         capacity=config.capacity,
@@ -47,7 +48,7 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         unknown_flows=engine.unknown_flows,
         pools=[each.config.name for each in pools],
         instance=pools.instance,
-        problems=filter(None, [*pools.problems.values(), state_problem, live.learner_problem]),
+        problems=[*filter(None, problems), *pools.gateway_problems.sentences()],
     )
 
 

@@ -10,9 +10,9 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from admctl.errors import AdmctlError, ConfigError, LimitExceeded
-from admctl.server import logs
 from admctl.server.addresses import Address, TcpAddress
 from admctl.server.calls.service import SERVICE, Method
+from admctl.server.gateway_problems import GatewayProblems
 from admctl.server.limits import MAX_MESSAGE_BYTES, MAX_STREAMS
 
 Context = grpc.aio.ServicerContext[Any, bytes]
@@ -35,9 +35,9 @@ _OPTIONS = {
 
 
 class GrpcFront:
-    def __init__(self, methods: Sequence[Method]) -> None:
+    def __init__(self, methods: Sequence[Method], problems: GatewayProblems) -> None:
         self.open_streams = 0
-        self.refusals = {"invalid_argument": 0, "resource_exhausted": 0}
+        self._problems = problems
         self._server = grpc.aio.server(options=list(_OPTIONS.items()))
         self._health = health.aio.HealthServicer()
         self._service_names = [SERVICE.full_name]
@@ -126,9 +126,7 @@ class GrpcFront:
     async def _refuse(self, method: Method, error: AdmctlError, context: Context) -> NoReturn:
         too_much = isinstance(error, LimitExceeded)
         code = grpc.StatusCode.RESOURCE_EXHAUSTED if too_much else grpc.StatusCode.INVALID_ARGUMENT
-        self.refusals[code.name.lower()] += 1
-        # The cause may quote an address, so only the caller is told it.
-        logs.warning("request_refused", "Refused a request.", call=method.name, code=code.name)
+        self._problems.refused(method.name, error)
         await context.abort(code, str(error))
 
 

@@ -149,7 +149,8 @@ def _latency(live: LivePool) -> Metric:
 
 def _daemon_families(pools: Pools, front: GrpcFront) -> Iterator[Metric]:
     reloads = {(result,): count for result, count in pools.reloads.items()}
-    refusals = {(code,): count for code, count in front.refusals.items()}
+    refusals = {(code,): count for code, count in pools.gateway_problems.refusals.items()}
+    problems = {(kind.value,): count for kind, count in pools.gateway_problems.counts.items()}
     yield _family("build_info", "Always 1.", ["version", "python"], {_BUILD: 1})
     yield _family("reloads_total", "Readings of a changed configuration.", ["result"], reloads)
     yield _family(
@@ -159,6 +160,7 @@ def _daemon_families(pools: Pools, front: GrpcFront) -> Iterator[Metric]:
         {(): bool({"configuration", "certificates"} & pools.problems.keys())},
     )
     yield _family("requests_refused_total", "Malformed or oversized calls.", ["code"], refusals)
+    yield _family("gateway_problems_total", "What may make gateways fail open.", ["kind"], problems)
     yield _family("open_streams", "Streaming calls in progress.", [], {(): front.open_streams})
     yield _family(
         "learner_cpu_seconds_total", "CPU time spent learning.", [], {(): pools.learner.cpu_seconds}

@@ -9,10 +9,11 @@ import numpy as np
 
 from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
 from admctl.config.names import nearest
-from admctl.errors import BadRequest, LimitExceeded
+from admctl.errors import LimitExceeded, UnknownPool
 from admctl.events import Op
 from admctl.pool import Pool
 from admctl.server import batches
+from admctl.server.gateway_problems import GatewayProblems
 from admctl.server.learner.process import LearnerProcess
 from admctl.server.pacing import pause
 from admctl.server.pools.live_pool import LivePool
@@ -27,6 +28,7 @@ class Pools:
         self.learner = LearnerProcess()
         self.reloads = Counter({"applied": 0, "refused": 0})
         self.problems: dict[str, str] = {}  # sentences for the operator, by topic
+        self.gateway_problems = GatewayProblems()
         self._folder = folder
         self._task_group = tasks
         self._by_name: dict[str, LivePool] = {}
@@ -40,7 +42,7 @@ class Pools:
         live = self._by_name.get(name) if name else next(iter(self._by_name.values()))
         if not live:
             shown, hint = name[:MAX_NAME_LENGTH], nearest(name, self._by_name)
-            raise BadRequest(f"There is no pool {shown!r}; the nearest is {hint!r}.")
+            raise UnknownPool(f"There is no pool {shown!r}; the nearest is {hint!r}.")
         return live
 
     async def configure(self, configs: Sequence[PoolConfig]) -> None:

@@ -49,7 +49,7 @@ class Daemon:
     async def _serve(
         self, pools: Pools, tasks: asyncio.TaskGroup, on_serving: Callable[[str, str], None]
     ) -> None:
-        front = GrpcFront(service.methods(pools))
+        front = GrpcFront(service.methods(pools), pools.gateway_problems)
         front.add(envoy.handlers(pools), envoy.SERVICE_NAMES)
         web = http.HttpServer(self._routes(pools, front))
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
