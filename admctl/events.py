@@ -34,7 +34,7 @@ MAX_DSCP = 63
 MAX_PORT = 65535
 MAX_PROTOCOL = 255
 
-# `numpy.dtype(EVENT_FIELDS)` is an array of records; `EVENT.pack` makes one without numpy.
+# `numpy.dtype(EVENT_FIELDS)` is an array of records; `pack_event` makes one without numpy.
 EVENT_FIELDS: list[Any] = [
     ("src_ip", "u1", (16,)),
     ("dst_ip", "u1", (16,)),
@@ -48,6 +48,15 @@ EVENT_FIELDS: list[Any] = [
     ("id", "<u8"),
 ]
 EVENT = struct.Struct("<16s16sHHBBBBQQ")
+
+# Bound methods, since a Python wrapper would double their cost. Both raise `struct.error`.
+pack_event = EVENT.pack
+"""(src_ip, dst_ip, src_port, dst_port, protocol, dscp, op, class, time_us, id) as a record."""
+pack_identity = struct.Struct("<16s16sHHB11xQ").pack
+"""(src_ip, dst_ip, src_port, dst_port, protocol, id) as a record with nothing else filled in."""
+
+# Slices that read or write one field of every record in a packed batch.
+DSCP_COLUMN, OP_COLUMN, CLASS_COLUMN = (slice(at, None, EVENT.size) for at in (37, 38, 39))
 
 NO_ADDRESS = bytes(16)
 IPV4_PREFIX = bytes(10) + b"\xff\xff"

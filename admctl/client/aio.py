@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
+from admctl.addresses import DEFAULT_TARGET
 from admctl.client.claims import Claim
 from admctl.client.link import Link, Route
 from admctl.client.session import Session
@@ -18,8 +19,6 @@ from admctl.config.names import dscp_number
 from admctl.errors import BadRequest
 from admctl.events import Op, Outcome
 from admctl.v1.admission_pb2 import GetStatusResponse
-
-DEFAULT_TARGET = "127.0.0.1:50051"
 
 File = str | os.PathLike[str] | None
 

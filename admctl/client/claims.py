@@ -2,16 +2,7 @@
 
 from collections.abc import Container, Sequence
 
-from admctl.events import EVENT
-
-_DSCP_OFFSET, _OP_OFFSET, _CLASS_OFFSET = 37, 38, 39
-
-
-def flow_key(
-    src_ip: bytes, dst_ip: bytes, src_port: int, dst_port: int, protocol: int, id_: int = 0
-) -> bytes:
-    """An event record with only the flow's identity filled in."""
-    return EVENT.pack(src_ip, dst_ip, src_port, dst_port, protocol, 0, 0, 0, 0, id_)
+from admctl.events import CLASS_COLUMN, DSCP_COLUMN, OP_COLUMN
 
 
 class Claim:
@@ -36,11 +27,11 @@ def pack(claims: Sequence[Claim], ops: bytes, known: Container[str]) -> tuple[by
     A flow that has outlived its class goes by the match rules.
     """
     records = bytearray().join([claim.key for claim in claims])
-    records[_DSCP_OFFSET :: EVENT.size] = [claim.dscp for claim in claims]
-    records[_OP_OFFSET :: EVENT.size] = ops
+    records[DSCP_COLUMN] = [claim.dscp for claim in claims]
+    records[OP_COLUMN] = ops
     wanted = [claim.traffic_class for claim in claims]
     names = [name for name in set(wanted) if name in known]
     if names:
         numbers = {name: number for number, name in enumerate(names, 1)}
-        records[_CLASS_OFFSET :: EVENT.size] = [numbers.get(name, 0) for name in wanted]
+        records[CLASS_COLUMN] = [numbers.get(name, 0) for name in wanted]
     return bytes(records), names

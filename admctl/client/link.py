@@ -9,6 +9,7 @@ from typing import Any
 
 import grpc
 
+from admctl.addresses import parse_targets
 from admctl.client.claims import Claim, pack
 from admctl.client.values import Reconciled
 from admctl.config import check_owner
@@ -51,6 +52,7 @@ class Route:
             if not isinstance(value := getattr(self, option), str):
                 raise BadRequest(f"{option} must be text, not {value!r}.")
         check_owner(self.owner)
+        parse_targets(self.target)
 
     def credentials(self) -> grpc.ChannelCredentials | None:
         """Read for each connection, so that renewed certificates are picked up."""

@@ -10,7 +10,8 @@ from typing import Any, Self, TypeVar
 
 import uvloop
 
-from admctl.client.aio import DEFAULT_TARGET, AsyncClient, File
+from admctl.addresses import DEFAULT_TARGET
+from admctl.client.aio import AsyncClient, File
 from admctl.client.values import Decision, Flow, Reconciled
 from admctl.events import Outcome
 from admctl.v1.admission_pb2 import GetStatusResponse

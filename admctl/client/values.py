@@ -4,10 +4,9 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from admctl.client.claims import flow_key
 from admctl.config.names import protocol_number
 from admctl.errors import BadRequest
-from admctl.events import EVENT, MAX_PORT, MAX_PROTOCOL, Outcome, pack_address
+from admctl.events import EVENT, MAX_PORT, MAX_PROTOCOL, Outcome, pack_address, pack_identity
 
 _EMPTY_KEY = bytes(EVENT.size)
 
@@ -28,7 +27,7 @@ class Flow(NamedTuple):
         if isinstance(protocol, str):
             protocol = protocol_number(protocol)
         try:
-            key = flow_key(
+            key = pack_identity(
                 pack_address(src_ip), pack_address(dst_ip), src_port, dst_port, protocol, id_
             )
         except (struct.error, TypeError):

@@ -16,7 +16,9 @@ _VERDICTS = {
 }
 
 
+@options.with_connection
 def admit(
+    connection: options.Connection,
     source: options.Source = "",
     destination: options.Destination = "",
     protocol: options.Protocol = "",
@@ -25,10 +27,6 @@ def admit(
     traffic_class: options.TrafficClass = "",
     owner: options.Owner = "",
     pool: options.Pool = "",
-    target: options.Target = options.DEFAULT_TARGET,
-    ca: options.Ca = None,
-    cert: options.Cert = None,
-    key: options.Key = None,
     as_json: terminal.AsJson = False,
 ) -> None:
     """Ask for a slot for one flow."""
@@ -44,7 +42,7 @@ def admit(
         traffic_class=traffic_class,
         owner=owner,
     )
-    with connect(target, ca, cert, key) as daemon:
+    with connect(connection) as daemon:
         reply = daemon.Admit(request, timeout=TIMEOUT_SECONDS)
     if as_json:
         terminal.print_json(plain(reply))

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from admctl import terminal
-from admctl.commands.options import DEFAULT_TARGET, Ca, Cert, Key, Pool, Target
+from admctl import addresses, terminal
+from admctl.commands.options import Connection, Pool, with_connection
 from admctl.errors import AdmctlError
 
 if TYPE_CHECKING:
@@ -17,8 +17,9 @@ app = terminal.new_app("Put a gateway that cannot call the daemon under admissio
 
 
 @app.command()
+@with_connection
 def netfilter(
-    target: Target = DEFAULT_TARGET,
+    connection: Connection,
     pool: Pool = "",
     print_rules: Annotated[
         bool, Option("--print-rules", help="Print the firewall rules that it needs, and exit.")
@@ -45,9 +46,6 @@ def netfilter(
     http: Annotated[
         str | None, Option(metavar="ADDRESS", help="HOST:PORT for the bridge's own metrics.")
     ] = None,
-    ca: Ca = None,
-    cert: Cert = None,
-    key: Key = None,
     as_json: Annotated[
         bool, Option("--json", help="Log JSON, or print the rules as JSON.")
     ] = False,
@@ -65,6 +63,7 @@ def netfilter(
             print(script)
         return
     owner = owner or f"{socket.gethostname()}/{queue}"
+    target, ca, cert, key = connection
     _run(Route(target, pool, owner, timeout_seconds, ca, cert, key), rules, http, as_json)
 
 
@@ -74,7 +73,7 @@ def _run(route: "Route", rules: "Rules", http: str | None, as_json: bool) -> Non
     import uvloop
 
     from admctl.bridges.netfilter import bridge, metrics
-    from admctl.server import addresses, logs
+    from admctl.server import logs
 
     route.credentials()  # an unusable file is an error now, not an outage later
     with logs.to_stderr(as_json or not sys.stderr.isatty()):

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import grpc
 
+from admctl.addresses import parse_targets
+from admctl.commands.options import Connection
 from admctl.errors import AdmctlError
 from admctl.tls import channel_credentials
 from admctl.v1.admission_pb2_grpc import AdmissionStub
@@ -22,10 +23,10 @@ _OPTIONS = [
 
 
 @contextmanager
-def open_channel(
-    target: str, ca: Path | None, cert: Path | None, key: Path | None
-) -> Iterator[grpc.Channel]:
+def open_channel(connection: Connection) -> Iterator[grpc.Channel]:
     """A call that fails inside the block becomes a sentence."""
+    target, ca, cert, key = connection
+    parse_targets(target)
     if credentials := channel_credentials(ca, cert, key):
         channel = grpc.secure_channel(target, credentials, _OPTIONS)
     else:
@@ -38,10 +39,8 @@ def open_channel(
 
 
 @contextmanager
-def connect(
-    target: str, ca: Path | None, cert: Path | None, key: Path | None
-) -> Iterator[AdmissionStub]:
-    with open_channel(target, ca, cert, key) as channel:
+def connect(connection: Connection) -> Iterator[AdmissionStub]:
+    with open_channel(connection) as channel:
         yield AdmissionStub(channel)
 
 

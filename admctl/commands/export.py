@@ -9,15 +9,13 @@ from admctl.errors import AdmctlError, BadRequest
 from admctl.events import MICROSECONDS
 
 
+@options.with_connection
 def export(
+    connection: options.Connection,
     file: Annotated[
         Path | None, Argument(help="The CSV file to write. [default: standard output]")
     ] = None,
     pool: options.Pool = "",
-    target: options.Target = options.DEFAULT_TARGET,
-    ca: options.Ca = None,
-    cert: options.Cert = None,
-    key: options.Key = None,
     as_json: terminal.AsJson = False,
 ) -> None:
     """Write a pool's decision log as a trace for admsim.
@@ -32,7 +30,7 @@ def export(
     if as_json and not file:
         raise BadRequest("With --json, name a file for the trace.")
     with terminal.progress("Reading the log", None):
-        with connect(target, ca, cert, key) as daemon:
+        with connect(connection) as daemon:
             history, class_names = log_trace.fetch(daemon, pool)
         flows = logged_flows(history)
     count, measured = len(flows.start_us), int(flows.measured.sum())

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 _HEADERS = ("Source", "Destination", "Protocol", "Class", "Owner", "Id", "Age", "Idle")
 
 
+@options.with_connection
 def flows(
+    connection: options.Connection,
     source: options.Source = "",
     destination: options.Destination = "",
     protocol: options.Protocol = "",
@@ -32,10 +34,6 @@ def flows(
     free: Annotated[bool, Option("--free", help="Free the slots of all that match.")] = False,
     all_: Annotated[bool, Option("--all", help="Let --free go with no filter.")] = False,
     pool: options.Pool = "",
-    target: options.Target = options.DEFAULT_TARGET,
-    ca: options.Ca = None,
-    cert: options.Cert = None,
-    key: options.Key = None,
     as_json: terminal.AsJson = False,
 ) -> None:
     """List live flows, or free stuck ones. Each filter given must match."""
@@ -51,7 +49,7 @@ def flows(
         idle_seconds=idle,
         flow=parse_flow(source, destination, protocol, id_),
     )
-    with connect(target, ca, cert, key) as daemon:
+    with connect(connection) as daemon:
         if not free:
             most = 100 if most is None and not all_ else most
             _list(daemon, pb.ListFlowsRequest(pool=pool, filter=wanted, most=most), as_json)

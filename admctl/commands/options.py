@@ -1,26 +1,61 @@
 """The options shared by commands that call a daemon."""
 
+import inspect
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-DEFAULT_TARGET = "127.0.0.1:50051"
+from admctl.addresses import DEFAULT_TARGET
 
-Target = Annotated[
-    str,
-    Option(envvar="ADMCTL_TARGET", metavar="ADDRESS", help="The daemon's HOST:PORT or unix:PATH."),
-]
+Command = Callable[..., None]
+
+
+class Connection(NamedTuple):
+    """How to reach a daemon. `with_connection` makes each field an option."""
+
+    target: Annotated[
+        str,
+        Option(
+            envvar="ADMCTL_TARGET", metavar="ADDRESS", help="The daemon's HOST:PORT or unix:PATH."
+        ),
+    ] = DEFAULT_TARGET
+    ca: Annotated[
+        Path | None,
+        Option(envvar="ADMCTL_CA", help="For mutual TLS: who signed the daemon's certificate."),
+    ] = None
+    cert: Annotated[
+        Path | None, Option(envvar="ADMCTL_CERT", help="For mutual TLS: our certificate.")
+    ] = None
+    key: Annotated[Path | None, Option(envvar="ADMCTL_KEY", help="For mutual TLS: our key.")] = None
+
+
+def with_connection(command: Command) -> Command:
+    """Give a command the connection's options, gathered into its `connection` parameter.
+
+    A command that defines `target` for itself keeps that parameter, and its value is the
+    connection's target too.
+    """
+    own = dict(inspect.signature(command).parameters)
+    del own["connection"]
+    shared = inspect.signature(Connection).parameters
+
+    @wraps(command)
+    def gathered(**given: Any) -> None:
+        connection = Connection(*(given[name] for name in shared))
+        command(connection=connection, **{name: given[name] for name in own})
+
+    parameters = [*own.values(), *(each for name, each in shared.items() if name not in own)]
+    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathered
+
+
 Pool = Annotated[
     str, Option(metavar="NAME", help="The pool. [default: the first]", show_default=False)
 ]
-Ca = Annotated[
-    Path | None,
-    Option(envvar="ADMCTL_CA", help="For mutual TLS: who signed the daemon's certificate."),
-]
-Cert = Annotated[Path | None, Option(envvar="ADMCTL_CERT", help="For mutual TLS: our certificate.")]
-Key = Annotated[Path | None, Option(envvar="ADMCTL_KEY", help="For mutual TLS: our key.")]
-
 Source = Annotated[str, Argument(help="ADDRESS, ADDRESS:PORT or [IPV6]:PORT.", show_default=False)]
 Destination = Annotated[str, Argument(help="In the same form.", show_default=False)]
 Protocol = Annotated[

@@ -19,7 +19,9 @@ class Action(StrEnum):
     RESUME = "resume"
 
 
+@options.with_connection
 def policy(
+    connection: options.Connection,
     action: Annotated[Action, Argument(help="What to do.")] = Action.HISTORY,
     limits: Annotated[list[str] | None, Argument(help="For set: CLASS=LIMIT, one or more.")] = None,
     keep_learning: Annotated[
@@ -33,10 +35,6 @@ def policy(
         Option(min=0, max=2**32 - 1, metavar="N", help="For history: so many changes; 0 is all."),
     ] = 20,
     pool: options.Pool = "",
-    target: options.Target = options.DEFAULT_TARGET,
-    ca: options.Ca = None,
-    cert: options.Cert = None,
-    key: options.Key = None,
     as_json: terminal.AsJson = False,
 ) -> None:
     """Show the history of the limits, set them, or freeze and resume the learner.
@@ -49,7 +47,7 @@ def policy(
 
     if bool(limits) != (action == Action.SET):
         raise BadRequest("Limits go with set, as in: admctl policy set voice=10 bulk=4.")
-    with connect(target, ca, cert, key) as daemon:
+    with connect(connection) as daemon:
         if action == Action.HISTORY:
             question = pb.GetPolicyHistoryRequest(pool=pool, last=last)
             reply = daemon.GetPolicyHistory(question, timeout=TIMEOUT_SECONDS)

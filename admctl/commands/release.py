@@ -3,16 +3,14 @@ from admctl.commands import options
 from admctl.events import Outcome
 
 
+@options.with_connection
 def release(
+    connection: options.Connection,
     source: options.Source = "",
     destination: options.Destination = "",
     protocol: options.Protocol = "",
     id_: options.FlowId = 0,
     pool: options.Pool = "",
-    target: options.Target = options.DEFAULT_TARGET,
-    ca: options.Ca = None,
-    cert: options.Cert = None,
-    key: options.Key = None,
     as_json: terminal.AsJson = False,
 ) -> None:
     """Give back one flow's slot."""
@@ -22,7 +20,7 @@ def release(
     from admctl.v1.admission_pb2 import ReleaseRequest
 
     request = ReleaseRequest(pool=pool, flow=parse_flow(source, destination, protocol, id_))
-    with connect(target, ca, cert, key) as daemon:
+    with connect(connection) as daemon:
         reply = daemon.Release(request, timeout=TIMEOUT_SECONDS)
     if as_json:
         terminal.print_json(plain(reply))

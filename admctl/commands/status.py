@@ -10,12 +10,10 @@ if TYPE_CHECKING:
 _HEADERS = ("Class", "Limit", "Live", "Admitted", "Rejected", "Blocked", "Arrivals/s", "Mean hold")
 
 
+@options.with_connection
 def status(
+    connection: options.Connection,
     pool: options.Pool = "",
-    target: options.Target = options.DEFAULT_TARGET,
-    ca: options.Ca = None,
-    cert: options.Cert = None,
-    key: options.Key = None,
     as_json: terminal.AsJson = False,
 ) -> None:
     """Show a pool's limits and counts, and what its learner last did."""
@@ -23,7 +21,7 @@ def status(
     from admctl.plain import plain
     from admctl.v1.admission_pb2 import GetStatusRequest
 
-    with connect(target, ca, cert, key) as daemon:
+    with connect(connection) as daemon:
         reply = daemon.GetStatus(GetStatusRequest(pool=pool), timeout=TIMEOUT_SECONDS)
     if as_json:
         limits = {each.name: each.limit for each in reply.classes}

@@ -7,12 +7,20 @@ from operator import attrgetter
 
 from admctl.config import PoolConfig
 from admctl.errors import BadRequest, LimitExceeded
-from admctl.events import EVENT, MAX_DSCP, MAX_PORT, MAX_PROTOCOL, Op, pack_address
+from admctl.events import (
+    CLASS_COLUMN,
+    EVENT,
+    MAX_DSCP,
+    MAX_PORT,
+    MAX_PROTOCOL,
+    OP_COLUMN,
+    Op,
+    pack_address,
+    pack_event,
+)
 from admctl.server.limits import MAX_BATCH_EVENTS
 from admctl.v1 import admission_pb2 as pb
 
-_OP = slice(38, None, EVENT.size)
-_CLASS = slice(39, None, EVENT.size)
 _NO_SUCH_CLASS = 255
 _EVENTS_PER_SLICE = 512
 
@@ -29,7 +37,7 @@ _event_numbers = attrgetter(*_MOST, "time_us", "id")
 
 def from_flow(flow: pb.Flow, op: int, time_us: int, dscp: int = 0, class_number: int = 0) -> bytes:
     try:
-        return EVENT.pack(
+        return pack_event(
             pack_address(flow.src_ip),
             pack_address(flow.dst_ip),
             flow.src_port,
@@ -66,11 +74,10 @@ async def from_either(events: Sequence[pb.Event], packed: bytes) -> bytes:
 
 
 def _pack_events(events: Sequence[pb.Event], records: list[bytes]) -> None:
-    pack, append = EVENT.pack, records.append
     try:
         for event in events:
             source, destination = pack_address(event.src_ip), pack_address(event.dst_ip)
-            append(pack(source, destination, *_event_numbers(event)))
+            records.append(pack_event(source, destination, *_event_numbers(event)))
     except struct.error:
         raise BadRequest(_out_of_range(_event_numbers(event))) from None
 
@@ -85,7 +92,7 @@ def _out_of_range(numbers: Sequence[int]) -> str:
 
 def as_adoptions(packed: bytes) -> bytes:
     records = bytearray(packed)
-    records[_OP] = bytes([Op.ADOPT]) * len(records[_OP])
+    records[OP_COLUMN] = bytes([Op.ADOPT]) * len(records[OP_COLUMN])
     return bytes(records)
 
 
@@ -96,7 +103,7 @@ def renumbered(packed: bytes, class_names: Sequence[str], pool: PoolConfig) -> b
     names = tuple(class_names)
     if names == pool.class_names:
         return packed
-    theirs = packed[_CLASS]
+    theirs = packed[CLASS_COLUMN]
     ours = theirs.translate(_numbering(names, pool.class_names))
     if (index := ours.find(_NO_SUCH_CLASS)) >= 0:
         if theirs[index] <= len(names):
@@ -106,7 +113,7 @@ def renumbered(packed: bytes, class_names: Sequence[str], pool: PoolConfig) -> b
             f"lists only {len(names)} class names."
         )
     records = bytearray(packed)
-    records[_CLASS] = ours
+    records[CLASS_COLUMN] = ours
     return bytes(records)
 
 

@@ -18,8 +18,7 @@ from pyroute2.netlink.nfnetlink import nfctsocket as ct
 
 from admctl.bridges.netfilter.packets import GUARDED_PROTOCOLS
 from admctl.bridges.netfilter.tracker import Connection
-from admctl.client.claims import flow_key
-from admctl.events import IPV4_PREFIX
+from admctl.events import IPV4_PREFIX, pack_identity
 
 _SETTINGS = Path("/proc/sys/net/netfilter")
 _SO_RCVBUFFORCE = 33
@@ -110,7 +109,7 @@ def read_connections(datagram: bytes) -> Iterator[Connection]:
         protocol, src_ip, src_port = _sender(entry[_TUPLE_ORIG])
         if protocol in GUARDED_PROTOCOLS:
             _, dst_ip, dst_port = _sender(entry[_TUPLE_REPLY])
-            key = flow_key(src_ip, dst_ip, src_port, dst_port, protocol)
+            key = pack_identity(src_ip, dst_ip, src_port, dst_port, protocol, 0)
             is_open = kind != _DELETE and _tcp_state(entry) not in _TCP_CLOSED
             yield Connection(key, int.from_bytes(entry.get(_MARK, b"")), is_open)
 

@@ -3,8 +3,7 @@
 import socket
 import struct
 
-from admctl.client.claims import flow_key
-from admctl.events import IPV4_PREFIX, MAX_DSCP
+from admctl.events import IPV4_PREFIX, MAX_DSCP, pack_identity
 
 GUARDED_PROTOCOLS = frozenset({socket.IPPROTO_TCP, socket.IPPROTO_UDP})
 
@@ -39,4 +38,4 @@ def read_packet(packet: bytes) -> tuple[bytes, int] | None:
         return None
     if protocol not in GUARDED_PROTOCOLS:
         return None
-    return flow_key(src_ip, dst_ip, src_port, dst_port, protocol), dscp
+    return pack_identity(src_ip, dst_ip, src_port, dst_port, protocol, 0), dscp

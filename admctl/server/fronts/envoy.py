@@ -13,10 +13,10 @@ from typing import Any, NoReturn
 import grpc
 from google.protobuf.message import DecodeError
 
+from admctl.addresses import split_endpoint
 from admctl.config import PoolConfig
 from admctl.errors import BadRequest
 from admctl.events import (
-    EVENT,
     FORWARDED,
     MAX_PORT,
     MICROSECONDS,
@@ -24,6 +24,7 @@ from admctl.events import (
     Op,
     Outcome,
     pack_address,
+    pack_event,
 )
 from admctl.server import logs
 from admctl.server.pools.registry import Pools
@@ -128,7 +129,7 @@ async def _refuse(context: Any, error: Exception) -> NoReturn:
 
 def _event(op: Op, connection: Connection, class_number: int = 0) -> bytes:
     (src_ip, src_port), (dst_ip, dst_port), id_ = connection
-    return EVENT.pack(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, class_number, 0, id_)
+    return pack_event(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, class_number, 0, id_)
 
 
 def _described_connection(fields: Mapping[str, str]) -> Connection:
@@ -160,12 +161,12 @@ def _tagged_class_number(entry: EnvoyAccessLogs.Common, config: PoolConfig) -> i
 
 def _parse(text: str) -> Endpoint:
     """Envoy writes 192.0.2.1:80 or [2001:db8::1]:80; and for a unix socket, its path."""
-    address, _, port = text.rpartition(":")
-    if port.isdecimal() and len(port) <= len(str(MAX_PORT)):
-        return _endpoint(address.strip("[]"), int(port))
     if text[:1] in "/@":
         return NO_ADDRESS, 0
-    raise BadRequest(_NOT_AN_ENDPOINT)
+    try:
+        return _endpoint(*split_endpoint(text, needs_port=True))
+    except BadRequest:  # it quotes the address, which must not reach the log
+        raise BadRequest(_NOT_AN_ENDPOINT) from None
 
 
 def _endpoint(address: str, port: int) -> Endpoint:

@@ -9,8 +9,8 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from admctl.addresses import Address, TcpAddress
 from admctl.errors import AdmctlError, ConfigError, LimitExceeded
-from admctl.server.addresses import Address, TcpAddress
 from admctl.server.calls.service import SERVICE, Method
 from admctl.server.gateway_problems import GatewayProblems
 from admctl.server.limits import MAX_MESSAGE_BYTES, MAX_STREAMS

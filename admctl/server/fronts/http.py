@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl
 
 import h11
 
+from admctl.addresses import TcpAddress, cannot_listen
 from admctl.errors import AdmctlError
-from admctl.server.addresses import TcpAddress, cannot_listen
 from admctl.server.limits import MAX_HTTP_CONNECTIONS
 
 _PATIENCE_SECONDS = 30

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from admctl import config
+from admctl import addresses, config
+from admctl.addresses import Address, TcpAddress, UnixAddress
 from admctl.errors import ConfigError
-from admctl.server import addresses
-from admctl.server.addresses import Address, TcpAddress, UnixAddress
 from admctl.store.folder import default_folder
 
 

@@ -8,7 +8,7 @@ import typer
 from msgspec.structs import replace
 
 from admctl import terminal
-from admctl.commands.options import Ca, Cert, Key
+from admctl.commands.options import Connection, with_connection
 from admctl.config import LEARNERS, PoolConfig
 from admctl.errors import BadRequest
 from admctl.events import MICROSECONDS
@@ -64,7 +64,9 @@ Speed = Annotated[
 _FLOWS_PER_CHUNK = 1 << 16
 
 
+@with_connection
 def run(
+    connection: Connection,
     name: ScenarioName,
     pool: PoolName = None,
     arrivals: Arrivals = None,
@@ -74,9 +76,6 @@ def run(
     merge: Merge = None,
     target: Address = None,
     speed: Speed = None,
-    ca: Ca = None,
-    cert: Cert = None,
-    key: Key = None,
     as_json: terminal.AsJson = False,
 ) -> None:
     """Send flows through a pool, and report what it learnt and earned."""
@@ -97,14 +96,16 @@ def run(
             result = simulate(config, chunks, seed, traffic=scenario.traffic, advance=advance)
         else:
             from admsim.remote.drive import drive
-            from admsim.remote.pace import steady
             from admsim.remote.target import connect
+            from admsim.remote.time_scale import steady
 
-            with unwinding_on_signals(), connect(target, config.name, ca, cert, key) as daemon:
+            with unwinding_on_signals(), connect(connection, config.name) as daemon:
                 model_fits &= _matches(daemon, config, learner)
                 config = replace(config, learner=daemon.status.learner.name)
-                pace = steady(speed) if speed else None
-                result = _last(drive(daemon, config, chunks, seed, scenario.traffic, pace), advance)
+                time_scale = steady(speed) if speed else None
+                result = _last(
+                    drive(daemon, config, chunks, seed, scenario.traffic, time_scale), advance
+                )
     summary = _summary(config, result, scenario.model if model_fits else None)
     if as_json:
         terminal.print_json(summary)

@@ -7,14 +7,15 @@ from rich.console import RenderableType
 from rich.live import Live
 
 from admctl import terminal
+from admctl.commands.options import Connection
 from admctl.errors import ConfigError
 from admctl.events import MICROSECONDS
 from admsim.demo.daemon import Addresses
 from admsim.demo.screen import picture
 from admsim.demo.standing import Referee, Standing
 from admsim.remote.drive import drive
-from admsim.remote.pace import accelerating
 from admsim.remote.target import connect
+from admsim.remote.time_scale import accelerating
 from admsim.run import simulate
 from admsim.scenario import Scenario
 
@@ -36,9 +37,12 @@ class Show:
         """With no seconds to fill, it runs flat out."""
         scenario, flows = self._scenario, self._flows
         span = (flows.start_us[-1] + 1) / MICROSECONDS
-        pace = accelerating(span, seconds, _ACCELERATION) if seconds else None
-        with connect(addresses.listen, scenario.pool.name) as daemon, _screen(visible) as draw:
-            for result in drive(daemon, scenario.pool, flows, pace=pace):
+        time_scale = accelerating(span, seconds, _ACCELERATION) if seconds else None
+        with (
+            connect(Connection(addresses.listen), scenario.pool.name) as daemon,
+            _screen(visible) as draw,
+        ):
+            for result in drive(daemon, scenario.pool, flows, time_scale=time_scale):
                 standing = self._referee.standing(result, daemon.status)
                 draw(picture(scenario, standing, len(flows), addresses))
         return standing

@@ -15,8 +15,8 @@ from admsim.gateway import gateway
 from admsim.gateway.policy import Adoption
 from admsim.gateway.result import Result, result_of
 from admsim.remote import batches
-from admsim.remote.pace import Pace, steady
 from admsim.remote.target import Target
+from admsim.remote.time_scale import TimeScale, steady
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import Traffic
 
@@ -33,15 +33,15 @@ def drive(
     flows: Flows | Iterable[Flows],
     seed: int = 0,
     traffic: Sequence[Traffic] = (),
-    pace: Pace | None = None,
+    time_scale: TimeScale | None = None,
     batch_events: int = BATCH_EVENTS,
 ) -> Iterator[Result]:
     """Yields the result so far, many times a second; the last is final. See `admsim.run.simulate`.
 
-    With no pace, the wall clock gets real time, and the events clock all the speed it can take.
+    With no time scale, the wall clock gets real time, and the events clock runs flat out.
     """
     chunks, fates = ([flows], len(flows)) if isinstance(flows, Flows) else (flows, 0)
-    driver = _Driver(daemon, pool, traffic, seed, fates, pace, batch_events)
+    driver = _Driver(daemon, pool, traffic, seed, fates, time_scale, batch_events)
     for chunk in chain(chunks, [None]):
         driver.source = gateway.with_chunk(driver.source, chunk)
         while not driver.is_done():
@@ -59,14 +59,16 @@ class _Driver:
         traffic: Sequence[Traffic],
         seed: int,
         fates: int,
-        pace: Pace | None,
+        time_scale: TimeScale | None,
         batch_events: int,
     ) -> None:
         daemon.use_classes(pool.class_names)
         self._daemon, self._pool = daemon, pool
-        self._pace = pace or (steady(1) if daemon.on_wall_clock else None)
+        self._time_scale = time_scale or (steady(1) if daemon.on_wall_clock else None)
         # How many simulated seconds pass in one of the pool's.
-        self._speed = self._pace.simulated(1) if self._pace and daemon.on_wall_clock else 1.0
+        self._speed = (
+            self._time_scale.simulated(1) if self._time_scale and daemon.on_wall_clock else 1.0
+        )
         lease_seconds = min(daemon.status.lease_seconds * self._speed, _LONGEST_LEASE_SECONDS)
         leased = replace(pool, lease_seconds=max(lease_seconds, _SHORTEST_LEASE_SECONDS))
         self.source = gateway.new_gateway(leased, traffic, seed, fates)
@@ -82,7 +84,7 @@ class _Driver:
 
     def is_done(self) -> bool:
         """Nobody waits in real time for the last flows to leave: `connect` drops them."""
-        if self._pace and self.source.cursor[0]["no_more_chunks"]:
+        if self._time_scale and self.source.cursor[0]["no_more_chunks"]:
             return not gateway.has_retries_waiting(self.source)
         return gateway.is_done(self.source)
 
@@ -114,11 +116,11 @@ class _Driver:
 
     def _wait_for_events(self) -> int:
         """Sleep until the next event, or the next look. Returns the simulated time."""
-        if not self._pace:
+        if not self._time_scale:
             return NEVER
-        due = self._began + self._pace.real(gateway.next_time_us(self.source) / MICROSECONDS)
+        due = self._began + self._time_scale.real(gateway.next_time_us(self.source) / MICROSECONDS)
         time.sleep(max(min(due, self._looked + _LOOK_SECONDS) - time.monotonic(), 0))
-        simulated = self._pace.simulated(time.monotonic() - self._began)
+        simulated = self._time_scale.simulated(time.monotonic() - self._began)
         return min(int(simulated * MICROSECONDS) + 1, NEVER)
 
     def _load_kernels(self) -> None:

@@ -3,11 +3,11 @@
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import grpc
 
 from admctl.commands.connection import TIMEOUT_SECONDS, open_channel
+from admctl.commands.options import Connection
 from admctl.errors import BadRequest
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
@@ -91,15 +91,9 @@ class Target:
 
 
 @contextmanager
-def connect(
-    address: str,
-    pool: str,
-    ca: Path | None = None,
-    cert: Path | None = None,
-    key: Path | None = None,
-) -> Iterator[Target]:
+def connect(connection: Connection, pool: str) -> Iterator[Target]:
     """However the run ends, the daemon is left with none of its flows."""
-    with open_channel(address, ca, cert, key) as channel:
+    with open_channel(connection) as channel:
         daemon = Target(channel, pool)
         try:
             yield daemon

@@ -1,17 +1,22 @@
-"""Where the daemon listens."""
+"""Addresses as people write them: where a daemon listens, and the two ends of a flow."""
 
 import errno
 import ipaddress
 import os
 import re
 import socket
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from admctl.errors import ConfigError
+from admctl.errors import BadRequest, ConfigError
 from admctl.events import MAX_PORT
 
+DEFAULT_TARGET = "127.0.0.1:50051"
+
 _LONGEST_SOCKET_PATH = 103  # bytes, on the strictest platform
+_ENDPOINT = re.compile(r"(?:\[(.*)\]|([^:]*))(?::([^:]*))?")
+_HOST = re.compile(r"[\w.-]+|[\w.]*:[\w:.%-]*", re.ASCII)
 
 
 class TcpAddress(NamedTuple):
@@ -70,11 +75,23 @@ class UnixAddress(NamedTuple):
 Address = TcpAddress | UnixAddress
 
 
+def split_endpoint(text: str, needs_port: bool = False) -> TcpAddress:
+    """HOST, HOST:PORT or [IPV6]:PORT. A missing port is 0, and the host is not checked."""
+    found = _ENDPOINT.fullmatch(text := text.strip())
+    host, port = (found[1] or found[2] or "", found[3] or "") if found else (text, "")  # bare IPv6
+    if not (port or needs_port):
+        return TcpAddress(host, 0)
+    if port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= MAX_PORT:
+        return TcpAddress(host, int(port))
+    raise BadRequest(f"{port[:20]!r} in {text[:200]!r} is not a port: use 0 to {MAX_PORT}.")
+
+
 def parse_tcp(text: str, key: str, forms: str = "HOST:PORT") -> TcpAddress:
-    found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):(\d{1,5})", text.strip(), re.ASCII)
-    if not found or int(found[3]) > MAX_PORT:
-        raise ConfigError(f"{key} is {text[:200]!r}, which is not {forms}.")
-    return TcpAddress(found[1] or found[2], int(found[3]))
+    """`key` names the setting, for the error."""
+    with suppress(BadRequest):
+        if _HOST.fullmatch((address := split_endpoint(text, needs_port=True)).host):
+            return address
+    raise ConfigError(f"{key} is {text[:200]!r}, which is not {forms}.")
 
 
 def parse(text: str, key: str) -> Address:
@@ -85,6 +102,17 @@ def parse(text: str, key: str) -> Address:
     if len(bytes(path)) > _LONGEST_SOCKET_PATH:
         raise ConfigError(f"{key} has a socket path of over {_LONGEST_SOCKET_PATH} bytes.")
     return UnixAddress(path)
+
+
+def parse_targets(text: str) -> list[Address]:
+    """The daemons that a caller may ask, with commas between them."""
+    try:
+        targets = [parse(each, "The target") for each in text.split(",")]
+    except ConfigError as error:
+        raise BadRequest(str(error)) from None
+    if any(isinstance(each, TcpAddress) and not each.port for each in targets):
+        raise BadRequest(f"The target is {text[:200]!r}, but no daemon listens on port 0.")
+    return targets
 
 
 def cannot_listen(address: Address, error: OSError) -> ConfigError:
