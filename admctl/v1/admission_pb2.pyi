@@ -233,7 +233,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self, pool: _Optional[str] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("pool", "capacity", "occupancy", "limits", "clock", "time_us", "lease_seconds", "shadow", "classes", "learner", "arrivals", "expired", "unknown_flows", "pools", "instance", "problems")
+    __slots__ = ("pool", "capacity", "occupancy", "limits", "clock", "time_us", "lease_seconds", "shadow", "classes", "learner", "arrivals", "expired", "unknown_flows", "pools", "instance", "problems", "remarks", "load", "fair_share", "traffic", "daemon", "comparison")
     class LimitsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -257,6 +257,12 @@ class GetStatusResponse(_message.Message):
     POOLS_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    REMARKS_FIELD_NUMBER: _ClassVar[int]
+    LOAD_FIELD_NUMBER: _ClassVar[int]
+    FAIR_SHARE_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_FIELD_NUMBER: _ClassVar[int]
+    DAEMON_FIELD_NUMBER: _ClassVar[int]
+    COMPARISON_FIELD_NUMBER: _ClassVar[int]
     pool: str
     capacity: int
     occupancy: int
@@ -273,11 +279,97 @@ class GetStatusResponse(_message.Message):
     pools: _containers.RepeatedScalarFieldContainer[str]
     instance: int
     problems: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ...) -> None: ...
+    remarks: _containers.RepeatedScalarFieldContainer[str]
+    load: int
+    fair_share: bool
+    traffic: TrafficStatus
+    daemon: DaemonStatus
+    comparison: Comparison
+    def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ...) -> None: ...
+
+class TrafficStatus(_message.Message):
+    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute")
+    COUNTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    STOPPED_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    EXPIRED_LAST_MINUTE_FIELD_NUMBER: _ClassVar[int]
+    counted_seconds: float
+    idle_seconds: float
+    stopped: bool
+    requests_per_second: float
+    expired_last_minute: int
+    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ...) -> None: ...
+
+class DaemonStatus(_message.Message):
+    __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    LISTEN_FIELD_NUMBER: _ClassVar[int]
+    API_FIELD_NUMBER: _ClassVar[int]
+    TRANSPORT_FIELD_NUMBER: _ClassVar[int]
+    TLS_FIELD_NUMBER: _ClassVar[int]
+    CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
+    STREAMS_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    listen: str
+    api: str
+    transport: str
+    tls: bool
+    connections: int
+    streams: int
+    def __init__(self, version: _Optional[str] = ..., listen: _Optional[str] = ..., api: _Optional[str] = ..., transport: _Optional[str] = ..., tls: _Optional[bool] = ..., connections: _Optional[int] = ..., streams: _Optional[int] = ...) -> None: ...
+
+class Decisions(_message.Message):
+    __slots__ = ("admitted", "rejected")
+    ADMITTED_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    admitted: int
+    rejected: int
+    def __init__(self, admitted: _Optional[int] = ..., rejected: _Optional[int] = ...) -> None: ...
+
+class Comparison(_message.Message):
+    __slots__ = ("arrivals", "seconds", "actual", "baseline", "no_control", "behind_baseline", "behind_no_control")
+    ARRIVALS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ACTUAL_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    NO_CONTROL_FIELD_NUMBER: _ClassVar[int]
+    BEHIND_BASELINE_FIELD_NUMBER: _ClassVar[int]
+    BEHIND_NO_CONTROL_FIELD_NUMBER: _ClassVar[int]
+    arrivals: int
+    seconds: float
+    actual: Score
+    baseline: Score
+    no_control: Score
+    behind_baseline: bool
+    behind_no_control: bool
+    def __init__(self, arrivals: _Optional[int] = ..., seconds: _Optional[float] = ..., actual: _Optional[_Union[Score, _Mapping]] = ..., baseline: _Optional[_Union[Score, _Mapping]] = ..., no_control: _Optional[_Union[Score, _Mapping]] = ..., behind_baseline: _Optional[bool] = ..., behind_no_control: _Optional[bool] = ...) -> None: ...
+
+class Score(_message.Message):
+    __slots__ = ("reward", "blocking")
+    class BlockingEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    REWARD_FIELD_NUMBER: _ClassVar[int]
+    BLOCKING_FIELD_NUMBER: _ClassVar[int]
+    reward: float
+    blocking: _containers.ScalarMap[str, float]
+    def __init__(self, reward: _Optional[float] = ..., blocking: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class ClassStatus(_message.Message):
-    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit")
+    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit")
     class OutcomesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class CausesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -296,6 +388,19 @@ class ClassStatus(_message.Message):
     REWARD_FIELD_NUMBER: _ClassVar[int]
     REWARD_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     SOFT_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    SHADOWED_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    MIN_SLOTS_FIELD_NUMBER: _ClassVar[int]
+    MAX_SLOTS_FIELD_NUMBER: _ClassVar[int]
+    MAX_PER_SOURCE_FIELD_NUMBER: _ClassVar[int]
+    CAUSES_FIELD_NUMBER: _ClassVar[int]
+    REJECTING_FIELD_NUMBER: _ClassVar[int]
+    LAST_MINUTE_FIELD_NUMBER: _ClassVar[int]
+    LAST_HOUR_FIELD_NUMBER: _ClassVar[int]
+    MAX_BLOCKING_FIELD_NUMBER: _ClassVar[int]
+    OVER_TARGET_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_LIMIT_FIELD_NUMBER: _ClassVar[int]
     name: str
     limit: int
     live: int
@@ -308,10 +413,23 @@ class ClassStatus(_message.Message):
     reward: float
     reward_per_second: float
     soft_limit: float
-    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ...) -> None: ...
+    slots: int
+    shadowed: int
+    size: int
+    min_slots: int
+    max_slots: int
+    max_per_source: int
+    causes: _containers.ScalarMap[str, int]
+    rejecting: str
+    last_minute: Decisions
+    last_hour: Decisions
+    max_blocking: float
+    over_target: bool
+    baseline_limit: int
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Decisions, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ...) -> None: ...
 
 class LearnerStatus(_message.Message):
-    __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change")
+    __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change", "moved_seconds_ago", "estimates_age_seconds", "slots_needed")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FROZEN_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
@@ -320,6 +438,9 @@ class LearnerStatus(_message.Message):
     GAIN_FIELD_NUMBER: _ClassVar[int]
     SOFTNESS_FIELD_NUMBER: _ClassVar[int]
     LAST_CHANGE_FIELD_NUMBER: _ClassVar[int]
+    MOVED_SECONDS_AGO_FIELD_NUMBER: _ClassVar[int]
+    ESTIMATES_AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_NEEDED_FIELD_NUMBER: _ClassVar[int]
     name: str
     frozen: bool
     steps: int
@@ -328,7 +449,10 @@ class LearnerStatus(_message.Message):
     gain: float
     softness: float
     last_change: PolicyChange
-    def __init__(self, name: _Optional[str] = ..., frozen: _Optional[bool] = ..., steps: _Optional[int] = ..., failures: _Optional[int] = ..., reason: _Optional[str] = ..., gain: _Optional[float] = ..., softness: _Optional[float] = ..., last_change: _Optional[_Union[PolicyChange, _Mapping]] = ...) -> None: ...
+    moved_seconds_ago: float
+    estimates_age_seconds: float
+    slots_needed: int
+    def __init__(self, name: _Optional[str] = ..., frozen: _Optional[bool] = ..., steps: _Optional[int] = ..., failures: _Optional[int] = ..., reason: _Optional[str] = ..., gain: _Optional[float] = ..., softness: _Optional[float] = ..., last_change: _Optional[_Union[PolicyChange, _Mapping]] = ..., moved_seconds_ago: _Optional[float] = ..., estimates_age_seconds: _Optional[float] = ..., slots_needed: _Optional[int] = ...) -> None: ...
 
 class PolicyChange(_message.Message):
     __slots__ = ("time_us", "limits", "reason")
