@@ -1,5 +1,6 @@
 """The event record and the outcomes: all that a caller needs to speak to the engine."""
 
+import hashlib
 import socket
 import struct
 from enum import IntEnum
@@ -24,6 +25,18 @@ class Outcome(IntEnum):
     UNKNOWN_FLOW = 6
     SHADOW_REJECTED = 7
     ADOPTED = 8
+
+
+class Cause(IntEnum):
+    """Which bound refused a flow. Of several, the first."""
+
+    NONE = 0
+    FULL = 1
+    MAX_SLOTS = 2
+    MAX_PER_SOURCE = 3
+    LIMIT = 4
+    FAIR_SHARE = 5
+    MIN_SLOTS = 6  # the free slots are promised to other classes
 
 
 FORWARDED = frozenset({Outcome.ADMITTED, Outcome.RENEWED, Outcome.SHADOW_REJECTED, Outcome.ADOPTED})
@@ -58,6 +71,11 @@ pack_identity = struct.Struct("<16s16sHHB11xQ").pack
 # Slices that read or write one field of every record in a packed batch.
 DSCP_COLUMN, OP_COLUMN, CLASS_COLUMN = (slice(at, None, EVENT.size) for at in (37, 38, 39))
 
+# Beside each event, what its record has no room for: tenant, size (0: its class's) and owner id.
+DETAIL = struct.Struct("<QIH2x")
+# What the engine says of each event: outcome, cause, fault, class id, occupancy after it, limit.
+RESULT = struct.Struct("<BBBBII")
+
 NO_ADDRESS = bytes(16)
 IPV4_PREFIX = bytes(10) + b"\xff\xff"
 
@@ -80,3 +98,22 @@ def unpack_address(packed: bytes) -> str:
     if packed.startswith(IPV4_PREFIX):
         return socket.inet_ntop(socket.AF_INET, packed[len(IPV4_PREFIX) :])
     return socket.inet_ntop(socket.AF_INET6, packed)
+
+
+def flow_id(id_: int, key: str) -> int:
+    """The record's `id` for a flow that may have a text key as well.
+
+    The hash takes no secret, so that a key means the same in every process. It is a cryptographic
+    one, so that a stranger cannot make up a key that stands for another's flow.
+    """
+    return _digest(key, b"key", id_.to_bytes(8, "little")) if key else id_
+
+
+def tenant_id(name: str) -> int:
+    """The number that stands for a tenant in a packed batch. No name is 0."""
+    return _digest(name, b"tenant") if name else 0
+
+
+def _digest(text: str, kind: bytes, salt: bytes = b"") -> int:
+    hashed = hashlib.blake2b(text.encode(), digest_size=8, salt=salt, person=kind)
+    return int.from_bytes(hashed.digest(), "little") or 1

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -44,6 +45,11 @@ def inline(function: F) -> F:
     """Compile a small step into the kernels that call it. Only they can, and it cannot allocate."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast(F, numba.njit(_nrt=False, forceinline=True, **options)(function))
+
+
+def plain_or_inline(function: F) -> F:
+    """Leave a function as it is for Python, and compile it into any kernel that calls it."""
+    return cast(F, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
 
 
 def for_types_of(function: F, *arguments: object) -> F:

@@ -16,6 +16,7 @@ from admctl.jit import Array
 from admctl.learning.history import History, Moment
 from admctl.learning.learners import Learner, learner_named
 from admctl.learning.step import Step
+from admctl.policy import Policy
 
 CHANGES_KEPT = 1000
 
@@ -50,7 +51,8 @@ class Pool:
         self._stepped_at_arrivals = self._due_at_arrivals = 0
         self._seed = seed
         self._learner = learner
-        self.enforce(Step(config.starting_limits, "The starting limits, from the configuration."))
+        reason = "The starting limits, from the configuration."
+        self.enforce(Step(Policy(config.starting_limits), reason))
 
     @property
     def config(self) -> PoolConfig:
@@ -110,7 +112,7 @@ class Pool:
         self._due_at_arrivals -= arrivals_since
 
     def enforce(self, step: Step) -> None:
-        self.engine.set_limits(step.limits, step.softness)
+        self.engine.enforce(step.policy)
         self.step = step
         self._stepped_at_arrivals = self.engine.arrivals
         self._due_at_arrivals = self.engine.arrivals + max(step.wait_arrivals, 1)
@@ -129,7 +131,7 @@ class Pool:
         for name, limit in limits.items():
             wanted[self.config.position(name)] = limit
         self.config.check_limits(tuple(wanted))
-        self.enforce(Step(tuple(wanted), reason))
+        self.enforce(Step(Policy(tuple(wanted)), reason))
 
     def reconfigure(self, config: PoolConfig) -> None:
         """Take new settings, keeping flows, counts, the log and what still applies of the step."""
@@ -143,12 +145,12 @@ class Pool:
         if _same_problem(old, config):
             self.enforce(step)
             return
-        learnt = dict(zip(old.class_names, old.clamp(map(round, step.limits)), strict=True))
+        learnt = dict(zip(old.class_names, step.policy.clamped(old), strict=True))
         limits = dict(zip(config.class_names, config.starting_limits, strict=True))
         if self.frozen or config.learner != "fixed":
             limits |= _carried_over(learnt, old, config)
         reason = "The configuration changed."
-        self.enforce(Step(_fitted(limits, learnt, config), reason))
+        self.enforce(Step(Policy(_fitted(limits, learnt, config)), reason))
 
 
 def _same_problem(old: PoolConfig, new: PoolConfig) -> bool:
@@ -183,4 +185,4 @@ def _fitted(limits: dict[str, int], learnt: dict[str, int], config: PoolConfig) 
                 wanted[position] = max(
                     [wanted[position], *(limit for name, limit in later if name in learnt)]
                 )
-    return config.clamp(wanted)
+    return Policy(tuple(wanted)).clamped(config)

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from admctl.config.match import Rules
+from admctl.config.match import Match
 from admctl.config.schema import ClassConfig, PoolConfig
 from admctl.events import MAX_DSCP, MAX_PORT, MAX_PROTOCOL
 
-_ANYTHING = Rules(
+_ANYTHING = Match(
     dscp=[range(MAX_DSCP + 1)],
     protocols=[range(MAX_PROTOCOL + 1)],
     src_ports=[range(MAX_PORT + 1)],
@@ -60,7 +60,7 @@ def _trusts_any_dscp(each: ClassConfig) -> bool:
     return bool(each.dscp) and any_source
 
 
-def _is_covered(rules: Rules, earlier: Sequence[Rules]) -> bool:
+def _is_covered(rules: Match, earlier: Sequence[Match]) -> bool:
     """Whether `earlier` between them match all that `rules` does. If too hard to tell, False.
 
     Field by field, this keeps the sets of earlier classes that could still match a flow of ours.

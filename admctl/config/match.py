@@ -12,7 +12,7 @@ _IPV4_FIRST = int.from_bytes(IPV4_PREFIX + bytes(4))
 _IPV4_END = _IPV4_FIRST + (1 << 32)
 
 
-class Rules(NamedTuple):
+class Match(NamedTuple):
     """For each field of a flow, the values that match. No ranges at all means any value."""
 
     dscp: list[range]

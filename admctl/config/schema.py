@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import Meta, Struct, field
 
 from admctl.config import toml
-from admctl.config.match import Rules, address_ranges, port_range, single_values
+from admctl.config.match import Match, address_ranges, port_range, single_values
 from admctl.config.names import dscp_number, nearest, protocol_number
 from admctl.errors import BadRequest, LimitExceeded
 
@@ -34,11 +34,11 @@ Values = Annotated[tuple[int | str, ...], Meta(min_length=1)] | None
 Networks = Annotated[tuple[str, ...], Meta(min_length=1)] | None
 
 
-class Settings(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+class Section(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """One table of the file."""
 
 
-class ClassConfig(Settings, frozen=True):
+class ClassConfig(Section, frozen=True):
     name: Name
     reward: Reward = 0.0
     reward_per_second: Reward = 0.0
@@ -57,8 +57,8 @@ class ClassConfig(Settings, frozen=True):
         _ = self.rules
 
     @cached_property
-    def rules(self) -> Rules:
-        return Rules(
+    def rules(self) -> Match:
+        return Match(
             dscp=single_values(map(dscp_number, self.dscp or ())),
             protocols=single_values(map(protocol_number, self.protocols or ())),
             src_ports=[port_range(ports) for ports in self.src_ports or ()],
@@ -77,7 +77,7 @@ class Bounds(NamedTuple):
     highest: tuple[int, ...]
 
 
-class PoolConfig(Settings, frozen=True):
+class PoolConfig(Section, frozen=True):
     name: Name
     capacity: PositiveSlots
     classes: Annotated[tuple[ClassConfig, ...], Meta(min_length=1, max_length=MAX_CLASSES)] = field(
@@ -138,14 +138,6 @@ class PoolConfig(Settings, frozen=True):
             limits.append(_or(each.limit, allowed))
         return tuple(limits)
 
-    def clamp(self, limits: Iterable[int]) -> tuple[int, ...]:
-        """The given limits, moved inside the bounds and into order."""
-        inside = [
-            min(max(int(limit), lowest), highest)
-            for limit, lowest, highest in zip(limits, *self.bounds, strict=True)
-        ]
-        return tuple(accumulate(inside, min) if self.keep_order else inside)
-
     def check_limits(self, limits: tuple[int, ...]) -> None:
         named = list(zip(self.class_names, limits, strict=True))
         for (name, limit), lowest, highest in zip(named, *self.bounds, strict=True):
@@ -173,7 +165,7 @@ class PoolConfig(Settings, frozen=True):
                 )
 
 
-class TlsConfig(Settings, frozen=True):
+class TlsConfig(Section, frozen=True):
     """PEM files. A relative path starts at the configuration file's folder."""
 
     cert: FileName
@@ -181,7 +173,7 @@ class TlsConfig(Settings, frozen=True):
     client_ca: FileName
 
 
-class Config(Settings, frozen=True):
+class Config(Section, frozen=True):
     pools: Annotated[tuple[PoolConfig, ...], Meta(min_length=1, max_length=MAX_POOLS)] = field(
         name="pool"
     )

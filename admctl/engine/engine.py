@@ -16,6 +16,7 @@ from admctl.engine.records import EVENT_WORDS, FREE, NEVER, NONE, SHADOWED, Stat
 from admctl.errors import BadRequest, LimitExceeded
 from admctl.events import EVENT, MAX_DSCP, MAX_TIME_US, MICROSECONDS, Outcome
 from admctl.jit import Array, for_types_of
+from admctl.policy import Policy
 
 NO_OWNER = 0
 
@@ -115,7 +116,7 @@ class Engine:
             each.reward_per_second / MICROSECONDS for each in config.classes
         ]
         classes["lowest"][ids], classes["highest"][ids] = config.bounds
-        self.set_limits(config.starting_limits)
+        self.enforce(Policy(config.starting_limits))
         if len(self.state.flows) <= config.capacity:
             self._resize_table(config.capacity + config.capacity // 8 + 64)
         if len(self.log.buffer) < buffer_bytes(config.capacity):
@@ -123,11 +124,10 @@ class Engine:
         rejections = retries.with_room_for(config.capacity, self.state.rejections)
         self.state = self.state._replace(rejections=rejections)
 
-    def set_limits(self, limits: Sequence[float], softness: float = 0.0) -> None:
-        """Set the stairway, in class order. Only a soft one has use for fractions."""
-        self.state.classes["limit"][self.class_ids] = self.config.clamp(map(round, limits))
-        self.state.classes["soft_limit"][self.class_ids] = limits
-        self._pool["softness"] = softness
+    def enforce(self, policy: Policy) -> None:
+        self.state.classes["limit"][self.class_ids] = policy.clamped(self.config)
+        self.state.classes["soft_limit"][self.class_ids] = policy.limits
+        self._pool["softness"] = policy.softness
 
     # Events
 

@@ -6,22 +6,25 @@ another process can read while the engine writes.
 """
 
 import mmap
+from typing import Any
 
 import numpy as np
 
 from admctl.engine.records import State
-from admctl.jit import Array, inline
+from admctl.jit import Array, inline, plain_or_inline
 
-# Arrivals.
+# The kinds of entry. Ask about them through the predicates below, never by their order.
 REJECTED = 0
 ADMITTED = 1
-# A slot taken by no new arrival.
-READMITTED = 2  # a retry of a flow logged as rejected
+READMITTED = 2  # a retry of a flow logged as rejected, so no new arrival
 ADOPTED = 3
-# Departures.
 RELEASED = 4  # `held_us` is the flow's duration
 LOST = 5  # expired or dropped; it lasted at least `held_us`
 ADOPTED_LEFT = 6  # `held_us` counts only from its adoption
+SHADOWED = 7  # rejected, but shadow mode let it through; it holds no slot
+SHADOW_RELEASED = 8  # as RELEASED, of such a flow
+SHADOW_LOST = 9  # as LOST, of such a flow
+KINDS = 10
 
 ENTRY = np.dtype(
     [
@@ -41,6 +44,53 @@ _FEWEST_ENTRIES = 1 << 20
 _MOST_ENTRIES = 1 << 22
 
 Buffer = mmap.mmap | Array
+
+
+# Each predicate takes one kind or an array of them, in Python or in a kernel.
+
+
+@plain_or_inline
+def is_rejection(kind: Any) -> Any:
+    return (kind == REJECTED) | (kind == SHADOWED)
+
+
+@plain_or_inline
+def is_arrival(kind: Any) -> Any:
+    """New demand, whether admitted or not."""
+    return is_rejection(kind) | (kind == ADMITTED)
+
+
+@plain_or_inline
+def is_decision(kind: Any) -> Any:
+    return is_arrival(kind) | (kind == READMITTED)
+
+
+@plain_or_inline
+def takes_slots(kind: Any) -> Any:
+    return (kind == ADMITTED) | (kind == READMITTED) | (kind == ADOPTED)
+
+
+@plain_or_inline
+def frees_slots(kind: Any) -> Any:
+    return (kind == RELEASED) | (kind == LOST) | (kind == ADOPTED_LEFT)
+
+
+@plain_or_inline
+def is_end(kind: Any) -> Any:
+    """A flow left, with or without slots. Such an entry has `held_us` and `back`."""
+    return frees_slots(kind) | (kind == SHADOW_RELEASED) | (kind == SHADOW_LOST)
+
+
+@plain_or_inline
+def is_measured(kind: Any) -> Any:
+    """An end whose `held_us` is the flow's whole duration."""
+    return (kind == RELEASED) | (kind == SHADOW_RELEASED)
+
+
+@plain_or_inline
+def slot_change(kind: Any) -> Any:
+    """1, -1 or 0: what the entry did to occupancy, for each slot of the flow's size."""
+    return 1 * takes_slots(kind) - 1 * frees_slots(kind)
 
 
 def buffer_bytes(capacity: int) -> int:

@@ -4,11 +4,12 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from admctl.policy import Policy
+
 
 class Step(Struct, frozen=True):
-    limits: tuple[float, ...]  # in class order; whole numbers unless the stairway is soft
+    policy: Policy
     reason: str  # why the limits are what they are, in plain words
-    softness: float = 0.0
     wait_arrivals: int = 8  # until another step is worth taking
     arrival_rates: tuple[float, ...] = ()  # estimates by class, per second; empty if none
     mean_holds: tuple[float, ...] = ()  # the same, in seconds

@@ -16,6 +16,7 @@ import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.jit import Array, inline, kernel
+from admctl.policy import Policy
 from admctl.queueing.model import Model
 
 _TIE = 1e-11  # of the terms compared: anything closer is rounding error
@@ -88,7 +89,7 @@ def _jumps(pool: PoolConfig, limits: tuple[int, ...]) -> list[tuple[int, ...]]:
     for position, floor in enumerate(pool.bounds.lowest):
         for limit in sorted({floor, *pool.bounds.highest}):
             jumps.append((*limits[:position], limit, *limits[position + 1 :]))
-    distinct = dict.fromkeys(map(pool.clamp, jumps))
+    distinct = dict.fromkeys(Policy(tuple(jump)).clamped(pool) for jump in jumps)
     distinct.pop(limits, None)
     return list(distinct)[: min(_MOST_STATES_JUMPED // pool.capacity, _MOST_JUMPS)]
 

@@ -104,7 +104,7 @@ def _unpack_entries(header: Record, stored_entries: Array, ring: Array, numbers:
     for index in range(len(stored_entries)):
         stored, number = stored_entries[index], header.first_entry + index
         if not (
-            stored.kind <= log.ADOPTED_LEFT
+            stored.kind < log.KINDS
             and 0 <= stored.time_us <= header.now_us
             and 0 <= stored.occupancy <= header.rows_used
             and 0 <= stored.held_us < math.inf

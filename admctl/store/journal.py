@@ -35,7 +35,7 @@ _GROWTH = 2  # a segment may grow to this many snapshots, plus slack
 _COMMITS_PER_COPY = 2  # by weight, while a snapshot is under way
 
 
-class Pace(NamedTuple):
+class Upkeep(NamedTuple):
     slice_bytes: int = 256 << 10
     slack_bytes: int = 16 << 20
     frame_weight_bytes: int = 1 << 10
@@ -61,10 +61,10 @@ class Journal:
         seed: int = 0,
         log_buffer: Callable[[int], Buffer] = private_buffer,
         learner: Learner | None = None,
-        pace: Pace | None = None,
+        upkeep: Upkeep | None = None,
     ) -> None:
         """Recover the pool of this name, and give it these settings."""
-        self._folder, self._pace = folder, pace or Pace()
+        self._folder, self._upkeep = folder, upkeep or Upkeep()
         self._segments = Segments(folder, config.name)
         if self._segments.numbers():
             folder.settle()  # an earlier journal of this pool may still be deleting files
@@ -94,7 +94,7 @@ class Journal:
             if self._arrears:
                 self._catch_up(*self._arrears)
             elif size := self._writer.write_changes():
-                self._weight += size + self._pace.frame_weight_bytes
+                self._weight += size + self._upkeep.frame_weight_bytes
             if self._weight > self._paced_weight:
                 self._keep_pace()
         except OSError as error:
@@ -104,7 +104,7 @@ class Journal:
         """Commit, and do a slice of upkeep. True if more is waiting that should not wait long."""
         try:
             if time.monotonic() >= self._chores_due:
-                self._chores_due = time.monotonic() + self._pace.chore_seconds
+                self._chores_due = time.monotonic() + self._upkeep.chore_seconds
                 self._do_chores()
             self.commit()
             if not self._blocked:
@@ -143,16 +143,16 @@ class Journal:
 
     def _keep_pace(self) -> None:
         """Copy in step with the load, so that a snapshot ends however busy the pool is."""
-        stride = _COMMITS_PER_COPY * self._pace.slice_bytes
+        stride = _COMMITS_PER_COPY * self._upkeep.slice_bytes
         while self._snapshot and self._paced_weight < self._weight:
             self._advance_snapshot()
             self._paced_weight += stride
         if self._snapshot or self._arrears:
             return
         self._paced_weight = self._weight + stride
-        allowed = _GROWTH * snapshot_bytes(self.pool.engine) + self._pace.slack_bytes
+        allowed = _GROWTH * snapshot_bytes(self.pool.engine) + self._upkeep.slack_bytes
         too_long = self._writer.segment.size > allowed
-        too_slow = self._weight > max(allowed, self._pace.quick_to_read_bytes)
+        too_slow = self._weight > max(allowed, self._upkeep.quick_to_read_bytes)
         if (too_long or too_slow) and self._disk_is_idle():
             self._begin_segment()
 
@@ -172,7 +172,7 @@ class Journal:
         self._writer.segment = segment = self._segments.reopen(tail.number)
         self._number, self._needs_segment = tail.number, False
         self._weight = self._paced_weight = (
-            segment.size + tail.frames * self._pace.frame_weight_bytes
+            segment.size + tail.frames * self._upkeep.frame_weight_bytes
         )
         if tail.complete:
             self._retire_older()
@@ -183,7 +183,7 @@ class Journal:
         if not self._snapshot or self._arrears:
             return
         written = self._writer.bytes_written
-        if self._snapshot.advance(self._pace.slice_bytes):
+        if self._snapshot.advance(self._upkeep.slice_bytes):
             self._snapshot = None
             self._snapshots += 1
             self._retire_older()
@@ -210,8 +210,8 @@ class Journal:
         engine = self.pool.engine
         if engine.occupancy and engine.now_us > self._writer.now_us:
             self._writer.write()  # leases run down while no traffic comes
-            self._weight += self._pace.frame_weight_bytes
-            self._synced_weight += self._pace.frame_weight_bytes  # not worth waking the disk for
+            self._weight += self._upkeep.frame_weight_bytes
+            self._synced_weight += self._upkeep.frame_weight_bytes  # not worth waking the disk for
         if idle and self._weight > self._synced_weight:
             self._synced_weight = self._weight
             self._syncing = self._folder.in_background(self._writer.segment.sync)
@@ -239,7 +239,7 @@ class Journal:
 
     def _catch_up(self, rows: int, entries: int) -> None:
         """Write a slice more than is new, so that the arrears end under any load."""
-        half_slice = self._pace.slice_bytes // 2
+        half_slice = self._upkeep.slice_bytes // 2
         rows = max(rows - 1 - half_slice // ROW_BYTES, 0)
         entries = max(entries - 1 - half_slice // ENTRY_BYTES, 0)
         self._weight += self._writer.write_changes(rows, entries) or self._writer.write()

@@ -4,10 +4,10 @@ from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from msgspec import DecodeError, Meta, Struct, field, msgpack
-from msgspec.structs import replace
+from msgspec import DecodeError, Meta, Struct, ValidationError, convert, field, msgpack
+from msgspec.structs import asdict
 
 from admctl.config import Name, PoolConfig
 from admctl.engine.records import CLASS_IDS, OWNER_IDS
@@ -21,8 +21,8 @@ ClassId = Annotated[int, Meta(ge=0, lt=CLASS_IDS)]
 OwnerId = Annotated[int, Meta(ge=1, lt=OWNER_IDS)]
 
 
-class Policy(Struct):
-    step: Step
+class Learning(Struct):
+    step: dict[str, Any]  # the policy's fields beside the step's own
     class_ids: tuple[ClassId, ...]  # in the order of the step's limits
     frozen: bool
     steps_taken: Count
@@ -32,7 +32,7 @@ class Note(Struct, omit_defaults=True):
     """Each part replaces the one before it. Names add up, as do changes with no `config`."""
 
     config: PoolConfig | None = None
-    policy: Policy | None = None
+    policy: Learning | None = None
     classes: dict[ClassId, Name] = field(default_factory=dict)
     owners: dict[OwnerId, Name] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
@@ -51,7 +51,7 @@ def encode(note: Note) -> bytes:
         return _encode(note)
     except (AttributeError, OverflowError):
         assert note.policy
-        note.policy.step = replace(note.policy.step, memory={})
+        note.policy.step["memory"] = {}
         return _encode(note)
 
 
@@ -60,6 +60,14 @@ def decode(data: memoryview) -> Note | None:
     try:
         return _decode(data)
     except (DecodeError, ValueError, RecursionError):
+        return None
+
+
+def step_from(stored: dict[str, Any]) -> Step | None:
+    """None if it makes no sense."""
+    try:
+        return convert({**stored, "policy": stored}, Step)
+    except ValidationError:
         return None
 
 
@@ -117,6 +125,8 @@ class Notes:
     def _new_owners(self) -> dict[int, str]:
         return {id_: name for id_, name in self._engine.owners.changed.items() if name}
 
-    def _policy(self) -> Policy:
+    def _policy(self) -> Learning:
         pool = self._pool
-        return Policy(pool.step, tuple(self._engine.class_ids), pool.frozen, pool.steps_taken)
+        step = asdict(pool.step)
+        step |= asdict(step.pop("policy"))
+        return Learning(step, tuple(self._engine.class_ids), pool.frozen, pool.steps_taken)

@@ -9,6 +9,7 @@ from admctl.config import MAX_CAPACITY
 from admctl.engine import log, records
 from admctl.engine.engine import NO_OWNER
 from admctl.jit import Array
+from admctl.learning.step import Step
 from admctl.pool import CHANGES_KEPT, Pool
 from admctl.store import frames, layout, notes
 from admctl.store.folder import StateError
@@ -40,14 +41,14 @@ def recover(segments: Segments, pool: Pool) -> Recovered:
     numbers = segments.numbers()
     for number in numbers:
         _refuse_if_not_ours_to_read(segments, number)
-    replay = _Replay(pool, segments)
+    recovery = _Recovery(pool, segments)
     for number in numbers:
-        replay.read_segment(number)
+        recovery.read_segment(number)
     if numbers:
-        replay.restore()
-    losses = replay.losses(numbers)
+        recovery.restore()
+    losses = recovery.losses(numbers)
     if not losses:
-        return Recovered(replay.tail, [])
+        return Recovered(recovery.tail, [])
     entries = pool.engine.log.end - pool.engine.log.start
     left = f"an occupancy of {pool.engine.occupancy} and a log of length {entries}"
     losses[-1] += f" It starts with {left}; reconciling puts its flows right."
@@ -72,7 +73,7 @@ def _refuse_if_not_ours_to_read(segments: Segments, number: int) -> None:
         )
 
 
-class _Replay:
+class _Recovery:
     def __init__(self, pool: Pool, segments: Segments) -> None:
         self._pool, self._segments = pool, segments
         self._flows = np.zeros(len(pool.engine.state.flows), records.FLOW)
@@ -160,9 +161,10 @@ class _Replay:
         pool, stored = self._pool, self._stored
         pool.changes.clear()
         pool.changes.extend(stored.changes)
-        if stored.config and stored.policy and _belong_together(stored):
+        step = notes.step_from(stored.policy.step) if stored.policy else None
+        if stored.config and stored.policy and step and _belong_together(stored, step):
             pool.frozen, pool.steps_taken = stored.policy.frozen, stored.policy.steps_taken
-            pool.carry_on(stored.config, stored.policy.step)
+            pool.carry_on(stored.config, step)
             return
         pool.enforce(pool.step)
         self._damage.append("the stored limits are lost, so it learns afresh from the log.")
@@ -217,14 +219,18 @@ def _within_log(indices: Array, end: int) -> Array:
     return np.where((indices >= 0) & (indices < end), indices, -log.FAR_BACK)
 
 
-def _belong_together(stored: Note) -> bool:
+def _belong_together(stored: Note, step: Step) -> bool:
     """Whether the step is one for these settings: a lost frame may have come between them."""
     assert stored.config and stored.policy
-    step, names = stored.policy.step, tuple(map(stored.classes.get, stored.policy.class_ids))
-    sizes = {len(step.limits), len(step.arrival_rates or names), len(step.mean_holds or names)}
+    names = tuple(map(stored.classes.get, stored.policy.class_ids))
+    sizes = {
+        len(step.policy.limits),
+        len(step.arrival_rates or names),
+        len(step.mean_holds or names),
+    }
     return (
         names == stored.config.class_names
         and sizes == {len(names)}
-        and all(map(math.isfinite, (*step.limits, step.softness)))
+        and all(map(math.isfinite, (*step.policy.limits, step.policy.softness)))
         and step.wait_arrivals < records.NEVER // 2
     )

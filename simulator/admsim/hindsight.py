@@ -14,9 +14,9 @@ from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admctl.learning.replay.scan import LANES, Arrivals, Replay, leaving_order
+from admctl.policy import Policy
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import play_stairway
-from admsim.gateway.policy import Policy
 from admsim.gateway.result import Result
 from admsim.run import simulate, with_limits
 from admsim.traffic.flows import Flows

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from admctl.config import SIMULATOR_LEARNERS, ClassConfig, PoolConfig
 from admctl.engine.records import NEVER
 from admctl.learning.learners import Learner
+from admctl.policy import Policy
 from admctl.pool import Pool
 from admsim.gateway import gateway
 from admsim.gateway.agents import Agent, agent_named
 from admsim.gateway.loop import Loop, new_loop, play_stairway
-from admsim.gateway.policy import Adoption, Policy
+from admsim.gateway.policy import Adoption, same
 from admsim.gateway.result import Result, result_of
 from admsim.traffic.flows import Flows, joined
 from admsim.traffic.table import Traffic
@@ -84,9 +85,9 @@ class _StairwayPlayer:
 
     def policy(self) -> Policy:
         step = self.pool.step
-        if step.softness:
-            return Policy(tuple(step.limits), step.softness)
-        return Policy(self.pool.config.clamp(map(round, step.limits)))
+        return (
+            step.policy if step.policy.softness else Policy(step.policy.clamped(self.pool.config))
+        )
 
 
 class _AgentPlayer:
@@ -120,7 +121,7 @@ def _play_chunk(loop: Loop, player: _Player, history: list[Adoption]) -> Loop:
 
 def _note_policy(loop: Loop, player: _Player, history: list[Adoption]) -> None:
     policy, cursor = player.policy(), loop.gateway.cursor[0]
-    if not policy.same_as(history[-1].policy):
+    if not same(policy, history[-1].policy):
         history.append(Adoption(int(cursor["now_us"]), int(cursor["arrivals"]), policy))
 
 

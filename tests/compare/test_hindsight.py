@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
+from admctl.policy import Policy
 from admsim.hindsight import Hindsight, best_stairway
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
@@ -91,7 +92,7 @@ def test_share_all_ignores_reserves_and_limits():
 def test_the_best_stairway_is_the_best_that_the_pool_allows(keep_order, bounds):
     classes = (CLASSES[0], replace(CLASSES[1], **bounds), CLASSES[2])
     pool, flows = replace(POOL, classes=classes, keep_order=keep_order), rough_flows(3)
-    allowed = {pool.clamp(limits) for limits in product(range(5), repeat=3)}
+    allowed = {Policy(limits).clamped(pool) for limits in product(range(5), repeat=3)}
     tuned = best_stairway(pool, flows)
     assert tuned.settings in allowed
     best = max(reference_reward(flows, stairway(limits)) for limits in allowed)

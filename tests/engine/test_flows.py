@@ -7,6 +7,7 @@ from admctl.engine import log
 from admctl.errors import BadRequest, LimitExceeded
 from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from tests.engine.tools import (
     BULK,
     GOLD,
@@ -156,7 +157,7 @@ def test_a_large_pool_recognises_a_storm_of_retries():
 
 def test_a_soft_step_admits_half_at_its_edge_and_never_past_its_bounds():
     pool = new_pool({"name": "gold", "max_limit": 2})
-    pool.enforce(Step((0.5,), "Soft.", softness=1.0))
+    pool.enforce(Step(Policy((0.5,), softness=1.0), "Soft."))
     ids = np.repeat(np.arange(1, 4001), 2)
     outcomes = pool.decide(many(np.tile([Op.ADMIT, Op.RELEASE], 4000), ids))
     assert np.mean(outcomes[::2] == Outcome.ADMITTED) == pytest.approx(0.5, abs=0.03)

@@ -5,6 +5,7 @@ import pytest
 from admctl.errors import BadRequest, LimitExceeded
 from admctl.events import Op, Outcome
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.pool import Pool
 from tests.engine.tools import (
     BULK,
@@ -18,7 +19,7 @@ from tests.engine.tools import (
     settings,
 )
 
-LEARNT = Step((10, 6), "Learnt.", memory={"seen": 1})
+LEARNT = Step(Policy((10, 6)), "Learnt.", memory={"seen": 1})
 
 
 def learnt_pool():
@@ -32,7 +33,7 @@ def recording_pool():
 
     def learner(_config, history, previous):
         arrivals.append(history.moment.log_end)
-        return Step(previous.limits, "The same.", wait_arrivals=10)
+        return Step(previous.policy, "The same.", wait_arrivals=10)
 
     return Pool(settings(learner="iga"), learner=learner), arrivals
 
@@ -69,13 +70,13 @@ def test_no_step_crosses_the_bounds_or_the_order():
     gold, bulk = {"name": "gold", "reserve": 2}, {"name": "bulk", "min_limit": 3}
     pool = new_pool(gold, bulk, capacity=10)
     for wanted, allowed in [((99, 99), [10, 8]), ((0, 0), [3, 3]), ((5, 7), [5, 5])]:
-        pool.take(Step(wanted, "Wild."))
+        pool.take(Step(Policy(wanted), "Wild."))
         assert list(pool.engine.limits.values()) == allowed
 
 
 def test_the_history_holds_each_change_with_its_reason():
     pool = learnt_pool()
-    pool.take(Step((10, 6), "No change."))
+    pool.take(Step(Policy((10, 6)), "No change."))
     pool.set_limits({"bulk": 2}, "By hand.")
     assert [(each.limits["bulk"], each.reason) for each in pool.changes][1:] == [
         (6, "Learnt."),

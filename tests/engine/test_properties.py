@@ -9,6 +9,7 @@ import pytest
 from admctl.engine import log
 from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.pool import Pool
 from tests.engine.model import Model, flows_in, random_flow
 from tests.engine.tools import check_consistent, event, identities, settings, whole_log
@@ -60,7 +61,7 @@ def test_outcomes_and_learning_do_not_depend_on_the_size_of_batches(seed):
     def learner(config, history, _previous):
         mood = int(history.last(8)["occupancy"].sum()) + history.moment.log_end
         limits = (config.capacity, mood % (config.capacity + 1), 0.5)
-        return Step(limits, "A whim.", softness=mood % 2, wait_arrivals=5)
+        return Step(Policy(limits, mood % 2), "A whim.", wait_arrivals=5)
 
     random = Random(seed)
     config, events = random_settings(random, learner="iga"), packed_events(random, 500)
@@ -91,7 +92,7 @@ def test_the_log_accounts_for_every_slot(seed):
     pool = Pool(random_settings(random))
     pool.decide(b"".join(packed_events(random, 2000)))
     entries = whole_log(pool)
-    slots = np.where(entries["kind"] >= log.RELEASED, -1, entries["kind"] != log.REJECTED)
+    slots = log.slot_change(entries["kind"])
     assert np.cumsum(slots).tolist() == [*entries["occupancy"][1:], pool.engine.occupancy]
     assert all(earlier <= later for earlier, later in pairwise(entries["time_us"]))
     departures = np.flatnonzero(slots < 0)

@@ -160,10 +160,10 @@ def test_every_step_keeps_the_bounds_and_is_plain_data(learner, keep_order):
     pool.on_step.append(steps.append)
     bursts = Traffic(0.5, 20, mean_on=50, mean_off=100)
     feed(pool, Scenario(config, (Traffic(0.5, 20), bursts, bursts)).flows(4000, 0))
-    assert len({step.limits for step in steps}) > 3
+    assert len({step.policy.limits for step in steps}) > 3
     for step in steps:
-        config.check_limits(step.limits)
-        assert msgspec.json.decode(msgspec.json.encode(step), type=Step).limits == step.limits
+        config.check_limits(step.policy.limits)
+        assert msgspec.json.decode(msgspec.json.encode(step), type=Step).policy == step.policy
 
 
 @both
@@ -179,7 +179,7 @@ def test_a_pool_too_large_to_replay_learns_from_the_model():
     config = pool_of(100_000, GOLD, BULK, learner="iga")
     pool = feed(Pool(config), poisson([500, 1500], [100, 100], 600_000))
     assert pool.step.mean_holds == pytest.approx([100, 100], rel=0.05)
-    assert share_of_optimum(config, [500, 1500], 100, pool.step.limits) >= 0.999
+    assert share_of_optimum(config, [500, 1500], 100, pool.step.policy.limits) >= 0.999
     gold = pool.engine.counts()["a"].outcomes
     assert gold[Outcome.REJECTED_FULL] < 0.01 * gold[Outcome.ADMITTED]
 

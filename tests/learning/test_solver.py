@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from admctl.policy import Policy
 from admctl.queueing.ascent import climb, optimum
 from admctl.queueing.model import Model
 from tests.simulator.helpers import pool_of
@@ -56,7 +57,9 @@ def random_model(seed, bounded):
 
 def every_stairway(pool):
     ranges = [range(lowest, highest + 1) for lowest, highest in zip(*pool.bounds, strict=True)]
-    return [limits for limits in itertools.product(*ranges) if pool.clamp(limits) == limits]
+    return [
+        limits for limits in itertools.product(*ranges) if Policy(limits).clamped(pool) == limits
+    ]
 
 
 def reward_rate_by_linear_algebra(model, limits):
@@ -95,7 +98,9 @@ def test_no_single_step_improves_on_the_optimum_of_a_large_pool(load):
     limits = optimum(model)
     best = model.reward_rate(limits)
     for step in [*np.eye(4, dtype=int), *-np.eye(4, dtype=int)]:
-        assert model.reward_rate(model.pool.clamp(limits + step)) <= best * (1 + 1e-12)
+        assert model.reward_rate(Policy(tuple(limits + step)).clamped(model.pool)) <= best * (
+            1 + 1e-12
+        )
 
 
 def test_a_million_slots_earn_nearly_the_fluid_bound():

@@ -68,9 +68,9 @@ def test_every_step_is_inside_the_bounds_in_order_and_explained(learner):
         cases.slides(), {"reserve": 1}, {"reward": 1}, {"reward": 30}, {"min_limit": 6}
     )
     steps = steps_of(case, learner, 20_000)
-    assert len({step.limits for step in steps}) > 1
+    assert len({step.policy.limits for step in steps}) > 1
     for step in steps:
-        case.pool.check_limits(tuple(map(round, step.limits)))
+        case.pool.check_limits(tuple(map(round, step.policy.limits)))
         assert step.reason.endswith(".")
 
 
@@ -90,7 +90,7 @@ def test_a_pool_that_starts_shut_opens(learner):
 @pytest.mark.parametrize("learner", IN_THE_DAEMON)
 def test_the_limits_stand_until_flows_have_ended(learner):
     steps = steps_of(cases.scenario(50, [1, 1], 1e9, [9, 1]), learner, 3000)
-    assert {step.limits for step in steps} == {(50, 50)}
+    assert {step.policy.limits for step in steps} == {(50, 50)}
     assert "until more flows have ended" in steps[-1].reason
 
 

@@ -13,6 +13,7 @@ from admctl import config
 from admctl.config import ClassConfig, PoolConfig
 from admctl.events import Op, Outcome
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.pool import Pool
 from admctl.queueing.model import Model
 from admctl.server.learner import child as learner_child
@@ -213,7 +214,7 @@ def test_arrivals_during_a_step_call_for_another_and_an_operators_deed_voids_it(
     assert asyncio.run(races()) == [(1, False), (1, True), *[(0, False)] * 3]
 
 
-@pytest.mark.parametrize("learn", [lambda *_: 1 / 0, lambda *_: Step((float("nan"),), "")])
+@pytest.mark.parametrize("learn", [lambda *_: 1 / 0, lambda *_: Step(Policy((float("nan"),)), "")])
 def test_a_learner_that_fails_in_line_leaves_the_batch_whole(monkeypatch, learn):
     monkeypatch.setattr(learner_child, "learner_named", lambda name: learn)
     live = LivePool(PoolConfig("p", 50, (ClassConfig("a", 1),)), on_wall_clock=False, folder=None)

@@ -5,8 +5,9 @@ import pytest
 from pytest import approx
 
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admsim import scenario
-from admsim.gateway.policy import Adoption, Policy, worth
+from admsim.gateway.policy import Adoption, worth
 from admsim.run import simulate, unbounded, with_limits
 from admsim.scenario import Scenario
 from admsim.traffic.flows import Flows
@@ -68,7 +69,7 @@ def test_only_a_retry_from_a_new_port_looks_like_a_new_flow_to_the_learner(new_p
 
     def spy(pool, history, previous):
         seen.append(len(history))
-        return Step(previous.limits, "Watching.", wait_arrivals=1)
+        return Step(previous.policy, "Watching.", wait_arrivals=1)
 
     warm_up = [(0, 0)] * 8  # until the first step, each with an arrival and a departure
     traffic = [Traffic(retry_after=(1, 1, 1), retry_from_new_port=new_port)]
@@ -169,7 +170,7 @@ def test_a_soft_stairway_is_valued_at_what_it_earns():
     case = scenario.load("slides")
 
     def blurred(pool, history, previous):
-        return Step((9.7, 8.2, 6.5, 3.1), "Blurred.", softness=1.5, wait_arrivals=10**9)
+        return Step(Policy((9.7, 8.2, 6.5, 3.1), softness=1.5), "Blurred.", wait_arrivals=10**9)
 
     result = simulate(case.pool, case.chunks(500_000, 0), learner=blurred)
     valued = worth(case.model, result.history, result.end_us).final_reward_rate

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.store import layout
 from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
@@ -31,7 +32,7 @@ def write(path):
         adopt(pool, 0, BULK, at=2, **DOWNLOAD)
         admit(pool, 8, BULK, at=3)
         journal.commit()
-        pool.take(Step((3, 1), "Gold is worth more.", memory={"steps": 1}))
+        pool.take(Step(Policy((3, 1)), "Gold is worth more.", memory={"steps": 1}))
         pool.frozen = True
         admit(pool, 9, BULK, at=4)
         release(pool, 8, at=5)

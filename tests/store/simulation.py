@@ -19,7 +19,8 @@ from unittest import mock
 
 from admctl.events import MICROSECONDS, Op
 from admctl.learning.step import Step
-from admctl.store.journal import Journal, Pace
+from admctl.policy import Policy
+from admctl.store.journal import Journal, Upkeep
 from tests.engine.model import Model, flows_in, random_flow
 from tests.engine.tools import check_consistent, event, identities, settings, whole_log
 from tests.store.disk import Disk, Killed, SteppedFolder
@@ -53,7 +54,7 @@ class Simulation:
     def __init__(self, seed, path, disk, narrate):
         self.random = random = Random(seed)
         self.path, self.disk, self.narrate = path, disk, narrate
-        self.pace = Pace(random.choice([300, 3000]), random.choice([0, 5000]), 200, 0, 0)
+        self.upkeep = Upkeep(random.choice([300, 3000]), random.choice([0, 5000]), 200, 0, 0)
         self.flows = [random_flow(random) for _ in range(random.choice([8, 60, 400]))]
         self.in_transit = []
         self.seen = Counter()
@@ -138,7 +139,7 @@ class Simulation:
 
     def learn(self):
         limits = tuple(self.random.randint(0, self.config.capacity) for _ in self.config.classes)
-        self.pool.take(Step(limits, "A whim.", memory={"mood": self.random.random()}))
+        self.pool.take(Step(Policy(limits), "A whim.", memory={"mood": self.random.random()}))
         self.model.limits = self.pool.engine.limits
 
     def freeze(self):
@@ -229,7 +230,7 @@ class Simulation:
 
     def start(self):
         self.folder = SteppedFolder(self.path)
-        self.journal = Journal(self.folder, self.config, pace=self.pace)
+        self.journal = Journal(self.folder, self.config, upkeep=self.upkeep)
         self.pool = self.journal.pool
 
     def restart(self):

@@ -11,13 +11,14 @@ import pytest
 
 from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.store.folder import StateError, StateFolder
-from admctl.store.journal import Journal, Pace
+from admctl.store.journal import Journal, Upkeep
 from admctl.store.snapshot import snapshot_bytes
 from tests.engine.tools import BULK, GOLD, admit, live_ids, many, release, renew, settings
 from tests.store.disk import Disk, SteppedFolder
 
-SMALL = Pace(slice_bytes=4096, slack_bytes=20_000, chore_seconds=0)
+SMALL = Upkeep(slice_bytes=4096, slack_bytes=20_000, chore_seconds=0)
 ROOMY = settings(capacity=5000)
 
 
@@ -30,7 +31,7 @@ class Machine:
         if self.folder:
             self.folder.close()
         self.folder = SteppedFolder(self.path)
-        self.journal = Journal(self.folder, config, pace=SMALL)
+        self.journal = Journal(self.folder, config, upkeep=SMALL)
         self.pool = self.journal.pool
         return self.pool
 
@@ -119,7 +120,7 @@ def test_settings_edited_while_down_apply_as_a_reload_would(machine):
     pool = machine.start(settings(capacity=10, learner="iga"))
     admit(pool, 1, GOLD)
     admit(pool, 2, BULK)
-    pool.take(Step((np.float64(10), np.int64(6)), "Learnt.", gain=float("inf")))
+    pool.take(Step(Policy((np.float64(10), np.int64(6))), "Learnt.", gain=float("inf")))
     machine.journal.commit()
     pool = machine.start(settings("new", "bulk", capacity=20, learner="iga"))
     assert pool.engine.limits == {"new": 20, "bulk": 16}
@@ -128,9 +129,9 @@ def test_settings_edited_while_down_apply_as_a_reload_would(machine):
 
 
 def test_a_step_whose_memory_cannot_be_stored_is_stored_without_it(machine):
-    machine.pool.take(Step((9, 7), "Learnt.", memory={"huge": 1 << 100}))
+    machine.pool.take(Step(Policy((9, 7)), "Learnt.", memory={"huge": 1 << 100}))
     machine.send(Op.ADMIT, [1])
-    assert machine.start().step == Step((9, 7), "Learnt.")
+    assert machine.start().step == Step(Policy((9, 7)), "Learnt.")
     assert live_ids(machine.pool) == [1]
 
 

@@ -57,8 +57,8 @@ def read_episode(pool: PoolConfig, history: History, previous: Step) -> Episode 
     """All since `previous.memory["log_end"]`, or None while too few flows have ended."""
     entries = history.since(previous.memory["log_end"])
     count, kinds = len(pool.classes), entries["kind"]
-    is_decision = (kinds <= log.READMITTED) & (entries["class_id"] < count)
-    ended = np.bincount(entries["class_id"][kinds >= log.RELEASED], minlength=count)[:count]
+    is_decision = log.is_decision(kinds) & (entries["class_id"] < count)
+    ended = np.bincount(entries["class_id"][log.frees_slots(kinds)], minlength=count)[:count]
     if not is_decision.any() or (ended.sum() < _FEWEST_ENDED and history.moment.occupancy):
         return None
     times = (entries["time_us"] - entries["time_us"][0]) / MICROSECONDS
@@ -77,7 +77,7 @@ def read_episode(pool: PoolConfig, history: History, previous: Step) -> Episode 
     return Episode(
         classes,
         np.minimum(entries["occupancy"][is_decision], pool.capacity).astype(np.intp),
-        kinds[is_decision] != log.REJECTED,
+        log.takes_slots(kinds[is_decision]),
         seconds,
         Model(pool, rates, max(common, _SHORTEST_SECONDS)),
         np.maximum(holds, _SHORTEST_SECONDS),
@@ -93,6 +93,6 @@ def keep_waiting(previous: Step) -> Step:
 
 def _seconds_held(entries: Array, times: Array, live: tuple[int, ...]) -> Array:
     """Slot time by class, flows that began earlier or have not ended included."""
-    freed = np.where(entries["kind"] >= log.RELEASED, 1, -1) * (entries["kind"] != log.REJECTED)
+    freed = -log.slot_change(entries["kind"])
     changes = np.bincount(entries["class_id"], freed * times, len(live))[: len(live)]
     return np.array(live) * times[-1] + changes

@@ -225,11 +225,11 @@ def _tally(
             age_us, occupancy = float(now_us - entry.time_us), entry.occupancy
             peak = max(peak, occupancy)
             tally = running[entry.class_id]
-            taken = (entry.kind != log.REJECTED) - 2 * (entry.kind >= log.RELEASED)
+            taken = log.slot_change(entry.kind)
             live[entry.class_id] -= taken
             tally.held_us += taken * age_us
-            tally.arrived += entry.kind <= log.ADMITTED
-            tally.rejected += entry.kind == log.REJECTED
+            tally.arrived += log.is_arrival(entry.kind)
+            tally.rejected += log.is_rejection(entry.kind)
             tally.ended += (entry.kind == log.RELEASED) | (entry.kind == log.ADOPTED_LEFT)
         done = lengths[stretch]
         unheard_us = _unheard(entries, done, len(live), lease_us)

@@ -51,25 +51,25 @@ def _join(entries: Array, class_count: int, now_us: int) -> tuple[Array, Array]:
     standing = entries[0].occupancy if len(entries) else 0
     for index in range(len(entries)):
         entry = entries[index]
-        if entry.kind >= log.RELEASED:
+        if log.is_end(entry.kind):
             origin = flow_of_entry[index - entry.back] if 0 < entry.back <= index else NOT_SEEN
             if origin == NOT_SEEN:
-                standing -= 1
+                standing -= log.frees_slots(entry.kind)
                 continue
             flow = flows[origin]
             flow.leaves_before, flow.held_us = arrivals, entry.held_us
-            if entry.kind == log.RELEASED:
+            if log.is_measured(entry.kind):
                 flow.knowledge, flow.held_us = MEASURED, entry.time_us - flow.start_us
         elif entry.kind == log.ADOPTED or entry.class_id >= class_count:
-            standing += entry.kind != log.REJECTED
+            standing += log.takes_slots(entry.kind)
         else:
             readmitted = entry.kind == log.READMITTED
             first_readmitted -= readmitted
             flow_of_entry[index] = first_readmitted if readmitted else arrivals
             arrivals += not readmitted
-            flow, admitted = flows[flow_of_entry[index]], entry.kind != log.REJECTED
+            flow, forwarded = flows[flow_of_entry[index]], entry.kind != log.REJECTED
             flow.start_us, flow.position = entry.time_us, entry.class_id
-            flow.knowledge = AT_LEAST if admitted else UNKNOWN
-            flow.held_us = now_us - entry.time_us if admitted else 0
+            flow.knowledge = AT_LEAST if forwarded else UNKNOWN
+            flow.held_us = now_us - entry.time_us if forwarded else 0
             flow.leaves_before, flow.standing = NOT_SEEN, standing
     return flows[:arrivals], flows[first_readmitted:]

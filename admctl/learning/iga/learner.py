@@ -24,6 +24,7 @@ from admctl.learning.iga.plan import Plan, recall
 from admctl.learning.iga.review import Review, review
 from admctl.learning.reasons import describe_gain, describe_move
 from admctl.learning.step import Step
+from admctl.policy import Policy
 
 _FEW_FLOWS = 8
 _NEW_REGIME_ENTRIES = 4096
@@ -32,7 +33,7 @@ _FEWEST_BETWEEN_GLANCES, _MOST_BETWEEN_GLANCES = 64, 16_384  # arrivals
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
-    plan, moment = recall(previous.memory, pool.clamp(map(round, previous.limits))), history.moment
+    plan, moment = recall(previous.memory, previous.policy.clamped(pool)), history.moment
     if plan.made_at <= moment.log_end < plan.review_at:
         if plan.gauge:
             return _follow_gauge(pool, history, previous, plan, plan.gauge)
@@ -46,17 +47,17 @@ def _follow_gauge(
     pool: PoolConfig, history: History, previous: Step, plan: Plan, gauge: Gauge
 ) -> Step:
     entries = history.since(plan.gauged_to)
-    arrived = (entries["kind"] <= log.ADMITTED) & (entries["class_id"] < len(pool.classes))
+    arrived = log.is_arrival(entries["kind"]) & (entries["class_id"] < len(pool.classes))
     gauge = gauge.after(entries["time_us"][arrived], entries["class_id"][arrived])
     plan = replace(plan, gauge=gauge, gauged_to=history.moment.log_end)
     limits, reason = plan.limits(), previous.reason
-    if limits != previous.limits:
-        trend = "eased" if sum(limits) > sum(previous.limits) else "risen"
+    if limits != previous.policy.limits:
+        trend = "eased" if sum(limits) > sum(previous.policy.limits) else "risen"
         reason = (
-            f"{describe_move(pool, previous.limits, limits)}: demand has {trend}, and limits that "
-            f"follow it earned most in replay{describe_gain(previous.gain)}."
+            f"{describe_move(pool, previous.policy.limits, limits)}: demand has {trend}, and "
+            f"limits that follow it earned most in replay{describe_gain(previous.gain)}."
         )
-    return replace(previous, limits=limits, reason=reason, memory=plan.as_memory())
+    return replace(previous, policy=Policy(limits), reason=reason, memory=plan.as_memory())
 
 
 def _has_shifted(pool: PoolConfig, history: History, plan: Plan) -> bool:

@@ -11,6 +11,7 @@ from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.reasons import describe_gain, describe_move, relative_gain
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.queueing.ascent import climb
 
 FEWEST_WAIT = 4  # arrivals
@@ -36,7 +37,7 @@ def arrivals_until_news(pool: PoolConfig, fit: Fit, step: Step) -> int:
     """A class let in on the benefit of the doubt is a probe, which must end once it has told."""
     if pool.servers or not step.mean_holds or not fit.starved.any():
         return NEVER
-    blocking = np.array(fit.model(pool).blocking(pool.clamp(map(round, step.limits))))
+    blocking = np.array(fit.model(pool).blocking(step.policy.clamped(pool)))
     admitted_share = np.maximum(fit.arrived / fit.arrivals * (1 - blocking), 1e-12)
     return int(((fit.admitted + 1) / admitted_share)[fit.starved].min())
 
@@ -50,12 +51,12 @@ def waiting_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step | None:
     """The step to take while the log is no ground for moving a limit."""
     if fit.ended.sum() < _FEWEST_ENDED or not fit.span_us or not fit.arrivals:
         reason = "Keeping the limits: too few flows have been released to tell how long they last."
-        return Step(previous.limits, reason)
+        return Step(previous.policy, reason)
     has_costs = any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
     if has_costs or is_pressed(pool, fit):
         return None
     reason = "Keeping the limits: the pool has had room for every flow."
-    return _with_estimates(Step(previous.limits, reason, gain=0.0), pool, fit)
+    return _with_estimates(Step(previous.policy, reason, gain=0.0), pool, fit)
 
 
 def is_pressed(pool: PoolConfig, fit: Fit) -> bool:
@@ -64,13 +65,13 @@ def is_pressed(pool: PoolConfig, fit: Fit) -> bool:
 
 def model_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step:
     model = fit.model(with_token_rewards(pool))
-    limits = climb(model, pool.clamp(map(round, previous.limits)))
+    limits = climb(model, previous.policy.clamped(pool))
     gain = relative_gain(model.reward_rate(limits), model.reward_rate(pool.bounds.highest))
     reason = (
-        f"{describe_move(pool, previous.limits, limits)}: that earns most at the rates and holding "
-        f"times of the last {fit.arrivals:,} arrivals{describe_gain(gain)}."
+        f"{describe_move(pool, previous.policy.limits, limits)}: that earns most at the rates and "
+        f"holding times of the last {fit.arrivals:,} arrivals{describe_gain(gain)}."
     )
-    return _with_estimates(Step(limits, reason, gain=gain), pool, fit)
+    return _with_estimates(Step(Policy(limits), reason, gain=gain), pool, fit)
 
 
 def _with_estimates(step: Step, pool: PoolConfig, fit: Fit) -> Step:

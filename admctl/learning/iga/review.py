@@ -80,7 +80,7 @@ def _can_replay(pool: PoolConfig, fit: Fit) -> bool:
 
 
 def _by_model(pool: PoolConfig, step: Step, fit: Fit, replay_at: int, shifted: bool) -> Review:
-    limits = pool.clamp(map(round, step.limits))
+    limits = step.policy.clamped(pool)
     return Review(
         step, Plan(limits, limits, steady=fit.pace, shifted=shifted, replay_at=replay_at), fit
     )
@@ -103,7 +103,7 @@ def _by_replay(
     replay = replay_of(valued, flows, fit.benefit_of_doubt(), busyness, moment)
 
     kept = [old.calm, old.busy] if gauge else [np.add(old.calm, old.busy) // 2] * 2
-    starts = np.array([[modelled.limits] * 2, kept, [pool.bounds.highest] * 2], np.int64)
+    starts = np.array([[modelled.policy.limits] * 2, kept, [pool.bounds.highest] * 2], np.int64)
     model, incumbent, sharing = trials = try_plans(replay, starts)
     best = ascend(pool, replay, max(trials, key=lambda trial: trial.reward), gauge is not None)
     if poisson and fit.holds_are_alike(pool) and not best.beats(model, _TO_BEAT_MODEL):
@@ -116,8 +116,8 @@ def _by_replay(
     plan = Plan(calm, busy, gauge if calm != busy else None, fit.pace if poisson else None)
     gain = relative_gain(best.reward, sharing.reward)
     reason = (
-        f"{describe_move(pool, previous.limits, plan.limits())}: {_finding(best, sharing)} in a "
-        f"replay of the last {len(start_us):,} arrivals{describe_gain(gain)}."
+        f"{describe_move(pool, previous.policy.limits, plan.limits())}: {_finding(best, sharing)} "
+        f"in a replay of the last {len(start_us):,} arrivals{describe_gain(gain)}."
     )
     settled = best.reward - incumbent.reward <= _SETTLED * abs(incumbent.reward)
     step = replace(modelled, limits=plan.limits(), reason=reason, gain=gain)

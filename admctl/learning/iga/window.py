@@ -19,6 +19,7 @@ from admctl.learning.estimate.episode import LONGEST_ARRIVALS, Episode, keep_wai
 from admctl.learning.history import History
 from admctl.learning.reasons import describe_move
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.queueing.ascent import QDifferences, ascend
 
 _SHORTEST_EPISODE = 200
@@ -39,12 +40,12 @@ class Slopes(NamedTuple):
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
-    limits = pool.clamp(map(round, previous.limits))
+    limits = previous.policy.clamped(pool)
     if "log_end" not in previous.memory:
         first = min(max(_SHORTEST_EPISODE, 4 * pool.capacity), LONGEST_ARRIVALS)
         reason = f"Keeping these limits for a first episode of {first:,} arrivals."
         memory = {"log_end": history.moment.log_end, "moves": [0] * len(limits)}
-        return Step(limits, reason, wait_arrivals=first, memory=memory)
+        return Step(Policy(limits), reason, wait_arrivals=first, memory=memory)
     episode = read_episode(pool, history, previous)
     if episode is None:
         return keep_waiting(previous)
@@ -57,7 +58,7 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     climbing = (np.sign(moves) @ np.sign(previous.memory["moves"])) > 0
     wait = math.ceil(previous.wait_arrivals * (1 if climbing else _EPISODE_GROWTH))
     return Step(
-        moved,
+        Policy(moved),
         _reason(pool, limits, moved, len(episode.classes)),
         wait_arrivals=min(wait, LONGEST_ARRIVALS),
         arrival_rates=tuple(episode.model.arrival_rates.tolist()),

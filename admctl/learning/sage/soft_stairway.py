@@ -18,6 +18,7 @@ from admctl.learning import sage
 from admctl.learning.estimate.episode import LONGEST_ARRIVALS, Episode, keep_waiting, read_episode
 from admctl.learning.history import History
 from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.queueing.model import Model
 
 _SHARPEST = 0.1
@@ -39,28 +40,32 @@ _OVERHANG = 0.49  # past a bound: it sharpens the last step, and still rounds to
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
-    limits, log_end = np.array(previous.limits, float), history.moment.log_end
+    limits, log_end = np.array(previous.policy.limits, float), history.moment.log_end
     if "batches" not in previous.memory:
         memory = {"log_end": log_end, "batches": 0, "mean_squares": [0.0] * len(limits)}
         reason = "Blurring the limits, to measure which way each should move."
-        return Step(previous.limits, reason, _softness(pool, 0), _batch(pool, 0, 0), memory=memory)
+        return Step(
+            Policy(previous.policy.limits, _softness(pool, 0)),
+            reason,
+            _batch(pool, 0, 0),
+            memory=memory,
+        )
     episode = read_episode(pool, history, previous)
     if episode is None:
         return keep_waiting(previous)
 
     batches = previous.memory["batches"] + 1
-    slope = _steady_gradient(episode, limits, previous.softness) * previous.softness
+    slope = _steady_gradient(episode, limits, previous.policy.softness) * previous.policy.softness
     mean_squares = np.array(previous.memory["mean_squares"])
     mean_squares += (slope**2 - mean_squares) * max(_FORGETTING, 1 / batches)
     usual = np.sqrt(mean_squares) + _TINY
-    usual_step = max(_STEP * previous.softness, _LEAST_STEP)
+    usual_step = max(_STEP * previous.policy.softness, _LEAST_STEP)
     steps = usual_step * np.clip(slope / usual, -_LONGEST_STEP, _LONGEST_STEP)
     moved = _allowed(pool, limits + steps, usual)
     softness = _softness(pool, batches)
     return Step(
-        tuple(moved.tolist()),
+        Policy(tuple(moved.tolist()), softness),
         _reason(pool, moved - limits, len(episode.classes), softness),
-        softness,
         _batch(pool, batches, episode.relaxation),
         tuple(episode.model.arrival_rates.tolist()),
         tuple(episode.mean_holds.tolist()),

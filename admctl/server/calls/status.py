@@ -62,7 +62,7 @@ def _classes(live: LivePool) -> list[pb.ClassStatus]:
         pb.ClassStatus(
             name=config.name,
             limit=live.limits[config.name],
-            soft_limit=step.limits[position],
+            soft_limit=step.policy.limits[position],
             live=count.live,
             admitted=count.outcomes[Outcome.ADMITTED],
             rejected=sum(count.outcomes[each] for each in _REJECTIONS),
@@ -85,7 +85,7 @@ def _learner(pool: Pool, failures: int) -> pb.LearnerStatus:
         failures=failures,
         reason=pool.step.reason,
         gain=pool.step.gain,
-        softness=pool.step.softness,
+        softness=pool.step.policy.softness,
         last_change=change_message(pool.changes[-1]),
     )
 

@@ -37,7 +37,7 @@ class Answer(msgspec.Struct):
 def checked_step(config: PoolConfig, history: History, previous: Step) -> Step:
     """A step of the configured learner, which raises rather than hand back nonsense."""
     step = learner_named(config.learner)(config, history, previous)
-    config.clamp(map(round, step.limits))
+    step.policy.clamped(config)
     return step
 
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import lean_kernel
+from admctl.policy import Policy
 from admsim.baselines import actor_critic, q_learning, reinforce
 from admsim.baselines.table import Table, Tuning, new_table, record
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import Loop, asking_position, decide, next_request, occupancy
-from admsim.gateway.policy import Policy
+from admsim.gateway.policy import ChanceTable
 from admsim.traffic.draws import uniform
 from admsim.traffic.flows import Flows
 
@@ -57,7 +58,7 @@ def tuned_agent(name: str, pool: PoolConfig, seed: int, tuning: Tuning) -> Agent
 def policy(table: Table) -> Policy:
     """Summed up by the number of occupancies at which each class is more often admitted."""
     chances = table.cells["chance"][:-1].T.copy()
-    return Policy(tuple((chances >= 0.5).sum(axis=1).tolist()), admit_probabilities=chances)
+    return ChanceTable(tuple((chances >= 0.5).sum(axis=1).tolist()), admit_probabilities=chances)
 
 
 @lean_kernel

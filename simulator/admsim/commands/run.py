@@ -20,6 +20,7 @@ from admsim.commands.options import (
     ScenarioName,
     Seed,
 )
+from admsim.gateway.policy import ClassCaps
 from admsim.signals import unwinding_on_signals
 from admsim.wording import amount, percent
 
@@ -176,7 +177,7 @@ def _summary(pool: PoolConfig, result: "Result", model: "Model | None") -> dict[
             for name, each in result.classes.items()
         },
     }
-    if model and result.policy.by_occupancy:
+    if model and not isinstance(result.policy, ClassCaps):
         summary |= worth(model, result.history, result.end_us)._asdict()
         if not result.history_is_whole:
             del summary["regret"]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from admctl.config import MAX_CAPACITY, ClassConfig, PoolConfig
 from admctl.errors import BadRequest
+from admctl.policy import Policy
 
 _LARGEST_REWARD = 1e15
 
@@ -39,9 +40,8 @@ def with_capacity(pool: PoolConfig, capacity: int) -> PoolConfig:
         return replace(each, limit=None, min_limit=scaled(each.min_limit), max_limit=most)
 
     resized = replace(pool, capacity=capacity, classes=tuple(map(bounded, pool.classes)))
-    limits = resized.clamp(
-        capacity if each.limit is None else scaled(each.limit) for each in pool.classes
-    )
+    wanted = (capacity if each.limit is None else scaled(each.limit) for each in pool.classes)
+    limits = Policy(tuple(wanted)).clamped(resized)
     classes = (
         new if old.limit is None else replace(new, limit=limit)
         for old, new, limit in zip(pool.classes, resized.classes, limits, strict=True)

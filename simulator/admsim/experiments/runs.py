@@ -10,7 +10,7 @@ from admsim.baselines.table import Tuning
 from admsim.baselines.tabular import tuned_agent
 from admsim.baselines.thresholds import Ascent, Variant, admit_probabilities
 from admsim.experiments.cases import best_rate
-from admsim.gateway.policy import Adoption, reward_rates
+from admsim.gateway.policy import Adoption, ChanceTable, reward_rates
 from admsim.gateway.result import Result
 from admsim.run import simulate
 from admsim.scenario import Scenario
@@ -40,9 +40,11 @@ def progress(case: Scenario, history: list[Adoption]) -> Progress:
 def greedy(history: list[Adoption]) -> list[Adoption]:
     """A tabular learner's policies with exploration taken out: each state's likelier action."""
     return [
-        each._replace(policy=each.policy._replace(admit_probabilities=1.0 * (chances >= 0.5)))
+        each._replace(
+            policy=replace(table, admit_probabilities=1.0 * (table.admit_probabilities >= 0.5))
+        )
         for each in history
-        if (chances := each.policy.admit_probabilities) is not None
+        if isinstance(table := each.policy, ChanceTable)
     ]
 
 

@@ -9,8 +9,8 @@ from importlib import import_module
 from typing import NamedTuple
 
 from admctl.config import PoolConfig
+from admctl.policy import Policy
 from admsim.gateway.loop import Loop
-from admsim.gateway.policy import Policy
 from admsim.traffic.flows import Flows
 
 _MODULES: dict[str, str] = {

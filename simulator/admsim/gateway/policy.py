@@ -8,22 +8,25 @@ import numpy as np
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admctl.learning.sage.soft_stairway import admit_probabilities
+from admctl.policy import Policy
 from admctl.queueing.ascent import optimum
 from admctl.queueing.model import Model
 
 
-class Policy(NamedTuple):
-    """A stairway, hard or soft, unless one of the last two fields says otherwise."""
+class ChanceTable(Policy, frozen=True, kw_only=True):
+    """No stairway: `limits` only sum it up."""
 
-    limits: tuple[float, ...]  # in class order; for other policies, what best sums them up
-    softness: float = 0.0
-    admit_probabilities: Array | None = None  # by class, and by occupancy below capacity
-    by_occupancy: bool = True  # False where it reads more, which the model cannot value
+    admit_probabilities: Array  # by class, and by occupancy below capacity
 
-    def same_as(self, other: "Policy") -> bool:
-        mine, theirs = self.admit_probabilities, other.admit_probabilities
-        same_table = mine is theirs or np.array_equal(np.asarray(mine), np.asarray(theirs))
-        return self.limits == other.limits and self.softness == other.softness and same_table
+
+class ClassCaps(Policy, frozen=True):
+    """`limits` bound each class's own count, which the model cannot value."""
+
+
+def same(one: Policy, other: Policy) -> bool:
+    if isinstance(one, ChanceTable) and isinstance(other, ChanceTable):
+        return np.array_equal(one.admit_probabilities, other.admit_probabilities)
+    return one == other
 
 
 class Adoption(NamedTuple):
@@ -35,8 +38,8 @@ class Adoption(NamedTuple):
 
 
 def reward_rate(model: Model, policy: Policy) -> float:
-    """Exact, per second, for a policy that is `by_occupancy`."""
-    if policy.admit_probabilities is not None:
+    """Exact, per second, for a policy that reads only occupancy."""
+    if isinstance(policy, ChanceTable):
         return model.evaluate_randomised(policy.admit_probabilities).reward_rate
     if policy.softness:
         limits, occupancies = np.array(policy.limits), np.arange(model.pool.capacity)
@@ -50,7 +53,7 @@ def reward_rates(model: Model, history: Sequence[Adoption]) -> Array:
     known: dict[object, float] = {}
     rates = np.empty(len(history))
     for index, (_, _, policy) in enumerate(history):
-        key = policy if policy.admit_probabilities is None else index
+        key = index if isinstance(policy, ChanceTable) else policy
         if key not in known:
             known[key] = reward_rate(model, policy)
         rates[index] = known[key]

@@ -7,8 +7,9 @@ from admctl.config import PoolConfig
 from admctl.engine.records import NONE
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
+from admctl.policy import Policy
 from admsim.gateway.gateway import Gateway
-from admsim.gateway.policy import Adoption, Policy
+from admsim.gateway.policy import Adoption
 
 
 class ClassResult(NamedTuple):

@@ -12,7 +12,7 @@ from admctl.config import PoolConfig
 from admctl.engine.records import NEVER
 from admctl.events import MICROSECONDS
 from admsim.gateway import gateway
-from admsim.gateway.policy import Adoption
+from admsim.gateway.policy import Adoption, same
 from admsim.gateway.result import Result, result_of
 from admsim.remote import batches
 from admsim.remote.target import Target
@@ -108,7 +108,7 @@ class _Driver:
         self._looked, self._sent_since_look = time.monotonic(), 0
         arrivals = int(self.source.cursor[0]["arrivals"])
         for pool_time_us, policy in self._daemon.new_policies():
-            if not policy.same_as(self._history[-1].policy):
+            if not same(policy, self._history[-1].policy):
                 time_us = max(round((pool_time_us - self._origin_us) * self._speed), 0)
                 self._history.append(Adoption(time_us, arrivals, policy))
         result = result_of(self._pool, self.source, self._history)

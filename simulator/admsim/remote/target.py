@@ -9,9 +9,9 @@ import grpc
 from admctl.commands.connection import TIMEOUT_SECONDS, open_channel
 from admctl.commands.options import Connection
 from admctl.errors import BadRequest
+from admctl.policy import Policy
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
-from admsim.gateway.policy import Policy
 from admsim.wording import listed
 
 # On the events clock, a reply may wait for the learner's kernels to compile.

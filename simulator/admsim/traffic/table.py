@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from admctl.config import Settings
+from admctl.config import Section
 from admctl.config.names import nearest
 from admctl.errors import BadRequest
 
@@ -20,7 +20,7 @@ _LOWEST_RATE = 1e-10
 _KEYS_THAT_GO_TOGETHER = (("arrival_rate", "mean_hold"), ("mean_on", "mean_off"))
 
 
-class Traffic(Settings, frozen=True):
+class Traffic(Section, frozen=True):
     arrival_rate: Amount | None = None  # flows a second, before the schedule's factor
     mean_hold: Seconds | None = None
 

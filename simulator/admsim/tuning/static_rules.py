@@ -16,7 +16,7 @@ from admctl.jit import Array, background_kernel, inline, kernel
 from admctl.learning.replay.scan import LANES, Replay
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import Loop, asking_position, decide, live, next_request, occupancy
-from admsim.gateway.policy import Policy
+from admsim.gateway.policy import ClassCaps
 
 
 class Caps(NamedTuple):
@@ -26,7 +26,7 @@ class Caps(NamedTuple):
 
     def agent(self) -> Agent:
         """The rule in front of a real engine."""
-        caps, policy = np.array(self.caps), Policy(self.caps, by_occupancy=False)
+        caps, policy = np.array(self.caps), ClassCaps(self.caps)
         return Agent(
             lambda loop: _play(loop, caps, self.reserve, self.nested),
             lambda: policy,

@@ -1,0 +1,53 @@
+"""The admission rule, over plain numbers: the engine, the replay and the hindsight search share it.
+
+A flow is admitted if it fits in the pool, and
+
+1. its class then holds at most `max_slots`, and its source at most `max_per_source`; and
+2. its class then holds at most `min_slots`; or occupancy is then within its class's limit, less
+   its source's fair-share step, and leaves free what other classes are still promised.
+
+It reads no memory, so a loop around it can run in vector lanes, and unused bounds fold away.
+"""
+
+from admctl.events import Cause
+from admctl.jit import plain_or_inline
+
+UNBOUNDED = 2**31 - 1
+SLOTS_PER_STEP = 8  # under fair share, a source's limit is one lower for so many that it holds
+
+# Plain integers, which numba folds into the machine code.
+ADMITS, FULL, MAX_SLOTS, MAX_PER_SOURCE, LIMIT, FAIR_SHARE, MIN_SLOTS = map(int, Cause)
+
+
+@plain_or_inline
+def refusal(
+    size: int,
+    occupancy: int,
+    capacity: int,
+    limit: int,
+    class_slots: int,
+    min_slots: int,
+    max_slots: int,
+    promised: int,
+    source_slots: int,
+    max_per_source: int,
+    fair_share: bool,
+) -> int:
+    """The first bound that refuses a flow of `size` slots, as a `Cause`; or ADMITS, which is 0.
+
+    Counts are as they stand before the flow. `promised` is the other classes' unused `min_slots`.
+    A flow with no source has no `source_slots`, and an UNBOUNDED `max_per_source`.
+    """
+    if occupancy + size > capacity:
+        return FULL
+    if class_slots + size > max_slots:
+        return MAX_SLOTS
+    if source_slots + size > max_per_source:
+        return MAX_PER_SOURCE
+    if class_slots + size <= min_slots:
+        return ADMITS
+    if occupancy + size > limit:
+        return LIMIT
+    if occupancy + size > limit - fair_share * (source_slots // SLOTS_PER_STEP):
+        return FAIR_SHARE
+    return MIN_SLOTS if occupancy + size > capacity - promised else ADMITS
