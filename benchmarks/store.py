@@ -22,6 +22,7 @@ from admctl.jit import Array
 from admctl.pool import Pool
 from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
+from admctl.store.recovery import Recovery
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import Daemon
 from tests.engine.crafted import admits, patterns, probes
@@ -83,7 +84,7 @@ def _now_us() -> int:
 def _full_journal(path: Path, churn: Churn, flows: int) -> Iterator[Journal]:
     """It is left as a kill would leave it."""
     with closing(StateFolder(path)) as folder:
-        journal = Journal(folder, pool_config(flows))
+        journal = Journal(Recovery(folder, Pool(pool_config(flows))))
         for batch in churn.filling():
             journal.pool.decide(batch, _now_us())
             journal.commit()

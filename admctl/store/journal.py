@@ -12,22 +12,14 @@ A segment's weight is what reading it back would cost: its bytes, plus so many f
 
 import math
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from admctl.config import PoolConfig
-from admctl.engine.engine import private_buffer
-from admctl.engine.log import Buffer
-from admctl.learning.learners import Learner
-from admctl.pool import Pool
-from admctl.store.folder import StateFolder
 from admctl.store.layout import ENTRY_BYTES, ROW_BYTES
 from admctl.store.notes import STOPPED, Note
-from admctl.store.recovery import Tail, recover
-from admctl.store.segments import Segments
+from admctl.store.recovery import Recovery, Tail
 from admctl.store.snapshot import Snapshot, snapshot_bytes
 from admctl.store.writer import Writer
 
@@ -54,22 +46,13 @@ class Health(NamedTuple):
 
 
 class Journal:
-    def __init__(
-        self,
-        folder: StateFolder,
-        config: PoolConfig,
-        seed: int = 0,
-        log_buffer: Callable[[int], Buffer] = private_buffer,
-        learner: Learner | None = None,
-        upkeep: Upkeep | None = None,
-    ) -> None:
-        """Recover the pool of this name, and give it these settings."""
-        self._folder, self._upkeep = folder, upkeep or Upkeep()
-        self._segments = Segments(folder, config.name)
+    def __init__(self, recovery: Recovery, upkeep: Upkeep | None = None) -> None:
+        """Finish recovering the pool, and store it from here on."""
+        self.pool, self._segments = recovery.pool, recovery.segments
+        self._folder, self._upkeep = self._segments.folder, upkeep or Upkeep()
         if self._segments.numbers():
-            folder.settle()  # an earlier journal of this pool may still be deleting files
-        self.pool = Pool(config, seed, log_buffer, learner)
-        tail, self.losses = recover(self._segments, self.pool)
+            self._folder.settle()  # an earlier journal of this pool may still be deleting files
+        tail, self.losses = recovery.finish()
         self._writer = Writer(self.pool)
         self._number = 0  # of the segment that is open, if one is
         self._needs_segment = True

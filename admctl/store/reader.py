@@ -2,6 +2,7 @@
 
 import os
 import struct
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,8 @@ from xxhash import xxh3_64_intdigest
 
 from admctl.events import MAX_TIME_US
 from admctl.store import layout
-from admctl.store.layout import COUNTS, FILE_HEADER_BYTES, FRAME_BYTES, MARKER, SEAL
+from admctl.store.layout import COUNTS, FILE_HEADER_BYTES, FRAME_BYTES, MARKER, SEAL, file_header
+from admctl.store.segments import is_in_place
 
 _CHUNK_BYTES = 4 << 20
 _MOST_FALSE_STARTS = 1000
@@ -32,28 +34,37 @@ class Run:
 
 
 class Reader:
-    def __init__(self, path: Path, number: int, most_rows: int) -> None:
-        self._path, self._seed, self._most_rows = path, number, most_rows
+    """It keeps its place and its file, so it can read on as the segment grows or is deleted."""
+
+    def __init__(self, path: Path, number: int) -> None:
+        self.path, self.number = path, number
+        self._file = os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._file)
+        self._position = FILE_HEADER_BYTES
         self.size = self.sound_bytes = self.frames = 0
         self.sound_until = 0  # where the first damage begins
 
-    def runs(self) -> Iterator[Run]:
-        with self._path.open("rb", buffering=0) as file:
-            self._file, self.size = file.fileno(), os.fstat(file.fileno()).st_size
-            if file.read(FILE_HEADER_BYTES) == layout.file_header():
-                self.sound_bytes = self.sound_until = FILE_HEADER_BYTES
-            position, false_starts = FILE_HEADER_BYTES, 0
-            while position < self.size and false_starts < _MOST_FALSE_STARTS:
-                run = self._run_in(self._chunk_at(position))
-                if not run.offsets:
-                    position, false_starts = self._marker_after(position), false_starts + 1
-                    continue
-                yield run
-                if self.sound_until == position:
-                    self.sound_until += run.size
-                self.sound_bytes += run.size
-                self.frames += len(run.offsets)
-                position += run.size
+    def runs(self, most_rows: int, finished: bool) -> Iterator[Run]:
+        """Those not read yet. Until the file is `finished`, a bad frame is one being written."""
+        self.size, false_starts = os.fstat(self._file).st_size, 0
+        if not self.sound_until and os.pread(self._file, FILE_HEADER_BYTES, 0) == file_header():
+            self.sound_bytes = self.sound_until = FILE_HEADER_BYTES
+        while (position := self._position) < self.size and false_starts < _MOST_FALSE_STARTS:
+            run = self._run_in(self._chunk_at(position), most_rows)
+            if not run.offsets:
+                if not finished:
+                    return
+                self._position, false_starts = self._marker_after(position), false_starts + 1
+                continue
+            yield run
+            if self.sound_until == position:
+                self.sound_until += run.size
+            self.sound_bytes += run.size
+            self.frames += len(run.offsets)
+            self._position += run.size
+
+    def is_in_place(self) -> bool:
+        return is_in_place(self.path, self._file, self.sound_until)
 
     def _chunk_at(self, position: int) -> bytes:
         """Enough of the file to hold at least the frame that starts here."""
@@ -61,7 +72,7 @@ class Reader:
         marker, size, _ = SEAL.unpack(seal.ljust(SEAL.size, b"\0"))
         if marker != MARKER or size > self.size - position:
             return b""
-        return os.pread(self._file, max(size, _CHUNK_BYTES), position)
+        return os.pread(self._file, max(size, min(_CHUNK_BYTES, self.size - position)), position)
 
     def _marker_after(self, position: int) -> int:
         for start in range(position + 1, self.size, _CHUNK_BYTES):
@@ -70,7 +81,7 @@ class Reader:
                 return start + found
         return self.size
 
-    def _run_in(self, chunk: bytes) -> Run:
+    def _run_in(self, chunk: bytes, most_rows: int) -> Run:
         run, view, at = Run(chunk), memoryview(chunk), 0
         while at + FRAME_BYTES <= len(chunk):
             marker, size, checksum, now_us, log_end, first_entry, entries, rows, freed, used = (
@@ -80,10 +91,10 @@ class Reader:
             if not (
                 marker == MARKER
                 and note_at <= end <= len(chunk)
-                and checksum == xxh3_64_intdigest(view[at + SEAL.size : end], self._seed)
+                and checksum == xxh3_64_intdigest(view[at + SEAL.size : end], self.number)
                 and run.now_us <= now_us <= MAX_TIME_US
                 and 0 <= first_entry <= first_entry + entries <= log_end <= MAX_TIME_US
-                and run.rows_used <= used <= self._most_rows
+                and run.rows_used <= used <= most_rows
             ):
                 break
             run.offsets.append(at)

@@ -1,6 +1,7 @@
 """Rebuilds a pool from its segments, trusting nothing in them, and says what was lost."""
 
 import math
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from admctl.jit import Array
 from admctl.learning.step import Step
 from admctl.pool import CHANGES_KEPT, Pool
 from admctl.store import frames, layout, notes
-from admctl.store.folder import StateError
+from admctl.store.folder import StateError, StateFolder
 from admctl.store.notes import STOPPED, Note
 from admctl.store.reader import Reader, Run
 from admctl.store.segments import Segments
@@ -36,28 +37,51 @@ class Recovered(NamedTuple):
     losses: list[str]
 
 
-def recover(segments: Segments, pool: Pool) -> Recovered:
-    """Fill a new pool with what is stored for it."""
-    numbers = segments.numbers()
-    for number in numbers:
-        _refuse_if_not_ours_to_read(segments, number)
-    recovery = _Recovery(pool, segments)
-    for number in numbers:
-        recovery.read_segment(number)
-    if numbers:
-        recovery.restore()
-    losses = recovery.losses(numbers)
-    if not losses:
-        return Recovered(recovery.tail, [])
-    entries = pool.engine.log.end - pool.engine.log.start
-    left = f"an occupancy of {pool.engine.occupancy} and a log of length {entries}"
-    losses[-1] += f" It starts with {left}; reconciling puts its flows right."
-    return Recovered(None, [f"Pool {pool.config.name!r}: {loss}" for loss in losses])
+class Recovery:
+    """Fills a new pool with what is stored for it.
+
+    A standby calls `keep_up` while the journal is still being written, so that little is left to
+    read when it must take over.
+    """
+
+    def __init__(self, folder: StateFolder, pool: Pool) -> None:
+        self.pool, self.segments = pool, Segments(folder, pool.config.name)
+        self._contents = _Contents(pool, self.segments)
+
+    def keep_up(self) -> None:
+        """Read what has been written since the last call. It changes no file."""
+        self._read(finished=False)
+
+    def finish(self) -> Recovered:
+        """Read the rest, which nothing may still be writing, and restore the pool."""
+        pool, numbers = self.pool, self._read(finished=True)
+        self._contents.set_damage_aside(numbers)
+        if numbers:
+            self._contents.restore()
+        losses = self._contents.losses(numbers)
+        if not losses:
+            return Recovered(self._contents.tail, [])
+        entries = pool.engine.log.end - pool.engine.log.start
+        left = f"an occupancy of {pool.engine.occupancy} and a log of length {entries}"
+        losses[-1] += f" It starts with {left}; reconciling puts its flows right."
+        return Recovered(None, [f"Pool {pool.config.name!r}: {loss}" for loss in losses])
+
+    def _read(self, finished: bool) -> list[int]:
+        numbers = self.segments.numbers()
+        reader = self._contents.reader
+        if reader and not reader.is_in_place() and numbers[:1] != [reader.number + 1]:
+            self._contents, reader = _Contents(self.pool, self.segments), None
+        unread = [number for number in numbers if not reader or number > reader.number]
+        for number in unread:
+            _refuse_if_not_ours_to_read(self.segments, number)
+        for number in [reader.number, *unread] if reader else unread:
+            self._contents.read_segment(number, finished or number < numbers[-1])
+        return numbers
 
 
 def _refuse_if_not_ours_to_read(segments: Segments, number: int) -> None:
     path = segments.path(number)
-    if not path.is_file():
+    if os.path.lexists(path) and not path.is_file():
         raise StateError(f"{path} is not a file: move it out of the state folder.")
     try:
         with path.open("rb") as file:
@@ -73,36 +97,58 @@ def _refuse_if_not_ours_to_read(segments: Segments, number: int) -> None:
         )
 
 
-class _Recovery:
+class _Contents:
+    """What the frames read so far add up to."""
+
     def __init__(self, pool: Pool, segments: Segments) -> None:
         self._pool, self._segments = pool, segments
         self._flows = np.zeros(len(pool.engine.state.flows), records.FLOW)
         self._ring = pool.engine.log.ring
-        self._entry_numbers = np.full(len(self._ring) if segments.numbers() else 0, records.NONE)
-        # A row has been written at least once, so a small file cannot ask for a huge table.
-        plausible = max(_PLAUSIBLE_ROWS, 4 * pool.config.capacity, segments.disk_bytes())
-        self._most_rows = min(plausible, _MOST_ROWS)
+        self._entry_numbers = np.zeros(0, np.int64)
         self._now_us = self._log_end = self._rows_used = 0
         self._stored = Note()
+        self._problems: dict[int, str] = {}  # by segment
         self._damage: list[str] = []
+        self._unsound = 0  # records of the segment being read
         self._ever_complete = False
+        self.reader: Reader | None = None
         self.tail: Tail | None = None
 
-    def read_segment(self, number: int) -> None:
-        reader = Reader(self._segments.path(number), number, self._most_rows)
-        self._stored.complete, unsound, problem = number == _FIRST_SEGMENT, 0, ""
+    def read_segment(self, number: int, finished: bool) -> None:
+        self.tail = None
         try:
-            for run in reader.runs():
-                unsound += self._apply(run)
+            reader = self._reader_of(number)
+            for run in reader.runs(self._most_rows(), finished):
+                self._unsound += self._apply(run)
+            if problem := finished and _describe_damage(reader, self._unsound):
+                self._problems[number] = problem
+            else:
+                self.tail = Tail(number, reader.frames, self._stored.complete)
         except OSError as error:
-            problem = f"cannot be read to its end ({error.strerror}), and the rest is lost"
-        problem = problem or _describe_damage(reader, unsound)
+            if finished:
+                problem = f"cannot be read to its end ({error.strerror}), and the rest is lost"
+                self._problems[number] = problem
         self._ever_complete |= self._stored.complete
-        self.tail = None if problem else Tail(number, reader.frames, self._stored.complete)
-        if problem:
+
+    def _reader_of(self, number: int) -> Reader:
+        if not len(self._entry_numbers):
+            self._entry_numbers = np.full(len(self._ring), records.NONE)
+        if not self.reader or self.reader.number != number:
+            self.reader = Reader(self._segments.path(number), number)
+            self._stored.complete, self._unsound = number == _FIRST_SEGMENT, 0
+        return self.reader
+
+    def _most_rows(self) -> int:
+        """A row has been written at least once, so a small file cannot ask for a huge table."""
+        capacity = self._pool.config.capacity
+        return min(max(_PLAUSIBLE_ROWS, 4 * capacity, self._segments.disk_bytes()), _MOST_ROWS)
+
+    def set_damage_aside(self, numbers: list[int]) -> None:
+        """A segment that is gone was replaced by a snapshot, so its damage no longer counts."""
+        for number in sorted(self._problems.keys() & numbers):
             aside = self._segments.set_aside(number)
             kept = f" It is set aside as {aside.name}." if aside else ""
-            self._damage.append(f"{self._segments.path(number)} {problem}.{kept}")
+            self._damage.append(f"{self._segments.path(number)} {self._problems[number]}.{kept}")
 
     def losses(self, numbers: list[int]) -> list[str]:
         losses = self._damage.copy()

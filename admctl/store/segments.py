@@ -13,6 +13,15 @@ _OWNER_ONLY = 0o600
 _DAMAGED_KEPT = 2
 
 
+def is_in_place(path: Path, descriptor: int, size: int) -> bool:
+    """False once someone has deleted or replaced the open file, or cut it below `size`."""
+    try:
+        found = path.stat()
+    except OSError:
+        return False
+    return os.path.samestat(found, os.fstat(descriptor)) and found.st_size >= size
+
+
 class Segment:
     def __init__(self, path: Path, number: int, flags: int = 0) -> None:
         self.path, self.number = path, number
@@ -32,12 +41,7 @@ class Segment:
         self.size += written
 
     def is_in_place(self) -> bool:
-        """False once someone has deleted, replaced or cut the file."""
-        try:
-            found = self.path.stat()
-        except OSError:
-            return False
-        return os.path.samestat(found, os.fstat(self.descriptor)) and found.st_size >= self.size
+        return is_in_place(self.path, self.descriptor, self.size)
 
     def sync(self) -> None:
         os.fsync(self.descriptor)

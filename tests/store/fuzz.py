@@ -25,6 +25,7 @@ from admctl.learning.history import History
 from admctl.pool import Pool
 from admctl.store import frames, layout
 from admctl.store.journal import Journal
+from admctl.store.recovery import Recovery
 from tests.engine.model import flows_in
 from tests.engine.tools import check_consistent, many, settings
 from tests.store.disk import Disk, SteppedFolder
@@ -81,7 +82,7 @@ def arbitrary_batch(random):
 def sound_journal(path, random):
     """Its name, and its frames."""
     with closing(SteppedFolder(path)) as folder:
-        journal = Journal(folder, SETTINGS)
+        journal = Journal(Recovery(folder, Pool(SETTINGS)))
         for at in range(12):
             ops = random.choices(list(Op), [5, 3, 1, 1], k=20)
             events = many(ops, random.choices(range(1, 40), k=20), at % 2 + 1, at)
@@ -113,7 +114,7 @@ def damaged_journal(random, sound_frames):
 
 def open_and_use(path, random, learn):
     with Disk().mounted(), closing(SteppedFolder(path)) as folder:
-        journal = Journal(folder, SETTINGS)
+        journal = Journal(Recovery(folder, Pool(SETTINGS)))
         pool = journal.pool
         check_consistent(pool.engine)
         flows_in(pool.engine)

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from admctl.learning.step import Step
 from admctl.policy import Policy
+from admctl.pool import Pool
 from admctl.store import layout
 from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
+from admctl.store.recovery import Recovery
 from tests.engine.tools import BULK, GOLD, admit, adopt, release, renew, settings
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -26,7 +28,10 @@ DOWNLOAD = {"src": "2001:db8::1", "dst": "2001:db8::2", "dst_port": 443, "protoc
 
 
 def write(path):
-    with closing(StateFolder(path)) as folder, closing(Journal(folder, SETTINGS)) as journal:
+    with (
+        closing(StateFolder(path)) as folder,
+        closing(Journal(Recovery(folder, Pool(SETTINGS)))) as journal,
+    ):
         pool = journal.pool
         admit(pool, 7, GOLD, at=1, owner="east", **CALL)
         adopt(pool, 0, BULK, at=2, **DOWNLOAD)

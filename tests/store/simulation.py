@@ -20,7 +20,9 @@ from unittest import mock
 from admctl.events import MICROSECONDS, Op
 from admctl.learning.step import Step
 from admctl.policy import Policy
+from admctl.pool import Pool
 from admctl.store.journal import Journal, Upkeep
+from admctl.store.recovery import Recovery
 from tests.engine.model import Model, flows_in, random_flow
 from tests.engine.tools import check_consistent, event, identities, settings, whole_log
 from tests.store.disk import Disk, Killed, SteppedFolder
@@ -230,7 +232,7 @@ class Simulation:
 
     def start(self):
         self.folder = SteppedFolder(self.path)
-        self.journal = Journal(self.folder, self.config, upkeep=self.upkeep)
+        self.journal = Journal(Recovery(self.folder, Pool(self.config)), upkeep=self.upkeep)
         self.pool = self.journal.pool
 
     def restart(self):

@@ -8,9 +8,11 @@ import xxhash
 
 from admctl.engine import log
 from admctl.events import MICROSECONDS, Op, Outcome, pack_address
+from admctl.pool import Pool
 from admctl.store import layout
 from admctl.store.folder import StateError, StateFolder
 from admctl.store.journal import Journal
+from admctl.store.recovery import Recovery
 from tests.engine.model import Flow, flows_in
 from tests.engine.tools import event, identities, release, whole_log
 from tests.store.sample import CALL, DOWNLOAD, SAMPLES, SETTINGS
@@ -25,7 +27,7 @@ def sample(tmp_path):
 def test_the_stored_sample_opens(sample):
     with (
         closing(StateFolder(sample.parent)) as folder,
-        closing(Journal(folder, SETTINGS)) as journal,
+        closing(Journal(Recovery(folder, Pool(SETTINGS)))) as journal,
     ):
         pool = journal.pool
         assert journal.losses == []
@@ -78,7 +80,7 @@ def test_a_newer_format_is_refused_and_left_untouched(sample):
     sample.write_bytes(sample.read_bytes()[:-1])
     before = {path: path.read_bytes() for path in sample.parent.iterdir()}
     with closing(StateFolder(sample.parent)) as folder, pytest.raises(StateError, match="format 2"):
-        Journal(folder, SETTINGS)
+        Journal(Recovery(folder, Pool(SETTINGS)))
     assert {path: path.read_bytes() for path in sample.parent.iterdir()} == before
 
 
@@ -88,7 +90,7 @@ def test_a_flipped_bit_in_the_version_is_damage_and_costs_no_flow(sample):
     sample.write_bytes(content)
     with (
         closing(StateFolder(sample.parent)) as folder,
-        closing(Journal(folder, SETTINGS)) as journal,
+        closing(Journal(Recovery(folder, Pool(SETTINGS)))) as journal,
     ):
         assert journal.losses
         assert journal.pool.engine.occupancy == 2

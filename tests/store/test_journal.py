@@ -12,8 +12,10 @@ import pytest
 from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.learning.step import Step
 from admctl.policy import Policy
+from admctl.pool import Pool
 from admctl.store.folder import StateError, StateFolder
 from admctl.store.journal import Journal, Upkeep
+from admctl.store.recovery import Recovery
 from admctl.store.snapshot import snapshot_bytes
 from tests.engine.tools import BULK, GOLD, admit, live_ids, many, release, renew, settings
 from tests.store.disk import Disk, SteppedFolder
@@ -31,7 +33,7 @@ class Machine:
         if self.folder:
             self.folder.close()
         self.folder = SteppedFolder(self.path)
-        self.journal = Journal(self.folder, config, upkeep=SMALL)
+        self.journal = Journal(Recovery(self.folder, Pool(config)), upkeep=SMALL)
         self.pool = self.journal.pool
         return self.pool
 

@@ -20,6 +20,7 @@ from admctl.server.pacing import pause
 from admctl.server.pools.latency import Latency
 from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
+from admctl.store.recovery import Recovery
 
 _TICK_SECONDS = 0.1
 _LEASES_PER_SLICE = 256
@@ -40,13 +41,11 @@ class LivePool:
         self._state_problem = ""
         self.journal: Journal | None = None
         log_buffer = shared_buffer if on_wall_clock else private_buffer
+        self.pool = Pool(config, 0, log_buffer, self._learn_in_line)
         if folder:
-            self.journal = Journal(folder, config, 0, log_buffer, learner=self._learn_in_line)
-            self.pool = self.journal.pool
+            self.journal = Journal(Recovery(folder, self.pool))
             for loss in self.journal.losses:
                 logs.warning("state_lost", loss, pool=config.name)
-        else:
-            self.pool = Pool(config, 0, log_buffer, self._learn_in_line)
         # The first few flows would touch every page of the index, and wait for each to be zeroed.
         self.pool.engine.state.buckets[:] |= 0
         self.config = self.pool.config
