@@ -72,12 +72,13 @@ def _run(route: "Route", rules: "Rules", http: str | None, as_json: bool) -> Non
         raise AdmctlError("The netfilter bridge needs Linux and: pip install 'admctl[linux]'")
     import uvloop
 
-    from admctl.bridges.netfilter import bridge, metrics
+    from admctl.bridges.netfilter import bridge, checks, metrics
     from admctl.server import logs
 
     route.credentials()  # an unusable file is an error now, not an outage later
     with logs.to_stderr(as_json or not sys.stderr.isatty()):
-        bridge.check_kernel()
+        checks.check_kernel()
+        checks.check_firewall(rules)
         running = bridge.Bridge(route, rules)
         if http:
             metrics.serve(running, addresses.parse_tcp(http, "--http"))

@@ -175,15 +175,19 @@ class Router(ExitStack):
 
     def start_bridge(self, daemon, *flags):
         command = [*self.command(), *ADMCTL, "bridge", "netfilter", "--target", daemon.address]
+        self.launch([*command, *flags])
+
+    def launch(self, command):
         with self.log_file.open("w") as log:
-            self.process = subprocess.Popen([*command, *flags], stderr=log)
+            self.process = subprocess.Popen(command, stderr=log)
         self.callback(end, self.process)
         wait_until(lambda: self.logged("guarding") or self.process.poll() is not None)
         assert self.process.poll() is None, self.log_file.read_text()
 
     def logged(self, event):
         lines = self.log_file.read_text().split("\n")[:-1]
-        return [line for line in lines if line[:1] == "{" and json.loads(line)["event"] == event]
+        records = [json.loads(line) for line in lines if line.startswith("{")]
+        return [record for record in records if record["event"] == event]
 
     def new_client(self, top, address=SERVER, port=PORT, kind=socket.SOCK_STREAM):
         with self.inside("client"):

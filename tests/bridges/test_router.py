@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import struct
 import subprocess
 from contextlib import ExitStack, contextmanager
 
@@ -13,6 +14,7 @@ from tests.daemon import ADMCTL, PATIENCE_SECONDS, Daemon, wait_until
 
 pytestmark = pytest.mark.e2e
 
+UDP_SEGMENT = 103
 EITHER_FAMILY = pytest.mark.parametrize("address", [Router.SERVER, Router.SERVER_V6])
 
 
@@ -180,6 +182,94 @@ def test_a_full_queue_fails_open(router, daemon):
         udp_client(router).send(b"overflow")
         assert server.recv(100) == b"overflow"
     wait_until(lambda: daemon.status().arrivals == MOST_WAITING + 1)
+    assert wait_until(lambda: router.logged("unchecked"))[0]["connections"] == 1
+
+
+def send_stray_ack(router, port):
+    with router.inside("client"), socket.socket(type=socket.SOCK_RAW, proto=6) as raw:
+        segment = struct.pack("!HHIIBBH4x", port, router.PORT, 1, 1, 5 << 4, 0x10, 1000)
+        ends = socket.inet_aton("192.0.2.2") + socket.inet_aton(router.SERVER)
+        checksum = -int.from_bytes(ends + struct.pack("!HH", 6, len(segment)) + segment) % 0xFFFF
+        raw.sendto(segment[:16] + checksum.to_bytes(2) + segment[18:], (router.SERVER, 0))
+
+
+@scenario
+async def test_stray_acks_take_no_slot(router, daemon):
+    router.start(daemon, "--fail-closed")
+    router.run("iptables -A OUTPUT -p tcp --tcp-flags RST RST -j DROP", "server")
+    for port in 2 * list(range(2000, 2020)):
+        send_stray_ack(router, port)
+    await until(lambda: router.run("cat /proc/sys/net/netfilter/nf_conntrack_count") == "20\n")
+    async with Backend(router.listener):
+        assert len(await calls(router, 3)) == 3
+        assert daemon.status().arrivals == 3
+
+
+@scenario
+async def test_a_connection_that_conntrack_picks_up_midway_works_and_is_counted(router, daemon):
+    async with Backend(router.listener):
+        older_than_conntrack = await call(router, top=True)
+        router.start(daemon, "--fail-closed")
+        assert await older_than_conntrack.works()
+        await until(lambda: live(daemon) == [1, 0])
+
+
+def test_an_offloaded_first_packet_is_queued_whole_and_arrives_whole(router, daemon):
+    router.start(daemon)
+    server, client = udp_server(router), udp_client(router)
+    client.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 1000)
+    client.send(bytes(4000))
+    assert [len(server.recv(9000)) for _ in range(4)] == 4 * [1000]
+    packets_queued = router.run("cat /proc/net/netfilter/nfnetlink_queue").split()[7]
+    assert packets_queued == "1"
+
+
+def test_a_vanished_peer_keeps_its_slot_for_two_hours_unless_the_router_says_less(router):
+    setting = "net.netfilter.nf_conntrack_tcp_timeout_established"
+    for before, after in ((432_000, 7440), (600, 600)):
+        router.run(f"sysctl -qw {setting}={before}\n{router.printed('--print-rules')}")
+        assert int(router.run(f"sysctl -n {setting}")) == after
+
+
+def test_the_script_sets_nothing_of_conntrack_before_a_rule_has_loaded_it(router):
+    unloaded = 'sysctl() { iptables -t mangle -S | grep -q conntrack && command sysctl "$@"; }'
+    router.run(f"{unloaded}\n{router.printed('--print-rules')}")
+    assert router.run("sysctl -n net.netfilter.nf_conntrack_events") == "1\n"
+
+
+def test_it_starts_in_a_user_namespace(router, daemon):
+    bridge = " ".join([*ADMCTL, "bridge", "netfilter"])
+    script = f"{bridge} --print-rules | sh -e; exec {bridge} --target {daemon.address}"
+    router.launch(["unshare", "--map-root-user", "--net", "sh", "-ec", script])
+
+
+@scenario
+async def test_it_says_what_is_amiss_at_start_and_after_a_sighup(router, daemon):
+    def warnings(event="rules_missing"):
+        return " ".join(each["message"] for each in router.logged(event))
+
+    router.start(daemon)
+    assert '"warning"' not in router.log_file.read_text()
+    most = int(router.run("sysctl -n net.netfilter.nf_conntrack_max"))
+    daemon.rewrite(pool_config(router.top_rule, capacity=most + 1))
+    router.run(router.printed("--print-rules", "--fail-closed"))
+    router.process.send_signal(signal.SIGHUP)
+    await until(lambda: "other options" in warnings() and router.logged("table_too_small"))
+    async with Backend(router.listener):
+        assert await call(router)
+    end(router.process)
+    router.run(router.printed("--print-removal", "--mark-shift", "3"))
+    router.start_bridge(daemon)
+    assert "all pass unchecked" in warnings() and f"{most:,}" in warnings("table_too_small")
+
+
+@scenario
+async def test_verdicts_without_the_daemon_are_counted_aloud(router, daemon):
+    router.start(daemon)
+    daemon.kill()
+    async with Backend(router.listener):
+        assert len(await calls(router, 4)) == 4
+        await until(lambda: sum(each["connections"] for each in router.logged("fallbacks")) == 4)
 
 
 def test_the_rules_can_be_repeated_and_removed_and_the_bridge_changes_none(router, daemon):
@@ -189,6 +279,7 @@ def test_the_rules_can_be_repeated_and_removed_and_the_bridge_changes_none(route
     empty, script = firewall(), router.printed("--print-rules")
     router.run(script)
     once = firewall()
+    router.run(router.printed("--print-rules", "--mark-shift", "3"))
     router.run(script)
     router.start_bridge(daemon)
     assert firewall() == once != empty
@@ -223,5 +314,7 @@ def test_it_refuses_to_start_wrongly_and_says_why(router, daemon):
     router.start(daemon)
     assert "another program has it" in refusal()
     assert "the nearest is 'backend'" in refusal("--queue", "1", "--pool", "bakend")
+    router.run(router.printed("--print-rules", "--queue", "1", "--interface", "wan"))
+    assert "--print-removal --queue 0" in refusal("--queue", "1")
     router.run("sysctl -qw net.netfilter.nf_conntrack_events=0")
     assert "--print-rules" in refusal("--queue", "1")

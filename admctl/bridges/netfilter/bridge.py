@@ -8,7 +8,7 @@ from time import monotonic
 
 from netfilterqueue import Packet
 
-from admctl.bridges.netfilter import conntrack
+from admctl.bridges.netfilter import checks, conntrack
 from admctl.bridges.netfilter.packets import read_packet
 from admctl.bridges.netfilter.queue import Queue
 from admctl.bridges.netfilter.rules import Rules
@@ -23,7 +23,12 @@ _TICK_SECONDS = 0.25
 _SECONDS_BETWEEN_SWEEPS = 1.0
 _SECONDS_BETWEEN_RESYNCS = 60.0
 _SHARE_OF_TIME = 0.01  # for each of those two, when the table is large
-_ADD_RULES = "Run the commands that --print-rules gives."
+_SECONDS_BETWEEN_WARNINGS = 5.0
+_UNDECIDED = {
+    "fallbacks": "Connections were passed or dropped without the daemon's decision.",
+    "unchecked": "Connections passed unchecked: the queue was full, another rule took their first "
+    "packets, or they are older than the rules.",
+}
 
 
 class Bridge:
@@ -31,7 +36,8 @@ class Bridge:
         self._rules = rules
         self.session = Session(route, rules.fail_open)
         self.tracker = Tracker(self.session, rules)
-        self._events_lost = False
+        self._resync_due = False
+        self._capacity_checked = 0
         self._resync_began = self._resync_seconds = 0.0
 
     async def run(self) -> None:
@@ -39,8 +45,20 @@ class Bridge:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(self._guard())
         for stop in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(stop, task.cancel)
+        loop.add_signal_handler(signal.SIGHUP, self._check_again)
         with suppress(asyncio.CancelledError):
             await task
+
+    def _check_again(self) -> None:
+        def check() -> None:
+            try:
+                checks.check_kernel()
+                checks.check_firewall(self._rules)
+            except AdmctlError as error:
+                logs.warning("rules_wrong", str(error))
+
+        self._resync_due, self._capacity_checked = True, 0
+        asyncio.get_running_loop().run_in_executor(None, check)
 
     async def _guard(self) -> None:
         queue = Queue(self._rules.queue, self._rules.fail_open)
@@ -51,7 +69,7 @@ class Bridge:
                 raise self.session.problem
             queue.listen(self._on_packet)
             logs.info("guarding", "Guarding new connections.", queue=self._rules.queue)
-            await asyncio.gather(self._keep_in_step(), self._keep_sweeping())
+            await asyncio.gather(self._keep_in_step(), self._keep_sweeping(), self._keep_warning())
         finally:
             queue.stop_reading()
             self._unsubscribe()
@@ -65,6 +83,7 @@ class Bridge:
         if arrival := read_packet(packet.get_payload()):
             self.tracker.arrive(*arrival, verdict)
         else:
+            self.tracker.counts["unchecked" if self._rules.fail_open else "dropped"] += 1
             verdict(self._rules.fail_open)
 
     def _subscribe(self) -> None:
@@ -85,16 +104,25 @@ class Bridge:
             # Those still waiting are older than the gap, and would contradict the dump.
             self._unsubscribe()
             self._subscribe()
-            self._events_lost = True
+            self._resync_due = True
             self.tracker.counts["overruns"] += 1
             logs.warning("events_lost", "The kernel dropped conntrack events. Reading its table.")
 
     async def _resync(self) -> None:
-        self._events_lost, self._resync_began = False, monotonic()
+        self._resync_due, self._resync_began = False, monotonic()
         result = await self.tracker.resync(conntrack.dump())
         self._resync_seconds = monotonic() - self._resync_began
         if result and any(result):
             logs.info("reconciled", "Corrected the daemon's count.", **result._asdict())
+        if result is not None:
+            await self._check_capacity()
+
+    async def _check_capacity(self) -> None:
+        with suppress(AdmctlError):  # the session says so if the daemon has gone
+            pool = await self.session.link.describe()
+            if pool.capacity != self._capacity_checked:
+                self._capacity_checked = pool.capacity
+                checks.check_capacity(pool)
 
     def _seconds_between_resyncs(self) -> float:
         """Sooner than leases need, where it is cheap: connections older than the rules are mute."""
@@ -105,7 +133,7 @@ class Bridge:
         while True:
             period_seconds = self._seconds_between_resyncs()
             await asyncio.sleep(min(_TICK_SECONDS, period_seconds))
-            if self._events_lost or monotonic() - self._resync_began >= period_seconds:
+            if self._resync_due or monotonic() - self._resync_began >= period_seconds:
                 await self._resync()
             self.tracker.release_unconfirmed(monotonic())
 
@@ -118,22 +146,12 @@ class Bridge:
                 max((monotonic() - began) / _SHARE_OF_TIME, _SECONDS_BETWEEN_SWEEPS)
             )
 
-
-def check_kernel() -> None:
-    """Refuse to start where the bridge would count wrongly, or cannot run."""
-    try:
-        conntrack.subscribe().close()
-        events = conntrack.setting("events")
-    except PermissionError:
-        raise AdmctlError("The bridge needs root, or the capability CAP_NET_ADMIN.") from None
-    except FileNotFoundError:
-        raise AdmctlError(f"Connection tracking is not loaded. {_ADD_RULES}") from None
-    if events == 0:
-        raise AdmctlError(
-            f"net.netfilter.nf_conntrack_events is 0, so no close is reported. {_ADD_RULES}"
-        )
-    if events != 1:
-        logs.warning(
-            "rules_missing",
-            f"net.netfilter.nf_conntrack_events is not 1, so closes may be missed. {_ADD_RULES}",
-        )
+    async def _keep_warning(self) -> None:
+        """Neither the kernel nor a failed call says how many connections went undecided."""
+        counts, said = self.tracker.counts, dict.fromkeys(_UNDECIDED, 0)
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_WARNINGS)
+            for name, sentence in _UNDECIDED.items():
+                if more := counts[name] - said[name]:
+                    logs.warning(name, sentence, connections=more)
+                    said[name] = counts[name]

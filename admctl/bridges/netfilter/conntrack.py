@@ -56,7 +56,7 @@ def subscribe() -> socket.socket:
     events = _open()
     try:
         events.bind((0, sum(1 << group - 1 for group in _EVENT_GROUPS)))
-        events.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _EVENT_BUFFER_BYTES // 2)
+        _enlarge_buffer(events)
     except OSError:
         events.close()
         raise
@@ -112,6 +112,14 @@ def read_connections(datagram: bytes) -> Iterator[Connection]:
             key = pack_identity(src_ip, dst_ip, src_port, dst_port, protocol, 0)
             is_open = kind != _DELETE and _tcp_state(entry) not in _TCP_CLOSED
             yield Connection(key, int.from_bytes(entry.get(_MARK, b"")), is_open)
+
+
+def _enlarge_buffer(events: socket.socket) -> None:
+    """The kernel doubles what it is asked for."""
+    try:
+        events.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _EVENT_BUFFER_BYTES // 2)
+    except PermissionError:  # a user namespace may not pass net.core.rmem_max
+        events.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _EVENT_BUFFER_BYTES // 2)
 
 
 def _open() -> socket.socket:

@@ -13,6 +13,7 @@ _COUNTERS = {
     "accepted": "First packets that were let through.",
     "dropped": "First packets that were dropped.",
     "fallbacks": "Verdicts given without the daemon.",
+    "unchecked": "Connections that passed without a verdict.",
     "unconfirmed": "Slots given back because the admitted packet made no connection.",
     "overruns": "Times the kernel dropped conntrack events.",
     "resyncs": "Times the conntrack table was read.",

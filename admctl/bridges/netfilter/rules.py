@@ -10,10 +10,14 @@ from dataclasses import dataclass
 from admctl.errors import BadRequest
 from admctl.events import MAX_DSCP
 
+CHAIN_PREFIX = "ADMCTL-"
+IDLE_SECONDS = 7440  # the least that RFC 5382 lets a NAT keep a silent TCP connection
+
+_COMMANDS = ("iptables -w -t mangle", "ip6tables -w -t mangle")
+_IDLE_SETTING = "net.netfilter.nf_conntrack_tcp_timeout_established"
 _DSCP_BITS = MAX_DSCP.bit_length()
 _GUARDED = 1 << _DSCP_BITS
 _ECN_BITS = 2
-_PROGRAMS = ("iptables", "ip6tables")
 
 
 @dataclass(frozen=True)
@@ -34,43 +38,46 @@ class Rules:
 
     def script(self) -> str:
         """Shell commands that add the rules. Running them again replaces them."""
-        lines = [
+        lines = []
+        for command in _COMMANDS:
+            lines.append(f"{command} -N {self.chain} 2>/dev/null || {command} -F {self.chain}")
+            lines += [f"{command} -A {self.chain} {rule}" for rule in self.chain_rules()]
+        lines += [
+            "# The rules above have loaded conntrack, so its settings now exist.",
             "# Closes must be reported even for connections that began while the bridge was down.",
             "sysctl -qw net.netfilter.nf_conntrack_events=1",
+            "# By default a peer that vanishes would keep its slot for five days.",
+            f'[ "$(sysctl -n {_IDLE_SETTING})" -le {IDLE_SECONDS} ] ||',
+            f"    sysctl -qw {_IDLE_SETTING}={IDLE_SECONDS}",
             "# These run after filtering and before source NAT. Keep them last in POSTROUTING.",
         ]
-        for program in _PROGRAMS:
-            command = f"{program} -w -t mangle"
-            lines.append(f"{command} -N {self._chain} 2>/dev/null || {command} -F {self._chain}")
-            lines += [f"{command} -A {self._chain} {rule}" for rule in self._chain_rules()]
-            lines.append(f"{command} -C {self._hook} 2>/dev/null ||")
-            lines.append(f"    {command} -A {self._hook}")
+        for command in _COMMANDS:
+            lines += [self._unhook(command), f"{command} -A POSTROUTING {self.hook}"]
         return "\n".join(lines)
 
     def removal_script(self) -> str:
-        steps = [f"-D {self._hook}", f"-F {self._chain}", f"-X {self._chain}"]
         return "\n".join(
-            f"{program} -w -t mangle {step}" for program in _PROGRAMS for step in steps
+            f"{self._unhook(command)}\n{command} -F {self.chain}\n{command} -X {self.chain}"
+            for command in _COMMANDS
         )
 
     @property
-    def _chain(self) -> str:
-        return f"ADMCTL-{self.queue}"
-
-    def _mark(self, value: int, mask: int) -> str:
-        return f"{value << self.mark_shift:#x}/{mask << self.mark_shift:#x}"
+    def chain(self) -> str:
+        return f"{CHAIN_PREFIX}{self.queue}"
 
     @property
-    def _hook(self) -> str:
+    def hook(self) -> str:
         """A guarded connection enters the chain once, as the chain marks it."""
-        return f"POSTROUTING -m connmark --mark {self._mark(0, _GUARDED)} -j {self._chain}"
+        return f"-m connmark --mark {self._mark(0, _GUARDED)} -j {self.chain}"
 
-    def _chain_rules(self) -> list[str]:
+    def chain_rules(self) -> list[str]:
         queue = f"-j NFQUEUE --queue-num {self.queue}{' --queue-bypass' if self.fail_open else ''}"
         return [
             *([f"! -o {self.interface} -j RETURN"] if self.interface else []),
             "-m addrtype --src-type LOCAL -j RETURN",
             "-m conntrack --ctdir REPLY -j RETURN",
+            # conntrack makes an entry for any stray ACK. It is a connection only once answered.
+            "-p tcp ! --syn -m conntrack --ctstate NEW -j RETURN",
             f"-j CONNMARK --set-xmark {self._mark(_GUARDED, _GUARDED | MAX_DSCP)}",
             *(
                 f"-m tos --tos {bit << _ECN_BITS:#x}/{bit << _ECN_BITS:#x} "
@@ -80,3 +87,11 @@ class Rules:
             f"-p tcp --syn -m conntrack --ctstate NEW {queue}",
             f"-p udp -m conntrack --ctstate NEW {queue}",
         ]
+
+    def _mark(self, value: int, mask: int) -> str:
+        return f"{value << self.mark_shift:#x}/{mask << self.mark_shift:#x}"
+
+    def _unhook(self, command: str) -> str:
+        """Delete every jump to the chain, whatever --mark-shift it was made with."""
+        deletions = f"sed -n '/ -j {self.chain}$/s/^-A/-D/p'"
+        return f"{command} -S POSTROUTING | {deletions} | xargs -r -L1 {command}"

@@ -43,6 +43,7 @@ class Tracker:
         if key not in self._session.claims:
             if is_open and (dscp := self._rules.dscp_of(mark)) is not None:
                 self._session.send(Op.ADOPT, self._session.restate(key, dscp))
+                self.counts["unchecked"] += 1
         elif is_open:
             self._unconfirmed.pop(key, None)
         elif not self._is_starting(key):  # or the close is of an older connection between the ports

@@ -1,0 +1,86 @@
+"""Looks for what would make the bridge count wrongly or guard nothing. It changes nothing.
+
+What can never work raises `AdmctlError`. What may yet be mended, or be meant, is a warning.
+"""
+
+import re
+import subprocess
+from dataclasses import replace
+
+from admctl.bridges.netfilter import conntrack
+from admctl.bridges.netfilter.rules import CHAIN_PREFIX, Rules
+from admctl.errors import AdmctlError
+from admctl.server import logs
+from admctl.v1.admission_pb2 import GetStatusResponse
+
+_ADD_RULES = "Run the commands that --print-rules gives."
+_DAY_SECONDS = 86_400
+
+
+def check_kernel() -> None:
+    try:
+        conntrack.subscribe().close()
+        events = conntrack.setting("events")
+    except PermissionError:
+        raise AdmctlError("The bridge needs root, or the capability CAP_NET_ADMIN.") from None
+    except FileNotFoundError:
+        raise AdmctlError(f"Connection tracking is not loaded. {_ADD_RULES}") from None
+    if events == 0:
+        raise AdmctlError(
+            f"net.netfilter.nf_conntrack_events is 0, so no close is reported. {_ADD_RULES}"
+        )
+    if events != 1:
+        _warn_of_rules("net.netfilter.nf_conntrack_events is not 1, so closes may be missed.")
+    if conntrack.setting("tcp_timeout_established") > _DAY_SECONDS:
+        _warn_of_rules(
+            "net.netfilter.nf_conntrack_tcp_timeout_established is over a day, and a peer that "
+            "vanishes keeps its slot for that long."
+        )
+
+
+def check_firewall(rules: Rules) -> None:
+    """Only IPv4's rules are read, as the script adds both families' alike."""
+    try:
+        listing = _iptables("-S").stdout
+    except (OSError, subprocess.CalledProcessError):
+        logs.warning("rules_unchecked", "Cannot run iptables, so the rules were not checked.")
+        return
+    chains = re.findall(rf"^-A POSTROUTING .*-j ({CHAIN_PREFIX}\d+)$", listing, re.MULTILINE)
+    interfaces = dict(re.findall(r"^-A (\S+) ! -o (\S+) -j RETURN$", listing, re.MULTILINE))
+    ours = interfaces.get(rules.chain, rules.interface)
+    for chain in chains[: chains.index(rules.chain)] if rules.chain in chains else chains:
+        if interfaces.get(chain) in (None, ours):
+            queue = chain.removeprefix(CHAIN_PREFIX)
+            raise AdmctlError(
+                f"The firewall sends new connections to queue {queue} before queue {rules.queue} "
+                f"can see them. Use --queue {queue}, or remove those rules with the commands that "
+                f"--print-removal --queue {queue} gives."
+            )
+    wanted = [f"{rules.chain} {rule}" for rule in replace(rules, interface=None).chain_rules()]
+    if rules.chain not in chains:
+        _warn_of_rules(f"No rule sends connections to queue {rules.queue}, so all pass unchecked.")
+    elif not all(map(_is_installed, [f"POSTROUTING {rules.hook}", *wanted])):
+        _warn_of_rules("The rules were made with other options, or by another version.")
+
+
+def check_capacity(pool: GetStatusResponse) -> None:
+    if pool.capacity > (most := conntrack.setting("max")) > 0:
+        logs.warning(
+            "table_too_small",
+            f"The pool has room for {pool.capacity:,} connections, but net.netfilter."
+            f"nf_conntrack_max is {most:,}. The kernel will drop connections of every class "
+            "before the pool is full: raise its limit, or lower the capacity.",
+        )
+
+
+def _warn_of_rules(problem: str) -> None:
+    logs.warning("rules_missing", f"{problem} {_ADD_RULES}")
+
+
+def _is_installed(rule: str) -> bool:
+    return _iptables("-C", *rule.split(), check=False).returncode == 0
+
+
+def _iptables(*arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+    command = ["iptables", "-w", "5", "-t", "mangle", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, errors="replace", check=check)
