@@ -22,7 +22,7 @@ VOLUME ["/var/lib/admctl", "/var/cache/admctl", "/run/admctl"]
 USER 65532:65532
 EXPOSE 9464
 HEALTHCHECK --interval=10s --start-period=2m \
-    CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:9464/healthz')"]
+    CMD ["python", "-c", "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:9464/healthz')"]
 
 # Decisions stay on the socket. Only the read-only HTTP port is open to the container's network.
 ENTRYPOINT ["admctl"]

@@ -45,7 +45,8 @@ def in_image(folder, mounts, arguments, probe):
         sandbox += ["--bind", volume, path]
     sandbox += [word for source, path in mounts.items() for word in ("--ro-bind", source, path)]
     sandbox += [word for parent in parents for word in ("--remount-ro", parent)]
-    for setting in instruction("ENV").split():
+    # Docker hands the host's proxy to every container. Nothing listens at this one.
+    for setting in [*instruction("ENV").split(), "http_proxy=http://127.0.0.1:9"]:
         sandbox += ["--setenv", *setting.split("=")]
     assert json.loads(instruction("ENTRYPOINT")) == ["admctl"]
     script = 'probe=$1; shift; "$@" & until "$0" -c "$probe" 2>/dev/null; do /bin/sleep 1; done'
@@ -118,7 +119,9 @@ def test_the_sidecar_shares_its_socket_and_passes_its_probes(folder):
     paths = [f"{ports[get['port']]}{get['path']}" for get in gets]
     paths.append(template["metadata"]["annotations"]["prometheus.io/port"] + "/metrics")
     # Like the pod's own address, 127.0.0.2 does not reach a daemon that listens on 127.0.0.1.
-    probe = f"import urllib.request as r; [r.urlopen('http://127.0.0.2:' + p) for p in {paths}]"
+    urls = [f"http://127.0.0.2:{path}" for path in paths]
+    opener = "r.build_opener(r.ProxyHandler({}))"
+    probe = f"import urllib.request as r; [{opener}.open(url) for url in {urls}]"
     check_container(folder, {config: "/etc/admctl"}, sidecar["args"], probe)
 
 
@@ -128,6 +131,7 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
     verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
     assert verified.returncode == 0
     assert UNIT.name not in verified.stderr
+    assert not re.search("^RuntimeDirectoryPreserve", UNIT.read_text(), re.MULTILINE)
     output_of(analyze, "security", "--offline=true", "--threshold=15", unit)
 
 
