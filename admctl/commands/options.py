@@ -32,26 +32,31 @@ class Connection(NamedTuple):
     key: Annotated[Path | None, Option(envvar="ADMCTL_KEY", help="For mutual TLS: our key.")] = None
 
 
-def with_connection(command: Command) -> Command:
-    """Give a command the connection's options, gathered into its `connection` parameter.
+def gathering(parameter: str, options: Callable[..., object]) -> Callable[[Command], Command]:
+    """A decorator that gives a command a named tuple's fields as options, in one parameter.
 
-    A command that defines `target` for itself keeps that parameter, and its value is the
-    connection's target too.
+    A command that defines one of them for itself keeps it, and its value is the tuple's too.
     """
-    own = dict(inspect.signature(command).parameters)
-    del own["connection"]
-    shared = inspect.signature(Connection).parameters
+    shared = inspect.signature(options).parameters
 
-    @wraps(command)
-    def gathered(**given: Any) -> None:
-        connection = Connection(*(given[name] for name in shared))
-        command(connection=connection, **{name: given[name] for name in own})
+    def decorate(command: Command) -> Command:
+        own = dict(inspect.signature(command).parameters)
+        del own[parameter]
 
-    parameters = [*own.values(), *(each for name, each in shared.items() if name not in own)]
-    gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    gathered.__annotations__ = {each.name: each.annotation for each in parameters}
-    return gathered
+        @wraps(command)
+        def gathered(**given: Any) -> None:
+            together = options(*(given[name] for name in shared))
+            command(**{parameter: together}, **{name: given[name] for name in own})
 
+        parameters = [*own.values(), *(each for name, each in shared.items() if name not in own)]
+        gathered.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+        return gathered
+
+    return decorate
+
+
+with_connection = gathering("connection", Connection)
 
 Pool = Annotated[
     str, Option(metavar="NAME", help="The pool. [default: the first]", show_default=False)

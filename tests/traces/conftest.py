@@ -1,6 +1,6 @@
 import pytest
 
-from admsim.traces import TraceError, read_trace
+from admsim.traces import Stated, TraceError, read_trace
 from tests.traces.pools import NAMED
 
 
@@ -8,10 +8,11 @@ from tests.traces.pools import NAMED
 def read(tmp_path):
     """Save some content, and read it back as (start, duration, class) in seconds."""
 
-    def read(content, pool=NAMED, merge=None, name="trace.csv"):
+    def read(content, pool=NAMED, merge=None, name="trace.csv", columns="", units=""):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        flows, read.notes = read_trace(path, pool, merge)
+        stated = Stated.parse(filter(None, columns.split(",")), units.split())
+        flows, read.summary, read.notes = read_trace(path, pool, merge, stated)
         names = [pool.class_names[position] for position in flows.position]
         return list(zip(flows.start_us / 1e6, flows.hold_us / 1e6, names, strict=True))
 

@@ -28,6 +28,11 @@ SAVED_AS = {
     "gzip": gzip.compress(CSV.encode(), mtime=0),
     "ends": "start,end,class\n10,12.5,voice\n11.25,11.25,bulk\n12,72,voice",
     "either": "start,end,duration,class\n10,,2.5,voice\n11.25,11.25,,bulk\n12,72,,voice",
+    "ends alone": "end,duration,class\n12.5,2.5,voice\n11.25,0,bulk\n72,60,voice",
+    "units in names": "startMs,Duration (μs),class\n1e4,25e5,voice\n11250,0,bulk\n12e3,6e7,voice",
+    "two units": "start,duration_ms,duration,class\n0,1,2.5,voice\n1.25,1,0,bulk\n2,1,60,voice",
+    "spaces": "From start to end\n" + CSV.replace(",", " "),
+    "two files joined": CSV.replace("bulk\n", "bulk\nstart,duration,class\n"),
     "json lines": JSON_LINES,
     "json from windows": "\ufeff" + JSON_LINES.upper().replace("\n", "\r\n\r\n"),
     "json array": json.dumps(RECORDS, indent=2),
@@ -73,6 +78,8 @@ def test_seconds_since_1970_keep_their_microseconds(read):
         ("31/01/2024 23:00", "01/02/2024 01:00"),
         ("1/31/2024 11:00:00 PM", "2/1/2024 1:00:00 AM"),
         ("31 Jan 2024 23:00:00.5", "1 Feb 2024 01:00:00.5"),
+        ("20240131230000", "20240201010000"),
+        ("20240131T230000Z", "20240201T010000Z"),
         ("01/02/2024 10:00", "01/02/2024 12:00"),  # either way, one day
     ],
 )
@@ -80,9 +87,22 @@ def test_dates_may_be_spelt_in_many_ways(read, dates):
     assert read("start,end,class\n{},{},bulk".format(*dates)) == [(0, 7200, "bulk")]
 
 
-def test_dates_that_read_two_ways_are_refused(refusal):
-    message = refusal("start,duration,class\n01/02/2024 10:00,1,bulk\n02/02/2024 10:00,1,bulk")
-    assert "line 2: start '01/02/2024 10:00' may have the day or the month first" in message
+def test_dates_that_read_two_ways_are_refused_until_the_order_is_stated(read, refusal):
+    trace = "start,duration,class\n01/02/2024 10:00,1,bulk\n02/02/2024 10:00,1,bulk"
+    assert "line 2: start '01/02/2024 10:00' may have the day or the month first" in refusal(trace)
+    assert read(trace, units="start=day-first")[1][0] == 86_400
+    assert read(trace, units="start=month-first")[1][0] == 31 * 86_400
+
+
+@pytest.mark.parametrize("first", [20240131, 2024013109, 202401310930])
+def test_a_date_written_as_one_number_is_not_taken_for_seconds(read, refusal, first):
+    trace = f"start,duration,class\n{first},1,bulk\n{first - 1},1,bulk\n"
+    assert f"line 2: start '{first}' looks like a date" in refusal(trace)
+    assert read(trace, units="start=ms")[1][0] == 0.001
+
+
+def test_seconds_are_no_date_unless_all_of_them_look_like_one(read):
+    assert read("start,duration,class\n20240131,1,bulk\n20240132,1,bulk")[1][0] == 1
 
 
 @pytest.mark.parametrize(
@@ -90,14 +110,15 @@ def test_dates_that_read_two_ways_are_refused(refusal):
     [
         ("soon,1,bulk,", "start 'soon' is not a number"),
         (",,,total", "start has no value"),
-        ("1700000000000,1,bulk,", "start '1700000000000' is too large: give it in seconds"),
+        ("1700000000000,1,bulk,", "is too large: state its unit, as in --unit start=ms"),
+        ("1,1e18,bulk,", "is over 30 years: state its unit, as in --unit duration=ms"),
         ("1,,bulk,", "duration has no value"),
         ("1,nan,bulk,", "duration 'nan' is not a number"),
         ("1,-2,bulk,", "duration '-2' is negative"),
         ("1,2,vioce,", "no class 'vioce'; the nearest is 'voice'"),
         ("1,2,,", "class has no value"),
-        ("1,2", "does not have the header's 4 cells"),
-        ("1,5,2,bulk,x", "does not have the header's 4 cells"),
+        ("1,2", "does not have the table's 4 cells"),
+        ("1,5,2,bulk,x", "does not have the table's 4 cells"),
         ("1," * 30, "more cells than the header"),
         ('1,2,bulk,"open', "a quote is left open"),
         ('"1,2,bulk,', "a quote is left open"),
@@ -115,7 +136,7 @@ def test_a_bad_row_is_named_by_its_line_and_cause(refusal, row, cause):
     [
         ("", "has no flows"),
         ("start,duration,class\n,,\n", "has no flows"),
-        ("begin,length,class\n1,2,bulk", "needs a column named start"),
+        ("begin,length,class\n1,2,bulk", "with --column start=NAME --column duration=NAME"),
         ("start,duration,Start,class\n1,2,3,bulk", "two columns named 'start'"),
         ("start,duration\n1,2", "names no class"),
         ("start,end,class\n5,4,bulk", "line 2: end '4' is before the start"),

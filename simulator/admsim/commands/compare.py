@@ -10,7 +10,8 @@ import typer
 from admctl import terminal
 from admctl.config import LEARNERS, PoolConfig
 from admctl.errors import BadRequest
-from admsim.commands.options import Merge, PoolName, ScenarioName, Seed
+from admsim.commands.options import PoolName, ScenarioName, Seed
+from admsim.commands.traces import Recorded, with_recorded
 
 if TYPE_CHECKING:
     from admsim.compare.contest import Contest, Standings
@@ -44,9 +45,6 @@ Policies = Annotated[
         f"Repeat it, or use commas: {', '.join(LEARNERS)}.",
     ),
 ]
-TraceFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Take the flows from a trace or flow export.")
-]
 Capacity = Annotated[
     str | None,
     typer.Option(metavar="SLOTS", help="What if the pool had 120 slots, or +20, or +20%?"),
@@ -63,11 +61,11 @@ NoReport = Annotated[
 ]
 
 
+@with_recorded
 def compare(
+    recorded: Recorded,
     name: ScenarioName,
     pool: PoolName = None,
-    trace: TraceFile = None,
-    merge: Merge = None,
     arrivals: Arrivals = None,
     seed: Seed = 0,
     seeds: Seeds = _SEEDS,
@@ -85,19 +83,19 @@ def compare(
     from admsim.scenario import load
 
     if not no_report:
-        _check_report_path(report, [Path(name), trace])
+        _check_report_path(report, [Path(name), recorded.trace])
     scenario = load(name, pool)
     config, remarks = _what_if(scenario.pool, capacity, reward or [], reward_per_second or [])
     chosen = [each.strip() for listed in learners or [] for each in listed.split(",")]
     policies = contests.policies_for(config, chosen, remarks)
-    flows, notes = _flows(scenario, arrivals, trace, merge)
+    flows, notes = _flows(scenario, arrivals, recorded)
     all_seeds = range(seed, seed + seeds)
     contest = contests.Contest(config, flows, scenario.traffic, all_seeds, policies)
 
     with terminal.progress("Comparing", contests.rounds(contest, not no_report)) as advance:
         standings = contests.hold(contest, advance)
         sweep = None if no_report else contests.sweep(contest, standings, advance)
-    about = [*_about(contest, standings, trace or Path(name)), *remarks]
+    about = [*_about(contest, standings, recorded.trace or Path(name)), *remarks]
     if sweep:
         from admsim.compare.report import render
 
@@ -147,20 +145,13 @@ def _what_if(
 
 
 def _flows(
-    scenario: "Scenario", arrivals: int | None, trace: Path | None, merge: float | None
+    scenario: "Scenario", arrivals: int | None, recorded: Recorded
 ) -> tuple[Callable[[int], "Flows"], Sequence[str]]:
     """The flows by seed, and the reader's notes."""
-    if trace is None:
-        if merge is not None:
-            raise BadRequest("--merge applies only with --trace.")
+    if (trace := recorded.read(scenario.pool)) is None:
         return partial(scenario.flows, arrivals or _ARRIVALS), ()
-    from admsim.traces import read_trace
-
-    read = read_trace(trace, scenario.pool, merge)
-    for note in read.notes:
-        terminal.warn(note)
-    flows = read.flows[:arrivals]
-    return lambda seed: flows, read.notes
+    flows = trace.flows[:arrivals]
+    return lambda seed: flows, (trace.summary, *trace.notes)
 
 
 def _about(contest: "Contest", standings: "Standings", source: Path) -> list[str]:

@@ -17,11 +17,3 @@ PoolName = Annotated[
     str | None, typer.Option("--pool", metavar="NAME", help="Which pool. Default: the first.")
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same flows.")]
-Merge = Annotated[
-    float | None,
-    typer.Option(
-        min=0,
-        metavar="SECONDS",
-        help="Join a trace's records of one 5-tuple, in either direction, at most this far apart.",
-    ),
-]

@@ -1,7 +1,6 @@
 """`admsim run`: one learner on one stream of flows, in this process or against a daemon."""
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -15,11 +14,11 @@ from admctl.events import MICROSECONDS
 from admsim.commands.options import (
     DEFAULT_ARRIVALS,
     MAX_ARRIVALS,
-    Merge,
     PoolName,
     ScenarioName,
     Seed,
 )
+from admsim.commands.traces import Recorded, with_recorded
 from admsim.gateway.policy import ClassCaps
 from admsim.signals import unwinding_on_signals
 from admsim.wording import amount, percent
@@ -44,9 +43,6 @@ LearnerName = Annotated[
     str | None,
     typer.Option(metavar="NAME", help=f"In place of the scenario's: {', '.join(LEARNERS)}."),
 ]
-TraceFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Take the flows from a trace or flow export.")
-]
 Address = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Send the flows to the daemon at HOST:PORT or unix:PATH."),
@@ -66,15 +62,15 @@ _FLOWS_PER_CHUNK = 1 << 16
 
 
 @with_connection
+@with_recorded
 def run(
     connection: Connection,
+    recorded: Recorded,
     name: ScenarioName,
     pool: PoolName = None,
     arrivals: Arrivals = None,
     seed: Seed = 0,
     learner: LearnerName = None,
-    trace: TraceFile = None,
-    merge: Merge = None,
     target: Address = None,
     speed: Speed = None,
     as_json: terminal.AsJson = False,
@@ -82,14 +78,14 @@ def run(
     """Send flows through a pool, and report what it learnt and earned."""
     from admsim.scenario import load
 
-    _needs("--trace", trace, {"--merge": merge})
-    _needs("--target", target, {"--speed": speed})
+    if speed is not None and target is None:
+        raise BadRequest("--speed applies only with --target.")
     if speed is not None and not 0 < speed <= 1e12:
         raise BadRequest("--speed must be above 0, and at most 1e12.")
     scenario = load(name, pool)
     config = scenario.pool if learner is None else replace(scenario.pool, learner=learner)
-    chunks, count = _flows(scenario, arrivals, seed, trace, merge)
-    model_fits = trace is None and not scenario.departures_from_model()
+    chunks, count = _flows(scenario, arrivals, seed, recorded)
+    model_fits = recorded.trace is None and not scenario.departures_from_model()
     with terminal.progress("Simulating", count) as advance:
         if target is None:
             from admsim.run import simulate
@@ -114,26 +110,15 @@ def run(
         _show(summary, result)
 
 
-def _needs(option: str, value: object, dependants: dict[str, object]) -> None:
-    for dependant, given in dependants.items():
-        if given is not None and value is None:
-            raise BadRequest(f"{dependant} applies only with {option}.")
-
-
 def _flows(
-    scenario: "Scenario", arrivals: int | None, seed: int, trace: Path | None, merge: float | None
+    scenario: "Scenario", arrivals: int | None, seed: int, recorded: Recorded
 ) -> tuple[Iterable["Flows"], int]:
-    if trace is None:
+    if (trace := recorded.read(scenario.pool)) is None:
         from admsim.traffic.flows import made_ahead
 
         count = arrivals or DEFAULT_ARRIVALS
         return made_ahead(scenario.chunks(count, seed)), count
-    from admsim.traces import read_trace
-
-    read = read_trace(trace, scenario.pool, merge)
-    for note in read.notes:
-        terminal.warn(note)
-    flows = read.flows[:arrivals]
+    flows = trace.flows[:arrivals]
     return flows.chunks(_FLOWS_PER_CHUNK), len(flows)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 
+from admctl import terminal
 from admctl.errors import BadRequest
 from admctl.jit import Array
 from admsim.traces.files import Source, TraceError, identifier, literal
@@ -28,32 +29,43 @@ class Cells:
         self, database: duckdb.DuckDBPyConnection, source: Source, wanted: Collection[str]
     ) -> None:
         self.database, self.source = database, source
-        found = source.format.columns(source.header)
-        self.columns = {field: columns for field, columns in found.items() if field in wanted}
+        self.layout, self.format, self.notes = source.layout, source.layout.format, source.notes
+        found = self.layout.columns
+        self.columns = {field: found[field] for field in found if field in (*wanted, "kind")}
         self._load()
-        self.count = self.one("count(*)")
+        self.count: int = self.one("count(*)")
         if not self.count:
             raise TraceError(f"{source.path} has no flows.")
         if (row := self.one("min(rowid) FILTER (ragged)")) is not None:
-            raise self._error(row, f"it does not have the header's {len(source.header)} cells")
+            raise self._error(row, f"it does not have the table's {len(source.header)} cells")
 
     def _load(self) -> None:
         source = self.source
         fields = [f"{self._value(field)} AS {identifier(field)}" for field in self.columns]
+        timed = "start" if "start" in self.columns else "end"
         try:
             self.database.execute(f"""
                 CREATE TABLE cells AS
                 SELECT {", ".join(fields)}, ({source.ragged}) AS ragged,
-                    CASE WHEN {self._value("start")} IS NULL THEN {source.blank} END AS blank
+                    CASE WHEN {self._value(timed)} IS NULL THEN {source.blank} END AS blank
                 FROM {source.rows}
             """)
         except duckdb.Error as error:
             raise source.explain(error) from None
-        self.database.execute(f"DELETE FROM cells WHERE blank OR {source.format.remarks}")
+        # Files that were joined end to end repeat their header.
+        repeats_header = f"{identifier(timed)} = {literal(self.name(timed))}"
+        self._delete(f"blank OR {repeats_header} OR {self.format.remarks}")
+        if "kind" in self.columns and (others := self._delete(self.format.others)):
+            self.notes.append(f"Left out {terminal.count(others, 'record')} of other kinds.")
+
+    def _delete(self, condition: str) -> int:
+        return self.database.execute(f"DELETE FROM cells WHERE {condition}").fetchall()[0][0]
 
     def _value(self, field: str) -> str:
-        unset = ", ".join(map(literal, ("", *self.source.format.unset)))
-        texts = (f"trim({self.source.cell(column)}::VARCHAR)" for column in self.columns[field])
+        unset = ", ".join(map(literal, ("", *self.format.unset)))
+        rewrite = self.format.rewrites.get(field, "{}")
+        cells = (f"trim({self.source.cell(column)}::VARCHAR)" for column in self.columns[field])
+        texts = map(rewrite.format, cells)
         return f"CASE {' '.join(f'WHEN {text} NOT IN ({unset}) THEN {text}' for text in texts)} END"
 
     def one(self, aggregate: str) -> Any:
@@ -70,7 +82,8 @@ class Cells:
     def decode(self, field: str, parse: Callable[[str], Any], dtype: Any) -> Coded:
         """Parse each distinct text once. An empty cell is the empty text."""
         text, kind = f"coalesce({identifier(field)}, '')", f"{field}_values"
-        self.database.execute(f"CREATE TYPE {kind} AS ENUM (SELECT DISTINCT {text} FROM cells)")
+        distinct = f"SELECT DISTINCT {text} FROM cells"
+        self.database.execute(f"CREATE TYPE IF NOT EXISTS {kind} AS ENUM ({distinct})")
         codes = self.select(f"enum_code({text}::{kind})")
         texts = self.database.sql(f"SELECT enum_range(NULL::{kind})").fetchall()[0][0]
         values, faults = [], {}
@@ -81,12 +94,18 @@ class Cells:
                 faults[code] = str(error)
         if faults:
             index = int(np.isin(codes, list(faults)).argmax())
-            raise self.error(index, f"{self.name(field)}: {faults[int(codes[index])]}")
+            fault = faults[int(codes[index])]
+            raise self.error(index, f"{self.name(field)}: {fault}{self.hint(field)}")
         return Coded(np.array(values, dtype), codes)
 
     def name(self, field: str) -> str:
         """What the file calls a field."""
-        return self.columns[field][0].strip()
+        column = self.columns[field][0].strip()
+        return f"column {column}" if column.isdecimal() else column
+
+    def hint(self, field: str) -> str:
+        """What this format's users can do about a field, to follow a sentence."""
+        return f" {self.format.hints[field]}" if field in self.format.hints else ""
 
     def text(self, field: str, index: int) -> str:
         return self._at(index, identifier(field)) or ""

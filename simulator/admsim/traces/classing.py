@@ -13,7 +13,7 @@ from admctl.engine.classifier import Classifier, build_classifier, position_of
 from admctl.engine.records import EVENT_DTYPE, EVENT_WORDS
 from admctl.jit import Array, lean_kernel
 from admsim.traces.cells import Cells, Coded
-from admsim.traces.files import TraceError
+from admsim.traces.files import TraceError, its_columns
 
 # The field of a record that each key of a class matches on.
 _FIELD_BY_KEY = {
@@ -36,9 +36,7 @@ def _fields_of(config: ClassConfig) -> list[str]:
     return [field for key, field in _FIELD_BY_KEY.items() if getattr(config, key)]
 
 
-def read_positions(
-    cells: Cells, fields: Mapping[str, Coded], pool: PoolConfig, notes: list[str]
-) -> Array:
+def read_positions(cells: Cells, fields: Mapping[str, Coded], pool: PoolConfig) -> Array:
     numbers = _class_numbers(cells, pool)
     if numbers.all():
         return numbers - 1
@@ -50,7 +48,7 @@ def read_positions(
     matchable = any(_fields_of(each) and each.name not in lacking for each in pool.classes)
     if not matchable and len(pool.classes) > 1:
         raise _nothing_to_go_by(cells, numbers, lacking)
-    notes.extend(
+    cells.notes.extend(
         f"No flow can match class {name!r}: the trace has no {' or '.join(missing)}."
         for name, missing in lacking.items()
     )
@@ -79,15 +77,19 @@ def _folded(name: str) -> str:
 
 
 def _nothing_to_go_by(cells: Cells, numbers: Array, lacking: dict[str, list[str]]) -> TraceError:
-    if "class" in cells.columns and (numbers.any() or not lacking):
+    if numbers.any():
         return cells.error(int(numbers.argmin()), f"{cells.name('class')} has no value")
-    unnamed = f"{cells.source.path} names no class"
-    if not lacking:
-        return TraceError(f"{unnamed}, and no class has a key, such as dst_ports, to match on.")
-    missing = " or ".join(sorted({field for fields in lacking.values() for field in fields}))
-    needs_tos = "dscp" in missing and cells.source.format.name == "nfdump"
-    advice = " nfdump writes the ToS with -o csv-fast or -o ndjson." * needs_tos
-    return TraceError(f"{unnamed}, and has no {missing} for the classes to match on.{advice}")
+    missing = sorted({field for fields in lacking.values() for field in fields})
+    cause = (
+        f"has no {' or '.join(missing)} for the classes to match on"
+        if missing
+        else "no class has a key, such as dst_ports, to match on"
+    )
+    return TraceError(
+        f"{cells.source.path} names no class, and {cause}.{''.join(map(cells.hint, missing))} "
+        f"If a column holds the class, add --column class=NAME.{cells.hint('class')} "
+        f"{its_columns(cells.source.header)}"
+    )
 
 
 def _without_rules_for(names: Mapping[str, object], pool: PoolConfig) -> PoolConfig:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from admctl.config.names import dscp_number, protocol_number
+from admctl.config.names import DSCP_NAMES, dscp_number, protocol_number
 from admctl.errors import BadRequest
-from admctl.events import MAX_PORT, pack_address
+from admctl.events import MAX_DSCP, MAX_PORT, pack_address
+from admsim.traces import protocols
 from admsim.traces.cells import Cells, Coded
-
-FIVE_TUPLE = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")
+from admsim.traces.files import TraceError
+from admsim.traces.formats import PLAIN
 
 _DECIMAL = re.compile(r"\d+(\.\d*)?([eE][+-]?\d+)?")
 _HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,4}")
@@ -42,9 +43,7 @@ _PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "dst_ip": (pack_address, "V16"),
     "src_port": (_port, "u2"),
     "dst_port": (_port, "u2"),
-    "protocol": (lambda text: protocol_number(_whole(text)), "u1"),
     "dscp": (lambda text: dscp_number(_whole(text)), "u1"),
-    "tos": (lambda text: _at_most(255, "a ToS byte", text) >> 2, "u1"),
 }
 
 
@@ -55,6 +54,45 @@ def read_fields(cells: Cells) -> dict[str, Coded]:
         for field, parser in _PARSERS.items()
         if cells.has(field)
     }
-    if "tos" in fields:
-        fields.setdefault("dscp", fields.pop("tos"))
+    if cells.has("protocol"):
+        fields["protocol"] = _protocols(cells)
+    if cells.has("tos") and "dscp" not in fields:
+        fields["dscp"] = _dscp_from_tos(cells)
     return fields
+
+
+def _protocols(cells: Cells) -> Coded:
+    """A name that a person typed may be a slip. One that a collector wrote is only rare."""
+    numbers, unknown = protocols.NUMBERS | {"ipip": cells.format.ipip}, []
+
+    def number(text: str) -> int:
+        name = _whole(text).lower()
+        if name in numbers or name.isdecimal() or cells.format is PLAIN:
+            return protocol_number(numbers.get(name, name))
+        unknown.append(repr(text[:20]))
+        return protocols.UNKNOWN
+
+    coded = cells.decode("protocol", number, "u1")
+    if unknown:
+        some = ", ".join(sorted(unknown)[:5])
+        cells.notes.append(f"Unknown protocols count as {protocols.UNKNOWN}: {some}.")
+    return coded
+
+
+def _dscp_from_tos(cells: Cells) -> Coded:
+    values, codes = cells.decode("tos", lambda text: _at_most(255, "a ToS byte", text), "u1")
+    in_doubt = cells.format.may_hold_dscp_as_tos and "tos" not in cells.layout.stated.columns
+    if not in_doubt or not 0 < values.max() <= MAX_DSCP:
+        return Coded(values >> 2, codes)
+    # Only one reading is likely if the other gives code points that no standard names.
+    as_dscp, as_tos = ({*each.tolist()} <= {*DSCP_NAMES.values()} for each in (values, values >> 2))
+    name = cells.name("tos")
+    if as_dscp == as_tos:
+        raise TraceError(
+            f"{cells.source.path}: {name} goes no higher than {values.max()}, so it may hold DSCP "
+            f"values, as it does under tos_encode_as_dscp. If so, add --column dscp={name}; "
+            f"if it holds ToS bytes, --column tos={name}."
+        )
+    if as_dscp:
+        cells.notes.append(f"{name} is read as DSCP values, as tos_encode_as_dscp writes it.")
+    return Coded(values if as_dscp else values >> 2, codes)

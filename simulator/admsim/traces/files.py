@@ -12,7 +12,7 @@ import re
 import shutil
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -20,9 +20,12 @@ from typing import IO, Any
 import duckdb
 
 from admctl.errors import AdmctlError
-from admsim.traces.formats import FORMATS, Format, format_of
+from admsim.traces.columns import TIMES, Stated, bare
+from admsim.traces.formats import PLAIN
+from admsim.traces.layout import Layout, layout_of_record, layout_under
 
-_SEPARATORS = ",;\t|"
+_SEPARATORS = ",;\t| "
+_MOST_COLUMNS_SHOWN = 30
 _MOST_TITLE_LINES = 100
 _LONGEST_HEADER = 1 << 16
 _LONGEST_CELL = 1 << 21  # duckdb reads no longer row
@@ -62,19 +65,24 @@ def identifier(name: str) -> str:
 class Source(ABC):
     """A trace file's rows."""
 
-    format: Format
-    header: list[str]
+    layout: Layout
+    header: Sequence[str]
     rows: str  # SQL
     separator = ""
     blank = "false"  # SQL: the row has nothing in it
     ragged = "false"  # SQL: its cells do not line up with the header
 
-    def __init__(self, path: Path, copy: Path) -> None:
-        self.path, self.copy = path, copy
+    def __init__(self, path: Path, copy: Path, stated: Stated) -> None:
+        self.path, self.copy, self.stated = path, copy, stated
+        self.notes: list[str] = []
 
     def cell(self, column: str) -> str:
         """SQL for a column's value."""
         return identifier(column)
+
+    @abstractmethod
+    def load(self, content: Any, database: Database, /) -> None:
+        """Leave the content at `copy`, and find its layout."""
 
     @abstractmethod
     def place(self, row: int) -> str:
@@ -84,21 +92,29 @@ class Source(ABC):
         cause = str(error).splitlines()[0].partition("Error: ")[2]
         return TraceError(f"Cannot read {self.path}: {cause.replace(str(self.copy), 'it')}")
 
-    def _recognise(self, header: list[str]) -> None:
-        found = format_of(header)
-        if not found:
-            raise _no_header(self.path, ", ".join(header))
-        for columns in found.columns(header).values():
+    def _adopt(self, layout: Layout | None, header: Sequence[str]) -> None:
+        if not header:
+            raise TraceError(f"{self.path} has no flows.")
+        fallback = layout or Layout(PLAIN, header, self.stated)
+        if unknown := fallback.unknown_names:
+            raise TraceError(f"{self.path} has no column {unknown[0]!r}. {its_columns(header)}")
+        if not layout:
+            missing = [field for field in TIMES[:2] if field not in fallback.columns]
+            raise TraceError(
+                f"{self.path} is in no known format, and has no column named "
+                f"{' or '.join(missing)}: say which to use, with "
+                f"{' '.join(f'--column {field}=NAME' for field in missing)}. {its_columns(header)}"
+            )
+        for columns in layout.columns.values():
             if len({column.strip().casefold() for column in columns}) < len(columns):
                 raise TraceError(f"{self.path} has two columns named {columns[0].strip()!r}.")
-        self.header, self.format = header, found
+        self.layout, self.header = layout, header
 
 
 class Delimited(Source):
-    def __init__(self, path: Path, copy: Path, text: IO[str], database: Database) -> None:
-        super().__init__(path, copy)
-        self._header_line = self._find_header(text)
-        has_quotes = _save(text, copy, f"\n{_END_MARK}\n")
+    def load(self, text: IO[str], database: Database) -> None:
+        copy, first_record = self.copy, self._find_layout(text)
+        has_quotes = _save(text, copy, first_record, f"\n{_END_MARK}\n")
         named = [f"c{index}" for index in range(len(self.header))]
         spare = [f"spare{index}" for index in range(_SPARE_COLUMNS)]
         # No cell is a bare line end, so NULL stands only for a cell that a short row lacks.
@@ -126,19 +142,35 @@ class Delimited(Source):
             line = max(line for line, _ in self._lines())
             raise TraceError(f"{self.path}, line {line}: a quote is left open.")
 
-    def _find_header(self, text: IO[str]) -> int:
-        lines = []
-        for number in range(1, _MOST_TITLE_LINES + 1):
-            lines.append(text.readline(_LONGEST_HEADER))
+    def _find_layout(self, text: IO[str]) -> str:
+        """Read up to the header. Where there is none, read the first record, and return it."""
+        seen: list[tuple[str, list[str]]] = []
+        for lines_above in range(_MOST_TITLE_LINES):
+            line = text.readline(_LONGEST_HEADER)
             for separator in _SEPARATORS:
-                names = re.sub(r"^#fields\s", "", lines[-1]).rstrip(f"{separator} \n")
-                header = next(csv.reader([names], delimiter=separator, skipinitialspace=True))
-                if format_of(header):
-                    self._recognise(header)
-                    self.separator = separator
-                    return number
-        widest = max(lines[:10], key=lambda line: len(re.findall(r"[^\W\d]+", line)))
-        raise _no_header(self.path, widest.strip())
+                self.separator, self._lines_above = separator, lines_above
+                if layout := layout_of_record(_split(line, separator), self.stated):
+                    if any(cells for _, cells in seen):
+                        self.notes.append(f"The first record is on line {lines_above + 1}.")
+                    self._adopt(layout, layout.header)
+                    return line
+                names = re.sub(r"^#fields\s", "", line).rstrip(f"{separator} \n")
+                layout = layout_under(_split(names, separator), self.stated)
+                if layout and self._is_header(layout):
+                    self._lines_above += 1
+                    self._adopt(layout, layout.header)
+                    return ""
+            seen += [(each, _split(line, each)) for each in _SEPARATORS]
+        # To complain, show the line that is most like a header. Spaces also part a title's words.
+        tables = [cells for each, cells in seen if each != " " and len(cells) > 1]
+        tables = tables or [cells for _, cells in seen]
+        self._adopt(None, max(tables[:10], key=lambda cells: sum(map(_is_word, cells))))
+        return ""
+
+    def _is_header(self, layout: Layout) -> bool:
+        """Not a title that happens to have the words "start" and "end"."""
+        is_prose = self.separator == " " and len(layout.columns) < len(layout.header)
+        return not is_prose or layout.format is not PLAIN or bool(self.stated.columns)
 
     def cell(self, column: str) -> str:
         return f"c{self.header.index(column)}"
@@ -162,37 +194,44 @@ class Delimited(Source):
             rows, line = csv.reader(text, delimiter=self.separator), 1
             try:
                 for cells in rows:
-                    yield self._header_line + line, cells
+                    yield self._lines_above + line, cells
                     line = rows.line_num + 1
             except csv.Error:  # an open quote has swallowed the rest
-                yield self._header_line + line, [""]
+                yield self._lines_above + line, [""]
 
 
 class Json(Source):
     """An array of records, or one record after another."""
 
-    def __init__(self, path: Path, copy: Path, text: IO[str], database: Database) -> None:
-        super().__init__(path, copy)
-        _save(text, copy)
-        records = f"read_json_objects({literal(copy)})"
-        sample = f"SELECT json_keys(json) AS keys FROM {records} LIMIT {_RECORDS_SAMPLED}"
+    def load(self, text: IO[str], database: Database) -> None:
+        _save(text, self.copy)
+        records = f"read_json_objects({literal(self.copy)})"
+        # In a log of many kinds of event, the first flow may come late.
+        for sample in (f"(FROM {records} LIMIT {_RECORDS_SAMPLED})", records):
+            pointers = self._pointers(database, sample)
+            if layout := layout_under(list(pointers), self.stated):
+                break
+        # duckdb takes arrays that follow each other for records with no keys.
+        if not pointers and (fault := self._syntax_error()):
+            raise fault
+        self._adopt(layout, list(pointers))
+        # A key may first turn up late, as src6_addr does.
+        names = self.layout.format.names
+        usual = (name for field in names.keys() - TIMES for name in names[field].split())
+        known = set(map(bare, pointers))
+        pointers |= {name: f"/{name}" for name in usual if bare(name) not in known}
+        self.layout = self.layout._replace(header=list(pointers))
+        self._keys = [key for keys in self.layout.columns.values() for key in keys]
+        paths = ", ".join(literal(pointers[key]) for key in self._keys)
+        self.rows = f"(SELECT json_extract_string(json, [{paths}]) AS cells FROM {records})"
+
+    def _pointers(self, database: Database, records: str) -> dict[str, str]:
+        """Where each key is. One inside another is named as in `flow.start`."""
         try:
-            found = database.sql(f"SELECT DISTINCT unnest(keys) FROM ({sample}) ORDER BY 1")
-            keys = [key for (key,) in found.fetchall()]
+            found = database.sql(f"SELECT json_group_structure(json) FROM {records}").fetchall()
         except duckdb.Error as error:
             raise self.explain(error) from None
-        # duckdb takes arrays that follow each other for records with no keys.
-        if not keys and (fault := self._syntax_error()):
-            raise fault
-        self._recognise(keys)
-        # A key may first turn up late, as src6_addr does.
-        usual = [name for names in self.format.names for name in names.split()]
-        self.header = sorted({*self.header, *usual})
-        self._keys = [key for keys in self.format.columns(self.header).values() for key in keys]
-        self.rows = f"""(
-            SELECT json_extract_string(json, [{", ".join(map(_pointer, self._keys))}]) AS cells
-            FROM {records}
-        )"""
+        return dict(_leaves(json.loads(found[0][0] or "{}")))
 
     def cell(self, column: str) -> str:
         return f"cells[{self._keys.index(column) + 1}]"
@@ -223,44 +262,52 @@ class Json(Source):
 
 
 class Parquet(Source):
-    def __init__(self, path: Path, copy: Path, content: IO[bytes], database: Database) -> None:
-        super().__init__(path, copy)
-        with copy.open("wb") as file:
+    def load(self, content: IO[bytes], database: Database) -> None:
+        with self.copy.open("wb") as file:
             shutil.copyfileobj(content, file, _COPY_BYTES)
-        self.rows = f"read_parquet({literal(copy)}, hive_partitioning = false)"
+        self.rows = f"read_parquet({literal(self.copy)}, hive_partitioning = false)"
         try:
-            self._recognise(database.sql(f"FROM {self.rows}").columns)
+            header = database.sql(f"FROM {self.rows}").columns
         except duckdb.Error as error:
             raise self.explain(error) from None
-        self.blank = " AND ".join(f"{identifier(column)} IS NULL" for column in self.header)
+        self._adopt(layout_under(header, self.stated), header)
+        self.blank = " AND ".join(f"{identifier(column)} IS NULL" for column in header)
 
     def place(self, row: int) -> str:
         return f"row {row + 1}"
 
 
-def open_source(path: Path, copy: Path, database: Database) -> Source:
+def open_source(path: Path, copy: Path, stated: Stated, database: Database) -> Source:
     """Tell a file's kind by its content, and leave what duckdb is to read at `copy`."""
     try:
         with path.open("rb") as file:
             content: Any = gzip.open(file) if file.peek().startswith(b"\x1f\x8b") else file  # noqa: SIM115
-            opening = content.peek(_OPENING_BYTES)
-            if opening.startswith(b"PAR1"):
-                return Parquet(path, copy, content, database)
+            opening = content.peek(_OPENING_BYTES)[:_OPENING_BYTES]
             for marks, problem in _OTHER_KINDS.items():
                 if opening.startswith(marks):
                     raise TraceError(f"{path} {problem}.")
-            text = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
-            if _JSON_OPENING.search(opening[:_OPENING_BYTES]):
-                return Json(path, copy, text, database)
-            return Delimited(path, copy, text, database)
+            kind: type[Source] = Parquet
+            if not opening.startswith(b"PAR1"):
+                kind = Json if _JSON_OPENING.search(opening) else Delimited
+                content = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
+            source = kind(path, copy, stated)
+            source.load(content, database)
+            return source
     except (OSError, EOFError, zlib.error) as error:
         raise TraceError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
 
 
-def _save(text: IO[str], copy: Path, ending: str = "") -> bool:
+def its_columns(header: Sequence[str]) -> str:
+    """A sentence that helps to choose one."""
+    shown = ", ".join(repr(name.strip()[:40]) for name in header[:_MOST_COLUMNS_SHOWN])
+    return f"Its columns are {shown}{' and more' * (len(header) > _MOST_COLUMNS_SHOWN)}."
+
+
+def _save(text: IO[str], copy: Path, opening: str = "", ending: str = "") -> bool:
     """Write the rest of the text, and say whether it has any quotes."""
-    has_quotes = False
+    has_quotes = '"' in opening
     with copy.open("w", encoding="utf-8", newline="") as file:
+        file.write(opening)
         while piece := text.read(_COPY_BYTES):
             has_quotes |= '"' in piece
             file.write(piece)
@@ -268,15 +315,19 @@ def _save(text: IO[str], copy: Path, ending: str = "") -> bool:
     return has_quotes
 
 
-def _pointer(key: str) -> str:
-    return literal("/" + key.replace("~", "~0").replace("/", "~1"))
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
 
 
-def _no_header(path: Path, found: str) -> TraceError:
-    if not found:
-        return TraceError(f"{path} has no flows.")
-    *others, last = dict.fromkeys(each.name for each in FORMATS[1:])
-    return TraceError(
-        f"{path} needs a column named start and one named duration or end, or the columns that "
-        f"{', '.join(others)} or {last} write. It has {found[:200]!r}."
-    )
+def _is_word(cell: str) -> bool:
+    return cell.strip()[:1].isalpha()
+
+
+def _leaves(shape: object, name: str = "", pointer: str = "") -> Iterator[tuple[str, str]]:
+    """The dotted name and the JSON pointer of each value in nested objects."""
+    if isinstance(shape, dict):
+        for key, inner in shape.items():
+            step = key.replace("~", "~0").replace("/", "~1")
+            yield from _leaves(inner, f"{name}.{key}" if pointer else key, f"{pointer}/{step}")
+    elif pointer:
+        yield name, pointer

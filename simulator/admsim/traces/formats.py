@@ -1,115 +1,235 @@
-"""What each flow collector calls its columns. A new format is one more row."""
+"""What each program calls its columns, and how it fills them. A new format is one more row."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import NamedTuple
 
-FIELDS = (
-    *("start", "duration", "end", "class"),
-    *("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "dscp", "tos"),
-)
+from admsim.traces.columns import DAY_FIRST
 
 
 class Format(NamedTuple):
+    """In the SQL here, each field is a column of text. So is `kind`, which marks other records."""
+
     name: str
-    names: tuple[str, ...]  # for each of FIELDS, its columns; the first with a value counts
-    time_unit_us: int = 1_000_000  # of a start or an end that is a number
-    since_1970: bool = False  # such a number is a date
-    one_way: bool = False  # it writes a record for each direction
+    names: Mapping[str, str]  # for each field, its columns; the first with a value counts
+    marks: str = ""  # columns of which it must have one, where the names are not its own
+    units: Mapping[str, str] = {}  # of the times that are not in seconds
+    since_1970: bool = False  # a start that is a number is a date
     unset: tuple[str, ...] = ()  # what it writes for no value
+    rewrites: Mapping[str, str] = {}  # by field, SQL for its value from the cell at {}
+    remarks: str = "false"  # SQL: the rows that are no records
+    others: str = "false"  # SQL: the records that are no flows
     omits_zero_duration: bool = False
-    remarks: str = "false"  # SQL: the rows that are not flows
-
-    def columns(self, header: Iterable[str]) -> dict[str, list[str]]:
-        """For each field that a file has, the columns that hold it."""
-        header = list(header)
-        found = {
-            field: [
-                column
-                for name in names.split()
-                for column in header
-                if _bare(column) == _bare(name)
-            ]
-            for field, names in zip(FIELDS, self.names, strict=True)
-        }
-        return {field: columns for field, columns in found.items() if columns}
+    may_hold_dscp_as_tos: bool = False
+    ipip: int = 4  # the protocol that it calls ipip
+    merging_joins: str = ""  # the records that it writes for one flow, in words
+    caution: tuple[str, str] = ("false", "")  # SQL over all rows, and what to say if it holds
+    hints: Mapping[str, str] = {}  # by field, what to do if it is missing or cannot be read
+    headers: tuple[str, ...] = ()  # the columns of files that have no header, shortest first
+    telltales: Mapping[str, str] = {}  # by column, patterns that a row of such a file matches
 
 
-def _row(text: str) -> tuple[str, ...]:
-    return tuple(text.split("|"))
+def _names(text: str) -> dict[str, str]:
+    """From "start: ts first | end: last"."""
+    pairs = (part.split(":") for part in text.split("|"))
+    return {field.strip(): names for field, names in pairs}
 
 
+_DIRECTIONS = "the two directions"
 # The three lines that nfdump closes with: a title, column names and totals.
 _NFDUMP_SUMMARY = """
     lower(start) IN ('summary', 'flows')
     OR rowid IN (SELECT rowid + 1 FROM cells WHERE lower(start) = 'flows')
 """
-_ZEEK_COMMENTS = "start SIMILAR TO '#(.*separator|.*_field|path|open|fields|types|close).*'"
+_NFDUMP = Format(
+    "nfdump",
+    {},
+    since_1970=True,
+    remarks=_NFDUMP_SUMMARY,
+    merging_joins=_DIRECTIONS,
+    hints={"dscp": "nfdump writes the ToS with -o csv-fast or -o ndjson."},
+)
+_SURICATA_ENDS = (
+    "kind: event_type | src_ip: src_ip | dst_ip: dest_ip"
+    "| src_port: src_port | dst_port: dest_port | protocol: proto"
+)
+# Envoy writes 192.0.2.1:80 or [2001:db8::1]:80, and for a unix socket its path.
+_HOST = (
+    r"regexp_extract(regexp_replace({}, '^([\d.]+):\d+$', '\1'), '^\[?([[:xdigit:].:]+)(\]|$)', 1)"  # noqa: E501
+)
+_PORT = r"regexp_extract({}, '^([\d.]+|\[.*\]):(\d+)$', 2)"
+_DATE = r".*\d+[-/. ]\w+[-/., ]+\d+[ T]+\d+:\d\d.*"
+_ASTERISK = (
+    "accountcode src dst dcontext clid channel dstchannel lastapp lastdata "
+    "start answer end duration billsec disposition amaflags"
+)
 
-FORMATS = (
-    Format(
-        "plain",
-        _row(
-            "start start_time | duration | end end_time | class traffic_class"
-            "| src_ip | dst_ip | src_port | dst_port | protocol proto | dscp | tos"
-        ),
-    ),
-    Format(
-        "nfdump",
-        _row("ts | td | te | | sa | da | sp | dp | pr | | stos"),
-        since_1970=True,
-        one_way=True,
-        remarks=_NFDUMP_SUMMARY,
-    ),
-    Format(
-        "nfdump",
-        _row(
-            "firstSeen | duration | lastSeen |"
-            "| srcAddr | dstAddr | srcPort | dstPort | proto | | srcTos tos"
-        ),
-        time_unit_us=1000,
-        since_1970=True,
-        one_way=True,
-        remarks=_NFDUMP_SUMMARY,
-    ),
-    Format(
-        "nfdump",
-        _row(
-            "first t_first | | last t_last |"
-            "| src4_addr src6_addr | dst4_addr dst6_addr | src_port | dst_port | proto | | src_tos"
-        ),
-        since_1970=True,
-        one_way=True,
-    ),
-    Format(
-        "pmacct",
-        _row(
-            "timestamp_start | | timestamp_end | | src_ip ip_src | dst_ip ip_dst"
-            "| src_port port_src | dst_port port_dst | protocol ip_proto | | tos"
-        ),
-        since_1970=True,
-        one_way=True,
-    ),
-    Format(
-        "Zeek",
-        _row(
-            "ts | duration | || id.orig_h | id.resp_h | id.orig_p | id.resp_p | ip_proto proto | |"
-        ),
-        unset=("-", "unknown_transport"),
-        omits_zero_duration=True,
-        remarks=_ZEEK_COMMENTS,
+PLAIN = Format(
+    "a plain trace",
+    _names(
+        "start: start start_time | duration: duration | end: end end_time"
+        "| class: class traffic_class | size: size_slots | tenant: tenant"
+        "| src_ip: src_ip | dst_ip: dst_ip | src_port: src_port | dst_port: dst_port"
+        "| protocol: protocol proto | dscp: dscp | tos: tos"
     ),
 )
 
-
-def format_of(header: Iterable[str]) -> Format | None:
-    """The format that accounts for most of these columns."""
-    header = list(header)
-    found = [(each, each.columns(header).keys()) for each in FORMATS]
-    timed = [pair for pair in found if "start" in pair[1] and {"duration", "end"} & pair[1]]
-    return max(timed, key=lambda pair: len(pair[1]))[0] if timed else None
-
-
-def _bare(name: str) -> str:
-    """`Start Time (s)` and `start_time` are one name."""
-    return re.sub(r"[(\[](s|secs?|seconds)[)\]]|[\W_]", "", name.casefold())
+FORMATS = (
+    PLAIN,
+    _NFDUMP._replace(
+        names=_names(
+            "start: ts | duration: td | end: te | src_ip: sa | dst_ip: da"
+            "| src_port: sp | dst_port: dp | protocol: pr | tos: stos"
+        )
+    ),
+    _NFDUMP._replace(
+        names=_names(
+            "start: firstSeen | duration: duration | end: lastSeen | src_ip: srcAddr"
+            "| dst_ip: dstAddr | src_port: srcPort | dst_port: dstPort | protocol: proto"
+            "| tos: srcTos tos"
+        ),
+        units={"start": "ms", "end": "ms"},
+    ),
+    _NFDUMP._replace(
+        names=_names(
+            "start: first t_first | end: last t_last | src_ip: src4_addr src6_addr"
+            "| dst_ip: dst4_addr dst6_addr | src_port: src_port | dst_port: dst_port"
+            "| protocol: proto | tos: src_tos"
+        )
+    ),
+    Format(
+        "pmacct",
+        _names(
+            "start: timestamp_start | end: timestamp_end | src_ip: src_ip ip_src"
+            "| dst_ip: dst_ip ip_dst | src_port: src_port port_src | dst_port: dst_port port_dst"
+            "| protocol: protocol ip_proto | tos: tos"
+        ),
+        since_1970=True,
+        may_hold_dscp_as_tos=True,
+        ipip=94,
+        merging_joins=_DIRECTIONS,
+    ),
+    Format(
+        "Zeek",
+        _names(
+            "start: ts | duration: duration | src_ip: id.orig_h | dst_ip: id.resp_h"
+            "| src_port: id.orig_p | dst_port: id.resp_p | protocol: ip_proto proto"
+        ),
+        unset=("-", "unknown_transport"),
+        remarks="start SIMILAR TO '#(.*separator|.*_field|path|open|fields|types|close).*'",
+        omits_zero_duration=True,
+    ),
+    Format(
+        "Envoy",
+        _names(
+            "start: start_time timestamp | duration: duration"
+            "| class: class traffic_class | size: size_slots | tenant: tenant"
+            "| src_ip: downstream_remote_address | src_port: downstream_remote_address"
+            "| dst_ip: downstream_local_address | dst_port: downstream_local_address"
+            "| protocol: protocol"
+        ),
+        marks="response_code response_flags upstream_cluster upstream_host upstream_service_time "
+        "downstream_remote_address downstream_local_address",
+        units={"duration": "ms"},
+        unset=("-",),
+        rewrites={
+            **{"src_ip": _HOST, "dst_ip": _HOST, "src_port": _PORT, "dst_port": _PORT},
+            "protocol": "if({} = 'HTTP/3', 'udp', 'tcp')",
+        },
+    ),
+    Format(
+        "Asterisk",
+        _names("start: start calldate | duration: duration | end: end | id: linkedid uniqueid"),
+        marks="dcontext",
+        merging_joins="the legs of a call",
+        hints={"class": "The context is dcontext.", "id": "Set loguniqueid=yes in cdr.conf."},
+        # cdr.conf's loguniqueid, loguserfield and newcdrcolumns each add to the row.
+        headers=(
+            _ASTERISK,
+            f"{_ASTERISK} uniqueid",
+            f"{_ASTERISK} uniqueid userfield",
+            f"{_ASTERISK} peeraccount linkedid sequence",
+            f"{_ASTERISK} uniqueid peeraccount linkedid sequence",
+            f"{_ASTERISK} uniqueid userfield peeraccount linkedid sequence",
+        ),
+        telltales={"start": _DATE, "end": _DATE, "disposition": r"[A-Za-z_ ]+"},
+    ),
+    Format(
+        "FreeSWITCH",
+        _names("start: start_stamp | duration: duration | end: end_stamp"),
+        headers=(
+            "caller_id_name caller_id_number destination_number context start_stamp answer_stamp "
+            "end_stamp duration billsec hangup_cause uuid bleg_uuid accountcode read_codec "
+            "write_codec",
+        ),
+        telltales={"start_stamp": _DATE, "end_stamp": _DATE, "hangup_cause": r"[A-Za-z_]+"},
+    ),
+    Format(
+        "AWS VPC",
+        _names(
+            "start: start | end: end | kind: log-status | src_ip: srcaddr | dst_ip: dstaddr"
+            "| src_port: srcport | dst_port: dstport | protocol: protocol"
+        ),
+        marks="srcaddr dstaddr interface-id log-status",
+        since_1970=True,
+        unset=("-",),
+        others="upper(kind) IN ('NODATA', 'SKIPDATA')",
+        merging_joins="the directions and capture windows",
+        headers=(
+            "version account-id interface-id srcaddr dstaddr srcport dstport protocol "
+            "packets bytes start end action log-status",
+        ),
+        telltales={"version": r"\d+", "log-status": "OK|NODATA|SKIPDATA"},
+    ),
+    Format(
+        "Argus",
+        _names(
+            "start: StartTime | duration: Dur | end: LastTime | kind: Proto | src_ip: SrcAddr"
+            "| dst_ip: DstAddr | src_port: Sport | dst_port: Dport | protocol: Proto | tos: sTos"
+        ),
+        marks="Dur LastTime",
+        since_1970=True,
+        # Its own status reports, and frames that are not IP.
+        others="lower(kind) IN ('man', 'arp', 'rarp', 'llc', 'lldp', 'ipx/spx', 'decnet', 'loop')",
+        ipip=94,
+        hints={
+            "start": "ra writes whole times with -u.",
+            **dict.fromkeys(("src_port", "dst_port"), "ra writes ports as numbers with -n."),
+        },
+    ),
+    Format(
+        "SiLK",
+        _names(
+            "start: sTime | duration: duration dur | end: eTime | src_ip: sIP | dst_ip: dIP"
+            "| src_port: sPort | dst_port: dPort | protocol: protocol pro"
+        ),
+        since_1970=True,
+        merging_joins=_DIRECTIONS,
+    ),
+    Format(
+        "Suricata",
+        _names(f"start: flow.start | end: flow.end | {_SURICATA_ENDS}"),
+        others="lower(kind) <> 'flow'",
+        ipip=94,
+    ),
+    Format(
+        "Suricata",
+        _names(f"start: netflow.start | end: netflow.end | {_SURICATA_ENDS}"),
+        others="lower(kind) <> 'netflow'",
+        ipip=94,
+        merging_joins=_DIRECTIONS,
+    ),
+    Format(
+        "CICFlowMeter",
+        _names(
+            "start: Timestamp | duration: Flow_Duration | src_ip: Src_IP Source_IP"
+            "| dst_ip: Dst_IP Destination_IP | src_port: Src_Port Source_Port"
+            "| dst_port: Dst_Port Destination_Port | protocol: Protocol"
+        ),
+        units={"start": DAY_FIRST, "duration": "us"},
+        caution=(
+            r"bool_and(start SIMILAR TO '[\d/]+ (0?[1-9]|1[0-2]):[\d:]+')",
+            "No start has AM, PM or an hour past 12. Some versions of CICFlowMeter drop the AM or "
+            "PM, which puts flows 12 hours out of place: check the span.",
+        ),
+    ),
+)

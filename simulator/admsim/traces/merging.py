@@ -1,12 +1,15 @@
-"""Records into connections. Routers write a record a direction, and cut long flows into several."""
+"""Records into flows. Routers write a record a direction and cut long flows into several, and
+exchanges write one for each leg of a call.
+"""
 
 from collections.abc import Mapping
 
-import duckdb
 import numpy as np
 
 from admctl.jit import Array
-from admsim.traces.cells import Coded
+from admsim.traces.cells import Cells, Coded
+from admsim.traces.columns import FIVE_TUPLE
+from admsim.traces.files import TraceError
 from admsim.traces.times import Times
 
 # A record opens a connection unless an earlier one between the same ends reaches to within the gap.
@@ -29,22 +32,40 @@ _CONNECTIONS = """
 
 
 def connections(
-    database: duckdb.DuckDBPyConnection, times: Times, fields: Mapping[str, Coded], gap_us: int
+    cells: Cells, times: Times, fields: Mapping[str, Coded], gap_us: int
 ) -> tuple[Array, Array]:
     """The index of each connection's first record, and how long the connection lasts."""
+    records = {
+        "record": np.arange(cells.count),
+        "start_us": times.start_us,
+        "end_us": times.start_us + times.hold_us,
+        **(_ends_by_id(cells) if cells.has("id") else _ends_by_address(cells, fields)),
+    }
+    cells.database.register("records", records)
+    found = cells.database.execute(_CONNECTIONS, {"gap_us": gap_us}).fetchnumpy()
+    return np.asarray(found["record"]), np.asarray(found["hold_us"])
+
+
+def _ends_by_id(cells: Cells) -> dict[str, Array]:
+    """A record with no id stands alone."""
+    call = cells.select("hash(id, if(id IS NULL, rowid, 0))")
+    none = np.zeros(cells.count, np.uint8)
+    return {"source": call, "destination": call, "dst_port": none, "protocol": none}
+
+
+def _ends_by_address(cells: Cells, fields: Mapping[str, Coded]) -> dict[str, Array]:
+    if missing := [field for field in FIVE_TUPLE if field not in fields]:
+        raise TraceError(
+            f"{cells.source.path} has no {' or '.join(missing)} to merge by. If a column tells "
+            f"which records belong together, add --column id=NAME.{cells.hint('id')}"
+        )
     src_ip, dst_ip = fields["src_ip"], fields["dst_ip"]
     _, hosts = np.unique(np.concatenate([src_ip.values, dst_ip.values]), return_inverse=True)
     src_hosts, dst_hosts = np.split(hosts, [len(src_ip.values)])
     dst_port = fields["dst_port"].expanded()
-    records = {
-        "record": np.arange(len(dst_port)),
-        "start_us": times.start_us,
-        "end_us": times.start_us + times.hold_us,
+    return {
         "source": src_hosts[src_ip.codes] << 16 | fields["src_port"].expanded(),
         "destination": dst_hosts[dst_ip.codes] << 16 | dst_port,
         "dst_port": dst_port,
         "protocol": fields["protocol"].expanded(),
     }
-    database.register("records", records)
-    found = database.execute(_CONNECTIONS, {"gap_us": gap_us}).fetchnumpy()
-    return np.asarray(found["record"]), np.asarray(found["hold_us"])

@@ -1,7 +1,8 @@
 """When each flow starts and how long it lasts, in microseconds, however the file spells them.
 
-The first start shows how times are spelt. If it can be read two ways, as 01/02/2024 can, the whole
-file is read both ways, and refused unless one fails or both agree.
+Any two of start, duration and end will do. The first start shows how times are spelt. If it can be
+read two ways, as 01/02/2024 can, the whole file is read both ways, and refused unless one fails or
+both agree.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admsim.traces.cells import Cells
+from admsim.traces.columns import DAY_FIRST, MICROSECONDS_IN, MONTH_FIRST
 from admsim.traces.files import TraceError, identifier
 
 _UNREADABLE = -(1 << 62)
@@ -24,6 +26,10 @@ _DAYS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y-%m-%d", "%Y/%m/%d"),
     *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y"),
 )
+_RULED_OUT = {DAY_FIRST: ("%m/", "%m-"), MONTH_FIRST: ("%d/", "%d-%m", "%d.")}
+# 20240131, and that with an hour or more after it.
+_DIGITS_OF_A_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d)*)?"
+_RUN_TOGETHER = [f"%Y%m%d{gap}%H%M%S{tail}" for gap in ("", "T", " ") for tail in ("", "Z", ".%n")]
 
 
 class Times(NamedTuple):
@@ -32,7 +38,7 @@ class Times(NamedTuple):
 
 
 class _Spelling(NamedTuple):
-    sql: str  # microseconds, or NULL, from the text at {}
+    sql: str  # microseconds, or NULL, from the text at {0}; a number is of {unit_us}
     like: str
 
 
@@ -42,8 +48,9 @@ class _Misread(Exception):
 
 
 def read_times(cells: Cells) -> Times:
+    anchor = "start" if "start" in cells.columns else "end"
     readings, failures = [], []
-    for spelling in _spellings(cells):
+    for spelling in _spellings(cells, anchor):
         try:
             readings.append(_read(cells, spelling))
         except _Misread as failure:
@@ -51,39 +58,64 @@ def read_times(cells: Cells) -> Times:
     if not readings:
         raise _complaint(cells, max(failures, key=lambda failure: failure.index))
     if not all(all(map(np.array_equal, readings[0], other)) for other in readings[1:]):
-        cause = "may have the day or the month first: write dates as 2024-01-31"
-        raise _complaint(cells, _Misread(0, "start", cause))
+        cause = (
+            "may have the day or the month first: "
+            f"add --unit {anchor}={DAY_FIRST} or --unit {anchor}={MONTH_FIRST}"
+        )
+        raise _complaint(cells, _Misread(0, anchor, cause))
     return readings[0]
 
 
-def _spellings(cells: Cells) -> list[_Spelling]:
-    """The ways in which the first start can be read."""
-    first = cells.text("start", 0)
-    number = _number(cells, cells.source.format.time_unit_us)
+def _spellings(cells: Cells, field: str) -> list[_Spelling]:
+    """The ways in which the field's first value can be read."""
+    first, unit = cells.text(field, 0), cells.layout.unit(field)
+    like = f"like the first {field}, {first!r}"
     iso = (
         "CASE WHEN {0} SIMILAR TO '\\d{{4}}[-/].*' THEN epoch_us(try_cast({0} AS TIMESTAMPTZ)) END"
     )
     dated = [
-        f"epoch_us(try_strptime({{0}}, {[day + gap + clock for gap in ' T' for clock in _CLOCKS]}))"
+        _parsed([day + gap + clock for gap in " T" for clock in _CLOCKS])
         for day in _DAYS
+        if not day.startswith(_RULED_OUT.get(unit or "", ()))
     ]
-    for family, like in (([number], "a number"), ([iso], "a date"), (dated, "a date")):
-        readable = ", ".join(f"({sql.format('$1::VARCHAR')}) NOT NULL" for sql in family)
-        verdicts = cells.database.execute(f"SELECT {readable}", [first]).fetchall()[0]
+    families = [([iso], "a date"), ([*dated, _parsed(_RUN_TOGETHER)], "a date")]
+    is_date = f"{identifier(field)} SIMILAR TO '{_DIGITS_OF_A_DATE}(\\.\\d+)?'"
+    if unit in MICROSECONDS_IN or not cells.one(f"bool_and({is_date})"):
+        families.insert(0, ([_number(cells)], "a number"))
+    elif len(first) < len("20240131093000"):
+        cause = (
+            "looks like a date with no full time of day: use a column that has one, "
+            f"or add --unit {field}=s if it is in seconds"
+        )
+        raise _complaint(cells, _Misread(0, field, cause))
+    for family, kind in families:
+        tests = (f"({sql.format('$1::VARCHAR', unit_us=1)}) NOT NULL" for sql in family)
+        verdicts = cells.database.execute(f"SELECT {', '.join(tests)}", [first]).fetchall()[0]
         if fitting := [sql for sql, fits in zip(family, verdicts, strict=True) if fits]:
-            return [_Spelling(sql, f"{like} like the first start, {first!r}") for sql in fitting]
-    cause = f"is neither {_like_seconds(cells)}, nor a date such as 2024-01-31 09:30:00"
-    raise _complaint(cells, _Misread(0, "start", cause))
+            return [_Spelling(sql, f"{kind} {like}") for sql in fitting]
+    cause = f"is neither {_like_number(cells)}, nor a date such as 2024-01-31 09:30:00"
+    raise _complaint(cells, _Misread(0, field, cause))
 
 
-def _number(cells: Cells, unit_us: int) -> str:
+def _parsed(patterns: list[str]) -> str:
+    return f"epoch_us(try_strptime({{0}}, {patterns}))"
+
+
+def _number(cells: Cells) -> str:
     text = "translate({0}, ',.', '.,')" if _has_decimal_commas(cells) else "{0}"
-    return f"try_cast(round(try_cast({text} AS DOUBLE) * {unit_us}) AS BIGINT)"
+    # A number too large for the result stays too large, and does not become unreadable.
+    scaled = f"try_cast({text} AS DOUBLE) * {{unit_us}}"
+    return f"CASE WHEN isfinite({scaled}) THEN greatest(least({scaled}, 1e18), -1e18)::BIGINT END"
 
 
-def _like_seconds(cells: Cells) -> str:
+def _microseconds(cells: Cells, field: str, sql: str) -> str:
+    unit_us = MICROSECONDS_IN.get(cells.layout.unit(field) or "", MICROSECONDS)
+    return sql.format(identifier(field), unit_us=unit_us)
+
+
+def _like_number(cells: Cells) -> str:
     example = "1234,5 (this file has decimal commas)" if _has_decimal_commas(cells) else "1234.5"
-    return f"a number of seconds, such as {example}"
+    return f"a number, such as {example}"
 
 
 def _has_decimal_commas(cells: Cells) -> bool:
@@ -94,6 +126,11 @@ def _has_decimal_commas(cells: Cells) -> bool:
 
 
 def _read(cells: Cells, spelling: _Spelling) -> Times:
+    if "start" not in cells.columns:
+        hold_us = _durations(cells)
+        _require(hold_us != _EMPTY, "duration", "is needed")
+        start_us = _instants(cells, "end", spelling) - hold_us
+        return Times(start_us - start_us.min(), hold_us)
     start_us = _instants(cells, "start", spelling)
     hold_us = _durations(cells) if "duration" in cells.columns else np.full_like(start_us, _EMPTY)
     by_end = hold_us == _EMPTY
@@ -106,10 +143,10 @@ def _read(cells: Cells, spelling: _Spelling) -> Times:
 
 
 def _instants(cells: Cells, field: str, spelling: _Spelling, unused: Array | bool = False) -> Array:
-    at_us = cells.select(f"coalesce({spelling.sql.format(identifier(field))}, {_UNREADABLE})")
+    at_us = cells.select(f"coalesce({_microseconds(cells, field, spelling.sql)}, {_UNREADABLE})")
     _require(unused | (at_us != _UNREADABLE), field, f"is not {spelling.like}")
-    _require(unused | (abs(at_us) < _LATEST_US), field, "is too large: give it in seconds")
-    if cells.source.format.since_1970:
+    _require(unused | (abs(at_us) < _LATEST_US), field, f"is too large: {_in_another_unit(field)}")
+    if cells.format.since_1970:
         _require(unused | (at_us > _EARLIEST_DATE_US), field, "is not a date after 1973")
     return at_us
 
@@ -117,15 +154,19 @@ def _instants(cells: Cells, field: str, spelling: _Spelling, unused: Array | boo
 def _durations(cells: Cells) -> Array:
     on_a_clock = r"""CASE WHEN duration SIMILAR TO '\d+ days?|(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?'
         THEN epoch_us(try_cast(duration AS INTERVAL)) END"""
-    if_empty = 0 if cells.source.format.omits_zero_duration else _EMPTY
+    if_empty = 0 if cells.format.omits_zero_duration else _EMPTY
     hold_us = cells.select(f"""coalesce(
-        {_number(cells, MICROSECONDS).format("duration")}, {on_a_clock},
+        {_microseconds(cells, "duration", _number(cells))}, {on_a_clock},
         if(duration IS NULL, {if_empty}, {_UNREADABLE})
     )""")
-    _require(hold_us != _UNREADABLE, "duration", f"is not {_like_seconds(cells)}")
+    _require(hold_us != _UNREADABLE, "duration", f"is not {_like_number(cells)}")
     _require((hold_us >= 0) | (hold_us == _EMPTY), "duration", "is negative")
-    _require(hold_us < _LONGEST_US, "duration", "is over 30 years: give it in seconds")
+    _require(hold_us < _LONGEST_US, "duration", f"is over 30 years: {_in_another_unit('duration')}")
     return hold_us
+
+
+def _in_another_unit(field: str) -> str:
+    return f"state its unit, as in --unit {field}=ms"
 
 
 def _require(sound: Array, field: str, cause: str) -> None:
@@ -134,6 +175,6 @@ def _require(sound: Array, field: str, cause: str) -> None:
 
 
 def _complaint(cells: Cells, failure: _Misread) -> TraceError:
-    text = cells.text(failure.field, failure.index)
+    field, text = failure.field, cells.text(failure.field, failure.index)
     cause = f"{text[:64]!r} {failure.cause}" if text else "has no value"
-    return cells.error(failure.index, f"{cells.name(failure.field)} {cause}")
+    return cells.error(failure.index, f"{cells.name(field)} {cause}.{cells.hint(field)}")

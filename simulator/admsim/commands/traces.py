@@ -1,0 +1,63 @@
+"""The options of every command that reads a trace."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+from typer import Option
+
+from admctl import terminal
+from admctl.commands.options import gathering
+from admctl.config import PoolConfig
+from admctl.errors import BadRequest
+
+if TYPE_CHECKING:
+    from admsim.traces import Trace
+
+
+class Recorded(NamedTuple):
+    """A trace, and how to read it. `with_recorded` makes each field an option."""
+
+    trace: Annotated[
+        Path | None, Option(metavar="FILE", help="Take the flows from a trace or flow export.")
+    ] = None
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FIELD=NAME",
+            help="The trace's column for start, duration, end, class, size, tenant... "
+            "May be repeated.",
+        ),
+    ] = None
+    unit: Annotated[
+        list[str] | None,
+        Option(
+            metavar="FIELD=UNIT",
+            help="The unit of the trace's start, duration or end: ns, us, ms, s, min, h or d; "
+            "for dates, day-first or month-first. May be repeated.",
+        ),
+    ] = None
+    merge: Annotated[
+        float | None,
+        Option(
+            min=0,
+            metavar="SECONDS",
+            help="Join the trace's records of one connection or call, at most this far apart.",
+        ),
+    ] = None
+
+    def read(self, pool: PoolConfig) -> "Trace | None":
+        """The trace, if one was named. What was read goes to standard error."""
+        if self.trace is None:
+            if given := [name for name, value in self._asdict().items() if value is not None]:
+                raise BadRequest(f"--{given[0]} applies only with --trace.")
+            return None
+        from admsim.traces import Stated, read_trace
+
+        stated = Stated.parse(self.column or (), self.unit or ())
+        trace = read_trace(self.trace, pool, self.merge, stated)
+        for sentence in (trace.summary, *trace.notes):
+            terminal.warn(terminal.printable(sentence))
+        return trace
+
+
+with_recorded = gathering("recorded", Recorded)
