@@ -155,9 +155,9 @@ def _daemon_families(pools: Pools, front: GrpcFront) -> Iterator[Metric]:
     yield _family("reloads_total", "Readings of a changed configuration.", ["result"], reloads)
     yield _family(
         "reload_failing",
-        "1 while a refused configuration or certificate is on disk.",
+        "1 while a refused configuration or certificate is on disk, or the one in use has expired.",
         [],
-        {(): bool({"configuration", "certificates"} & pools.problems.keys())},
+        {(): bool({"configuration", "certificates", "expiry"} & pools.problems.keys())},
     )
     yield _family("requests_refused_total", "Malformed or oversized calls.", ["code"], refusals)
     yield _family("gateway_problems_total", "What may make gateways fail open.", ["kind"], problems)

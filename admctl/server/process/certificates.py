@@ -4,7 +4,7 @@ import grpc
 
 from admctl.server.process.settings import TlsFiles
 from admctl.server.process.watch import Watch
-from admctl.tls import read_identity
+from admctl.tls import read_identity, require_in_date
 
 
 class Certificates:
@@ -18,10 +18,14 @@ class Certificates:
 
     def reload(self) -> None:
         """New connections get what the files now hold. If that is unusable, nothing changes."""
-        identity = read_identity(*self._files)
+        self._identity = identity = read_identity(*self._files)
         self._current = grpc.ssl_server_certificate_configuration(
             [(identity.key, identity.cert)], identity.ca
         )
+
+    def require_in_date(self) -> None:
+        """Of those in use, whatever the files now hold."""
+        require_in_date(self._identity, self._files.ca, self._files.cert)
 
     def _for_next_handshake(self) -> grpc.ServerCertificateConfiguration:
         return self._current

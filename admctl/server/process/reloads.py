@@ -10,6 +10,7 @@ from admctl.server.process.settings import Options, Settings
 from admctl.server.process.watch import Watch
 
 _FIXED_AT_START = ("listen", "http", "tls")
+_SECONDS_BETWEEN_DATE_CHECKS = 1.0
 
 
 async def keep_configuration_current(
@@ -34,15 +35,39 @@ async def keep_configuration_current(
 
 
 async def keep_certificates_current(certificates: Certificates, pools: Pools) -> None:
+    await asyncio.gather(_reload_on_change(certificates, pools), _mind_dates(certificates, pools))
+
+
+async def _reload_on_change(certificates: Certificates, pools: Pools) -> None:
     while True:
         await certificates.watch.changed()
         try:
             await asyncio.to_thread(certificates.reload)
         except AdmctlError as error:
-            _report(pools, "certificates", f"The certificates were not reloaded. {error}")
+            sentence = f"The certificates were not reloaded. {error}"
+            if sentence != pools.problems.get("certificates"):
+                _report(pools, "certificates", sentence)
         else:
             pools.problems.pop("certificates", None)
+            pools.problems.pop("expiry", None)
             logs.info("certificates_reloaded", "Reloaded the certificates.")
+
+
+async def _mind_dates(certificates: Certificates, pools: Pools) -> None:
+    """Time alone ends a certificate in use, or starts one that was refused as too early."""
+    while True:
+        await asyncio.sleep(_SECONDS_BETWEEN_DATE_CHECKS)
+        if "certificates" in pools.problems:
+            certificates.watch.nudge()
+        try:
+            certificates.require_in_date()
+        except ConfigError as error:
+            sentence = f"No gateway can connect, so they may be failing open. {error}"
+            if sentence != pools.problems.get("expiry"):
+                pools.problems["expiry"] = sentence
+                logs.warning("certificate_expired", sentence)
+        else:
+            pools.problems.pop("expiry", None)
 
 
 def _read_again(options: Options) -> Settings:
