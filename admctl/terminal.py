@@ -11,6 +11,7 @@ import sys
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -45,10 +46,16 @@ def run(app: typer.Typer) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # gRPC's core would repeat our errors in its own words, and with no limit on their rate.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    _open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        try:
+            app()
+        finally:
+            _flush_output()
+    except BrokenPipeError:  # the reader has all that it wants, as `head` does
+        sys.exit(1)
     except AdmctlError as error:
         warn(str(error))
         sys.exit(1)
@@ -59,6 +66,24 @@ def run(app: typer.Typer) -> None:
         where = f"{error.filename}: " if error.filename else ""
         warn(f"{where}{error.strerror or error}.")
         sys.exit(1)
+
+
+def _open_closed_streams() -> None:
+    """Or the next files opened, such as the journal, would take their numbers and their output."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            stream = Path(os.devnull).open(mode)  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)
+            setattr(sys, name, stream)
+
+
+def _flush_output() -> None:
+    """Python would do this at its exit, and report a failure in its own words."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def printable(text: object) -> str:

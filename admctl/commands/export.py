@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +13,13 @@ from admctl.events import MICROSECONDS
 @options.with_connection
 def export(
     connection: options.Connection,
-    file: Annotated[
-        Path | None, Argument(help="The CSV file to write. [default: standard output]")
-    ] = None,
+    name: Annotated[
+        str,
+        Argument(
+            metavar="FILE",
+            help="The CSV file to write: gzipped if it ends in .gz, and - is standard output.",
+        ),
+    ] = "-",
     pool: options.Pool = "",
     as_json: terminal.AsJson = False,
 ) -> None:
@@ -27,6 +32,9 @@ def export(
     from admctl.commands.connection import connect
     from admctl.learning.estimate.durations import logged_flows
 
+    file = None if name == "-" else Path(name)
+    if not (file or sys.__stdout__):
+        raise BadRequest("Standard output is closed: name a file for the trace.")
     if as_json and not file:
         raise BadRequest("With --json, name a file for the trace.")
     with terminal.progress("Reading the log", None):

@@ -1,11 +1,12 @@
 """A daemon's decision log: fetched, and written out as a trace."""
 
-import codecs
 import csv
+import gzip
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from admctl.v1.admission_pb2 import ExportLogRequest
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 _ROWS_PER_WRITE = 1 << 16
+_GZIP_LEVEL = 6  # as the gzip command's; Python's 9 is far slower, for little
 _STARTS_A_FORMULA = ("=", "+", "-", "@", "'", "\t", "\r")
 
 
@@ -38,11 +40,8 @@ def fetch(daemon: AdmissionStub, pool: str) -> tuple[History, list[str]]:
 def write(flows: FilledFlows, class_names: Sequence[str], file: Path | None) -> None:
     """As CSV, in seconds from the first arrival. With no file, to standard output."""
     names = np.array([_as_text(name) for name in class_names], object)
-    with (
-        file.open("wb") if file else nullcontext(sys.stdout.buffer) as out,
-        terminal.progress("Writing", len(flows.start_us)) as advance,
-    ):
-        rows = csv.writer(codecs.getwriter("utf-8")(out), lineterminator="\n")
+    with _opened(file) as out, terminal.progress("Writing", len(flows.start_us)) as advance:
+        rows = csv.writer(out, lineterminator="\n")
         rows.writerow(["start", "duration", "class", "measured"])
         for first in range(0, len(flows.start_us), _ROWS_PER_WRITE):
             part = FilledFlows(*(column[first : first + _ROWS_PER_WRITE] for column in flows))
@@ -50,6 +49,15 @@ def write(flows: FilledFlows, class_names: Sequence[str], file: Path | None) -> 
             measured = np.where(part.measured, "true", "false").tolist()
             rows.writerows(zip(starts, holds, names[part.position], measured, strict=True))
             advance(len(starts))
+
+
+def _opened(file: Path | None) -> AbstractContextManager[TextIO]:
+    if not file:
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        return nullcontext(sys.stdout)
+    if file.suffix.lower() == ".gz":
+        return gzip.open(file, "wt", _GZIP_LEVEL, encoding="utf-8", newline="")
+    return file.open("w", encoding="utf-8", newline="")
 
 
 def _seconds(times_us: Array) -> list[str]:

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import re
 import socket
@@ -138,7 +139,9 @@ def test_export_keeps_rejected_and_live_flows_and_admsim_reads_it(ask, replay, t
     flows = read_trace(file, config.load(replay.config_file).pool()).flows
     assert flows.start_us.tolist() == (arrivals["time_us"] - arrivals["time_us"][0]).tolist()
     assert flows.position.tolist() == (arrivals["class"] - 1).tolist()
-    assert ask("export") == file.read_text()
+    assert ask("export") == ask("export", "-") == file.read_text()
+    ask("export", zipped := tmp_path / "trace.csv.gz")
+    assert gzip.decompress(zipped.read_bytes()) == file.read_bytes()
 
 
 def advice(command, tmp_path, *classes):
