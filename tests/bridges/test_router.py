@@ -160,11 +160,25 @@ async def test_lost_events_are_made_good_from_the_table(router, daemon):
         ending, _staying = await calls(router, 2)
         with frozen(router.process), router.inside("router"):
             with socket.create_server(("127.0.0.1", 0)) as local:
-                for _ in range(15_000):
+                for _ in range(25_000):
                     with socket.create_connection(local.getsockname()):
                         local.accept()[0].close()
             await ending.hang_up()
         await until(lambda: router.logged("events_lost") and live(daemon) == [0, 1])
+
+
+@scenario
+async def test_the_kernel_reports_only_the_start_and_the_end_of_a_connection(router):
+    from admctl.bridges.netfilter import conntrack
+
+    router.run(router.printed("--print-rules"))
+    with router.inside("router"):
+        events = router.enter_context(conntrack.subscribe())
+    async with Backend(router.listener):
+        await (await call(router)).hang_up()
+    seen = []
+    await until(lambda: seen.extend(conntrack.receive(events, 100)) or len(seen) >= 2)
+    assert [each.is_open for each in seen] == [True, False]
 
 
 def test_a_full_queue_fails_open(router, daemon):

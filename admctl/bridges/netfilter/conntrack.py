@@ -16,6 +16,7 @@ from pyroute2 import netlink
 from pyroute2.netlink import nfnetlink
 from pyroute2.netlink.nfnetlink import nfctsocket as ct
 
+from admctl.bridges.netfilter.event_filter import discard_between
 from admctl.bridges.netfilter.packets import GUARDED_PROTOCOLS
 from admctl.bridges.netfilter.tracker import Connection
 from admctl.events import IPV4_PREFIX, pack_identity
@@ -29,12 +30,13 @@ _EVENT_GROUPS = (
     nfnetlink.NFNLGRP_CONNTRACK_UPDATE,
     nfnetlink.NFNLGRP_CONNTRACK_DESTROY,
 )
-_GET, _DELETE = (
+_NEW_OR_CHANGED, _GET, _DELETE = (
     nfnetlink.NFNL_SUBSYS_CTNETLINK << 8 | kind
-    for kind in (ct.IPCTNL_MSG_CT_GET, ct.IPCTNL_MSG_CT_DELETE)
+    for kind in (ct.IPCTNL_MSG_CT_NEW, ct.IPCTNL_MSG_CT_GET, ct.IPCTNL_MSG_CT_DELETE)
 )
 # The kernel keeps these for up to two minutes, but both ends are done with them.
 _TCP_CLOSED = (ct.TCP_CONNTRACK_TIME_WAIT, ct.TCP_CONNTRACK_CLOSE)
+_TCP_MIDWAY = (ct.TCP_CONNTRACK_SYN_RECV, ct.TCP_CONNTRACK_LAST_ACK)  # the first and the last
 
 # From linux/netlink.h and linux/netfilter/nfnetlink_conntrack.h.
 _MESSAGE = struct.Struct("=IH10xi")  # length, type; then an error code, or the nfnetlink header
@@ -55,6 +57,8 @@ def subscribe() -> socket.socket:
     """A socket for `receive`."""
     events = _open()
     try:
+        state = (_PROTOINFO, _PROTOINFO_TCP, _TCP_STATE)
+        discard_between(events, _NEW_OR_CHANGED, state, *_TCP_MIDWAY)
         events.bind((0, sum(1 << group - 1 for group in _EVENT_GROUPS)))
         _enlarge_buffer(events)
     except OSError:
