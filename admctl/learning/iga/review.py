@@ -28,6 +28,7 @@ from admctl.learning.iga.plan import Plan
 from admctl.learning.reasons import describe_gain, describe_move, relative_gain
 from admctl.learning.replay.ascent import Trial, ascend, replay_of, try_plans
 from admctl.learning.step import Step
+from admctl.policy import Policy
 
 _FEWEST_REPLAYED = 64  # arrivals
 _REGIME_HOLDS = 30
@@ -120,7 +121,7 @@ def _by_replay(
         f"in a replay of the last {len(start_us):,} arrivals{describe_gain(gain)}."
     )
     settled = best.reward - incumbent.reward <= _SETTLED * abs(incumbent.reward)
-    step = replace(modelled, limits=plan.limits(), reason=reason, gain=gain)
+    step = replace(modelled, policy=Policy(plan.limits()), reason=reason, gain=gain)
     return Review(step, plan, fit, settled)
 
 
