@@ -10,6 +10,43 @@ groups:
           summary: admctl at {{ $labels.instance }} is not answering.
           description: Gateways that fail open are admitting every flow, and the others none.
 
+      # Longer than its window, so that one mistyped call does not raise it.
+      - alert: AdmctlGatewaysFailingOpen
+        expr: rate(admctl_gateway_problems_total{kind!="unknown_class"}[5m]) > 0
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: admctl at {{ $labels.instance }} keeps turning gateways' calls away ({{ $labels.kind }}).
+          description: Gateways that fail open are admitting those flows unchecked. `admctl status` gives the cause.
+
+      - alert: AdmctlBridgeBypassed
+        expr: rate(admctl_bridge_fallbacks_total[5m]) + rate(admctl_bridge_unchecked_total[5m]) > 0
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: The netfilter bridge at {{ $labels.instance }} handles connections with no decision.
+          description: It cannot reach the daemon in time, or packets are not reaching its queue. Read its log.
+
+      # The one sign of a gateway that gave up waiting, or could not reach the daemon at all.
+      - alert: AdmctlFlowsUnchecked
+        expr: |
+          sum without (class, outcome) (rate(admctl_decisions_total{outcome="adopted"}[10m]))
+          / sum without (class, outcome) (rate(admctl_decisions_total{outcome=~"admitted|adopted"}[10m]))
+          > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Flows of pool {{ $labels.pool }} keep being counted only after they have passed.
+          description: A gateway is failing open, or renews too seldom for the lease.
+
+      - alert: AdmctlUnknownClass
+        expr: rate(admctl_gateway_problems_total{kind="unknown_class"}[5m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Gateways name a class that admctl at {{ $labels.instance }} lacks.
+          description: Those flows go by the match rules. `admctl status` names the class.
+
       - alert: AdmctlRestarting
         expr: changes(process_start_time_seconds[15m]) > 2 and on (job, instance) admctl_build_info
         labels: {severity: warning}
@@ -89,12 +126,14 @@ groups:
           description: A gateway is not releasing or not renewing, so occupancy is wrong.
 
       - alert: AdmctlRequestsRefused
-        expr: sum without (code) (rate(admctl_requests_refused_total[5m])) > 0
+        expr: |
+          sum without (code) (rate(admctl_requests_refused_total[5m])) > 0
+          unless sum without (kind) (rate(admctl_gateway_problems_total{kind!="unknown_class"}[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: admctl at {{ $labels.instance }} keeps refusing requests.
-          description: A gateway may be naming a pool or class that the configuration lacks.
+          description: A client or script may be naming a pool or class that the configuration lacks.
 
       - alert: AdmctlDecisionsSlow
         expr: histogram_quantile(0.99, rate(admctl_batch_duration_seconds_bucket[5m])) > 0.01

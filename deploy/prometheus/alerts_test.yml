@@ -33,6 +33,67 @@ tests:
               summary: admctl at a is not answering.
               description: Gateways that fail open are admitting every flow, and the others none.
 
+  - name: a misspelt pool, even on a quiet gateway, but not a single typo; and an unknown class
+    interval: 1m
+    input_series:
+      - {series: 'admctl_gateway_problems_total{instance="a", kind="unknown_pool"}', values: 0 1 1 1 2 2 2 3 3 3 4x20}
+      - {series: 'admctl_gateway_problems_total{instance="a", kind="unknown_class"}', values: 0+5x30}
+      - {series: 'admctl_gateway_problems_total{instance="b", kind="unknown_pool"}', values: 0 0 1x30}
+    alert_rule_test:
+      - {alertname: AdmctlGatewaysFailingOpen, eval_time: 20m, exp_alerts: []}
+      - alertname: AdmctlGatewaysFailingOpen
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, kind: unknown_pool}
+            exp_annotations:
+              summary: admctl at a keeps turning gateways' calls away (unknown_pool).
+              description: Gateways that fail open are admitting those flows unchecked. `admctl status` gives the cause.
+      - alertname: AdmctlUnknownClass
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, kind: unknown_class}
+            exp_annotations:
+              summary: Gateways name a class that admctl at a lacks.
+              description: Those flows go by the match rules. `admctl status` names the class.
+
+  - name: a bridge with no daemon, or with no packets, but not one restart of the daemon
+    interval: 1m
+    input_series:
+      - {series: 'admctl_bridge_fallbacks_total{instance="a"}', values: 0+9x20}
+      - {series: 'admctl_bridge_unchecked_total{instance="a"}', values: 0x20}
+      - {series: 'admctl_bridge_fallbacks_total{instance="b"}', values: 0x20}
+      - {series: 'admctl_bridge_unchecked_total{instance="b"}', values: 0+9x20}
+      - {series: 'admctl_bridge_fallbacks_total{instance="c"}', values: 0 0 90x20}
+      - {series: 'admctl_bridge_unchecked_total{instance="c"}', values: 0x20}
+    alert_rule_test:
+      - alertname: AdmctlBridgeBypassed
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: The netfilter bridge at a handles connections with no decision.
+              description: It cannot reach the daemon in time, or packets are not reaching its queue. Read its log.
+          - exp_labels: {severity: critical, instance: b}
+            exp_annotations:
+              summary: The netfilter bridge at b handles connections with no decision.
+              description: It cannot reach the daemon in time, or packets are not reaching its queue. Read its log.
+
+  - name: steady adoptions, but not those after one outage
+    interval: 1m
+    input_series:
+      - {series: 'admctl_decisions_total{pool="uplink", class="web", outcome="admitted"}', values: 0+90x30}
+      - {series: 'admctl_decisions_total{pool="uplink", class="web", outcome="adopted"}', values: 0+10x30}
+      - {series: 'admctl_decisions_total{pool="mended", class="web", outcome="admitted"}', values: 0+90x30}
+      - {series: 'admctl_decisions_total{pool="mended", class="web", outcome="adopted"}', values: 0 5000x30}
+    alert_rule_test:
+      - alertname: AdmctlFlowsUnchecked
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink}
+            exp_annotations:
+              summary: Flows of pool uplink keep being counted only after they have passed.
+              description: A gateway is failing open, or renews too seldom for the lease.
+
   - name: three restarts, but not one, nor another program's
     interval: 1m
     input_series:
@@ -183,11 +244,13 @@ tests:
               summary: Many flows of pool uplink end by their leases running out.
               description: A gateway is not releasing or not renewing, so occupancy is wrong.
 
-  - name: steady refusals, but not a single typo
+  - name: steady refusals, but not a single typo, nor those of gateways' calls
     interval: 1m
     input_series:
       - {series: 'admctl_requests_refused_total{instance="a", code="invalid_argument"}', values: 0+5x30}
       - {series: 'admctl_requests_refused_total{instance="b", code="invalid_argument"}', values: 0 1x30}
+      - {series: 'admctl_requests_refused_total{instance="c", code="invalid_argument"}', values: 0+5x30}
+      - {series: 'admctl_gateway_problems_total{instance="c", kind="malformed"}', values: 0+5x30}
     alert_rule_test:
       - {alertname: AdmctlRequestsRefused, eval_time: 10m, exp_alerts: []}
       - alertname: AdmctlRequestsRefused
@@ -196,7 +259,7 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: admctl at a keeps refusing requests.
-              description: A gateway may be naming a pool or class that the configuration lacks.
+              description: A client or script may be naming a pool or class that the configuration lacks.
 
   - name: a slow tail, but not a rare slow batch
     interval: 1m
