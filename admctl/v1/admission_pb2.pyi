@@ -288,18 +288,22 @@ class GetStatusResponse(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ...) -> None: ...
 
 class TrafficStatus(_message.Message):
-    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute")
+    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands")
     COUNTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     STOPPED_FIELD_NUMBER: _ClassVar[int]
     REQUESTS_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     EXPIRED_LAST_MINUTE_FIELD_NUMBER: _ClassVar[int]
+    ADOPTED_LAST_MINUTE_FIELD_NUMBER: _ClassVar[int]
+    EXAMPLE_COMMANDS_FIELD_NUMBER: _ClassVar[int]
     counted_seconds: float
     idle_seconds: float
     stopped: bool
     requests_per_second: float
     expired_last_minute: int
-    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ...) -> None: ...
+    adopted_last_minute: int
+    example_commands: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
     __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams")
