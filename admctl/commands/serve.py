@@ -25,7 +25,7 @@ def serve(
     ] = None,
     no_state: Annotated[bool, Option("--no-state", help="Keep nothing on disk.")] = False,
     clock: Annotated[
-        Clock, Option(help="`events` replays: time is what the events say it is.")
+        Clock, Option(help="With `events`, time is what the events say it is.")
     ] = Clock.WALL,
     insecure: Annotated[bool, Option("--insecure", help="Allow any address, without TLS.")] = False,
     public_http: Annotated[

@@ -21,9 +21,9 @@ from admctl.queueing.model import Model
 
 _TIE = 1e-11  # of the terms compared: anything closer is rounding error
 _MOST_ROUNDS = 200
-# These bound the time spent looking for other peaks. The second is jumps times capacity.
+# These bound the time spent looking for other peaks.
 _MOST_JUMPS = 64
-_MOST_STATES_JUMPED = 500_000
+_MOST_STATES_JUMPED = 500_000  # jumps times capacity
 
 
 class QDifferences(NamedTuple):
@@ -52,7 +52,7 @@ def exact_signs(model: Model, limits: Sequence[int]) -> QDifferences:
 def climb(model: Model, limits: Sequence[int]) -> tuple[int, ...]:
     """Ascend with the model's exact signs to the best stairway within the pool's bounds."""
     best = _nearest_peak(model, tuple(limits))
-    while _may_have_other_peaks(model.pool):
+    while _may_have_other_peaks(model):
         peaks = (_nearest_peak(model, start) for start in _jumps(model.pool, best))
         rival = max(peaks, key=model.reward_rate, default=best)
         rate = model.reward_rate(best)
@@ -74,13 +74,13 @@ def _nearest_peak(model: Model, limits: tuple[int, ...]) -> tuple[int, ...]:
     return limits
 
 
-def _may_have_other_peaks(pool: PoolConfig) -> bool:
+def _may_have_other_peaks(model: Model) -> bool:
     """There is one peak as long as admitting only gets worse as the pool fills.
 
     It may not, past the cap on a valuable class, or in a queue that pays for waiting.
     """
-    pays_for_waiting = pool.servers and any(each.reward_per_second > 0 for each in pool.classes)
-    return bool(pays_for_waiting) or len(set(pool.bounds.highest)) > 1
+    pays_for_waiting = model.pool.servers and (model.rewards_per_second > 0).any()
+    return bool(pays_for_waiting) or len(set(model.pool.bounds.highest)) > 1
 
 
 def _jumps(pool: PoolConfig, limits: tuple[int, ...]) -> list[tuple[int, ...]]:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from admctl.config import PoolConfig
 from admctl.jit import Array, kernel
+from admctl.objective import Objective
 from admctl.queueing.chain import Solution, solve_chain
 
 
@@ -18,17 +19,23 @@ class Model:
     earns the same per second held. Without a queue, that is still exact for sharing all slots.
     """
 
-    def __init__(self, pool: PoolConfig, arrival_rates: ArrayLike, mean_holds: ArrayLike) -> None:
+    def __init__(
+        self,
+        pool: PoolConfig,
+        arrival_rates: ArrayLike,
+        mean_holds: ArrayLike,
+        objective: Objective | None = None,
+    ) -> None:
         """Rates are per second, by class. Holds are in seconds, by class or one for all."""
         rates = np.asarray(arrival_rates, float)
         holds = np.broadcast_to(np.asarray(mean_holds, float), rates.shape)
         offered = holds[rates > 0] if rates.any() else holds
-        self.pool = pool
+        self.pool, self.objective = pool, objective or Objective.of(pool)
         self.exact = bool(np.allclose(offered, offered[0], rtol=1e-9, atol=0))
         self.mean_hold = float(rates @ holds / rates.sum() if rates.any() else holds[0])
         self.arrival_rates: Array = rates * holds / self.mean_hold
-        self.rewards = np.array([each.reward for each in pool.classes]) * self.mean_hold / holds
-        self.rewards_per_second = np.array([each.reward_per_second for each in pool.classes], float)
+        self.rewards = np.array(self.objective.rewards) * self.mean_hold / holds
+        self.rewards_per_second = np.array(self.objective.rewards_per_second, float)
         self._servers = min(pool.servers or pool.capacity, pool.capacity)
 
     @cached_property

@@ -13,16 +13,20 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
-from admctl.learning.replay.scan import LANES, Arrivals, Replay, leaving_order
+from admctl.learning.replay.scan import LANES, Replay
+from admctl.learning.replay.timeline import Arrivals, leaving_order
+from admctl.objective import Objective, Scores
 from admctl.policy import Policy
+from admctl.search import Space
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import play_stairway
 from admsim.gateway.result import Result
 from admsim.run import simulate, with_limits
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import Traffic
-from admsim.tuning.search import Rewards, Space, best_point
-from admsim.tuning.static_rules import Caps, replayed_rewards
+from admsim.tuning import static_rules
+from admsim.tuning.search import best_point
+from admsim.tuning.static_rules import Caps
 
 TUNED_RULES = ("mam", "rdm", "mar")
 
@@ -32,7 +36,7 @@ _CAPS_DECISIONS = 3 * 10**8
 _MOST_CANDIDATES = 50_000
 _SIMULATED_CANDIDATES = 64
 _CANDIDATES_PER_SCAN = 4 * LANES
-_FLOWS_PER_BLOCK = 1024
+_FLOWS_PER_STRETCH = 1024
 
 
 class Tuned(NamedTuple):
@@ -59,15 +63,17 @@ class Hindsight:
     ) -> None:
         """`traffic` and `seed` are as for `simulate`."""
         self._pool, self._flows, self._traffic, self._seed = pool, flows, traffic, seed
+        self._objective = Objective.of(pool)
+        self._stretches = 1 + len(flows) // _FLOWS_PER_STRETCH
         self._caps: dict[str, Caps] = {}
 
     @cached_property
     def limits(self) -> tuple[int, ...]:
         """Of the best fixed stairway."""
-        pool, blocks = self._pool, 1 + len(self._flows) // _FLOWS_PER_BLOCK
+        pool = self._pool
         return self._tune(
-            Space(np.array(pool.bounds.lowest), np.array(pool.bounds.highest), pool.keep_order),
-            lambda limits: self._replay.rewards(limits, limits, blocks).sum(axis=1),
+            Space.of(pool),
+            lambda limits: self._replay.run(limits, limits, self._stretches).scores,
             self.run_stairway,
             _STAIRWAY_DECISIONS,
             pool.starting_limits,
@@ -103,11 +109,9 @@ class Hindsight:
                 return Caps(tuple(point[:-1]), point[-1], nested)
             return Caps(tuple(point), capacity, nested)
 
-        def replayed(points: Array) -> Array:
-            caps, reserves, _ = zip(*map(as_caps, points.tolist()), strict=True)
-            return replayed_rewards(
-                self._replay, capacity, np.array(caps), np.array(reserves), nested
-            )
+        def replayed(points: Array) -> Scores:
+            rules = list(map(as_caps, points.tolist()))
+            return static_rules.replayed(self._replay, capacity, rules, self._stretches)
 
         def run(point: Sequence[int]) -> Result:
             return self.run_caps(as_caps(point))
@@ -118,17 +122,19 @@ class Hindsight:
     def _tune(
         self,
         space: Space,
-        replayed: Rewards,
+        replayed: Callable[[Array], Scores],
         run: Callable[[Sequence[int]], Result],
         decisions: int,
         guess: Sequence[int],
     ) -> tuple[int, ...]:
+        merits = self._objective.merits
+
         def in_scans(points: Array) -> Array:
             firsts = range(_CANDIDATES_PER_SCAN, len(points), _CANDIDATES_PER_SCAN)
-            return np.concatenate([replayed(part) for part in np.split(points, firsts)])
+            return np.vstack([merits(replayed(part)) for part in np.split(points, firsts)])
 
         def simulated(points: Array) -> Array:
-            return np.array([run(point).reward for point in points.tolist()])
+            return np.vstack([merits(_scores(run(point))) for point in points.tolist()])
 
         guesses = [guess]
         if (self._pool.servers or self._pool.capacity) >= self._pool.capacity:
@@ -141,15 +147,16 @@ class Hindsight:
 
     @cached_property
     def _replay(self) -> Replay:
-        flows, classes = self._flows, self._pool.classes
-        per_flow = np.array([each.reward for each in classes], float)
-        per_us = np.array([each.reward_per_second / MICROSECONDS for each in classes])
-        return Replay(
-            Arrivals(
-                position=np.ascontiguousarray(flows.position),
-                leaves_before=leaving_order(flows.start_us, flows.hold_us),
-                value=per_flow[flows.position] + per_us[flows.position] * flows.hold_us,
-                standing=np.zeros(len(flows), np.int64),
-                busyness=np.zeros(len(flows)),
-            )
+        flows = self._flows
+        arrivals = Arrivals(
+            position=np.ascontiguousarray(flows.position),
+            leaves_before=leaving_order(flows.start_us, flows.hold_us),
+            value=self._objective.worth(flows.position, flows.hold_us / MICROSECONDS),
+            busyness=np.zeros(len(flows)),
         )
+        return Replay(self._objective, arrivals)
+
+
+def _scores(result: Result) -> Scores:
+    blocking = [each.blocking for each in result.classes.values()]
+    return Scores(np.array([result.reward]), np.array([blocking]))

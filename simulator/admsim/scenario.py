@@ -14,7 +14,7 @@ from admctl.config.names import nearest
 from admctl.errors import ConfigError
 from admsim.traffic.flows import Flows, first, joined
 from admsim.traffic.generate import generate
-from admsim.traffic.schedule import Schedule
+from admsim.traffic.schedule import RateCurve
 from admsim.traffic.table import Traffic
 
 if TYPE_CHECKING:
@@ -118,5 +118,5 @@ def _traffic_tables(whole: Config, source: str) -> dict[str, Traffic]:
 
 
 def _long_run_rate(traffic: Traffic) -> float:
-    factor = Schedule(traffic.schedule, traffic.period).mean_factor if traffic.schedule else 1.0
+    factor = RateCurve(traffic.schedule, traffic.period).mean_factor if traffic.schedule else 1.0
     return (traffic.arrival_rate or 0.0) * factor

@@ -6,12 +6,13 @@ from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
 from admctl.policy import Policy
+from admctl.search import Space
 from admsim.hindsight import Hindsight, best_stairway
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import Traffic
-from admsim.tuning.search import Space, best_point
+from admsim.tuning.search import best_point
 from admsim.tuning.static_rules import Caps
 
 CLASSES = (ClassConfig("a", 5), ClassConfig("b", 1, reward_per_second=0.5), ClassConfig("c", 3))
@@ -122,7 +123,7 @@ def test_a_climb_crosses_a_large_ordered_space_in_few_tries():
 
     def rewards(points):
         tried.extend(points)
-        return -((points - target) ** 2).sum(axis=1)
+        return -((points - target) ** 2).sum(axis=1, keepdims=True)
 
     space = Space(np.zeros(4, int), np.full(4, 100_000), ordered=True)
     assert best_point(rewards, space, budget=0) == tuple(target)

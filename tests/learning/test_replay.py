@@ -7,8 +7,10 @@ from admctl.events import MICROSECONDS
 from admctl.learning.estimate.durations import logged_flows
 from admctl.learning.estimate.flows import join
 from admctl.learning.history import History
-from admctl.learning.replay.ascent import replay_of
-from admctl.learning.replay.scan import Arrivals, Replay, leaving_order
+from admctl.learning.replay.logged import replay_of
+from admctl.learning.replay.scan import Replay
+from admctl.learning.replay.timeline import STANDING, Arrivals, leaving_order
+from admctl.objective import Objective
 from admctl.pool import Pool
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic
@@ -26,8 +28,8 @@ def replayed(pool, limits, entries=10**6):
     history, limits = history_of(pool), np.array([limits])
     flows = join(history.last(entries), len(pool.config.classes), history.moment.now_us)
     doubt, busyness = np.ones(len(pool.config.classes)), np.zeros(len(flows.arrivals))
-    replay = replay_of(pool.config, flows, doubt, busyness, history.moment)
-    return replay.rewards(limits, limits, 3).sum()
+    replay = replay_of(Objective.of(pool.config), flows, doubt, busyness, history.moment)
+    return replay.run(limits, limits, 3).rewards.sum()
 
 
 def test_each_lane_earns_what_a_plain_simulation_does():
@@ -37,10 +39,15 @@ def test_each_lane_earns_what_a_plain_simulation_does():
     positions, values = rng.integers(0, 3, 400).astype(np.uint8), rng.integers(1, 9, 400) * 1.0
     standing, busyness = rng.integers(0, 3, 400), rng.integers(0, 2, 400) * 1.0
     calm, busy = rng.integers(0, 14, (2, 40, 3))
-    arrivals = Arrivals(positions, leaving_order(starts, holds), values, standing, busyness)
+    calm, busy = np.maximum(calm, busy), np.minimum(calm, busy)
+    changes = np.zeros(400, STANDING)
+    changes["before"], changes["slots"] = np.arange(400), np.diff(standing, prepend=0)
+    arrivals = Arrivals(positions, leaving_order(starts, holds), values, busyness, changes)
+    replay = Replay(Objective.of(pool_of(14, {}, {}, {})), arrivals)
 
-    for lane, earned in enumerate(Replay(arrivals).rewards(calm, busy, 7).sum(axis=1)):
-        ends, expected = [], 0
+    scores = replay.run(calm, busy, 7, counting=True).scores
+    for lane in range(40):
+        ends, expected, refused = [], 0, np.zeros(3)
         for flow, start in enumerate(starts):
             while ends and ends[0] <= start:
                 heapq.heappop(ends)
@@ -48,7 +55,10 @@ def test_each_lane_earns_what_a_plain_simulation_does():
             if len(ends) + standing[flow] < limits[lane, positions[flow]]:
                 heapq.heappush(ends, start + holds[flow])
                 expected += values[flow]
-        assert earned == expected
+            else:
+                refused[positions[flow]] += 1
+        assert scores.reward[lane] == expected
+        assert scores.blocking[lane] == pytest.approx(refused / np.bincount(positions))
 
 
 def test_a_replay_starts_from_the_occupancy_that_stood():

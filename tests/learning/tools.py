@@ -2,7 +2,7 @@ import numpy as np
 
 from admctl.engine.records import EVENT_DTYPE
 from admctl.events import Op
-from admctl.learning.replay.scan import leaving_order
+from admctl.learning.replay.timeline import leaving_order
 
 
 def feed(pool, flows, lost=None):

@@ -18,6 +18,7 @@ from admctl.engine import log
 from admctl.events import MICROSECONDS
 from admctl.jit import Array, kernel
 from admctl.learning.history import Moment
+from admctl.objective import Objective
 from admctl.queueing.model import Model
 
 _SHORTEST_STRETCH = 128  # log entries
@@ -134,12 +135,12 @@ class Fit(NamedTuple):
         held_us = self.held_us + (flows + _PRIOR_FLOWS) * faded_us * (flows > 0)
         return self._replace(ended=self.ended + flows, held_us=held_us, remembered=flows)
 
-    def model(self, pool: PoolConfig) -> Model:
+    def model(self, pool: PoolConfig, objective: Objective | None = None) -> Model:
         holds = self.mean_holds(pool)
         if not pool.servers:
             own = (self.held_us + 1) / np.maximum(self.ended, 1e-9) / MICROSECONDS
             holds = np.where(self.starved, np.minimum(holds, own), holds) * self.benefit_of_doubt()
-        return Model(pool, self.arrival_rates, holds)
+        return Model(pool, self.arrival_rates, holds, objective)
 
     @property
     def pace(self) -> Pace:

@@ -1,7 +1,5 @@
 """IGA on the exact signs of a Poisson model fitted to the log."""
 
-import functools
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -11,19 +9,20 @@ from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.reasons import describe_gain, describe_move, relative_gain
 from admctl.learning.step import Step
+from admctl.objective import Objective
 from admctl.policy import Policy
 from admctl.queueing.ascent import climb
 
 FEWEST_WAIT = 4  # arrivals
 _LONGEST_WAIT = 2048
 _FEWEST_ENDED = 3
-_TOKEN_SHARE = 1e-3
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     stretches = fit_stretches(pool, history.last(window_entries(pool)), history.moment)
     fit = steady_stretch(stretches).remembering(previous.mean_holds, previous.wait_arrivals)
-    step = waiting_step(pool, stretches[-1], previous) or model_step(pool, fit, previous)
+    objective = Objective.of(pool).with_token_rewards()
+    step = waiting_step(pool, stretches[-1], previous) or model_step(pool, objective, fit, previous)
     wait = min(fit.arrivals // 8, _LONGEST_WAIT, arrivals_until_news(pool, fit, step))
     return replace(step, wait_arrivals=max(wait, FEWEST_WAIT, wait_for_size(pool, history.moment)))
 
@@ -63,8 +62,8 @@ def is_pressed(pool: PoolConfig, fit: Fit) -> bool:
     return fit.peak_occupancy >= pool.capacity or bool(fit.rejected.any())
 
 
-def model_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step:
-    model = fit.model(with_token_rewards(pool))
+def model_step(pool: PoolConfig, objective: Objective, fit: Fit, previous: Step) -> Step:
+    model = fit.model(pool, objective)
     limits = climb(model, previous.policy.clamped(pool))
     gain = relative_gain(model.reward_rate(limits), model.reward_rate(pool.bounds.highest))
     reason = (
@@ -77,16 +76,3 @@ def model_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step:
 def _with_estimates(step: Step, pool: PoolConfig, fit: Fit) -> Step:
     rates, holds = fit.arrival_rates.tolist(), fit.mean_holds(pool).tolist()
     return replace(step, arrival_rates=tuple(rates), mean_holds=tuple(holds))
-
-
-@functools.lru_cache(maxsize=64)
-def with_token_rewards(pool: PoolConfig) -> PoolConfig:
-    """Give classes with no reward a trifle, or the least risk to others would shut them out."""
-    unit = "reward" if any(each.reward > 0 for each in pool.classes) else "reward_per_second"
-    rewards = [getattr(each, unit) for each in pool.classes]
-    token = {unit: _TOKEN_SHARE * min((reward for reward in rewards if reward > 0), default=1)}
-    classes = [
-        each if each.reward or each.reward_per_second else replace(each, **token)
-        for each in pool.classes
-    ]
-    return replace(pool, classes=tuple(classes))

@@ -22,12 +22,13 @@ from admctl.learning.iga.model import (
     model_step,
     waiting_step,
     window_entries,
-    with_token_rewards,
 )
 from admctl.learning.iga.plan import Plan
 from admctl.learning.reasons import describe_gain, describe_move, relative_gain
-from admctl.learning.replay.ascent import Trial, ascend, replay_of, try_plans
+from admctl.learning.replay.ascent import Trial, ascend, try_plans
+from admctl.learning.replay.logged import replay_of
 from admctl.learning.step import Step
+from admctl.objective import Objective
 from admctl.policy import Policy
 
 _FEWEST_REPLAYED = 64  # arrivals
@@ -60,9 +61,12 @@ def review(pool: PoolConfig, history: History, previous: Step, old: Plan) -> Rev
     fit = recent if _is_regime(recent) else whole
     vouched = old.made_at <= history.moment.log_end < old.replay_at
     model_alone = vouched and (old.shifted or recent.entries == whole.entries)
+    objective = Objective.of(pool).with_token_rewards()
     if _can_replay(pool, fit) and not model_alone:
-        return _by_replay(pool, entries[-fit.entries :], fit, history.moment, previous, old)
-    return _by_model(pool, model_step(pool, recent, previous), recent, old.replay_at, old.shifted)
+        entries = entries[-fit.entries :]
+        return _by_replay(pool, objective, entries, fit, history.moment, previous, old)
+    step = model_step(pool, objective, recent, previous)
+    return _by_model(pool, step, recent, old.replay_at, old.shifted)
 
 
 def _is_regime(fit: Fit) -> bool:
@@ -88,9 +92,15 @@ def _by_model(pool: PoolConfig, step: Step, fit: Fit, replay_at: int, shifted: b
 
 
 def _by_replay(
-    pool: PoolConfig, entries: Array, fit: Fit, moment: Moment, previous: Step, old: Plan
+    pool: PoolConfig,
+    objective: Objective,
+    entries: Array,
+    fit: Fit,
+    moment: Moment,
+    previous: Step,
+    old: Plan,
 ) -> Review:
-    modelled, valued = model_step(pool, fit, previous), with_token_rewards(pool)
+    modelled = model_step(pool, objective, fit, previous)
     flows = join(entries, len(pool.classes), moment.now_us)
     remembered = np.flatnonzero(fit.remembered)
     flows = flows.with_remembered(remembered, fit.mean_holds(pool)[remembered] * MICROSECONDS)
@@ -98,10 +108,11 @@ def _by_replay(
     poisson = _looks_poisson(start_us, position, fit)
     gauge, busyness = None, np.zeros(len(start_us))
     if not poisson:
-        worth, stride = _worth(valued, fit), reading_stride(fit, moment.log_end)
+        worth = np.maximum(objective.worth(range(len(pool.classes)), fit.mean_holds(pool)), 0)
+        stride = reading_stride(fit, moment.log_end)
         found = fit_gauge(start_us, position, worth, fit.common_hold_us, stride)
         gauge, busyness = found or (gauge, busyness)
-    replay = replay_of(valued, flows, fit.benefit_of_doubt(), busyness, moment)
+    replay = replay_of(objective, flows, fit.benefit_of_doubt(), busyness, moment)
 
     kept = [old.calm, old.busy] if gauge else [np.add(old.calm, old.busy) // 2] * 2
     starts = np.array([[modelled.policy.limits] * 2, kept, [pool.bounds.highest] * 2], np.int64)
@@ -127,12 +138,6 @@ def _by_replay(
 
 def _finding(best: Trial, sharing: Trial) -> str:
     return "no stairway clearly beat sharing all slots" if best is sharing else "that earned most"
-
-
-def _worth(pool: PoolConfig, fit: Fit) -> Array:
-    """What one more flow of each class would earn."""
-    per_flow, per_second = np.array([(c.reward, c.reward_per_second) for c in pool.classes]).T
-    return np.maximum(per_flow + per_second * fit.mean_holds(pool), 0)
 
 
 def _looks_poisson(start_us: Array, position: Array, fit: Fit) -> bool:

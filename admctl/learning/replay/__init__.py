@@ -1,1 +1,1 @@
-"""The same flows under other limits: the one scan, and the ascent that reads signs from it."""
+"""A replay runs the same flows under other limits: the scan, the log's flows, and the ascent."""

@@ -2,7 +2,7 @@
 
     δ = R − R̄ + v(S′) − v(S)
 
-`step` is the actor's first step, on the log-odds. A value's n-th update has size n^−second.
+`step` is the actor's first step, on the log-odds. A value's n-th update has size n^−critic_decay.
 """
 
 from admctl.jit import Record, inline
@@ -17,7 +17,7 @@ def update(table: Table, now: Record) -> None:
     cell = cell_of(table, decision)
     error = decision.reward - tally.mean_reward + now.value - cell.value
     cell.visits += 1
-    change = error * cell.visits**-table.tuning.second
+    change = error * cell.visits**-table.tuning.critic_decay
     cell.value += change
     tally.mean_reward += _MEAN_REWARD_STEP * change
     follow_score(table, decision, error)

@@ -3,7 +3,7 @@
     δ = R − R̄ + max Q(S′, ·) − Q(S, A)
 
 The n-th update of a value has size n^−step. On its n-th visit a cell explores with probability
-second / √n.
+exploration / √n.
 """
 
 import math
@@ -26,7 +26,7 @@ def update(table: Table, now: Record) -> None:
     cell.action_values[action] += change
     tally.mean_reward += _MEAN_REWARD_STEP * change
     if not cell.forced:
-        stray = min(table.tuning.second / math.sqrt(cell.visits), _MOST_EXPLORING) / 2
+        stray = min(table.tuning.exploration / math.sqrt(cell.visits), _MOST_EXPLORING) / 2
         cell.chance = 1 - stray if cell.action_values[1] >= cell.action_values[0] else stray
 
 

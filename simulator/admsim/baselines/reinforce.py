@@ -1,6 +1,6 @@
 """REINFORCE with a baseline, for a task that never ends.
 
-A decision's return is the reward of `second` × (capacity + 10) decisions, from itself on. The
+A decision's return is the reward of `horizon` × (capacity + 10) decisions, from itself on. The
 baseline is its state's recent mean return. `step` is the first step of the log-odds.
 """
 
@@ -13,7 +13,7 @@ _BASELINE_MEMORY = 100
 
 def horizon(pool: PoolConfig, tuning: Tuning) -> int:
     """Twice as long in a queue, which is slower to forget a decision."""
-    return round(tuning.second * (pool.capacity + 10) * (2 if pool.servers else 1))
+    return round(tuning.horizon * (pool.capacity + 10) * (2 if pool.servers else 1))
 
 
 @inline

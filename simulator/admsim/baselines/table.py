@@ -57,13 +57,13 @@ _SURE = 30.0  # log-odds; keeps exp in range
 
 
 class Tuning(NamedTuple):
-    """Each method's module says what these two mean for it."""
-
-    step: float
-    second: float
+    step: float  # how fast the policy moves; for Q-learning, the power by which steps shrink
+    exploration: float = 0.0  # Q-learning's chance of a random action, on a cell's first visit
+    horizon: float = 0.0  # the decisions in REINFORCE's return, for each slot
+    critic_decay: float = 0.0  # the power by which the critic's steps shrink
 
     def __str__(self) -> str:
-        return f"{self.step:g}, {self.second:g}"
+        return ", ".join(f"{setting:g}" for setting in self if setting)
 
 
 class Table(NamedTuple):

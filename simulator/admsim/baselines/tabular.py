@@ -23,24 +23,32 @@ from admsim.traffic.flows import Flows
 NO_UPDATES, _Q_LEARNING, _REINFORCE, _ACTOR_CRITIC = range(4)
 
 
-class Method(NamedTuple):
+class Algorithm(NamedTuple):
     code: int
     default: Tuning
-    steps: tuple[float, ...]
-    seconds: tuple[float, ...]
+    grid: list[Tuning]  # what an experiment may choose from
 
-    @property
-    def grid(self) -> list[Tuning]:
-        return [Tuning(*pair) for pair in product(self.steps, self.seconds)]
+
+def _grid(steps: tuple[float, ...], **others: tuple[float, ...]) -> list[Tuning]:
+    [(name, values)] = others.items()
+    return [Tuning(step, **{name: value}) for step, value in product(steps, values)]
 
 
 _ACTOR_STEPS = (0.05, 0.15, 0.5, 1.5, 5)
 METHODS = {
-    "q-learning": Method(
-        _Q_LEARNING, Tuning(0.5, 0.5), (0.3, 0.4, 0.5, 0.7, 0.9), (0.1, 0.5, 2, 8)
+    "q-learning": Algorithm(
+        _Q_LEARNING,
+        Tuning(0.5, exploration=0.5),
+        _grid((0.3, 0.4, 0.5, 0.7, 0.9), exploration=(0.1, 0.5, 2, 8)),
     ),
-    "reinforce": Method(_REINFORCE, Tuning(0.15, 1), _ACTOR_STEPS, (0.25, 0.5, 1, 2)),
-    "actor-critic": Method(_ACTOR_CRITIC, Tuning(0.5, 0.4), _ACTOR_STEPS, (0.1, 0.25, 0.4, 0.6)),
+    "reinforce": Algorithm(
+        _REINFORCE, Tuning(0.15, horizon=1), _grid(_ACTOR_STEPS, horizon=(0.25, 0.5, 1, 2))
+    ),
+    "actor-critic": Algorithm(
+        _ACTOR_CRITIC,
+        Tuning(0.5, critic_decay=0.4),
+        _grid(_ACTOR_STEPS, critic_decay=(0.1, 0.25, 0.4, 0.6)),
+    ),
 }
 
 

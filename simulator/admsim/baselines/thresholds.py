@@ -102,7 +102,7 @@ class Ascent:
     def __init__(self, pool: PoolConfig, variant: Variant, episode_length: int, seed: int) -> None:
         self.thetas = [np.ones(pool.capacity)]
         self._variant = variant
-        self._table = new_table(pool, Tuning(0, 0), episode_length, seed)
+        self._table = new_table(pool, Tuning(0), episode_length, seed)
         self._enforce()
 
     @property

@@ -19,18 +19,18 @@ from admsim.gateway.gateway import VISIT, Gateway
 _SENT = np.dtype([("number", "i8"), ("time_us", "i8"), ("on_trust", "?")], align=True)
 
 
-class Batch(NamedTuple):
+class Outbox(NamedTuple):
     events: Array
     visits: Array  # for each event, its visit as it then stood
     sent: Array
 
 
-def new_batch(size: int) -> Batch:
-    return Batch(np.zeros(size, EVENT_WORDS), np.zeros(size, VISIT), np.zeros(size, _SENT))
+def new_batch(size: int) -> Outbox:
+    return Outbox(np.zeros(size, EVENT_WORDS), np.zeros(size, VISIT), np.zeros(size, _SENT))
 
 
 @lean_kernel
-def fill(source: Gateway, batch: Batch, before_us: int, trusting: bool) -> int:
+def fill(source: Gateway, batch: Outbox, before_us: int, trusting: bool) -> int:
     """Write the events that come before a time and depend on no answer. Returns how many."""
     count = 0
     while count < len(batch.events):
@@ -63,7 +63,7 @@ def _first_consequence_us(source: Gateway, visit: Record, now_us: int) -> int:
 
 
 @lean_kernel
-def settle(source: Gateway, batch: Batch, outcomes: Array) -> None:
+def settle(source: Gateway, batch: Outbox, outcomes: Array) -> None:
     """Act on the answers. A flow that shadow mode lets through stays, but counts as rejected."""
     for index in range(len(outcomes)):
         if batch.events[index].op != ADMIT:

@@ -31,7 +31,7 @@ class Target:
         self.on_wall_clock = self.refresh().clock == "wall"
         token = secrets.randbits(63)
         self._owner = f"admsim-{token:016x}"
-        # Keeps these flows apart from anyone else's. A replay must be the same every time.
+        # Keeps these flows apart from anyone else's. On the events' clock, runs must repeat.
         self.namespace = token if self.on_wall_clock else 0
         self._class_names: Sequence[str] = ()
         self._known_until_us = self.status.time_us

@@ -12,7 +12,7 @@ from numpy.random import Generator, default_rng
 from admctl.errors import LimitExceeded
 from admctl.events import MICROSECONDS
 from admsim.traffic.flows import MAX_US, NO_FLOWS, Flows, joined
-from admsim.traffic.schedule import Floats, Schedule
+from admsim.traffic.schedule import Floats, RateCurve
 from admsim.traffic.table import Traffic
 
 _BLOCK = 1 << 15
@@ -72,7 +72,7 @@ def _count_passed(draws: Floats, edges: Floats) -> np.ndarray:
 
 
 def _shaped_source(position: int, traffic: Traffic, random: Generator) -> Iterator[Flows]:
-    schedule = Schedule(traffic.schedule, traffic.period) if traffic.schedule else None
+    schedule = RateCurve(traffic.schedule, traffic.period) if traffic.schedule else None
     steady_now = now = 0.0
     while now * MICROSECONDS <= MAX_US:
         starts = np.cumsum(_gaps(traffic, random)) + steady_now

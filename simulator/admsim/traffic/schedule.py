@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 
 
-class Schedule:
+class RateCurve:
     """Straight lines between points of (seconds, factor); level outside them, or repeating."""
 
     def __init__(self, points: Sequence[tuple[float, float]], period: float | None) -> None:

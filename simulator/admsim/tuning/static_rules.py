@@ -8,12 +8,14 @@ So all three are one rule: a flow counts towards some caps, and if any of them i
 more than the reserve free. For MAM and RDM the reserve is the whole pool.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from admctl.jit import Array, background_kernel, inline, kernel
-from admctl.learning.replay.scan import LANES, Replay
+from admctl.jit import Array, background_kernel
+from admctl.learning.replay.scan import LaneCaps, Replay
+from admctl.objective import Scores
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import Loop, asking_position, decide, live, next_request, occupancy
 from admsim.gateway.policy import ClassCaps
@@ -35,11 +37,6 @@ class Caps(NamedTuple):
         )
 
 
-@inline
-def _admits(free: int, capped: bool, reserve: int) -> bool:
-    return free > capped * reserve
-
-
 @background_kernel
 def _play(loop: Loop, caps: Array, reserve: int, nested: bool) -> None:
     while next_request(loop):
@@ -48,51 +45,12 @@ def _play(loop: Loop, caps: Array, reserve: int, nested: bool) -> None:
             count = live(loop, position) + count * nested
             if position == asking or (nested and position < asking):
                 capped |= count >= caps[position]
-        decide(loop, _admits(loop.state.pool[0].capacity - occupancy(loop), capped, reserve))
+        decide(loop, loop.state.pool[0].capacity - occupancy(loop) > capped * reserve)
 
 
-def replayed_rewards(
-    replay: Replay, capacity: int, caps: Array, reserves: Array, nested: bool
-) -> Array:
-    """What each candidate (a row of caps and a reserve) earns, in one scan as in `Replay`."""
-    count = len(caps)
-    settings = np.zeros((caps.shape[1] + 1, -(-count // LANES) * LANES), np.int32)
-    settings[:-1, :count], settings[-1, :count] = caps.T, reserves
-    return _scan(replay.events, replay.seats, capacity, settings[:-1], settings[-1], nested)[:count]
-
-
-@kernel
-def _scan(
-    events: Array, seats: int, capacity: int, room: Array, reserves: Array, nested: bool
-) -> Array:
-    """`room` starts as the caps, and is what is left under each."""
-    lanes = len(reserves)
-    rewards, free = np.zeros(lanes), np.full(lanes, capacity, np.int32)
-    seated, positions = np.zeros((seats, lanes), np.int8), np.zeros(seats, np.int64)
-    taken, least_room = np.zeros(lanes, np.int32), np.zeros(lanes, np.int32)
-    for event in events:
-        seat, arrives, value = event.seat, event.position >= 0, event.value
-        if arrives:
-            positions[seat] = event.position
-        own = positions[seat]
-        first = 0 if nested else own
-        if arrives:
-            for lane in range(lanes):
-                least_room[lane] = room[own, lane]
-            for position in range(first, own):
-                for lane in range(lanes):
-                    least_room[lane] = min(least_room[lane], room[position, lane])
-            for lane in range(lanes):
-                admitted = _admits(free[lane], least_room[lane] <= 0, reserves[lane])
-                taken[lane] = seated[seat, lane] = admitted
-            for lane in range(lanes):
-                rewards[lane] += taken[lane] * value
-        else:
-            for lane in range(lanes):
-                taken[lane] = -seated[seat, lane]
-        for lane in range(lanes):
-            free[lane] -= taken[lane]
-        for position in range(first, own + 1):
-            for lane in range(lanes):
-                room[position, lane] -= taken[lane]
-    return rewards
+def replayed(replay: Replay, capacity: int, rules: Sequence[Caps], stretches: int) -> Scores:
+    """Each is a stairway with no control, that drops by the reserve for a flow over a cap."""
+    caps, reserves, nested = map(np.array, zip(*rules, strict=True))
+    under = np.full_like(caps, capacity)
+    over = under - reserves[:, None]
+    return replay.run(under, over, stretches, LaneCaps(caps, bool(nested[0]))).scores

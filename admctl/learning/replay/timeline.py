@@ -1,0 +1,105 @@
+"""Arrivals and departures put in order once, so that each replay is a single pass over them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.jit import Array, inline, kernel
+
+# Slots taken, or freed if negative, by flows that are there whatever the limits: those adopted,
+# and those from before the first arrival.
+STANDING = np.dtype([("before", "i8"), ("slots", "i8"), ("position", "u1")], align=True)
+
+NO_SEAT = -1
+
+# An event sets what its seat holds, so a departure is an arrival of no size and no value.
+_EVENT = np.dtype(
+    [
+        ("seat", "i4"),  # no two overlapping flows share one; NO_SEAT for standing slots
+        ("position", "i4"),
+        ("size", "i4"),
+        ("value", "f4"),
+        ("busyness", "f4"),
+    ],
+    align=True,
+)
+
+
+class Arrivals(NamedTuple):
+    """Flows in order of arrival."""
+
+    position: Array  # uint8
+    leaves_before: Array  # int64: the first later arrival that finds it gone, or their number
+    value: Array  # float64: earned if admitted
+    busyness: Array  # float64, from 0 (calm) to 1 (busy)
+    standing: Array = np.zeros(0, STANDING)  # in order, each `before` the arrival of that number
+
+
+class Timeline(NamedTuple):
+    events: Array
+    seats: int
+
+
+@inline
+def _first_to_find_gone(start_us: Array, flow: int, end_us: float) -> int:
+    """The first arrival after `flow` at or past `end_us`. Most flows are short, so look near."""
+    low, span = flow, 16
+    while low + span < len(start_us) and start_us[low + span] < end_us:
+        low, span = low + span, span * 4
+    span = min(span, len(start_us) - low)
+    while span > 1:
+        half = span // 2
+        low += half * (start_us[low + half] < end_us)
+        span -= half
+    return low + 1
+
+
+@kernel
+def leaving_order(start_us: Array, hold_us: Array, known: Array | None = None) -> Array:
+    """`Arrivals.leaves_before`. Where `known` is not negative, it is taken as it is."""
+    leaves_before = np.empty(len(start_us), np.int64)
+    for flow in range(len(start_us)):
+        if known is not None and known[flow] >= 0:
+            leaves_before[flow] = known[flow]
+        else:
+            leaves_before[flow] = _first_to_find_gone(
+                start_us, flow, start_us[flow] + hold_us[flow]
+            )
+    return leaves_before
+
+
+@kernel
+def in_order(arrivals: Arrivals) -> Timeline:
+    """Interleave the events by a counting sort, and hand out seats."""
+    count = len(arrivals.position)
+    places = np.zeros(count + 1, np.int64)  # where the next event before each arrival goes
+    for flow in range(count):
+        places[arrivals.leaves_before[flow]] += 1
+    for change in arrivals.standing:
+        places[change.before] += 1
+    place = 0
+    for flow in range(count + 1):
+        places[flow], place = place, place + places[flow] + 1
+
+    events = np.zeros(place, _EVENT)
+    for change in arrivals.standing:
+        event = events[places[change.before]]
+        places[change.before] += 1
+        event.seat, event.position, event.size = NO_SEAT, change.position, change.slots
+
+    free_seats, free, seats, done = np.empty(count + 1, np.int32), 0, 0, 0
+    for flow in range(count):
+        for place in range(done, places[flow]):
+            free_seats[free] = events[place].seat
+            free += events[place].seat != NO_SEAT
+        if free == 0:
+            free_seats[0], free, seats = seats, 1, seats + 1
+        free -= 1
+        arrival, departure = events[places[flow]], events[places[arrivals.leaves_before[flow]]]
+        done = places[flow] + 1
+        places[arrivals.leaves_before[flow]] += 1
+        arrival.seat = departure.seat = free_seats[free]
+        arrival.position = departure.position = arrivals.position[flow]
+        arrival.size, arrival.value = 1, arrivals.value[flow]
+        arrival.busyness = departure.busyness = arrivals.busyness[flow]
+    return Timeline(events[:done], seats)
