@@ -1,24 +1,23 @@
-import subprocess
-from html import escape
-
 import pytest
 
-from tests import needs
-from tests.compare.example import AWKWARD_NAME, admsim
+from tests.compare.browser import WIDTHS, readable_text
+from tests.compare.example import AWKWARD_NAME, SCENARIO, admsim
 
 pytestmark = pytest.mark.e2e
 
+LONG_NAME = "Enterprise_customers_on_the_platinum_plan_" * 3
 
-def test_chromium_builds_every_part_of_the_report_without_complaint(tmp_path):
-    chromium, report = needs.program("chromium"), tmp_path / "report.html"
-    admsim("compare", tmp_path, "--seeds", 2, "--learner", "iga-model", "--report", report)
-    flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-    flags += ["--enable-logging=stderr", f"--user-data-dir={tmp_path / 'profile'}"]
-    shown = subprocess.run(
-        [chromium, *flags, report.as_uri()], capture_output=True, text=True, timeout=120, check=True
-    )
-    for heading in ("Reward", "Blocking by class", "Limits over time", "Occupancy"):
-        assert f"<h2>{heading}</h2>" in shown.stdout
-    assert shown.stdout.count("</svg>") == 5
-    assert escape(AWKWARD_NAME) in shown.stdout
-    assert ":CONSOLE" not in shown.stderr
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    options = ("--seeds", 2, "--learner", "all", "--report", folder / "report.html")
+    admsim("compare", folder, *options, text=SCENARIO.replace("voice", LONG_NAME))
+    return folder / "report.html"
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_whole_report_can_be_read_on_a_phone_and_on_a_desktop(report, width):
+    text = readable_text(report, width)
+    for expected in (AWKWARD_NAME, LONG_NAME, "Blocking by class", "Limits over time", "±"):
+        assert expected in text

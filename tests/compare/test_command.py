@@ -19,7 +19,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def data(folder):
     options = ("--seed", 7, "--seeds", 2, "--report", folder / "report.html", "--json")
-    return json.loads(admsim("compare", folder, *options))
+    return json.loads(admsim("compare", folder, "--learner", "all", *options))
 
 
 def reward_of_run(folder, *options):
@@ -67,7 +67,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(data, folder):
     page = (folder / "report.html").read_text(encoding="utf-8")
     assert page.count("<svg") == 5
     assert escape(AWKWARD_NAME) in page
-    assert not re.search(r"<script|<b>|<link|<img|https?:|@import|url\((?!#)", page)
+    assert not re.search(r"<script|<b>|<link|<img|https?:|@import|url\(", page)
 
 
 def test_a_trace_is_compared_under_other_rewards(folder):
@@ -76,20 +76,22 @@ def test_a_trace_is_compared_under_other_rewards(folder):
     options = ("--reward", "voice=3", "--reward-per-second", "voice=0.5")
     printed = admsim("compare", folder, "--trace", trace, *options, *QUICK)
     assert re.search(r"share-all +static +16\.00 +100\.00% +\+0\.0% +limits 4 4", printed)
+    assert re.search(r"^voice +20\.00% +20\.00% +20\.00%", printed, re.MULTILINE)
     assert "What if: reward voice=3; reward per second voice=0.5." in printed
 
 
 def test_learners_that_a_pool_is_too_large_for_are_left_out_by_name(folder):
-    printed = admsim("compare", folder, "--capacity", 200_000, "--seeds", 1, "--no-report")
+    options = ("--learner", "all", "--capacity", 200_000, "--seeds", 1, "--no-report")
+    printed = admsim("compare", folder, *options)
     assert "q-learning, reinforce and actor-critic are left out." in printed
     assert re.search(r"^iga +learner", printed, re.MULTILINE)
 
 
-def test_a_gain_within_its_margin_is_given_with_a_warning(folder):
-    two, many = (admsim("compare", folder, "--seeds", seeds, *QUICK) for seeds in (2, 8))
-    assert re.search(r"iga-model earned \d{2,}\.\d% more than sharing all slots", two)
-    assert "within its margin" in two
-    assert "within its margin" not in many
+def test_by_default_the_learner_meets_only_what_an_operator_would_choose_instead(folder):
+    limited = SCENARIO.replace("reward = 1 }", "reward = 1, limit = 2 }")
+    for text, own in ((SCENARIO, set()), (limited, {"fixed"})):
+        printed = admsim("compare", folder, "--seeds", 1, "--no-report", "--json", text=text)
+        assert set(json.loads(printed)["policies"]) == {"iga", "share-all", "best-stairway", *own}
 
 
 def test_a_schedule_that_ends_before_any_flow_comes_is_still_reported(tmp_path):

@@ -4,8 +4,8 @@ import pytest
 from admctl.config import ClassConfig, PoolConfig
 from admctl.errors import BadRequest
 from admsim.compare.estimate import estimate
-from admsim.compare.timeline import timeline
 from admsim.compare.what_if import capacity_from, with_capacity
+from admsim.report.timeline import timeline
 from admsim.run import simulate
 from admsim.traffic.flows import Flows
 

@@ -144,6 +144,13 @@ def test_a_bad_call_is_named_by_its_line(refusal):
     assert "line 2: duration '-90' is negative" in refusal(calls, columns="class=dcontext")
 
 
+def test_a_damaged_first_call_does_not_pass_for_a_title(read, refusal):
+    calls = master_csv(ASTERISK)
+    assert len(read("Calls, March 2024\n" + calls, columns="class=dcontext")) == 2
+    damaged = calls.replace("2024-03-01 09:00:01", "#####")
+    assert "line 1: start '#####'" in refusal(damaged, columns="class=dcontext")
+
+
 def test_the_legs_of_a_call_are_merged_by_their_id(read):
     legs = [*CALLS, ("09:01:30", "09:02:00", 30, "bulk", "1.0")]
     calls = master_csv(ASTERISK + ',"{4}",""', legs)

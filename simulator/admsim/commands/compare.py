@@ -1,6 +1,6 @@
 """`admsim compare`: learners and static rules on the same flows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -41,8 +41,8 @@ Policies = Annotated[
         "--learner",
         "--learners",
         metavar="NAME",
-        help="Only these, besides share-all and the best stairway; the report follows the first. "
-        f"Repeat it, or use commas: {', '.join(LEARNERS)}.",
+        help="In place of the pool's learner; the report follows the first. "
+        f"Repeat it, or use commas: {', '.join(LEARNERS)}, or all.",
     ),
 ]
 Capacity = Annotated[
@@ -80,6 +80,7 @@ def compare(
     """Run learners and static rules on the same flows: a table, and an HTML report."""
     from admsim.compare import contest as contests
     from admsim.compare import summary
+    from admsim.compare.conclusion import conclusion
     from admsim.scenario import load
 
     if not no_report:
@@ -90,27 +91,27 @@ def compare(
     policies = contests.policies_for(config, chosen, remarks)
     flows, notes = _flows(scenario, arrivals, recorded)
     all_seeds = range(seed, seed + seeds)
-    contest = contests.Contest(config, flows, scenario.traffic, all_seeds, policies)
+    is_recorded = recorded.trace is not None
+    contest = contests.Contest(config, flows, scenario.traffic, all_seeds, policies, is_recorded)
 
-    with terminal.progress("Comparing", contests.rounds(contest, not no_report)) as advance:
-        standings = contests.hold(contest, advance)
-        sweep = None if no_report else contests.sweep(contest, standings, advance)
+    with terminal.progress("Comparing", 1) as advance:
+        standings, sweep = contests.hold(contest, not no_report, advance)
+    verdict = conclusion(contest, standings, sweep)
     about = [*_about(contest, standings, recorded.trace or Path(name)), *remarks]
     if sweep:
         from admsim.compare.report import render
 
-        page = render(contest, standings, sweep, [*about, *notes])
+        page = render(contest, standings, sweep, [*about, *notes], verdict)
         report.write_text(page, encoding="utf-8", errors="replace")
     if as_json:
-        written = {"report": terminal.printable(report) if sweep else None}
+        written = {"conclusion": verdict, "report": terminal.printable(report) if sweep else None}
         terminal.print_json(summary.as_data(contest, standings, sweep) | written)
         return
     terminal.say(" ".join(about))
     terminal.say()
-    rows = _aligned([summary.row(standings, each) for each in standings.ranked()])
-    terminal.show(terminal.table(summary.HEADERS, rows, left=range(len(summary.HEADERS))))
-    terminal.say()
-    terminal.say(" ".join(summary.verdict(contest, standings, sweep)))
+    _show_tables(standings)
+    for sentence in verdict:
+        terminal.say(sentence)
     if sweep:
         terminal.say(f"The report is in {report}.")
 
@@ -168,10 +169,24 @@ def _about(contest: "Contest", standings: "Standings", source: Path) -> list[str
     return sentences
 
 
-def _aligned(rows: list[tuple[str, ...]]) -> list[list[str]]:
+def _show_tables(standings: "Standings") -> None:
+    from admsim.compare import summary
+
+    names = standings.ranked()
+    rewards = _aligned([summary.row(standings, each) for each in names], (2, 3, 4))
+    terminal.show(terminal.table(summary.HEADERS, rewards, left=range(len(summary.HEADERS))))
+    terminal.say()
+    blocking = [standings.blocking(name) for name in names]
+    rows = [(each, *(summary.percent_text(by[each], 2) for by in blocking)) for each in blocking[0]]
+    figures = range(1, len(names) + 1)
+    terminal.show(terminal.table(["blocked", *names], _aligned(rows, figures), (0, *figures)))
+    terminal.say()
+
+
+def _aligned(rows: list[tuple[str, ...]], columns: Iterable[int]) -> list[list[str]]:
     """Line up each column of figures on its means, whatever margins follow them."""
     aligned = [list(row) for row in rows]
-    for column in (2, 3, 4):
+    for column in columns:
         width = max(len(row[column].partition(" ")[0]) for row in rows)
         for row in aligned:
             mean, space, margin = row[column].partition(" ")

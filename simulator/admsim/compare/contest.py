@@ -2,7 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from concurrent.futures import Executor, Future, as_completed
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,17 +12,19 @@ from msgspec.structs import replace
 from admctl.config import LEARNERS, MAX_CAPACITY, PoolConfig
 from admctl.errors import BadRequest, LimitExceeded
 from admsim.compare.estimate import Estimate, estimate
-from admsim.compare.timeline import Timeline, timeline
 from admsim.compare.what_if import with_capacity
+from admsim.cores import every_core
 from admsim.gateway.agents import agent_named
-from admsim.gateway.result import ClassResult, Result
+from admsim.gateway.result import ClassResult
 from admsim.hindsight import TUNED_RULES, Hindsight
+from admsim.report.timeline import Timeline, timeline
 from admsim.run import simulate, unbounded
 from admsim.traffic.flows import NO_FLOWS, Flows
 from admsim.traffic.table import Traffic
 from admsim.wording import listed
 
 BEST, SHARE_ALL, FIXED = "best-stairway", "share-all", "fixed"
+ALL = "all"
 
 _CAPACITY_FACTORS = (0.5, 0.75, 1, 1.25, 1.5, 2)
 _MOST_GROWTH = 8
@@ -33,6 +37,7 @@ class Run(NamedTuple):
     classes: dict[str, ClassResult]
     limits: dict[str, int]  # at the end; a tuned rule's caps
     reserve: int | None  # MAR's
+    timeline: Timeline | None  # only where the report shows it
 
 
 @dataclass(frozen=True)
@@ -42,18 +47,26 @@ class Contest:
     traffic: Sequence[Traffic]
     seeds: Sequence[int]
     policies: Sequence[str]  # the first is the one that the report follows
+    is_recorded: bool  # the flows are the same under every seed
+
+    @property
+    def swept(self) -> list[str]:
+        """The policies that are also run at other capacities."""
+        return list(dict.fromkeys([self.featured, BEST, SHARE_ALL]))
 
     @property
     def featured(self) -> str:
         return self.policies[0]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Standings:
-    """Each policy's runs, in the order of the seeds. Timelines are of the first."""
+    runs: dict[str, list[Run]]  # by policy, in the order of the seeds
 
-    runs: dict[str, list[Run]] = field(default_factory=dict)
-    timelines: dict[str, Timeline] = field(default_factory=dict)
+    @property
+    def timelines(self) -> dict[str, Timeline]:
+        """Of the first seed."""
+        return {name: run.timeline for name, (run, *_) in self.runs.items() if run.timeline}
 
     def ranked(self) -> list[str]:
         return sorted(self.runs, key=lambda name: -self.reward(name).mean)
@@ -62,11 +75,18 @@ class Standings:
         return estimate([run.reward for run in self.runs[name]])
 
     def share_of_best(self, name: str) -> Estimate | None:
-        return self._over(name, BEST, 0)
+        gain = self.gain(name, BEST)
+        return gain._replace(mean=1 + gain.mean) if gain else None
 
-    def gain(self, name: str) -> Estimate | None:
-        """Over sharing all slots: 0.25 is a quarter more."""
-        return self._over(name, SHARE_ALL, 1)
+    def gain(self, name: str, base: str = SHARE_ALL) -> Estimate | None:
+        """0.25 is a quarter more. None unless the base earns something."""
+        if not all(run.reward > 0 for run in self.runs[base]):
+            return None
+        return estimate([own / other - 1 for own, other in self._pairs(name, base)])
+
+    def lead(self, name: str, base: str) -> Estimate:
+        """In reward."""
+        return estimate([own - other for own, other in self._pairs(name, base)])
 
     def blocking(self, name: str) -> dict[str, Estimate]:
         runs = self.runs[name]
@@ -74,12 +94,10 @@ class Standings:
             each: estimate([run.classes[each].blocking for run in runs]) for each in runs[0].classes
         }
 
-    def _over(self, name: str, base: str, less: float) -> Estimate | None:
-        """Paired by seed, so that the luck of the flows cancels. None unless the base earns."""
-        pairs = list(zip(self.runs[name], self.runs[base], strict=True))
-        if not all(other.reward > 0 for _, other in pairs):
-            return None
-        return estimate([run.reward / other.reward - less for run, other in pairs])
+    def _pairs(self, name: str, base: str) -> list[tuple[float, float]]:
+        """Rewards by seed, so that the luck of the flows cancels."""
+        pairs = zip(self.runs[name], self.runs[base], strict=True)
+        return [(own.reward, other.reward) for own, other in pairs]
 
 
 class Sweep(NamedTuple):
@@ -91,16 +109,16 @@ class Sweep(NamedTuple):
 
 
 def policies_for(pool: PoolConfig, chosen: Sequence[str], notes: list[str]) -> list[str]:
-    """Those chosen, or else all that suit the pool; and the two that others are measured by."""
-    if not chosen:
-        unsuited = _too_large_for(pool, notes)
-        if all(limit == pool.capacity for limit in pool.starting_limits):
-            unsuited.append(FIXED)
-        own = [] if pool.learner in (FIXED, SHARE_ALL) else [pool.learner]
-        chosen = [*own, *(name for name in LEARNERS if name not in unsuited)]
-    for name in set(chosen) - {BEST}:
+    """Those chosen, or else the pool's learner; then those that it is measured by."""
+    own = "iga" if pool.learner in (FIXED, SHARE_ALL) else pool.learner
+    names = [own if name == ALL else name for name in chosen] or [own]
+    if ALL in chosen:
+        unsuited = [FIXED, *_too_large_for(pool, notes)]
+        names += [name for name in LEARNERS if name not in unsuited]
+    for name in set(names) - {BEST}:
         replace(pool, learner=name)  # refuses an unknown one
-    return list(dict.fromkeys([*chosen, SHARE_ALL, BEST]))
+    has_limits = any(limit < pool.capacity for limit in pool.starting_limits)
+    return list(dict.fromkeys([*names, *[FIXED] * has_limits, SHARE_ALL, BEST]))
 
 
 def _too_large_for(pool: PoolConfig, notes: list[str]) -> list[str]:
@@ -118,46 +136,63 @@ def kind_of(name: str) -> str:
     return "static" if name in (FIXED, SHARE_ALL) else "learner"
 
 
-def rounds(contest: Contest, with_sweep: bool) -> int:
-    """How often `hold` and `sweep` will call `advance`."""
-    return len(contest.seeds) * len(contest.policies) + with_sweep * len(_CAPACITY_FACTORS)
+def hold(
+    contest: Contest, with_sweep: bool, advance: Callable[[float], object]
+) -> tuple[Standings, Sweep | None]:
+    """`advance` is told each share of the work as it is done."""
+    with every_core() as cores:
+        runs = {name: _start_runs(cores, contest, name) for name in contest.policies}
+        resized = _start_sweep(cores, contest, runs) if with_sweep else {}
+        jobs = {job for each in (*runs.values(), *resized.values()) for job in each}
+        for job in as_completed(jobs):
+            job.result()
+            advance(1 / len(jobs))
+    standings = Standings({name: [job.result() for job in each] for name, each in runs.items()})
+    if not with_sweep:
+        return standings, None
+    capacities = sorted(resized)
+    rewards = {
+        name: [resized[capacity][at].result().reward for capacity in capacities]
+        for at, name in enumerate(contest.swept)
+    }
+    to_match = _slots_to_match(contest, standings.runs[contest.featured][0].reward)
+    return standings, Sweep(capacities, rewards, to_match)
 
 
-def hold(contest: Contest, advance: Callable[[int], object]) -> Standings:
-    standings, bench = Standings(), None
-    lossy = any(each.lost_releases for each in contest.traffic)
-    for seed in contest.seeds:
-        flows = contest.flows(seed)
-        again = bench is not None and flows is bench.flows and not lossy  # as with a trace
-        if bench is None or not again:
-            bench = _Bench(contest.pool, flows, contest.traffic, seed)
-        for name in contest.policies:
-            runs = standings.runs.setdefault(name, [])
-            if again and name not in _TABULAR:
-                runs.append(runs[0])
-            else:
-                result = bench.play(name, seed)
-                if not runs and name in (contest.featured, SHARE_ALL):
-                    standings.timelines[name] = timeline(flows, result)
-                reserve = bench.hindsight.caps(name).reserve if name == "mar" else None
-                runs.append(Run(result.reward, result.classes, result.limits, reserve))
-            advance(1)
-    return standings
+def _start_runs(cores: Executor, contest: Contest, name: str) -> list[Future[Run]]:
+    varies = name in _TABULAR or any(each.lost_releases for each in contest.traffic)
+    seeds = contest.seeds[:1] if contest.is_recorded and not varies else contest.seeds
+    jobs = [cores.submit(_play, contest, contest.pool, name, seed) for seed in seeds]
+    return jobs * (len(contest.seeds) // len(jobs))
 
 
-def sweep(contest: Contest, standings: Standings, advance: Callable[[int], object]) -> Sweep:
+def _start_sweep(
+    cores: Executor, contest: Contest, runs: dict[str, list[Future[Run]]]
+) -> dict[int, list[Future[Run]]]:
+    """By capacity, a run of each policy that is swept."""
     pool, seed = contest.pool, contest.seeds[0]
-    flows, names = contest.flows(seed), dict.fromkeys([contest.featured, BEST, SHARE_ALL])
-    earned = {pool.capacity: [standings.runs[name][0].reward for name in names]}
+    jobs = {pool.capacity: [runs[name][0] for name in contest.swept]}
     for factor in _CAPACITY_FACTORS:
         capacity = min(max(round(factor * pool.capacity), 1), MAX_CAPACITY)
-        if capacity not in earned and (resized := _resized(pool, capacity)):
-            bench = _Bench(resized, flows, contest.traffic, seed)
-            earned[capacity] = [bench.play(name, seed).reward for name in names]
-        advance(1)
-    capacities = sorted(earned)
-    rewards = {name: [earned[each][at] for each in capacities] for at, name in enumerate(names)}
-    return Sweep(capacities, rewards, _slots_to_match(contest, flows, earned[pool.capacity][0]))
+        if capacity not in jobs and (resized := _resized(pool, capacity)):
+            play = partial(_play, contest, resized, seed=seed)
+            jobs[capacity] = [cores.submit(play, name) for name in contest.swept]
+    return jobs
+
+
+def _play(contest: Contest, pool: PoolConfig, name: str, seed: int) -> Run:
+    flows, reserve = contest.flows(seed), None
+    hindsight = Hindsight(pool, flows, contest.traffic, seed)
+    if name == BEST:
+        result = hindsight.run_stairway(hindsight.limits)
+    elif name in TUNED_RULES:
+        result = hindsight.run_caps(caps := hindsight.caps(name))
+        reserve = caps.reserve if name == "mar" else None
+    else:
+        result = simulate(replace(pool, learner=name), flows, seed, traffic=contest.traffic)
+    is_first = pool is contest.pool and seed == contest.seeds[0]
+    shown = timeline(flows, result) if is_first and name in (contest.featured, SHARE_ALL) else None
+    return Run(result.reward, result.classes, result.limits, reserve, shown)
 
 
 def _resized(pool: PoolConfig, capacity: int) -> PoolConfig | None:
@@ -167,9 +202,9 @@ def _resized(pool: PoolConfig, capacity: int) -> PoolConfig | None:
         return None
 
 
-def _slots_to_match(contest: Contest, flows: Flows, reward: float) -> int | None:
+def _slots_to_match(contest: Contest, reward: float) -> int | None:
     """By bisection, so only where more slots earn more: not in a queue, nor with costs."""
-    pool = unbounded(contest.pool)
+    pool, flows = unbounded(contest.pool), contest.flows(contest.seeds[0])
     if pool.servers or any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes):
         return None
 
@@ -180,20 +215,3 @@ def _slots_to_match(contest: Contest, flows: Flows, reward: float) -> int | None
     capacities = range(pool.capacity, min(_MOST_GROWTH * pool.capacity, MAX_CAPACITY) + 1)
     index = bisect_left(capacities, True, key=enough)
     return capacities[index] if index < len(capacities) else None
-
-
-class _Bench:
-    """One pool and one stream of flows."""
-
-    def __init__(
-        self, pool: PoolConfig, flows: Flows, traffic: Sequence[Traffic], seed: int
-    ) -> None:
-        self.flows, self.hindsight = flows, Hindsight(pool, flows, traffic, seed)
-        self._pool, self._traffic = pool, traffic
-
-    def play(self, name: str, seed: int) -> Result:
-        if name == BEST:
-            return self.hindsight.run_stairway(self.hindsight.limits)
-        if name in TUNED_RULES:
-            return self.hindsight.run_caps(self.hindsight.caps(name))
-        return simulate(replace(self._pool, learner=name), self.flows, seed, traffic=self._traffic)

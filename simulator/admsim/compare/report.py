@@ -1,17 +1,20 @@
-"""One HTML file that needs nothing else: no script, font or picture is fetched."""
+"""The standings as an HTML page."""
 
-from collections.abc import Iterable, Sequence
-from html import escape
-from importlib.resources import files
+from collections.abc import Sequence
 
-from admsim.compare import charts, summary
+from admctl.config import ClassConfig
+from admsim.compare import summary
 from admsim.compare.contest import BEST, SHARE_ALL, Contest, Standings, Sweep, kind_of
 from admsim.compare.estimate import Estimate
 from admsim.hindsight import TUNED_RULES
+from admsim.report import charts
+from admsim.report.charts import Shape, class_colour
+from admsim.report.markup import Html, bar, figure, legend, named, page, panels, section, table, tag
+from admsim.report.timeline import occupancy_charts
 from admsim.wording import amount
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
-_KIND_COLOURS = {"learner": "#4f7be8", "hindsight": "#c4a01e", "static": charts.NEUTRAL}
+_FEWEST_SLOTS_SHOWN = 10
+_KIND_COLOURS = {"learner": charts.BLUE, "hindsight": charts.GOLD, "static": charts.NEUTRAL}
 _KINDS = {
     "learner": "learns from a cold start",
     "hindsight": "tuned on these very flows, which no operator can do",
@@ -34,193 +37,134 @@ _MEANINGS = {
 }
 
 
-class Html(str):
-    """Markup. Any other text is escaped on its way into a tag."""
-
-
-def tag(name: str, *children: str | Iterable[str], **attributes: str) -> Html:
-    parts = (part for child in children for part in ([child] if isinstance(child, str) else child))
-    inner = "".join(part if isinstance(part, Html) else escape(part) for part in parts)
-    listed = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items())
-    return Html(f"<{name}{listed}>{inner}</{name}>")
-
-
-def render(contest: Contest, standings: Standings, sweep: Sweep, about: Sequence[str]) -> str:
+def render(
+    contest: Contest,
+    standings: Standings,
+    sweep: Sweep,
+    about: Sequence[str],
+    conclusion: Sequence[str],
+) -> str:
     """`about` is sentences on where the flows came from."""
-    title = f"Admission control on pool {contest.pool.name}"
-    head = tag(
-        "head",
-        Html('<meta charset="utf-8">'),
-        Html('<meta name="viewport" content="width=device-width, initial-scale=1">'),
-        Html(f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
-        tag("title", title),
-        tag("style", Html(files("admsim.compare").joinpath("report.css").read_text("utf-8"))),
-    )
-    body = tag(
-        "body",
-        tag("header", tag("h1", title), tag("p", " ".join(about))),
-        tag("p", " ".join(summary.verdict(contest, standings, sweep)), class_="verdict"),
+    return page(
+        f"Admission control on pool {contest.pool.name}",
+        about,
+        conclusion,
         _rewards(contest, standings),
         _blocking(contest, standings),
         _limits(contest, standings),
         _occupancy(contest, standings),
         _capacity(contest, sweep),
-        _glossary(standings),
     )
-    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
 def _rewards(contest: Contest, standings: Standings) -> Html:
     names = standings.ranked()
     most = max(standings.reward(name).mean for name in names)
 
-    def row(name: str) -> Html:
-        _, kind, reward, share, gain, settings = summary.row(standings, name)
-        length = max(standings.reward(name).mean / most, 0) if most > 0 else 0
-        bar = tag("div", style=f"width:{length:.2%};background:{_KIND_COLOURS[kind]}", title=kind)
-        figures = (_figure(text) for text in (reward, share, gain))
-        cells = [tag("td", bar, class_="bar"), *figures, tag("td", settings, class_="settings")]
-        return _policy_row(contest, name, cells)
+    def row(name: str) -> list[str]:
+        _, kind, *figures, _ = summary.row(standings, name)
+        length = standings.reward(name).mean / most if most > 0 else 0
+        label = tag("div", named(name, _MEANINGS[name]), bar(length, _KIND_COLOURS[kind]))
+        return [label, *map(figure, figures)]
 
-    policy, _, *figures, settings = summary.HEADERS
-    headers = [
-        *(tag("th", text) for text in (policy, "", *figures)),
-        tag("th", settings, class_="settings"),
-    ]
-    return _section(
+    policy, _, *headers, _ = summary.HEADERS
+    return section(
         "Reward",
-        f"Settings are in class order, as they stood at the end{_of_first_seed(contest)}.",
-        _legend((f"{kind}: {text}", _KIND_COLOURS[kind]) for kind, text in _KINDS.items()),
-        _table(headers, map(row, names)),
+        f"Best first. {contest.featured} is in bold because the charts below follow it.",
+        legend((f"{kind}: {text}", _KIND_COLOURS[kind]) for kind, text in _KINDS.items()),
+        table([policy, *headers], map(row, names), names.index(contest.featured)),
     )
 
 
 def _blocking(contest: Contest, standings: Standings) -> Html:
-    def cell(blocking: Estimate) -> Html:
-        return _figure(summary.percent_text(blocking), style=f"--heat:{blocking.mean:.3f}")
+    names, total = standings.ranked(), max(summary.arrivals(standings), 1)
+    blocking = {name: standings.blocking(name) for name in names}
 
-    offered, total = standings.runs[SHARE_ALL][0].classes, summary.arrivals(standings)
-    headers = [tag("th", "policy")]
-    for position, each in enumerate(contest.pool.classes):
-        worth = [f"{amount(each.reward)} a flow"] * bool(each.reward or not each.reward_per_second)
-        worth += [f"{amount(each.reward_per_second)} a second"] * bool(each.reward_per_second)
-        share = f"{offered[each.name].arrivals / max(total, 1):.1%} of flows"
-        label = _key(each.name, charts.class_colour(position))
-        headers.append(tag("th", label, tag("small", ", ".join(worth)), tag("small", share)))
-    rows = (
-        _policy_row(contest, name, map(cell, standings.blocking(name).values()))
-        for name in standings.ranked()
-    )
-    return _section(
+    def cell(policy: str, name: str) -> Html:
+        limit = standings.runs[policy][0].limits[name]
+        setting = f"{'cap' if policy in TUNED_RULES else 'limit'} {limit:,}"
+        return figure(summary.percent_text(blocking[policy][name], 2), setting)
+
+    def row(position: int, each: ClassConfig) -> list[str]:
+        share = standings.runs[SHARE_ALL][0].classes[each.name].arrivals / total
+        about = ", ".join([f"{share:.1%} of flows", *_worth(each)])
+        label = named(each.name, about, colour=class_colour(position))
+        return [label, *(cell(policy, each.name) for policy in names)]
+
+    return section(
         "Blocking by class",
-        "The share of each class's flows that got no slot.",
-        _table(headers, rows, "heat"),
+        "The share of each class's flows that got no slot, "
+        f"and its limit at the end{_of_first_seed(contest)}.",
+        table(["class", *names], (row(*each) for each in enumerate(contest.pool.classes))),
     )
+
+
+def _worth(each: ClassConfig) -> list[str]:
+    rewards = {"a flow": each.reward, "a second": each.reward_per_second}
+    return [f"earns {amount(reward)} {per}" for per, reward in rewards.items() if reward]
 
 
 def _limits(contest: Contest, standings: Standings) -> Html:
     timeline, capacity = standings.timelines[contest.featured], contest.pool.capacity
-    columns = 2 if len(contest.pool.classes) in (1, 2, 4) else 3
-    panels = (
-        _panel(
-            _key(name, charts.class_colour(position)),
-            charts.limit_chart(timeline, position, best, capacity, columns),
-        )
-        for position, (name, best) in enumerate(standings.runs[BEST][0].limits.items())
-    )
-    capped = contest.featured in TUNED_RULES
+    best = standings.runs[BEST][0].limits
+    # In a large pool the few slots that matter are all near the top.
+    lowest = min(timeline.limits.min(), *best.values(), capacity - _FEWEST_SLOTS_SHOWN)
+    y = charts.slots_axis(lowest if lowest > capacity / 2 else 0, capacity)
+    x = charts.time_axis(timeline.edges_seconds[-1])
+
+    def panel(position: int, name: str) -> tuple[Html, Html]:
+        colour = class_colour(position)
+        course = charts.steps("line", colour, timeline.edges_seconds, timeline.limits[position])
+        shapes = [charts.level(best[name], x), course]
+        return named(name, colour=colour), charts.chart("The limit over time", x, y, shapes)
+
     rule = (
         "These are its caps."
-        if capped
-        else "A flow is admitted while occupancy is under its class's limit."
+        if contest.featured in TUNED_RULES
+        else "A flow is admitted if occupancy is then within its class's limit."
     )
-    return _section(
+    return section(
         "Limits over time",
         f"Under {contest.featured}{_of_first_seed(contest, ', in the run')}. {rule} "
         "The dashed line is the best fixed limit in hindsight.",
-        tag("div", panels, class_=f"panels by-{columns}"),
+        panels((panel(*each) for each in enumerate(best)), "low"),
     )
 
 
 def _occupancy(contest: Contest, standings: Standings) -> Html:
-    pool = contest.pool
-    keys = [(name, charts.class_colour(position)) for position, name in enumerate(pool.class_names)]
-    panels = (
-        _panel(name, charts.occupancy_chart(timeline, pool.capacity))
-        for name, timeline in standings.timelines.items()
-    )
-    return _section(
+    return section(
         "Occupancy",
         f"Who holds the slots, on average{_of_first_seed(contest, ', in the run')}.",
-        _legend([*keys, ("most held at once", charts.NEUTRAL + "44")]),
-        tag("div", panels, class_="panels by-2"),
+        *occupancy_charts(standings.timelines, contest.pool.class_names, contest.pool.capacity),
     )
 
 
 def _capacity(contest: Contest, sweep: Sweep) -> Html:
-    colours = {name: _KIND_COLOURS[kind_of(name)] for name in (BEST, SHARE_ALL)}
-    colours.setdefault(contest.featured, _KIND_COLOURS["learner"])
+    colours = {name: _KIND_COLOURS[kind_of(name)] for name in (SHARE_ALL, BEST)}
+    colours.setdefault(contest.featured, charts.BLUE)
+    earned = [reward for rewards in sweep.rewards.values() for reward in rewards]
+    x = charts.slots_axis(sweep.capacities[0], sweep.capacities[-1])
+    y = charts.axis("reward", min(0, *earned), max(earned))
+    lines = (
+        Shape(look, colour, sweep.capacities, sweep.rewards[name])
+        for name, colour in colours.items()
+        for look in ("line", "dots")
+    )
+    shapes = [charts.upright(contest.pool.capacity, y), *lines]
     rows = (
-        tag(
-            "tr",
-            tag("th", f"{capacity:,}"),
-            (_figure(summary.reward_text(Estimate(reward, None))) for reward in rewards),
-            class_="featured" * (capacity == contest.pool.capacity),
-        )
+        [f"{capacity:,} slots", *(summary.reward_text(Estimate(each, None)) for each in rewards)]
         for capacity, *rewards in zip(sweep.capacities, *sweep.rewards.values(), strict=True)
     )
-    headers = [
-        tag("th", "slots"),
-        *(tag("th", _key(name, colours[name])) for name in sweep.rewards),
-    ]
-    chart = Html(charts.capacity_chart(sweep, colours, contest.pool.capacity))
-    return _section(
+    return section(
         "Reward against capacity",
-        f"The same flows{_of_first_seed(contest, ', those')}, in a smaller or a larger pool.",
-        tag("div", chart, _table(headers, rows), class_="beside"),
+        f"The same flows{_of_first_seed(contest, ', those')}, in a smaller or a larger pool. "
+        "The dashed line and the bold row are the pool as it is.",
+        legend(colours.items()),
+        charts.chart("Reward against capacity", x, y, shapes),
+        table(["capacity", *sweep.rewards], rows, sweep.capacities.index(contest.pool.capacity)),
     )
-
-
-def _glossary(standings: Standings) -> Html:
-    entries = (
-        tag("div", tag("dt", name), tag("dd", meaning))
-        for name, meaning in _MEANINGS.items()
-        if name in standings.runs
-    )
-    return tag("section", tag("h2", "The policies"), tag("dl", entries))
 
 
 def _of_first_seed(contest: Contest, lead: str = "") -> str:
-    return f"{lead} of seed {contest.seeds[0]}" if len(contest.seeds) > 1 else ""
-
-
-def _section(heading: str, caption: str, *content: Html) -> Html:
-    return tag("section", tag("h2", heading), tag("p", caption), content)
-
-
-def _table(headers: Iterable[Html], rows: Iterable[Html], look: str = "") -> Html:
-    table = tag("table", tag("thead", tag("tr", headers)), tag("tbody", rows), class_=look)
-    return tag("div", table, class_="scrolls")
-
-
-def _policy_row(contest: Contest, name: str, cells: Iterable[Html]) -> Html:
-    label = tag("th", name, title=_MEANINGS.get(name, ""))
-    return tag("tr", label, cells, class_="featured" * (name == contest.featured))
-
-
-def _figure(text: str, **attributes: str) -> Html:
-    """A cell with its margin set apart."""
-    mean, sign, margin = text.partition(" ± ")
-    return tag("td", mean, tag("small", sign, margin), **attributes)
-
-
-def _panel(caption: str, svg: str) -> Html:
-    return tag("figure", tag("figcaption", caption), Html(svg))
-
-
-def _legend(keys: Iterable[tuple[str, str]]) -> Html:
-    return tag("div", (_key(*key) for key in keys), class_="legend")
-
-
-def _key(text: str, colour: str) -> Html:
-    return tag("span", tag("i", style=f"background:{colour}"), text, class_="key")
+    varies = len(contest.seeds) > 1 and not contest.is_recorded
+    return f"{lead} of seed {contest.seeds[0]}" if varies else ""

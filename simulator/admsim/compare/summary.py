@@ -1,14 +1,14 @@
-"""The standings in words and as plain data. The terminal and the report share both."""
+"""The standings as text and as plain data. The terminal and the report share both."""
 
 from typing import Any
 
-from admsim.compare.contest import BEST, SHARE_ALL, Contest, Run, Standings, Sweep, kind_of
+from admsim.compare.contest import SHARE_ALL, Contest, Run, Standings, Sweep, kind_of
 from admsim.compare.estimate import Estimate
 from admsim.hindsight import TUNED_RULES
 
 HEADERS = ("policy", "kind", "reward", "of best stairway", "over share-all", "settings")
 
-_NEGLIGIBLE = 0.0005  # a gain that would show as 0.0%
+_MOST_SETTINGS_SHOWN = 12
 
 
 def row(standings: Standings, name: str) -> tuple[str, ...]:
@@ -36,41 +36,10 @@ def percent_text(share: Estimate | None, places: int = 1, sign: str = "") -> str
 
 
 def settings_text(name: str, run: Run) -> str:
-    numbers = " ".join(map(str, run.limits.values()))
+    shown = list(run.limits.values())[:_MOST_SETTINGS_SHOWN]
+    numbers = " ".join(map(str, shown)) + " ..." * (len(shown) < len(run.limits))
     reserve = "" if run.reserve is None else f", reserve {run.reserve}"
     return f"{'caps' if name in TUNED_RULES else 'limits'} {numbers}{reserve}"
-
-
-def verdict(contest: Contest, standings: Standings, sweep: Sweep | None) -> list[str]:
-    """How the featured policy did, in a few sentences."""
-    name, capacity = contest.featured, contest.pool.capacity
-    gain, share = standings.gain(name), standings.share_of_best(name)
-    if gain is None or share is None:
-        own, best, shared = (
-            reward_text(standings.reward(each)._replace(margin=None))
-            for each in (name, BEST, SHARE_ALL)
-        )
-        return [f"{name} earned {own}; the best fixed stairway {best}, and share-all {shared}."]
-    sentences = [
-        f"{name} earned {_against(gain)} sharing all slots, "
-        f"and {share.mean:.2%} of the best fixed stairway in hindsight."
-    ]
-    if _NEGLIGIBLE < abs(gain.mean) <= (gain.margin or 0):
-        sentences.append("The difference from share-all is within its margin: try more --seeds.")
-    if not any(each.blocking for run in standings.runs[SHARE_ALL] for each in run.classes.values()):
-        sentences.append("The pool never fills on these flows: sharing all slots rejects none.")
-    if sweep and sweep.slots_to_match and sweep.slots_to_match > capacity:
-        sentences.append(
-            f"To earn as much, share-all would need {sweep.slots_to_match:,} slots "
-            f"instead of {capacity:,}."
-        )
-    return sentences
-
-
-def _against(gain: Estimate) -> str:
-    if abs(gain.mean) <= _NEGLIGIBLE:
-        return "about as much as"
-    return f"{abs(gain.mean):.1%} {'more' if gain.mean > 0 else 'less'} than"
 
 
 def as_data(contest: Contest, standings: Standings, sweep: Sweep | None) -> dict[str, Any]:

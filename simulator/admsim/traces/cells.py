@@ -29,7 +29,8 @@ class Cells:
         self, database: duckdb.DuckDBPyConnection, source: Source, wanted: Collection[str]
     ) -> None:
         self.database, self.source = database, source
-        self.layout, self.format, self.notes = source.layout, source.layout.format, source.notes
+        self.layout, self.format = source.layout, source.layout.format
+        self.notes: list[str] = []  # for the user, on what was assumed or left out
         found = self.layout.columns
         self.columns = {field: found[field] for field in found if field in (*wanted, "kind")}
         self._load()

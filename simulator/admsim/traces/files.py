@@ -13,7 +13,7 @@ import shutil
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,6 +27,7 @@ from admsim.traces.layout import Layout, layout_of_record, layout_under
 _SEPARATORS = ",;\t| "
 _MOST_COLUMNS_SHOWN = 30
 _MOST_TITLE_LINES = 100
+_MOST_CELLS_IN_A_TITLE = 3
 _LONGEST_HEADER = 1 << 16
 _LONGEST_CELL = 1 << 21  # duckdb reads no longer row
 _OPENING_BYTES = 1024
@@ -74,7 +75,6 @@ class Source(ABC):
 
     def __init__(self, path: Path, copy: Path, stated: Stated) -> None:
         self.path, self.copy, self.stated = path, copy, stated
-        self.notes: list[str] = []
 
     def cell(self, column: str) -> str:
         """SQL for a column's value."""
@@ -113,8 +113,8 @@ class Source(ABC):
 
 class Delimited(Source):
     def load(self, text: IO[str], database: Database) -> None:
-        copy, first_record = self.copy, self._find_layout(text)
-        has_quotes = _save(text, copy, first_record, f"\n{_END_MARK}\n")
+        copy, records = self.copy, self._find_layout(text)
+        has_quotes = _save(text, copy, records, f"\n{_END_MARK}\n")
         named = [f"c{index}" for index in range(len(self.header))]
         spare = [f"spare{index}" for index in range(_SPARE_COLUMNS)]
         # No cell is a bare line end, so NULL stands only for a cell that a short row lacks.
@@ -143,29 +143,32 @@ class Delimited(Source):
             raise TraceError(f"{self.path}, line {line}: a quote is left open.")
 
     def _find_layout(self, text: IO[str]) -> str:
-        """Read up to the header. Where there is none, read the first record, and return it."""
-        seen: list[tuple[str, list[str]]] = []
-        for lines_above in range(_MOST_TITLE_LINES):
-            line = text.readline(_LONGEST_HEADER)
+        """Read up to the header. Where there is none, return the records read on the way."""
+        lines: list[str] = []
+        for _ in range(_MOST_TITLE_LINES):
+            lines.append(text.readline(_LONGEST_HEADER))
             for separator in _SEPARATORS:
-                self.separator, self._lines_above = separator, lines_above
-                if layout := layout_of_record(_split(line, separator), self.stated):
-                    if any(cells for _, cells in seen):
-                        self.notes.append(f"The first record is on line {lines_above + 1}.")
+                self.separator = separator
+                if layout := layout_of_record(_split(lines[-1], separator), self.stated):
                     self._adopt(layout, layout.header)
-                    return line
-                names = re.sub(r"^#fields\s", "", line).rstrip(f"{separator} \n")
+                    # An earlier record may be damaged, and must not pass for a title.
+                    self._lines_above = len(list(takewhile(self._is_title, lines[:-1])))
+                    return "".join(lines[self._lines_above :])
+                names = re.sub(r"^#fields\s", "", lines[-1]).rstrip(f"{separator} \n")
                 layout = layout_under(_split(names, separator), self.stated)
                 if layout and self._is_header(layout):
-                    self._lines_above += 1
                     self._adopt(layout, layout.header)
+                    self._lines_above = len(lines)
                     return ""
-            seen += [(each, _split(line, each)) for each in _SEPARATORS]
         # To complain, show the line that is most like a header. Spaces also part a title's words.
-        tables = [cells for each, cells in seen if each != " " and len(cells) > 1]
-        tables = tables or [cells for _, cells in seen]
-        self._adopt(None, max(tables[:10], key=lambda cells: sum(map(_is_word, cells))))
+        rows = [_split(line, each) for each in _SEPARATORS[:-1] for line in lines[:10]]
+        rows = [row for row in rows if len(row) > 1] or [line.split() for line in lines[:10]]
+        self._adopt(None, max(rows, key=lambda cells: sum(map(_is_word, cells))))
         return ""
+
+    def _is_title(self, line: str) -> bool:
+        cells = [cell for cell in _split(line, self.separator) if cell.strip()]
+        return len(cells) <= _MOST_CELLS_IN_A_TITLE or all(map(_is_word, cells))
 
     def _is_header(self, layout: Layout) -> bool:
         """Not a title that happens to have the words "start" and "end"."""

@@ -54,7 +54,7 @@ _SURICATA_ENDS = (
 )
 # Envoy writes 192.0.2.1:80 or [2001:db8::1]:80, and for a unix socket its path.
 _HOST = (
-    r"regexp_extract(regexp_replace({}, '^([\d.]+):\d+$', '\1'), '^\[?([[:xdigit:].:]+)(\]|$)', 1)"  # noqa: E501
+    r"regexp_extract(regexp_replace({}, '^([\d.]+):\d+$', '\1'), '^\[?([[:xdigit:].:]+)(\]|$)', 1)"
 )
 _PORT = r"regexp_extract({}, '^([\d.]+|\[.*\]):(\d+)$', 2)"
 _DATE = r".*\d+[-/. ]\w+[-/., ]+\d+[ T]+\d+:\d\d.*"

@@ -1,5 +1,6 @@
 """One run over time, at the detail that a chart can show."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,12 @@ import numpy as np
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admsim.gateway.result import Result
+from admsim.report import charts
+from admsim.report.markup import Html, legend, panels
 from admsim.traffic.flows import Flows
 
 _STRETCHES = 240
+_PEAK_COLOUR = charts.NEUTRAL + "44"
 
 
 class Timeline(NamedTuple):
@@ -36,6 +40,24 @@ def timeline(flows: Flows, result: Result) -> Timeline:
         _peaks(np.sort(entered_us), np.sort(left_us), edges_us),
         np.array([result.history[index].policy.limits for index in in_force]).T,
     )
+
+
+def occupancy_charts(
+    timelines: Mapping[str, Timeline], class_names: Sequence[str], capacity: int
+) -> tuple[Html, Html]:
+    """A legend, and a chart under each caption. All have one scale."""
+    x = charts.time_axis(max(each.edges_seconds[-1] for each in timelines.values()))
+    y = charts.slots_axis(0, max(capacity, *(each.peak.max() for each in timelines.values())))
+
+    def chart(run: Timeline) -> Html:
+        peaks = charts.steps("area", _PEAK_COLOUR, run.edges_seconds, run.peak)
+        means = charts.stacked(run.edges_seconds, run.occupancy)
+        shapes = [peaks, *means, charts.level(capacity, x)]
+        return charts.chart("Slots held by each class over time", x, y, shapes)
+
+    colours = [(name, charts.class_colour(position)) for position, name in enumerate(class_names)]
+    key = legend([*colours, ("most held at once", _PEAK_COLOUR)])
+    return key, panels((caption, chart(run)) for caption, run in timelines.items())
 
 
 def _time_since(moments_us: Array, edges_us: Array) -> Array:

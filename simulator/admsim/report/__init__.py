@@ -1,0 +1,1 @@
+"""What the HTML reports of `compare` and `plan` are made of."""
