@@ -278,3 +278,31 @@ def test_a_missing_segment_is_noticed(machine):
     machine.files()[0].unlink()
     machine.start()
     assert "is missing" in machine.losses
+
+
+@pytest.mark.parametrize("rounds_between_reads", [1, 7, 40])
+def test_a_recovery_that_keeps_up_ends_with_the_same_pool(machine, rounds_between_reads):
+    standby = Recovery(machine.folder, Pool(ROOMY))
+    for first in range(1, 30_000, 100):
+        machine.send(Op.ADMIT, range(first, first + 100))
+        machine.send(Op.RELEASE, range(first, first + 95))
+        machine.settle()
+        if first // 100 % rounds_between_reads == 0:
+            standby.keep_up()
+    assert machine.journal.health.snapshots > 3
+    assert standby.finish().losses == []
+    assert live_ids(standby.pool) == live_ids(machine.pool)
+    assert standby.pool.engine.occupancy == 1500
+    assert standby.pool.engine.log.end == machine.pool.engine.log.end
+
+
+def test_a_recovery_that_keeps_up_waits_for_the_rest_of_a_frame(machine):
+    machine.send(Op.ADMIT, [1, 2])
+    (path,) = machine.files()
+    whole = path.read_bytes()
+    standby = Recovery(machine.folder, Pool(ROOMY))
+    path.write_bytes(whole[:-10])
+    standby.keep_up()
+    path.write_bytes(whole)
+    assert standby.finish().losses == []
+    assert standby.pool.engine.occupancy == 2
