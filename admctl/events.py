@@ -28,7 +28,7 @@ class Outcome(IntEnum):
 
 
 class Cause(IntEnum):
-    """Which bound refused a flow. Of several, the first."""
+    """Which bound refused a flow. Of several, the first that `engine.rule` tests."""
 
     NONE = 0
     FULL = 1
@@ -73,8 +73,9 @@ DSCP_COLUMN, OP_COLUMN, CLASS_COLUMN = (slice(at, None, EVENT.size) for at in (3
 
 # Beside each event, what its record has no room for: tenant, size (0: its class's) and owner id.
 DETAIL = struct.Struct("<QIH2x")
-# What the engine says of each event: outcome, cause, fault, class id, occupancy after it, limit.
-RESULT = struct.Struct("<BBBBII")
+# What the engine says of each event: outcome, cause, fault, class id, occupancy after it, limit,
+# and the id of the owner that it took the flow from, or 0.
+RESULT = struct.Struct("<BBBBIIH2x")
 
 NO_ADDRESS = bytes(16)
 IPV4_PREFIX = bytes(10) + b"\xff\xff"

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from admctl.config import PoolConfig
 from admctl.engine.batch import BY_EVENTS
-from admctl.engine.engine import NO_OWNER, Engine, as_events, private_buffer
+from admctl.engine.engine import Engine, as_events, pack_details, private_buffer
 from admctl.engine.log import Buffer
-from admctl.engine.records import NEVER
+from admctl.engine.records import DETAIL_DTYPE, NEVER, RESULT_DTYPE
 from admctl.jit import Array
 from admctl.learning.history import History, Moment
 from admctl.learning.learners import Learner, learner_named
@@ -58,21 +58,39 @@ class Pool:
     def config(self) -> PoolConfig:
         return self.engine.config
 
-    def decide(self, packed: bytes | Array, now_us: int = BY_EVENTS, owner: str = "") -> Array:
+    def decide(
+        self,
+        packed: bytes | Array,
+        now_us: int = BY_EVENTS,
+        owner: str = "",
+        sizes: bytes = b"",
+        tenants: bytes = b"",
+    ) -> Array:
         """One outcome for each event record. A malformed batch is refused whole."""
-        engine, events, in_line = self.engine, as_events(packed), now_us == BY_EVENTS
-        engine.check(events, in_line)
-        owner_id = engine.owner_id(owner) if owner else NO_OWNER
-        outcomes = np.empty(len(events), np.uint8)
-        if not in_line:
-            engine.decide(events, outcomes, 0, now_us, owner_id)
-            return outcomes
-        done = 0
-        while done < len(events):
-            done = engine.decide(events, outcomes, done, now_us, owner_id, self.due_at_arrivals)
-            if self.step_is_due:
-                self.learn()
-        return outcomes
+        events = as_events(packed)
+        self.engine.check(events, now_us == BY_EVENTS)
+        details = pack_details(len(events), self.engine.owner_id(owner), sizes, tenants)
+        return self.answer(events, details, now_us)["outcome"].copy()
+
+    def answer(self, packed: bytes | Array, details: bytes, now_us: int = BY_EVENTS) -> Array:
+        """A RESULT for each event record, given a DETAIL for each, or one for all.
+
+        A malformed event changes nothing, and its result says only what its fault is.
+        """
+        engine, events = self.engine, as_events(packed)
+        each, results = np.frombuffer(details, DETAIL_DTYPE), np.zeros(len(events), RESULT_DTYPE)
+        if len(each) not in (1, len(events)):
+            raise ValueError(f"{len(each)} details came with {len(events)} events.")
+        if now_us == BY_EVENTS:
+            done = 0
+            while done < len(events):
+                done = engine.decide(events, each, results, done, now_us, self.due_at_arrivals)
+                if self.step_is_due:
+                    self.learn()
+        else:
+            engine.decide(events, each, results, 0, now_us)
+        engine.forget_idle_owners()
+        return results
 
     @property
     def due_at_arrivals(self) -> int:
@@ -97,6 +115,7 @@ class Pool:
             class_ids=tuple(engine.class_ids),
             live=tuple(engine.state.classes["live"][engine.class_ids].tolist()),
             seed=self._seed,
+            slots=tuple(engine.state.classes["slots"][engine.class_ids].tolist()),
         )
 
     def learn(self) -> None:

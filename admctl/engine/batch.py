@@ -2,6 +2,7 @@
 
 from admctl.engine import leases, steps, table
 from admctl.engine.classifier import Classifier
+from admctl.engine.intrinsics import at
 from admctl.engine.records import FREE, LOOK_AHEAD, NONE, State
 from admctl.events import MAX_DSCP, MAX_TIME_US
 from admctl.jit import Array, Record, inline, lean_kernel
@@ -13,6 +14,7 @@ SOUND, BAD_OP, BAD_CLASS, BAD_DSCP, BAD_TIME, EMPTY_FLOW = range(6)
 
 _LEASES_PER_EVENT = 64
 _ROWS_THAT_STAY_CACHED = 4096
+_EPOCH_BITS = 0xFFFF
 _STAGE = LOOK_AHEAD // 4
 _RING = LOOK_AHEAD - 1
 
@@ -34,7 +36,7 @@ def _fault(event: Record, class_count: int, timed: bool) -> int:
 @lean_kernel
 def first_fault(events: Array, class_count: int, timed: bool) -> tuple[int, int]:
     for index in range(len(events)):
-        fault = _fault(events[index], class_count, timed)
+        fault = _fault(at(events, index), class_count, timed)
         if fault != SOUND:
             return index, fault
     return NONE, SOUND
@@ -60,7 +62,7 @@ def _look_ahead(state: State, events: Array, start: int, index: int) -> None:
     pool = state.pool[0]
     far, nearer, nearest = index + 3 * _STAGE, index + 2 * _STAGE, index + _STAGE
     if far < len(events):
-        pool.hashes_ahead[far & _RING] = hashed = table.hash_of(state, events[far])
+        pool.hashes_ahead[far & _RING] = hashed = table.hash_of(state, at(events, far))
         table.prefetch_bucket(state, hashed)
     if start <= nearer < len(events):
         row = table.likely_row(state, pool.hashes_ahead[nearer & _RING])
@@ -75,45 +77,58 @@ def decide(
     state: State,
     classifier: Classifier,
     events: Array,
-    outcomes: Array,
+    details: Array,
+    results: Array,
     start: int,
     now_us: int,
-    owner_id: int,
     pause_at_arrivals: int,
 ) -> int:
-    """Apply sound events from `start` on, and return where it stopped.
+    """Apply the events from `start` on, stepping over any with a fault. Returns where it stopped.
 
-    It stops early when the table needs to grow, or the pool has seen `pause_at_arrivals`.
+    There is one detail for each event, or one for all. It stops early when the table needs to grow,
+    or the pool has seen `pause_at_arrivals`.
     """
     pool = state.pool[0]
     pool.now_us = max(pool.now_us, now_us)
     # Replay must be exact. On the wall clock, a mass expiry must not hold up this batch.
     expiries_left = MAX_TIME_US if now_us == BY_EVENTS else _LEASES_PER_EVENT + len(events)
+    class_count, timed = classifier.tables[0].class_count, now_us == BY_EVENTS
+    detail_stride = 1 if len(details) > 1 else 0
     large = pool.rows_used > _ROWS_THAT_STAY_CACHED
     for index in range(start - 3 * _STAGE if large else start, start):
         _look_ahead(state, events, start, index)
     for index in range(start, len(events)):
         if pool.arrivals >= pause_at_arrivals or not table.has_free_row(state):
             return index
-        event = events[index]
+        event, result = at(events, index), at(results, index)
         if large:
             _look_ahead(state, events, start, index)
-        if now_us == BY_EVENTS:
+        result.fault = _fault(event, class_count, timed)
+        if result.fault:
+            continue
+        if timed:
             pool.now_us = max(pool.now_us, event.time_us)
         if leases.oldest_has_lapsed(state):
             expiries_left -= expire(state, expiries_left)
         hashed = pool.hashes_ahead[index & _RING] if large else table.hash_of(state, event)
-        outcomes[index] = steps.apply(state, classifier, event, hashed, owner_id, True)
+        detail = at(details, index * detail_stride)
+        outcome, cause, class_id, former = steps.apply(
+            state, classifier, event, detail, hashed, True
+        )
+        result.outcome, result.cause, result.class_id = outcome, cause, class_id
+        result.occupancy, result.limit = pool.occupancy, at(state.classes, class_id).limit
+        result.former_owner, pool.last_class_id = former, class_id
     return len(events)
 
 
 @lean_kernel
 def drop_unheard(state: State, owner_id: int, epoch: int, start: int, stop: int) -> int:
     """Evict the owner's flows in these rows that were last heard of before `epoch`."""
-    dropped = 0
-    for row in range(start, min(stop, state.pool[0].rows_used)):
+    pool, dropped = state.pool[0], 0
+    for row in range(start, min(stop, pool.rows_used)):
         flow = state.flows[row]
-        if flow.status != FREE and flow.owner_id == owner_id and flow.epoch < epoch:
+        unheard = (pool.epoch - flow.epoch) & _EPOCH_BITS > pool.epoch - epoch
+        if flow.status != FREE and flow.owner_id == owner_id and unheard:
             dropped += steps.evict(state, row)
     return dropped
 

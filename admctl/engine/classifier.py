@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from admctl.config import MAX_CLASSES, PoolConfig
-from admctl.engine.intrinsics import lowest_bit, swap_bytes
+from admctl.engine.intrinsics import at, lowest_bit, swap_bytes
 from admctl.events import MAX_DSCP, MAX_PORT, MAX_PROTOCOL
 from admctl.jit import Array, Record, inline
 
 _TABLES = np.dtype(
     [
+        ("class_count", "i8"),
         ("default_position", "i8"),
         ("class_ids", "u1", (MAX_CLASSES,)),
         ("dscp", "u8", (MAX_DSCP + 1,)),
@@ -40,7 +41,7 @@ class Classifier(NamedTuple):
 def build_classifier(config: PoolConfig, class_ids: Sequence[int]) -> Classifier:
     rules = [each.rules for each in config.classes]
     tables = np.zeros(1, _TABLES)
-    tables["default_position"] = config.default_position
+    tables["class_count"], tables["default_position"] = len(rules), config.default_position
     tables["class_ids"][0, : len(class_ids)] = class_ids
     for name in ("dscp", "protocols", "src_ports", "dst_ports"):
         _mark(tables[name][0], [getattr(each, name) for each in rules])
@@ -81,12 +82,12 @@ def _classes_at(edges: Array, head: int, tail: int) -> int:
     address = (swap_bytes(head), swap_bytes(tail))
     low, high = 0, len(edges)
     while high - low > 1:
-        middle = (low + high) // 2
-        if (edges[middle].head, edges[middle].tail) <= address:
+        middle = (low + high) >> 1
+        if (at(edges, middle).head, at(edges, middle).tail) <= address:
             low = middle
         else:
             high = middle
-    return edges[low].classes
+    return at(edges, low).classes
 
 
 @inline
@@ -105,4 +106,4 @@ def position_of(classifier: Classifier, event: Record) -> int:
 
 @inline
 def class_id_of(classifier: Classifier, event: Record) -> Any:
-    return np.int64(classifier.tables[0].class_ids[position_of(classifier, event)])
+    return np.int64(at(classifier.tables[0].class_ids, position_of(classifier, event)))

@@ -8,13 +8,24 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig, check_owner
-from admctl.engine import batch, leases, records, retries, table
+from admctl.engine import batch, index, leases, records, retries, table
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
 from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
-from admctl.engine.records import EVENT_WORDS, FREE, NEVER, NONE, SHADOWED, State
+from admctl.engine.memory import GrowingArray
+from admctl.engine.records import (
+    DETAIL_DTYPE,
+    EVENT_WORDS,
+    FREE,
+    MAX_FLOWS,
+    NEVER,
+    NONE,
+    RESULT_DTYPE,
+    SHADOWED,
+    State,
+)
 from admctl.errors import BadRequest, LimitExceeded
-from admctl.events import EVENT, MAX_DSCP, MAX_TIME_US, MICROSECONDS, Outcome
+from admctl.events import DETAIL, EVENT, MAX_DSCP, MAX_TIME_US, MICROSECONDS, Cause, Outcome
 from admctl.jit import Array, for_types_of
 from admctl.policy import Policy
 
@@ -22,6 +33,13 @@ NO_OWNER = 0
 
 _LEAST_HEADROOM = 1 << 16
 _ROWS_PER_SWEEP = 1 << 12
+_FEWEST_ROWS = 1 << 11
+_MOST_ROWS_RESERVED = 1 << 21
+_FEWEST_BUCKETS = 1 << 13
+_LEAST_BUCKETS_PER_ROW = 3
+_MOST_BUCKETS_PER_ROW = 5  # four, and one for probes that run past the end
+_ROWS_PER_GROWTH = 1 << 9
+_BUCKETS_PER_GROWTH = 1 << 13
 _FAULTS = {
     batch.BAD_OP: "has op {op}; use 1 (admit), 2 (release), 3 (renew) or 4 (adopt)",
     batch.BAD_CLASS: "has class {class_number}, but the pool has only {class_count} classes",
@@ -42,9 +60,17 @@ NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED, LAST_CLASS_ID = map(
 
 
 class ClassCounts(NamedTuple):
-    live: int
+    live: int  # flows that hold slots
+    slots: int
+    shadowed: int  # flows that run only because of shadow mode
+    shadowed_slots: int
     earned: float
     outcomes: dict[Outcome, int]
+    causes: dict[Cause, int]  # of its refusals
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 def private_buffer(size: int) -> Buffer:
@@ -64,6 +90,22 @@ def as_events(packed: bytes | Array) -> Array:
         ) from None
 
 
+def pack_details(count: int, owner_id: int, sizes: bytes = b"", tenants: bytes = b"") -> bytes:
+    """For so many events. `sizes` is a u32 for each and `tenants` a u64, or empty."""
+    if not (sizes or tenants):
+        return DETAIL.pack(0, 0, owner_id)
+    details = np.zeros(count, DETAIL_DTYPE)
+    details["owner_id"] = owner_id
+    for name, column in (("size", sizes), ("tenant", tenants)):
+        if len(column) not in (0, needed := count * DETAIL_DTYPE[name].itemsize):
+            raise BadRequest(
+                f"`{name}s` is {len(column)} bytes long, but {count} events need {needed}."
+            )
+        if column:
+            details[name] = np.frombuffer(column, DETAIL_DTYPE[name])
+    return details.tobytes()
+
+
 class Engine:
     def __init__(
         self,
@@ -74,12 +116,16 @@ class Engine:
         """`seed` drives a soft stairway. `log_buffer` gives the log so many zeroed bytes."""
         self._log_buffer = log_buffer
         self.log = DecisionLog(log_buffer(buffer_bytes(config.capacity)))
+        self._rows = 0  # that the growing arrays have room for
+        self._growing = {
+            "flows": (GrowingArray(records.FLOW), 1),
+            "changed": (GrowingArray(np.dtype(np.int32)), 1),
+            "buckets": (GrowingArray(records.FLOW_BUCKET), _MOST_BUCKETS_PER_ROW),
+        }
         self.state = State(
             pool=np.zeros(1, records.POOL),
             classes=np.zeros(records.CLASS_IDS, records.CLASS),
-            flows=np.zeros(0, records.FLOW),
-            buckets=np.zeros(0, np.int64),
-            changed=np.zeros(0, np.int32),
+            **self._views(),
             owned=np.zeros(records.OWNER_IDS, np.int32),
             rejections=retries.with_room_for(config.capacity),
             log=self.log.ring,
@@ -90,10 +136,12 @@ class Engine:
         self.words = self.state.pool.view(np.int64).data
         pool["oldest"] = pool["newest"] = pool["first_free"] = NONE
         pool["last_rejection_us"] = -retries.RETRY_WINDOW_US
+        pool["room"], pool["mask"] = _ROWS_PER_GROWTH, _FEWEST_BUCKETS - 1
         pool["draws"] = (seed << 40) % 2**64
         pool["hash_key"] = [secrets.randbits(64) for _ in pool["hash_key"]]
         self.state.owned[NO_OWNER] = 1  # so that it is never given to a name
-        self.owners = Ids("owners", lambda: self.state.owned)
+        self._owners_in_waiting: set[int] = set()
+        self.owners = Ids("owners", self._owner_ids_in_use)
         self.owners.assign("", NO_OWNER)
         self.class_ids: list[int] = []
         self.classes = Ids("classes", self._class_ids_in_use)
@@ -109,16 +157,17 @@ class Engine:
         self.classifier = build_classifier(config, self.class_ids)
         pool, classes, ids = self._pool, self.state.classes, self.class_ids
         pool["capacity"], pool["shadow"] = config.capacity, config.shadow
-        pool["most_flows"] = config.capacity + max(config.capacity, _LEAST_HEADROOM)
+        pool["most_slots"] = config.capacity + max(config.capacity, _LEAST_HEADROOM)
+        pool["most_shadowed"] = min(pool["most_slots"], MAX_FLOWS)
         pool["lease_us"] = round(config.lease_seconds * MICROSECONDS)
         classes["reward"][ids] = [each.reward for each in config.classes]
         classes["reward_per_us"][ids] = [
             each.reward_per_second / MICROSECONDS for each in config.classes
         ]
+        classes["size"][ids] = 1
         classes["lowest"][ids], classes["highest"][ids] = config.bounds
         self.enforce(Policy(config.starting_limits))
-        if len(self.state.flows) <= config.capacity:
-            self._resize_table(config.capacity + config.capacity // 8 + 64)
+        self._reserve(min(config.capacity + config.capacity // 8, _MOST_ROWS_RESERVED))
         if len(self.log.buffer) < buffer_bytes(config.capacity):
             self._resize_log(buffer_bytes(config.capacity))
         rejections = retries.with_room_for(config.capacity, self.state.rejections)
@@ -137,50 +186,71 @@ class Engine:
 
     @cached_property
     def _decide(self) -> Callable[..., int]:
-        events, outcomes = as_events(b""), np.zeros(0, np.uint8)
-        return for_types_of(batch.decide, self.state, self.classifier, events, outcomes, 0, 0, 0, 0)
+        arrays = as_events(b""), np.zeros(0, DETAIL_DTYPE), np.zeros(0, RESULT_DTYPE)
+        return for_types_of(batch.decide, self.state, self.classifier, *arrays, 0, 0, 0)
 
     def check(self, events: Array, timed: bool) -> None:
         """Refuse a batch (see `as_events`) in which any event is malformed."""
-        class_count = len(self.class_ids)
-        index, fault = self._first_fault(events, class_count, timed)
+        at, fault = self._first_fault(events, len(self.class_ids), timed)
         if fault:
-            fields = {name: events[index][name] for name in ("op", "class_number", "dscp")}
-            problem = _FAULTS[fault].format(class_count=class_count, **fields)
-            raise BadRequest(f"Event {index + 1} of {len(events)} {problem}.")
+            problem = self.fault_text(events[at].tobytes(), fault)
+            raise BadRequest(f"Event {at + 1} of {len(events)} {problem}.")
+
+    def fault_text(self, event: bytes, fault: int) -> str:
+        """What is wrong with one packed event, to follow a subject such as "The request"."""
+        fields = {name: as_events(event)[0][name] for name in ("op", "class_number", "dscp")}
+        return _FAULTS[fault].format(class_count=len(self.class_ids), **fields)
 
     def owner_id(self, owner: str) -> int:
+        """The id for an event's detail. It goes to no other name before `forget_idle_owners`."""
+        if not owner:
+            return NO_OWNER
         check_owner(owner)
-        return self.owners.get(owner)
+        self._owners_in_waiting.add(owner_id := self.owners.get(owner))
+        return owner_id
+
+    def forget_idle_owners(self) -> None:
+        self._owners_in_waiting.clear()
 
     def decide(
         self,
         events: Array,
-        outcomes: Array,
+        details: Array,
+        results: Array,
         start: int = 0,
         now_us: int = batch.BY_EVENTS,
-        owner_id: int = NO_OWNER,
         pause_at_arrivals: int = NEVER,
     ) -> int:
-        """Decide checked events from `start` to the end or the pause; return where it stopped."""
+        """Fill in zeroed results from `start` to the end or the pause; return where it stopped."""
         while True:
             start = self._decide(
                 self.state,
                 self.classifier,
                 events,
-                outcomes,
+                details,
+                results,
                 start,
                 now_us,
-                owner_id,
                 pause_at_arrivals,
             )
             if start == len(events) or self.arrivals >= pause_at_arrivals:
                 return start
             self.grow()
 
+    @property
+    def has_free_row(self) -> bool:
+        return bool(self.rows_used < self._pool["room"] or self._pool["first_free"] != NONE)
+
     def grow(self) -> None:
-        """Double the table, as adopted or shadowed flows have taken every row."""
-        self._resize_table(2 * len(self.state.flows))
+        """Make room for a few hundred more flows, in time that does not grow with the table."""
+        pool = self._pool
+        self._reserve(room := int(pool["room"]) + _ROWS_PER_GROWTH)
+        pool["room"], start, buckets = room, pool["split"], pool["mask"] + 1
+        if _LEAST_BUCKETS_PER_ROW * room > buckets:
+            pool["split"] += _BUCKETS_PER_GROWTH
+            index.rehome(self.state, self.state.buckets, start)
+            if pool["split"] == buckets:
+                pool["mask"], pool["split"] = 2 * buckets - 1, 0
 
     def expire(self, now_us: int, most: int) -> int:
         """Move time on and end up to `most` lapsed leases. Returns how many."""
@@ -199,7 +269,7 @@ class Engine:
             yield batch.drop_unheard(self.state, owner_id, epoch, start, start + _ROWS_PER_SWEEP)
 
     def drop(self, rows: Array) -> int:
-        """Evict the flows in these rows of the table. Returns how many slots that freed."""
+        """Evict the flows in these rows of the table. Returns how many of them held slots."""
         return batch.drop(self.state, np.array(rows, np.int64))
 
     def restore(
@@ -209,19 +279,28 @@ class Engine:
 
         `classes` and `owners` name the ids in the rows.
         """
-        least_rows, changed = len(self.state.flows), np.flatnonzero(flows["changed"])
-        self._pool["now_us"], self._pool["rows_used"] = now_us, len(flows)
-        self._pool["rows_changed"] = len(changed)
-        self.state = self.state._replace(flows=flows, changed=changed)
-        self._resize_table(max(least_rows, len(flows) + 64))
+        pool, changed = self._pool, np.flatnonzero(flows["changed"])
+        pool["now_us"], pool["rows_used"], pool["rows_changed"] = now_us, len(flows), len(changed)
+        pool["room"] = room = len(flows) + _ROWS_PER_GROWTH
+        pool["mask"] = max(_power_of_two(_LEAST_BUCKETS_PER_ROW * room), _FEWEST_BUCKETS) - 1
+        self._reserve(room)
+        self.state.flows[: len(flows)].view(np.uint8)[:] = flows.view(np.uint8)
+        self.state.changed[: len(changed)] = changed
+        table.build_index(self.state)
         flows = self.state.flows[: len(flows)]
         status = flows["status"].copy()
         rows = np.flatnonzero(status != FREE)
         leases.link_in_order(self.state, rows[np.argsort(flows["heard_us"][rows], kind="stable")])
-        holders = rows[status[rows] != SHADOWED]
-        self._pool["occupancy"], self._pool["shadowed"] = len(holders), len(rows) - len(holders)
         tallies, owned = self.state.classes, self.state.owned
-        tallies["live"] = np.bincount(flows["class_id"][holders], minlength=len(tallies))
+        shadowed = status[rows] == SHADOWED
+        for count, slots, counted in (
+            ("live", "slots", rows[~shadowed]),
+            ("shadowed", "shadowed_slots", rows[shadowed]),
+        ):
+            ids = flows["class_id"][counted]
+            pool[count], tallies[count] = len(counted), np.bincount(ids, minlength=len(tallies))
+            tallies[slots] = np.bincount(ids, flows["size"][counted], len(tallies))
+        pool["occupancy"] = tallies["slots"].sum()
         tallies["earned_at_us"], tallies["reward_per_us"] = now_us, 0
         owned += np.bincount(flows["owner_id"][rows], minlength=len(owned))
         self.classes.clear()
@@ -239,6 +318,19 @@ class Engine:
     @property
     def occupancy(self) -> int:
         return self.words[OCCUPANCY]
+
+    @property
+    def load(self) -> int:
+        """The slots that all running flows take: over `occupancy` by those shadow mode let in."""
+        return self.occupancy + int(self.state.classes["shadowed_slots"].sum())
+
+    @property
+    def live_flows(self) -> int:
+        return int(self._pool["live"])
+
+    @property
+    def shadowed_flows(self) -> int:
+        return int(self._pool["shadowed"])
 
     @property
     def arrivals(self) -> int:
@@ -272,8 +364,12 @@ class Engine:
         return {
             name: ClassCounts(
                 int(tally["live"]),
+                int(tally["slots"]),
+                int(tally["shadowed"]),
+                int(tally["shadowed_slots"]),
                 float(tally["earned"]),
                 dict(zip(Outcome, tally["outcomes"][1:].tolist(), strict=True)),
+                dict(zip(list(Cause)[1:], tally["causes"][1:].tolist(), strict=True)),
             )
             for name, tally in zip(
                 self.config.class_names, self.state.classes[self.class_ids], strict=True
@@ -283,7 +379,7 @@ class Engine:
     def _settle_earnings(self) -> None:
         classes = self.state.classes
         elapsed_us = self.now_us - classes["earned_at_us"]
-        classes["earned"] += classes["reward_per_us"] * classes["live"] * elapsed_us
+        classes["earned"] += classes["reward_per_us"] * classes["slots"] * elapsed_us
         classes["earned_at_us"] = self.now_us
 
     def _assign_class_ids(self, names: Sequence[str]) -> None:
@@ -298,25 +394,33 @@ class Engine:
         for position, name in enumerate(names):
             if self.class_ids[position] == NONE:
                 self.class_ids[position] = self.classes.get(name)
-                self.state.classes[["earned", "outcomes"]][self.class_ids[position]] = 0
+                self.state.classes[["earned", "outcomes", "causes"]][self.class_ids[position]] = 0
 
     def _class_ids_in_use(self) -> Array:
-        in_use: Array = self.state.classes["live"].copy()
+        in_use: Array = self.state.classes["live"] + self.state.classes["shadowed"]
         in_use[[id_ for id_ in self.class_ids if id_ != NONE]] = 1
         return in_use
 
-    def _resize_table(self, least_rows: int) -> None:
-        # As many rows as the index can serve: they take no memory until they are used.
-        rows = max(1 << (least_rows - 1).bit_length(), 512)
-        old, used, changes = self.state, self.rows_used, self._pool["rows_changed"]
-        self.state = new = old._replace(
-            flows=np.zeros(rows, records.FLOW),
-            buckets=np.zeros(2 * rows, np.int64),
-            changed=np.zeros(rows, np.int32),
-        )
-        new.flows[:used].view(np.uint8)[:] = old.flows[:used].view(np.uint8)
-        new.changed[:changes] = old.changed[:changes]
-        table.build_index(new)
+    def _owner_ids_in_use(self) -> Array:
+        in_use = self.state.owned.copy()
+        in_use[list(self._owners_in_waiting)] = 1
+        return in_use
+
+    def _reserve(self, least_rows: int) -> None:
+        """Rows and buckets take no memory until they are used."""
+        rows = max(_power_of_two(least_rows), _FEWEST_ROWS)
+        if rows <= self._rows:
+            return
+        self.state = self.state._replace(**dict.fromkeys(self._growing, np.zeros(0)))
+        try:
+            for array, per_row in self._growing.values():
+                array.grow(per_row * rows)
+            self._rows = rows
+        finally:
+            self.state = self.state._replace(**self._views())
+
+    def _views(self) -> dict[str, Array]:
+        return {name: array.view() for name, (array, _) in self._growing.items()}
 
     def _resize_log(self, size: int) -> None:
         old, self.log = self.log, DecisionLog(self._log_buffer(size))

@@ -3,25 +3,27 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from admctl.jit import Array
+from admctl.jit import Array, inline
 
 
-def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
+def _prefetch(_typing: Any, array: Any, index: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        item = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        address = builder.gep(item, [arguments[2]])
         flag = ir.IntType(32)
         signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
         for_writing, keep_close, as_data = flag(1), flag(3), flag(1)
         builder.call(function, [address, for_writing, keep_close, as_data])
 
-    return types.void(array, types.intp), emit
+    return types.void(array, types.intp, types.intp), emit
 
 
 def _swap_bytes(_typing: Any, word: Any) -> Any:
@@ -46,7 +48,19 @@ def _choose(_typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 # A choice that the compiler may not turn into a branch.
 choose: Callable[[bool, int, int], int] = intrinsic(_choose)
-# A hint that never faults, so any index is safe.
-prefetch: Callable[[Array, int], None] = intrinsic(_prefetch)
+# Takes an array, an index and an offset in bytes. It never faults, so any index is safe.
+prefetch: Callable[[Array, int, int], None] = intrinsic(_prefetch)
 swap_bytes: Callable[[int], int] = intrinsic(_swap_bytes)
 lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+
+
+@inline
+def at(array: Array, index: int) -> Any:
+    """`array[index]`, without the instructions that numba spends on negative indices."""
+    return array[np.uint64(index)]
+
+
+@inline
+def signed(number: Any) -> Any:
+    """A field of any width as an ordinary integer. numba makes a float of signed plus unsigned."""
+    return np.int64(number)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from admctl.engine.intrinsics import at
 from admctl.engine.records import State
 from admctl.jit import Array, inline, plain_or_inline
 
@@ -30,10 +31,14 @@ ENTRY = np.dtype(
     [
         ("time_us", "<i8"),
         ("held_us", "<f4"),
-        ("back", "<i4"),  # entries since this flow took its slot, at most FAR_BACK
+        ("back", "<i4"),  # for an end: entries since the flow was let through, at most FAR_BACK
         ("occupancy", "<i4"),  # just before this entry
         ("class_id", "u1"),
         ("kind", "u1"),
+        ("cause", "u1"),  # for a rejection
+        ("size", "<i4"),
+        ("source", "<u4"),  # a keyed mark; 0 if the flow has none, or its class does not count them
+        ("source_slots", "<i4"),  # held by that source in that class, just before this entry
     ],
     align=True,
 )
@@ -147,12 +152,14 @@ class DecisionLog:
 
 
 @inline
-def append(state: State, kind: int, class_id: int, held_us: int, back: int) -> int:
+def append(
+    state: State, kind: int, class_id: int, size: int, cause: int, held_us: int, back: int
+) -> int:
     """Log what is about to happen to the pool, and return the entry's number."""
     pool, index = state.pool[0], state.log_length[0]
-    entry = state.log[index & (len(state.log) - 1)]
+    entry = at(state.log, index & (len(state.log) - 1))
     entry.time_us, entry.occupancy = pool.now_us, pool.occupancy
-    entry.kind, entry.class_id = kind, class_id
+    entry.kind, entry.class_id, entry.size, entry.cause = kind, class_id, size, cause
     entry.held_us, entry.back = held_us, min(back, FAR_BACK)
     state.log_length[0] = index + 1
     return index

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.events import EVENT_FIELDS, Outcome
+from admctl.events import EVENT_FIELDS, Cause, Outcome
 from admctl.jit import Array
 
 NONE = -1
@@ -28,29 +28,48 @@ EVENT_WORDS = np.dtype(
     align=True,
 )
 
+# `events.DETAIL` and `events.RESULT`.
+DETAIL_DTYPE = np.dtype([("tenant", "<u8"), ("size", "<u4"), ("owner_id", "<u2")], align=True)
+RESULT_DTYPE = np.dtype(
+    [
+        ("outcome", "u1"),
+        ("cause", "u1"),
+        ("fault", "u1"),
+        ("class_id", "u1"),  # meaningless for an unknown flow, as is `limit`
+        ("occupancy", "<u4"),
+        ("limit", "<u4"),
+        ("former_owner", "<u2"),
+    ],
+    align=True,
+)
+
 # What a row of the flow table holds.
 FREE = 0
 LIVE = 1  # admitted
 LIVE_ADOPTED = 2  # its real start is unknown
 SHADOWED = 3  # let through by shadow mode; holds no slot
 
+# 96 bytes, so that a row never spans more than two cache lines.
 FLOW = np.dtype(
     [
+        ("older", "<i4"),  # neighbours in renewal order; `newer` also chains the free rows
+        ("newer", "<i4"),
+        ("size", "<i4"),
+        ("epoch", "<u2"),  # the low bits of the pool's, when last heard of
+        ("status", "u1"),
+        ("changed", "u1"),  # already listed in `State.changed`
         *_TUPLE,
         ("class_id", "u1"),
         ("owner_id", "<u2"),
         ("id", "<u8"),
+        ("tenant", "<u8"),
         ("started_us", "<i8"),
         ("heard_us", "<i8"),
-        ("log_index", "<i8"),  # of the entry that gave it its slot
-        ("older", "<i4"),  # neighbours in renewal order; `newer` also chains the free rows
-        ("newer", "<i4"),
-        ("epoch", "<u4"),  # the pool's when last heard of
-        ("status", "u1"),
-        ("changed", "u1"),  # already listed in `State.changed`
+        ("log_index", "<i8"),  # of the entry that let it through
     ],
     align=True,
 )
+FLOW_BUCKET = np.dtype([("hash", "<u4"), ("value", "<u4")], align=True)  # the value is row + 1
 
 CLASS_IDS = 256
 CLASS = np.dtype(
@@ -61,14 +80,20 @@ CLASS = np.dtype(
         ("highest", "i8"),
         ("reward", "f8"),
         ("reward_per_us", "f8"),
-        ("live", "i8"),
+        ("size", "i8"),  # of a flow whose request gives none
+        ("live", "i8"),  # flows that hold slots
+        ("slots", "i8"),
+        ("shadowed", "i8"),  # flows that shadow mode let through
+        ("shadowed_slots", "i8"),  # that they would hold
         ("earned", "f8"),  # up to `earned_at_us`
         ("earned_at_us", "i8"),
         ("outcomes", "i8", (max(Outcome) + 1,)),
+        ("causes", "i8", (max(Cause) + 1,)),
     ],
     align=True,
 )
 
+MAX_FLOWS = 20_000_000  # that hold slots, whatever the capacity
 OWNER_IDS = 1 << 16
 LOOK_AHEAD = 32
 
@@ -77,8 +102,10 @@ POOL = np.dtype(
         ("now_us", "i8"),
         ("capacity", "i8"),
         ("occupancy", "i8"),
+        ("live", "i8"),
         ("shadowed", "i8"),
-        ("most_flows", "i8"),  # of those that hold a slot, and of those shadowed
+        ("most_slots", "i8"),  # that adopted flows may bring occupancy to
+        ("most_shadowed", "i8"),
         ("lease_us", "i8"),
         ("shadow", "?"),
         ("softness", "f8"),
@@ -93,6 +120,9 @@ POOL = np.dtype(
         ("newest", "i8"),
         ("first_free", "i8"),
         ("rows_used", "i8"),  # rows from here on have never been touched
+        ("room", "i8"),  # rows that the index is ready for
+        ("mask", "i8"),  # see `index`
+        ("split", "i8"),
         ("rows_changed", "i8"),
         ("hash_key", "u8", (6,)),
         ("hashes_ahead", "i8", (LOOK_AHEAD,)),  # rings, for the events about to be applied
@@ -106,7 +136,7 @@ class State(NamedTuple):
     pool: Array  # one POOL record
     classes: Array  # CLASS by class id
     flows: Array  # FLOW by row
-    buckets: Array  # see `table`
+    buckets: Array  # FLOW_BUCKET; see `index`
     changed: Array  # rows written since the store last asked
     owned: Array  # how many rows each owner id has
     rejections: Array  # see `retries`

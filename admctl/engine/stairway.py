@@ -1,25 +1,33 @@
-"""The admission rule: a flow gets a slot while occupancy is under its class's limit.
+"""The rule, applied to a pool as it stands.
 
-A soft stairway blurs each step: inside the class's bounds it admits with probability
-σ((limit − ½ − occupancy) / softness).
+A soft stairway blurs each step by drawing the limit afresh for each flow: inside the class's
+bounds, a flow of one slot is admitted with probability σ((limit − ½ − occupancy) / softness).
 """
 
 import math
 
 import numpy as np
 
-from admctl.engine.records import State
+from admctl.engine import rule
+from admctl.engine.records import MAX_FLOWS, State
 from admctl.engine.table import uniform_from
-from admctl.jit import inline
+from admctl.jit import Record, inline
 
 
 @inline
-def admits(state: State, class_id: int) -> bool:
-    pool, step = state.pool[0], state.classes[class_id]
-    if pool.softness == 0:
-        return pool.occupancy < step.limit
-    if not step.lowest <= pool.occupancy < step.highest:
-        return pool.occupancy < step.lowest
+def refusal(state: State, tally: Record, size: int) -> int:
+    """Why a flow of this size, in the class of this tally, would be refused; or ADMITS."""
+    pool, most = state.pool[0], rule.UNBOUNDED
+    if pool.live >= MAX_FLOWS:
+        return rule.FULL
+    limit = _drawn_limit(pool, tally, size) if pool.softness else tally.limit
+    return rule.refusal(size, pool.occupancy, pool.capacity, limit, 0, 0, most, 0, 0, most, False)
+
+
+@inline
+def _drawn_limit(pool: Record, tally: Record, size: int) -> int:
+    if not tally.lowest < pool.occupancy + size <= tally.highest:
+        return tally.lowest if pool.occupancy + size <= tally.lowest else tally.highest
     pool.draws += np.uint64(1)
-    uniform = uniform_from(pool.draws)
-    return uniform * (1 + math.exp((pool.occupancy + 0.5 - step.soft_limit) / pool.softness)) < 1
+    blur = pool.softness * math.log(1 / uniform_from(pool.draws) - 1)
+    return math.ceil(min(max(tally.soft_limit - 0.5 + blur, tally.lowest), tally.highest))

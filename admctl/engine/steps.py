@@ -5,11 +5,14 @@ would, and adopting it waits until shadow mode ends, so that the pool stays exac
 would be under enforcement.
 """
 
-from admctl.engine import leases, log, table
+from typing import NamedTuple
+
+from admctl.config import MAX_CAPACITY
+from admctl.engine import leases, log, rule, stairway, table
 from admctl.engine.classifier import Classifier, class_id_of
-from admctl.engine.records import LIVE, LIVE_ADOPTED, NONE, SHADOWED, State
+from admctl.engine.intrinsics import at, signed
+from admctl.engine.records import LIVE, LIVE_ADOPTED, MAX_FLOWS, NONE, SHADOWED, State
 from admctl.engine.retries import is_retry
-from admctl.engine.stairway import admits
 from admctl.events import Op, Outcome
 from admctl.jit import Record, inline
 
@@ -27,131 +30,186 @@ ADMIT, RELEASE, RENEW, ADOPT = map(int, Op)
 ) = map(int, Outcome)
 
 
+class Claim(NamedTuple):
+    """What a flow asks for, or holds."""
+
+    class_id: int
+    size: int
+
+
+class Answer(NamedTuple):
+    outcome: int
+    cause: int
+    class_id: int
+    former_owner: int  # whose flow it was, if the event ended it or gave it to another
+
+
 @inline
 def apply(
-    state: State, classifier: Classifier, event: Record, hashed: int, owner_id: int, allowed: bool
-) -> int:
-    """Apply a valid event at the pool's time. The table must have a free row.
+    state: State, classifier: Classifier, event: Record, detail: Record, hashed: int, allowed: bool
+) -> Answer:
+    """Apply a valid event at the pool's time.
 
-    `hashed` is `table.hash_of` the event. A rule that is no stairway vetoes through `allowed`.
+    The table must have a free row. `hashed` is `table.hash_of` the event. A rule that is no
+    stairway vetoes through `allowed`.
     """
     pool = state.pool[0]
     bucket, row = table.find(state, event, hashed)
-    holds_slot = row != NONE and state.flows[row].status != SHADOWED
-    if not holds_slot and (event.op == ADMIT or event.op == ADOPT):
-        class_id = class_id_of(classifier, event)
+    former = 0 if row == NONE else _former_owner(at(state.flows, row), event, detail)
+    holds_slots = row != NONE and at(state.flows, row).status != SHADOWED
+    if not holds_slots and (event.op == ADMIT or event.op == ADOPT):
         if event.op == ADOPT and row != NONE and pool.shadow:
-            leases.extend(state, row, owner_id)
-            pool.last_class_id = state.flows[row].class_id
-            return SHADOW_REJECTED
-        outcome, kind = _judge(state, event, class_id, allowed)
-        if outcome == ADMITTED or outcome == ADOPTED or outcome == SHADOW_REJECTED:  # noqa: SIM109
-            _seat(state, event, hashed, bucket, row, owner_id, class_id, kind)
-        return _count(state, class_id, outcome)
+            leases.extend(state, row, detail.owner_id)
+            return Answer(
+                SHADOW_REJECTED, rule.ADMITS, signed(at(state.flows, row).class_id), former
+            )
+        class_id = class_id_of(classifier, event)
+        tally = at(state.classes, class_id)
+        size = min(signed(detail.size), MAX_CAPACITY + 1) if detail.size else tally.size
+        claim = Claim(class_id, size)
+        outcome, cause, kind, is_news = _judge(state, event, claim, allowed)
+        if kind == log.REJECTED:
+            if is_news:
+                log.append(state, kind, class_id, size, cause, 0, 0)
+        else:
+            flow = _take_row(state, event, detail, hashed, bucket, row, is_news)
+            if is_news:
+                flow.log_index = log.append(state, kind, class_id, size, cause, 0, 0)
+            _seat(state, flow, claim, kind)
+        tally.outcomes[outcome] += 1
+        if cause:
+            tally.causes[cause] += 1
+        return Answer(outcome, cause, class_id, 0 if kind == log.REJECTED else former)
 
     if row != NONE:
-        class_id = state.flows[row].class_id
+        class_id = signed(at(state.flows, row).class_id)
         if event.op == RELEASE:
             vacate(state, bucket, row, True)
         else:
-            leases.extend(state, row, owner_id)
-        if holds_slot:
-            return _count(state, class_id, RELEASED if event.op == RELEASE else RENEWED)
+            leases.extend(state, row, detail.owner_id)
+        if holds_slots:
+            outcome = RELEASED if event.op == RELEASE else RENEWED
+            at(state.classes, class_id).outcomes[outcome] += 1
+            return Answer(outcome, rule.ADMITS, class_id, former)
     pool.unknown_flows += 1
-    return UNKNOWN_FLOW
+    return Answer(UNKNOWN_FLOW, rule.ADMITS, 0, former)
 
 
 @inline
-def _count(state: State, class_id: int, outcome: int) -> int:
-    state.classes[class_id].outcomes[outcome] += 1
-    state.pool[0].last_class_id = class_id
-    return outcome
+def _former_owner(flow: Record, event: Record, detail: Record) -> int:
+    taken = (event.op == RELEASE) | (detail.owner_id != 0)
+    return signed(flow.owner_id) if taken & (flow.owner_id != detail.owner_id) else 0
 
 
 @inline
-def _judge(state: State, event: Record, class_id: int, allowed: bool) -> tuple[int, int]:
-    """Decide on a flow that has no slot: its outcome, and its kind of log entry."""
+def _judge(state: State, event: Record, claim: Claim, allowed: bool) -> tuple[int, int, int, bool]:
+    """Decide on a flow that has no slots.
+
+    Returns its outcome, cause and kind of log entry, and whether to log it: a retry that is
+    rejected again is no news.
+    """
     pool = state.pool[0]
     if event.op == ADOPT:
-        return (ADOPTED if pool.occupancy < pool.most_flows else REJECTED_FULL), log.ADOPTED
-    admitted = allowed and admits(state, class_id)
-    retry = is_retry(state, event, admitted)
+        if pool.occupancy + claim.size > pool.most_slots or pool.live >= MAX_FLOWS:
+            return REJECTED_FULL, rule.FULL, log.REJECTED, False
+        return ADOPTED, rule.ADMITS, log.ADOPTED, True
+    cause = stairway.refusal(state, at(state.classes, claim.class_id), claim.size)
+    if not (cause or allowed):
+        cause = rule.LIMIT
+    retry = is_retry(state, event, not cause)
     pool.arrivals += not retry
-    if admitted:
-        return ADMITTED, (log.READMITTED if retry else log.ADMITTED)
-    if not retry:
-        log.append(state, log.REJECTED, class_id, 0, 0)
+    if not cause:
+        return ADMITTED, cause, (log.READMITTED if retry else log.ADMITTED), True
     if pool.shadow:
-        return SHADOW_REJECTED, log.REJECTED
-    return (REJECTED_FULL if pool.occupancy >= pool.capacity else REJECTED_RESERVED), log.REJECTED
+        kind = log.SHADOWED if pool.shadowed < pool.most_shadowed else log.REJECTED
+        return SHADOW_REJECTED, cause, kind, not retry
+    full = cause == rule.FULL or pool.occupancy + claim.size > pool.capacity
+    return (REJECTED_FULL if full else REJECTED_RESERVED), cause, log.REJECTED, not retry
 
 
 @inline
-def _seat(
-    state: State,
-    event: Record,
-    hashed: int,
-    bucket: int,
-    row: int,
-    owner_id: int,
-    class_id: int,
-    kind: int,
-) -> None:
-    """Give a forwarded flow a row (a shadowed one has its own), and a slot unless rejected."""
-    pool = state.pool[0]
-    if row != NONE:
-        owner_id = leases.owner_after(state, row, owner_id)
-        leases.end(state, row)
-        pool.shadowed -= 1
-    elif kind == log.REJECTED and pool.shadowed >= pool.most_flows:
-        return
-    else:
+def _take_row(
+    state: State, event: Record, detail: Record, hashed: int, bucket: int, row: int, is_news: bool
+) -> Record:
+    """A row for a flow that is let through. A shadowed one has its own, kept through a retry."""
+    owner_id = detail.owner_id
+    if row == NONE:
         row = table.insert(state, event, hashed, bucket)
+        flow = at(state.flows, row)
+        flow.started_us, flow.log_index = state.pool[0].now_us, -log.FAR_BACK
+    else:
+        flow, owner_id = at(state.flows, row), leases.owner_after(state, row, owner_id)
+        leases.end(state, row)
+        _count_shadowed(state, flow, -1)
+        if is_news:
+            _log_end(state, flow, log.SHADOW_LOST, state.pool[0].now_us)
+            flow.started_us = state.pool[0].now_us
     leases.begin(state, row, owner_id)
-    flow = state.flows[row]
-    flow.class_id, flow.started_us = class_id, pool.now_us
-    if kind == log.REJECTED:
+    flow.tenant = detail.tenant
+    return flow
+
+
+@inline
+def _seat(state: State, flow: Record, claim: Claim, kind: int) -> None:
+    flow.class_id, flow.size = claim.class_id, claim.size
+    if kind == log.SHADOWED:
         flow.status = SHADOWED
-        pool.shadowed += 1
+        _count_shadowed(state, flow, 1)
         return
     flow.status = LIVE_ADOPTED if kind == log.ADOPTED else LIVE
-    flow.log_index = log.append(state, kind, class_id, 0, 0)
-    _occupy(state, class_id, 1)
+    _occupy(state, claim, 1)
     if kind != log.ADOPTED:
-        state.classes[class_id].earned += state.classes[class_id].reward
+        tally = at(state.classes, claim.class_id)
+        tally.earned += tally.reward
 
 
 @inline
-def _occupy(state: State, class_id: int, slots: int) -> None:
-    pool, tally = state.pool[0], state.classes[class_id]
-    tally.earned += tally.reward_per_us * tally.live * (pool.now_us - tally.earned_at_us)
+def _occupy(state: State, claim: Claim, flows: int) -> None:
+    """Count a flow in (1) or out (-1)."""
+    pool, tally = state.pool[0], at(state.classes, claim.class_id)
+    tally.earned += tally.reward_per_us * tally.slots * (pool.now_us - tally.earned_at_us)
     tally.earned_at_us = pool.now_us
-    tally.live += slots
-    pool.occupancy += slots
+    tally.live += flows
+    tally.slots += flows * claim.size
+    pool.live += flows
+    pool.occupancy += flows * claim.size
+
+
+@inline
+def _count_shadowed(state: State, flow: Record, flows: int) -> None:
+    tally = at(state.classes, flow.class_id)
+    tally.shadowed += flows
+    tally.shadowed_slots += flows * flow.size
+    state.pool[0].shadowed += flows
+
+
+@inline
+def _log_end(state: State, flow: Record, kind: int, until_us: int) -> None:
+    held_us, back = until_us - flow.started_us, state.log_length[0] - flow.log_index
+    log.append(state, kind, flow.class_id, flow.size, rule.ADMITS, held_us, back)
 
 
 @inline
 def vacate(state: State, bucket: int, row: int, released: bool) -> None:
     """Forget a flow. Unless it was released, its end went unseen and is no measured duration."""
-    pool, flow = state.pool[0], state.flows[row]
+    flow = at(state.flows, row)
+    until_us = state.pool[0].now_us if released else flow.heard_us
     if flow.status == SHADOWED:
-        pool.shadowed -= 1
+        _log_end(state, flow, log.SHADOW_RELEASED if released else log.SHADOW_LOST, until_us)
+        _count_shadowed(state, flow, -1)
     else:
         kind = log.RELEASED if released else log.LOST
-        held_us = (pool.now_us if released else flow.heard_us) - flow.started_us
-        back = state.log_length[0] - flow.log_index
-        adopted = flow.status == LIVE_ADOPTED
-        log.append(state, log.ADOPTED_LEFT if adopted else kind, flow.class_id, held_us, back)
-        _occupy(state, flow.class_id, -1)
+        _log_end(state, flow, log.ADOPTED_LEFT if flow.status == LIVE_ADOPTED else kind, until_us)
+        _occupy(state, Claim(signed(flow.class_id), signed(flow.size)), -1)
     leases.end(state, row)
     table.remove(state, bucket, row)
 
 
 @inline
 def evict(state: State, row: int) -> bool:
-    """Forget a flow that was never released, and say whether that freed a slot."""
-    flow = state.flows[row]
-    held_slot = flow.status != SHADOWED
+    """Forget a flow that was never released, and say whether it held slots."""
+    flow = at(state.flows, row)
+    held_slots = flow.status != SHADOWED
     bucket, _ = table.find(state, flow, table.hash_of(state, flow))
     vacate(state, bucket, row, False)
-    return held_slot
+    return held_slots

@@ -1,22 +1,20 @@
-"""The flow table: rows that never move, found through an open-addressing index.
+"""The flow table: rows that never move, found through an `index`.
 
-A bucket holds a flow's 31-bit hash above its row number plus one, or zero. Probing is linear, so
-most look-ups touch one cache line, and a removal shifts its successors back rather than leave a
-tombstone. Strangers choose the 5-tuples, so the hash is NH under a secret key: without the key,
-no two flows are likelier to collide than any others.
+Strangers choose the 5-tuples, so the hash is NH under a secret key: without the key, no two flows
+are likelier to collide than any others.
 """
 
 from typing import Any
 
 import numpy as np
 
-from admctl.engine.intrinsics import prefetch
+from admctl.engine import index
+from admctl.engine.intrinsics import at, prefetch
 from admctl.engine.records import FREE, NONE, State
 from admctl.jit import Record, inline, lean_kernel
 
 _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(0xFFFF_FFFF)
-_ROW_BITS = 0xFFFF_FFFF
 
 
 @inline
@@ -58,16 +56,6 @@ def hash_of(state: State, flow: Record) -> Any:
 
 
 @inline
-def _wrap(state: State, bucket: int) -> int:
-    return bucket & (len(state.buckets) - 1)
-
-
-@inline
-def _row_in(entry: int) -> int:
-    return (entry & _ROW_BITS) - 1
-
-
-@inline
 def _same_flow(one: Record, other: Record) -> bool:
     return (
         (one.id == other.id)
@@ -84,47 +72,58 @@ def _same_flow(one: Record, other: Record) -> bool:
 @inline
 def find(state: State, flow: Record, hashed: int) -> tuple[int, int]:
     """The flow's bucket and row; or the empty bucket where it belongs, and NONE."""
-    bucket = _wrap(state, hashed)
-    while state.buckets[bucket]:
-        entry = state.buckets[bucket]
-        if entry >> 32 == hashed and _same_flow(state.flows[_row_in(entry)], flow):
+    bucket = index.home(state, hashed)
+    while at(state.buckets, bucket).value:
+        entry = at(state.buckets, bucket)
+        if entry.hash == hashed and _same_flow(at(state.flows, _row_in(entry)), flow):
             return bucket, _row_in(entry)
-        bucket = _wrap(state, bucket + 1)
+        bucket += 1
     return bucket, NONE
 
 
 @inline
+def _row_in(entry: Record) -> Any:
+    return np.int64(entry.value) - 1
+
+
+@inline
+def _point(state: State, bucket: int, hashed: int, row: int) -> None:
+    entry = at(state.buckets, bucket)
+    entry.hash, entry.value = hashed, row + 1
+
+
+@inline
 def prefetch_bucket(state: State, hashed: int) -> None:
-    prefetch(state.buckets, _wrap(state, hashed))
+    prefetch(state.buckets, index.home(state, hashed), 0)
 
 
 @inline
 def prefetch_row(state: State, row: int) -> None:
-    prefetch(state.flows, row)
-    prefetch(state.flows, row + 1)  # a row straddles two cache lines
+    prefetch(state.flows, row, 0)
+    prefetch(state.flows, row + 1, -1)  # a row straddles two cache lines
 
 
 @inline
 def likely_row(state: State, hashed: int) -> int:
     """The row that `find` will look at first, or NONE, judged from the index alone."""
-    bucket = _wrap(state, hashed)
-    while state.buckets[bucket] and state.buckets[bucket] >> 32 != hashed:
-        bucket = _wrap(state, bucket + 1)
-    return _row_in(state.buckets[bucket])
+    bucket = index.home(state, hashed)
+    while at(state.buckets, bucket).value and at(state.buckets, bucket).hash != hashed:
+        bucket += 1
+    return _row_in(at(state.buckets, bucket))
 
 
 @inline
 def has_free_row(state: State) -> bool:
     pool = state.pool[0]
-    return pool.first_free != NONE or pool.rows_used < len(state.flows)
+    return pool.rows_used < pool.room or pool.first_free != NONE
 
 
 @inline
 def note_change(state: State, row: int) -> None:
-    pool, flow = state.pool[0], state.flows[row]
+    pool, flow = state.pool[0], at(state.flows, row)
     if not flow.changed:
         flow.changed = True
-        state.changed[pool.rows_changed] = row
+        state.changed[np.uint64(pool.rows_changed)] = row
         pool.rows_changed += 1
 
 
@@ -137,34 +136,26 @@ def insert(state: State, event: Record, hashed: int, bucket: int) -> int:
         row = pool.rows_used
         pool.rows_used += 1
     else:
-        pool.first_free = state.flows[row].newer
-    flow = state.flows[row]
+        pool.first_free = at(state.flows, row).newer
+    flow = at(state.flows, row)
     flow.src_head, flow.src_tail = event.src_head, event.src_tail
     flow.dst_head, flow.dst_tail = event.dst_head, event.dst_tail
     flow.src_port, flow.dst_port = event.src_port, event.dst_port
     flow.protocol, flow.id = event.protocol, event.id
-    state.buckets[bucket] = hashed << 32 | row + 1
+    _point(state, bucket, hashed, row)
     return row
 
 
 @inline
 def remove(state: State, bucket: int, row: int) -> None:
-    gap, bucket = bucket, _wrap(state, bucket + 1)
-    while state.buckets[bucket]:
-        entry = state.buckets[bucket]
-        probed_past_gap = _wrap(state, bucket - (entry >> 32)) >= _wrap(state, bucket - gap)
-        if probed_past_gap:
-            state.buckets[gap] = entry
-            gap = bucket
-        bucket = _wrap(state, bucket + 1)
-    state.buckets[gap] = 0
+    index.empty(state, state.buckets, bucket)
     _free(state, row)
     note_change(state, row)
 
 
 @inline
 def _free(state: State, row: int) -> None:
-    pool, flow = state.pool[0], state.flows[row]
+    pool, flow = state.pool[0], at(state.flows, row)
     flow.status = FREE
     flow.newer = pool.first_free
     pool.first_free = row
@@ -179,7 +170,7 @@ def build_index(state: State) -> None:
     pool = state.pool[0]
     pool.first_free = NONE
     for row in range(pool.rows_used - 1, -1, -1):
-        flow = state.flows[row]
+        flow = at(state.flows, row)
         prefetch_bucket(state, hash_of(state, state.flows[max(row - 16, 0)]))
         hashed = hash_of(state, flow)
         bucket, twin = find(state, flow, hashed)
@@ -188,7 +179,9 @@ def build_index(state: State) -> None:
             continue
         kept = row
         if twin != NONE:
-            kept, stale = (row, twin) if flow.heard_us > state.flows[twin].heard_us else (twin, row)
+            kept, stale = (
+                (row, twin) if flow.heard_us > at(state.flows, twin).heard_us else (twin, row)
+            )
             _free(state, stale)
             note_change(state, stale)
-        state.buckets[bucket] = hashed << 32 | kept + 1
+        _point(state, bucket, hashed, kept)

@@ -18,6 +18,7 @@ class Moment(NamedTuple):
     class_ids: tuple[int, ...]  # in class order
     live: tuple[int, ...]  # flows, in class order
     seed: int
+    slots: tuple[int, ...] = ()  # that those flows hold
 
 
 class History:

@@ -88,11 +88,12 @@ def pack(
 def _unpack_rows(header: Record, stored_rows: Array, flows: Array) -> int:
     unsound = 0
     for index in range(len(stored_rows)):
-        prefetch(flows, stored_rows[min(index + _LOOK_AHEAD, len(stored_rows) - 1)].row)
+        prefetch(flows, stored_rows[min(index + _LOOK_AHEAD, len(stored_rows) - 1)].row, 0)
         stored = stored_rows[index]
         in_order = 0 <= stored.started_us <= stored.heard_us <= header.now_us
         if in_order and stored.row < header.rows_used and LIVE <= stored.status <= SHADOWED:
             _copy_flow(stored, flows[stored.row])
+            flows[stored.row].size = 1
         else:
             unsound += 1
     return unsound
@@ -114,7 +115,7 @@ def _unpack_entries(header: Record, stored_entries: Array, ring: Array, numbers:
         elif number >= header.log_end - len(ring):
             place = number & (len(ring) - 1)
             _copy_entry(stored, ring[place])
-            numbers[place] = number
+            ring[place].size, numbers[place] = 1, number
     return unsound
 
 

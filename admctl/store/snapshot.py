@@ -14,7 +14,7 @@ _BYTES_PER_OWNER = 256
 
 
 def snapshot_bytes(engine: Engine) -> int:
-    held = engine.occupancy + int(engine.state.pool[0]["shadowed"])
+    held = engine.live_flows + engine.shadowed_flows
     entries = engine.log.end - engine.log.start
     return held * ROW_BYTES + (engine.rows_used - held) * FREED_BYTES + entries * ENTRY_BYTES
 

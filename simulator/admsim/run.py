@@ -109,11 +109,14 @@ _Player = _StairwayPlayer | _AgentPlayer
 
 
 def _play_chunk(loop: Loop, player: _Player, history: list[Adoption]) -> Loop:
+    engine = player.pool.engine
     while not gateway.is_done(loop.gateway):
-        loop = loop._replace(gateway=gateway.with_room(loop.gateway))
+        if not engine.has_free_row:
+            engine.grow()
+        loop = loop._replace(state=engine.state, gateway=gateway.with_room(loop.gateway))
         loop.turn["pause_at_arrivals"] = due_at_arrivals = player.due_at_arrivals
         player.play(loop)
-        if player.pool.engine.arrivals >= due_at_arrivals:
+        if engine.arrivals >= due_at_arrivals:
             player.step()
             _note_policy(loop, player, history)
     return loop

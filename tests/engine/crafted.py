@@ -38,5 +38,7 @@ def admits(fields):
 def probes(engine):
     """How many buckets past its own each flow sits."""
     buckets = engine.state.buckets
-    used = np.flatnonzero(buckets)
-    return (used - (buckets[used] >> 32)) % len(buckets)
+    used = np.flatnonzero(buckets["value"])
+    pool, hashes = engine.state.pool[0], buckets["hash"][used].astype(np.int64)
+    mask = pool["mask"]
+    return used - (hashes & np.where(hashes & mask < pool["split"], 2 * mask + 1, mask))

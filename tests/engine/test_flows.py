@@ -117,7 +117,7 @@ def test_the_table_grows_for_adopted_and_shadowed_flows_but_only_so_far(op):
     assert 65_536 < pool.engine.rows_used < 66_000
     check_consistent(pool.engine)
     pool.decide(many(Op.RELEASE, range(1, 140_000)))
-    assert pool.engine.occupancy == np.count_nonzero(pool.engine.state.buckets) == 0
+    assert pool.engine.occupancy == np.count_nonzero(pool.engine.state.buckets["value"]) == 0
 
 
 def test_flows_that_shadow_mode_let_through_are_adopted_once_it_ends():
@@ -191,6 +191,9 @@ def test_owners_names_are_forgotten_only_once_they_have_no_flows():
     for id in range(1, 65_536):
         engine.owner_id(f"gateway {id}")
     engine.state.owned[2:] = 1
+    with pytest.raises(LimitExceeded):  # the idle owner's id may be in a detail that still waits
+        engine.owner_id("newcomer")
+    pool.decide(b"")
     admit(pool, 1, owner="newcomer")
     assert engine.owners.names[1] == "newcomer"
     assert "gateway 1" not in engine.owners.by_name

@@ -83,7 +83,11 @@ def test_shadow_mode_counts_and_logs_what_enforcement_would(seed):
     rejected = np.isin(strict, [Outcome.REJECTED_FULL, Outcome.REJECTED_RESERVED])
     assert rejected.any()
     assert (lenient == np.where(rejected, Outcome.SHADOW_REJECTED, strict)).all()
-    assert whole_log(shadow).tolist() == whole_log(enforced).tolist()
+    entries = whole_log(shadow)
+    entries = entries[~np.isin(entries["kind"], [log.SHADOW_RELEASED, log.SHADOW_LOST])]
+    entries["kind"][entries["kind"] == log.SHADOWED] = log.REJECTED
+    same = [name for name in log.ENTRY.names if name != "back"]
+    assert entries[same].tolist() == whole_log(enforced)[same].tolist()
 
 
 @pytest.mark.parametrize("seed", range(5))

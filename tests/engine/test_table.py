@@ -19,13 +19,13 @@ def test_no_pattern_of_flows_lengthens_probes(pattern):
 
 def test_flows_that_collide_in_one_pool_do_not_in_the_next():
     def homes(pool):
-        buckets = pool.engine.state.buckets[pool.engine.state.buckets != 0]
-        return pool.engine.state.flows["id"][(buckets & 0xFFFF_FFFF) - 1], buckets >> 32
+        buckets = pool.engine.state.buckets[pool.engine.state.buckets["value"] != 0]
+        return pool.engine.state.flows["id"][buckets["value"] - 1], buckets["hash"]
 
     scout = new_pool(capacity=FLOWS)
     scout.decide(admits({"id": np.arange(1, FLOWS + 1)}))
     ids, hashes = homes(scout)
-    colliding = admits({"id": ids[hashes % 1024 < 8][:200]})
+    colliding = admits({"id": ids[hashes % 8192 < 64][:200]})
 
     informed, victim = new_pool(capacity=200), new_pool(capacity=200)
     informed.engine.state.pool["hash_key"] = scout.engine.state.pool["hash_key"]

@@ -74,9 +74,10 @@ def check_consistent(engine):
     """The counts, the index, the lease order and the free chain all agree with the rows."""
     state, rows = engine.state, rows_of(engine)
     pool, holders = state.pool[0], rows[rows["status"] != SHADOWED]
-    assert engine.occupancy == len(holders)
+    assert (engine.live_flows, engine.occupancy) == (len(holders), holders["size"].sum())
+    assert engine.load == rows["size"].sum()
     assert pool["shadowed"] == len(rows) - len(holders)
-    assert len(set(identities(rows))) == len(rows) == np.count_nonzero(state.buckets)
+    assert len(set(identities(rows))) == len(rows) == np.count_nonzero(state.buckets["value"])
     assert (state.classes["live"] == np.bincount(holders["class_id"], minlength=256)).all()
     owned = np.bincount(rows["owner_id"], minlength=max(engine.owners.names) + 1)
     assert (state.owned[1 : len(owned)] == owned[1:]).all()

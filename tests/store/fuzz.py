@@ -19,6 +19,7 @@ from xxhash import xxh3_64_intdigest
 
 from admctl import config
 from admctl.engine.engine import as_events
+from admctl.engine.records import DETAIL_DTYPE, RESULT_DTYPE
 from admctl.errors import AdmctlError, BadRequest
 from admctl.events import EVENT, MAX_TIME_US, Op
 from admctl.learning.history import History
@@ -43,9 +44,9 @@ def canaries():
     """Whether the real kernels notice being sent one place past an array that has room behind."""
     engine, spare = Pool(SETTINGS).engine, np.zeros(1000, np.uint8)
     events, state = as_events(many(Op.ADMIT, [1, 2])), engine.state
-    rows = np.ones(1, np.int32)
+    rows, results = np.ones(1, np.int32), np.zeros(2, RESULT_DTYPE)
     overruns = {
-        "engine": lambda: engine.decide(events, spare[:1]),
+        "engine": lambda: engine.decide(events, np.zeros(1, DETAIL_DTYPE), results[:1]),
         "store": lambda: frames.pack(spare, state.flows[:1], rows, 0, state.log, 0, 0),
     }
     return {name: _raises_index_error(overrun) for name, overrun in overruns.items()}

@@ -21,6 +21,7 @@ from admctl.events import MICROSECONDS, Op
 from admctl.learning.step import Step
 from admctl.policy import Policy
 from admctl.pool import Pool
+from admctl.store import layout
 from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery
 from tests.engine.model import Model, flows_in, random_flow
@@ -44,7 +45,7 @@ class Picture(NamedTuple):
 
 def picture_of(pool):
     policy = (pool.step, pool.frozen, pool.steps_taken, list(pool.changes))
-    engine, log = pool.engine, whole_log(pool)[1 - LOG_ENTRIES :].tolist()
+    engine, log = pool.engine, whole_log(pool)[1 - LOG_ENTRIES :][list(layout.ENTRY.names)].tolist()
     return Picture(flows_in(engine), engine.log.end, log, engine.limits, policy)
 
 

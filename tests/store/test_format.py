@@ -41,7 +41,7 @@ def test_the_stored_sample_opens(sample):
         assert (pool.frozen, pool.steps_taken, pool.step.memory) == (True, 1, {"steps": 1})
         assert pool.changes[-1].reason == "Gold is worth more."
         assert release(pool, 7, at=10, **CALL) == Outcome.RELEASED
-        assert whole_log(pool).tolist() == [
+        assert whole_log(pool)[list(log.ENTRY.names[:6])].tolist() == [
             (1_000_000, 0, 0, 0, 0, log.ADMITTED),
             (2_000_000, 0, 0, 1, 1, log.ADOPTED),
             (3_000_000, 0, 0, 2, 1, log.ADMITTED),

@@ -13,8 +13,8 @@ import numpy as np
 
 from admctl.engine import batch, leases, steps, table
 from admctl.engine.classifier import Classifier
-from admctl.engine.engine import NO_OWNER, Engine
-from admctl.engine.records import EVENT_WORDS, NEVER, NONE, State
+from admctl.engine.engine import Engine
+from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, NEVER, NONE, State
 from admctl.jit import Array, Record, background_kernel, inline
 from admsim.gateway import visits
 from admsim.gateway.gateway import Gateway
@@ -27,19 +27,20 @@ class Loop(NamedTuple):
     classifier: Classifier
     gateway: Gateway
     event: Array  # one record, written afresh for each event
+    detail: Array  # the same
     turn: Array  # one record
 
 
 def new_loop(engine: Engine, source: Gateway) -> Loop:
     event, turn = np.zeros(1, EVENT_WORDS), np.zeros(1, _TURN)
-    return Loop(engine.state, engine.classifier, source, event, turn)
+    return Loop(engine.state, engine.classifier, source, event, np.zeros(1, DETAIL_DTYPE), turn)
 
 
 @inline
 def next_request(loop: Loop) -> bool:
     """Play on until a flow asks for a slot. False when the kernel must return to its caller."""
     source, pool, turn = loop.gateway, loop.state.pool[0], loop.turn[0]
-    while pool.arrivals < turn.pause_at_arrivals:
+    while pool.arrivals < turn.pause_at_arrivals and table.has_free_row(loop.state):
         number = visits.next_visit(source, NEVER)
         if number == NONE:
             break
@@ -91,7 +92,7 @@ def earned(loop: Loop) -> float:
     total, now_us = 0.0, loop.state.pool[0].now_us
     for position in range(len(loop.gateway.classes)):
         tally = loop.state.classes[position]
-        total += tally.earned + tally.reward_per_us * tally.live * (now_us - tally.earned_at_us)
+        total += tally.earned + tally.reward_per_us * tally.slots * (now_us - tally.earned_at_us)
     return total
 
 
@@ -100,7 +101,7 @@ def _send(loop: Loop, visit: Record, allowed: bool) -> int:
     event = loop.event[0]
     visits.write_event(loop.gateway, visit, event)
     hashed = table.hash_of(loop.state, event)
-    return steps.apply(loop.state, loop.classifier, event, hashed, NO_OWNER, allowed)
+    return steps.apply(loop.state, loop.classifier, event, loop.detail[0], hashed, allowed).outcome
 
 
 @background_kernel
