@@ -1,12 +1,13 @@
 """An engine and its learner."""
 
-from collections import deque
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from admctl.changes import Change as Change
+from admctl.changes import Changes
 from admctl.config import PoolConfig
 from admctl.engine.batch import BY_EVENTS
 from admctl.engine.engine import Engine, as_events, pack_details, private_buffer
@@ -18,15 +19,20 @@ from admctl.learning.learners import Learner, learner_named
 from admctl.learning.step import Step
 from admctl.policy import Policy
 
-CHANGES_KEPT = 1000
 
+class Anchor(NamedTuple):
+    """A limit as it was last chosen. Each new capacity starts from this, so that none drifts."""
 
-class Change(NamedTuple):
-    """The limits from some moment on, and why."""
+    limit: int
+    capacity: int
 
-    time_us: int
-    limits: dict[str, int]
-    reason: str
+    def at(self, capacity: int) -> int:
+        """Its distance from a larger capacity, or its share of a smaller one.
+
+        A class that was shut out stays so, as an operator may have meant it.
+        """
+        growth = capacity - self.capacity if self.limit else 0
+        return max(self.limit + growth, self.limit * capacity // self.capacity)
 
 
 class Pool:
@@ -45,8 +51,8 @@ class Pool:
         self.engine = Engine(config, seed, log_buffer)
         self.frozen = False
         self.steps_taken = 0
-        self.changes: deque[Change] = deque(maxlen=CHANGES_KEPT)
-        self.changes_made = 0  # kept or not
+        self.changes = Changes()
+        self.anchors: dict[str, Anchor] = {}  # of limits that reloads have moved since
         self.on_step: list[Callable[[Step], None]] = []
         self._stepped_at_arrivals = self._due_at_arrivals = 0
         self._seed = seed
@@ -126,23 +132,24 @@ class Pool:
     def take(self, step: Step, arrivals_since: int = 0) -> None:
         """Put a learner's step in force. Arrivals that it has not seen count toward the next."""
         self.steps_taken += 1
-        self.enforce(step)
+        if step.policy.limits != self.step.policy.limits:
+            self.anchors = {}
+        self.enforce(step, learnt=True)
         self._stepped_at_arrivals -= arrivals_since
         self._due_at_arrivals -= arrivals_since
 
-    def enforce(self, step: Step) -> None:
+    def enforce(self, step: Step, learnt: bool = False) -> None:
         self.engine.enforce(step.policy)
         self.step = step
         self._stepped_at_arrivals = self.engine.arrivals
         self._due_at_arrivals = self.engine.arrivals + max(step.wait_arrivals, 1)
         if not self.changes or self.changes[-1].limits != self.engine.limits:
-            self.record_change(step.reason)
+            self.record_change(step.reason, learnt)
         for listener in self.on_step:
             listener(step)
 
-    def record_change(self, reason: str) -> None:
-        self.changes.append(Change(self.engine.now_us, self.engine.limits, reason))
-        self.changes_made += 1
+    def record_change(self, reason: str, learnt: bool = False) -> None:
+        self.changes.add(Change(self.engine.now_us, self.engine.limits, reason, learnt))
 
     def set_limits(self, limits: Mapping[str, int], reason: str) -> None:
         """Set some classes' limits by hand. A learner that is not frozen carries on from there."""
@@ -150,6 +157,7 @@ class Pool:
         for name, limit in limits.items():
             wanted[self.config.position(name)] = limit
         self.config.check_limits(tuple(wanted))
+        self.anchors = {name: each for name, each in self.anchors.items() if name not in limits}
         self.enforce(Step(Policy(tuple(wanted)), reason))
 
     def reconfigure(self, config: PoolConfig) -> None:
@@ -166,8 +174,11 @@ class Pool:
             return
         learnt = dict(zip(old.class_names, step.policy.clamped(old), strict=True))
         limits = dict(zip(config.class_names, config.starting_limits, strict=True))
-        if self.frozen or config.learner != "fixed":
-            limits |= _carried_over(learnt, old, config)
+        carried = _not_edited(old, config) if self.frozen or config.learner != "fixed" else []
+        self.anchors = {
+            name: self.anchors.get(name) or Anchor(learnt[name], old.capacity) for name in carried
+        }
+        limits |= {name: anchor.at(config.capacity) for name, anchor in self.anchors.items()}
         reason = "The configuration changed."
         self.enforce(Step(Policy(_fitted(limits, learnt, config)), reason))
 
@@ -176,22 +187,14 @@ def _same_problem(old: PoolConfig, new: PoolConfig) -> bool:
     return replace(old, lease_seconds=new.lease_seconds, shadow=new.shadow) == new
 
 
-def _carried_over(learnt: dict[str, int], old: PoolConfig, new: PoolConfig) -> dict[str, int]:
-    """Each surviving class keeps its distance from capacity, unless its `limit` was edited.
-
-    One that was shut out stays so, as an operator may have meant it.
-    """
+def _not_edited(old: PoolConfig, new: PoolConfig) -> list[str]:
+    """The classes that survive a reload, but for those given a new `limit`."""
     configured = {each.name: each.limit for each in old.classes}
-
-    def resized(limit: int) -> int:
-        growth = new.capacity - old.capacity if limit else 0
-        return max(limit + growth, limit * new.capacity // old.capacity)
-
-    return {
-        each.name: resized(learnt[each.name])
+    return [
+        each.name
         for each in new.classes
-        if each.name in learnt and each.limit in (None, configured[each.name])
-    }
+        if each.name in configured and each.limit in (None, configured[each.name])
+    ]
 
 
 def _fitted(limits: dict[str, int], learnt: dict[str, int], config: PoolConfig) -> tuple[int, ...]:

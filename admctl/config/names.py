@@ -1,10 +1,15 @@
 """The names people use for DSCP values and IP protocols, and help with misspelt names."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import islice
 
 from admctl.errors import BadRequest
 from admctl.events import MAX_DSCP, MAX_PROTOCOL
+
+_CLOSE = 0.66  # the share of two names' letters that match
+_SHORTEST_STEM = 3
+_MOST_LISTED = 8
 
 DSCP_NAMES = {
     **{"be": 0, "df": 0, "le": 1, "va": 44, "voice-admit": 44, "ef": 46},
@@ -20,6 +25,23 @@ PROTOCOL_NAMES = {
 
 def nearest(word: str, valid: Iterable[str]) -> str:
     return difflib.get_close_matches(word[:64], list(valid), n=1, cutoff=0)[0]
+
+
+def close_name(word: str, valid: Iterable[str]) -> str | None:
+    """The name that was probably meant, if one is close: misspelt, or cut short."""
+    word, names = word[:64].casefold(), {name.casefold(): name for name in valid}
+    whole = [name for name in names if len(word) >= _SHORTEST_STEM and word in name]
+    close = sorted(whole, key=len) or difflib.get_close_matches(word, names, n=1, cutoff=_CLOSE)
+    return names[close[0]] if close else None
+
+
+def hint(word: str, valid: Collection[str]) -> str:
+    """A clause to follow "There is no ...;": the name that was probably meant, or what there is."""
+    if close := close_name(word, valid):
+        return f"the nearest is {close!r}"
+    listed = ", ".join(map(repr, islice(valid, _MOST_LISTED)))
+    more = len(valid) - _MOST_LISTED
+    return f"choose from {listed}" + (f" and {more} more" if more > 0 else "")
 
 
 def dscp_number(value: int | str) -> int:

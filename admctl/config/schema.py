@@ -1,7 +1,7 @@
 """The settings: frozen, and valid once they exist."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 
 from admctl.config import toml
 from admctl.config.match import Match, address_ranges, port_range, single_values
-from admctl.config.names import dscp_number, nearest, protocol_number
+from admctl.config.names import dscp_number, hint, protocol_number
 from admctl.errors import BadRequest, LimitExceeded
 
 MAX_POOLS = 64
@@ -208,9 +208,9 @@ def _or(setting: int | None, default: int) -> int:
     return default if setting is None else setting
 
 
-def _unknown(what: str, name: str, valid: Iterable[str]) -> BadRequest:
+def _unknown(what: str, name: str, valid: Collection[str]) -> BadRequest:
     shown = name[:MAX_NAME_LENGTH]
-    return BadRequest(f"There is no {what} {shown!r}; the nearest is {nearest(name, valid)!r}.")
+    return BadRequest(f"There is no {what} {shown!r}; {hint(name, valid)}.")
 
 
 def _require_distinct(names: Iterable[str], what: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from admctl.config.names import nearest
+from admctl.config.names import close_name
 from admctl.errors import ConfigError
 
 MAX_FILE_BYTES = 4 << 20
@@ -87,13 +87,13 @@ def _wrong_kind(expected: str, got: str, steps: list[str]) -> str:
 def _unknown_key(key: str, settings: type, steps: list[str]) -> str:
     """In TOML a key joins whichever heading came last, so it may be right but misplaced."""
     keys = dict(_keys_by_table(inspect.type_info(settings), []))
-    valid = nearest(key, keys[_table_name(steps)])
-    problem = f"unknown key {key!r}; the nearest valid one is {valid!r}"
+    valid = close_name(key, keys[_table_name(steps)])
+    problem = f"unknown key {key!r}" + (f"; the nearest valid one is {valid!r}" if valid else "")
     home = next((name for name in keys if key in keys[name]), None)
     if home is None:
         return problem
     place = f"right under the {home!r} heading" if home else "above the first heading"
-    return f"{problem}, or move it {place}"
+    return f"{problem}{', or' if valid else ';'} move it {place}"
 
 
 def _keys_by_table(kind: Any, steps: list[str]) -> Iterator[tuple[str, list[str]]]:

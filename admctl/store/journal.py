@@ -153,6 +153,7 @@ class Journal:
 
     def _reopen(self, tail: Tail) -> None:
         self._writer.segment = segment = self._segments.reopen(tail.number)
+        segment.cut_to(tail.size)
         self._number, self._needs_segment = tail.number, False
         self._weight = self._paced_weight = (
             segment.size + tail.frames * self._upkeep.frame_weight_bytes

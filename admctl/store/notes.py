@@ -9,14 +9,16 @@ from typing import Annotated, Any
 from msgspec import DecodeError, Meta, Struct, ValidationError, convert, field, msgpack
 from msgspec.structs import asdict
 
+from admctl.changes import Change
 from admctl.config import Name, PoolConfig
 from admctl.engine.records import CLASS_IDS, OWNER_IDS
 from admctl.learning.step import Step
-from admctl.pool import Change, Pool
+from admctl.pool import Pool
 
 STOPPED = ""  # as a boot: the journal was closed
 
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
+PositiveCount = Annotated[int, Meta(ge=1, le=1 << 62)]
 ClassId = Annotated[int, Meta(ge=0, lt=CLASS_IDS)]
 OwnerId = Annotated[int, Meta(ge=1, lt=OWNER_IDS)]
 
@@ -26,6 +28,7 @@ class Learning(Struct):
     class_ids: tuple[ClassId, ...]  # in the order of the step's limits
     frozen: bool
     steps_taken: Count
+    anchors: dict[Name, tuple[Count, PositiveCount]] = field(default_factory=dict)
 
 
 class Note(Struct, omit_defaults=True):
@@ -92,18 +95,18 @@ class Notes:
     def news(self) -> Note | None:
         """What changed since `mark_stored`."""
         pool, engine = self._pool, self._engine
-        if engine.config is not self._config:
+        new_changes = pool.changes.made - self._changes_made
+        if engine.config is not self._config or new_changes > len(pool.changes.latest):
             return self.in_full()
-        new_changes = pool.changes_made - self._changes_made
         if pool.step is self._step and pool.frozen == self._frozen and not new_changes:
             return Note(owners=self._new_owners()) if engine.owners.changed else None
-        changes = list(islice(reversed(pool.changes), new_changes))
+        changes = list(islice(reversed(pool.changes.latest), new_changes))
         return Note(policy=self._policy(), owners=self._new_owners(), changes=changes[::-1])
 
     def mark_stored(self) -> None:
         pool = self._pool
         self._config, self._step, self._frozen = pool.config, pool.step, pool.frozen
-        self._changes_made = pool.changes_made
+        self._changes_made = pool.changes.made
         self._engine.owners.changed.clear()
 
     def in_full(self, complete: bool = False) -> Note:
@@ -129,4 +132,6 @@ class Notes:
         pool = self._pool
         step = asdict(pool.step)
         step |= asdict(step.pop("policy"))
-        return Learning(step, tuple(self._engine.class_ids), pool.frozen, pool.steps_taken)
+        return Learning(
+            step, tuple(self._engine.class_ids), pool.frozen, pool.steps_taken, dict(pool.anchors)
+        )

@@ -12,7 +12,7 @@ from xxhash import xxh3_64_intdigest
 from admctl.events import MAX_TIME_US
 from admctl.store import layout
 from admctl.store.layout import COUNTS, FILE_HEADER_BYTES, FRAME_BYTES, MARKER, SEAL, file_header
-from admctl.store.segments import is_in_place
+from admctl.store.segments import is_in_place, least_size
 
 _CHUNK_BYTES = 4 << 20
 _MOST_FALSE_STARTS = 1000
@@ -65,6 +65,26 @@ class Reader:
 
     def is_in_place(self) -> bool:
         return is_in_place(self.path, self._file, self.sound_until)
+
+    def missing_bytes(self) -> int:
+        """How much shorter the file is than it is known to have been."""
+        return max(least_size(self._file) - self.size, 0)
+
+    def ends_in_torn_write(self) -> bool:
+        """Whether all that is unsound is the first part of one last frame, as a kill leaves it.
+
+        No reply had gone out for that frame, so nothing is lost.
+        """
+        if self.sound_until != self.sound_bytes:
+            return False
+        rest, seal = self.size - self.sound_until, os.pread(self._file, SEAL.size, self.sound_until)
+        if rest < SEAL.size:
+            return MARKER.startswith(seal[: len(MARKER)])
+        marker, size, checksum = SEAL.unpack(seal)
+        if marker != MARKER or size <= rest:
+            return False
+        body = os.pread(self._file, rest - SEAL.size, self.sound_until + SEAL.size)
+        return checksum != xxh3_64_intdigest(body, self.number)  # else only its size is damaged
 
     def _chunk_at(self, position: int) -> bytes:
         """Enough of the file to hold at least the frame that starts here."""

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.changes import Changes
 from admctl.config import MAX_CAPACITY
 from admctl.engine import log, records
 from admctl.engine.engine import NO_OWNER
 from admctl.jit import Array
 from admctl.learning.step import Step
-from admctl.pool import CHANGES_KEPT, Pool
+from admctl.pool import Anchor, Pool
 from admctl.store import frames, layout, notes
 from admctl.store.folder import StateError, StateFolder
 from admctl.store.notes import STOPPED, Note
@@ -28,6 +29,7 @@ class Tail(NamedTuple):
     """The last segment, if it is sound and can be appended to."""
 
     number: int
+    size: int  # up to any write that a kill cut off
     frames: int
     complete: bool
 
@@ -106,7 +108,7 @@ class _Contents:
         self._ring = pool.engine.log.ring
         self._entry_numbers = np.zeros(0, np.int64)
         self._now_us = self._log_end = self._rows_used = 0
-        self._stored = Note()
+        self._stored, self._changes = Note(), Changes()
         self._problems: dict[int, str] = {}  # by segment
         self._damage: list[str] = []
         self._unsound = 0  # records of the segment being read
@@ -123,7 +125,7 @@ class _Contents:
             if problem := finished and _describe_damage(reader, self._unsound):
                 self._problems[number] = problem
             else:
-                self.tail = Tail(number, reader.frames, self._stored.complete)
+                self.tail = Tail(number, reader.sound_bytes, reader.frames, self._stored.complete)
         except OSError as error:
             if finished:
                 problem = f"cannot be read to its end ({error.strerror}), and the rest is lost"
@@ -192,7 +194,14 @@ class _Contents:
                 unsound += 1
             else:
                 _merge(self._stored, note)
+                self._merge_changes(note)
         return unsound
+
+    def _merge_changes(self, note: Note) -> None:
+        if note.config:
+            self._changes = Changes()
+        for change in note.changes:
+            self._changes.add(change)
 
     def _class_names(self, flows: Array) -> dict[int, str]:
         """If the stored names are lost, ids are most likely still as they were first given out."""
@@ -205,11 +214,11 @@ class _Contents:
 
     def _restore_policy(self) -> None:
         pool, stored = self._pool, self._stored
-        pool.changes.clear()
-        pool.changes.extend(stored.changes)
+        pool.changes = self._changes
         step = notes.step_from(stored.policy.step) if stored.policy else None
         if stored.config and stored.policy and step and _belong_together(stored, step):
             pool.frozen, pool.steps_taken = stored.policy.frozen, stored.policy.steps_taken
+            pool.anchors = {name: Anchor(*each) for name, each in stored.policy.anchors.items()}
             pool.carry_on(stored.config, step)
             return
         pool.enforce(pool.step)
@@ -220,12 +229,9 @@ def _describe_damage(reader: Reader, unsound: int) -> str:
     if not reader.frames:
         return f"is damaged: none of its {reader.size} bytes can be read, and all it held is lost"
     lost = reader.size - reader.sound_bytes
-    if lost and reader.sound_until == reader.sound_bytes:
-        return (
-            f"is damaged or was cut short: the changes in its last {lost} bytes are lost (after a "
-            "crash of admctl alone, those were never acknowledged)"
-        )
-    if lost:
+    if missing := reader.missing_bytes():
+        return f"was cut short: the changes in at least {missing} bytes at its end are lost"
+    if lost and not reader.ends_in_torn_write():
         return (
             f"is damaged from byte {reader.sound_until} on: the changes in {lost} of its "
             f"{reader.size} bytes are lost"
@@ -241,10 +247,6 @@ def _merge(stored: Note, note: Note) -> None:
         for id_, name in news.items():
             names.pop(id_, None)  # so that the map stays in order of age
             names[id_] = name
-    if note.config:
-        stored.changes.clear()
-    stored.changes += note.changes
-    del stored.changes[:-CHANGES_KEPT]
 
 
 def _distinct(names: dict[int, str]) -> dict[int, str]:

@@ -11,6 +11,7 @@ from admctl.store.folder import PREFIX, StateFolder
 
 _OWNER_ONLY = 0o600
 _DAMAGED_KEPT = 2
+_LEAST_SIZE = "user.admctl.least_size"  # an extended attribute
 
 
 def is_in_place(path: Path, descriptor: int, size: int) -> bool:
@@ -22,11 +23,20 @@ def is_in_place(path: Path, descriptor: int, size: int) -> bool:
     return os.path.samestat(found, os.fstat(descriptor)) and found.st_size >= size
 
 
+def least_size(descriptor: int) -> int:
+    """A size that the file once had, by which one that was cut is told from a torn write."""
+    try:
+        return int(os.getxattr(descriptor, _LEAST_SIZE))
+    except (AttributeError, OSError, ValueError):
+        return 0
+
+
 class Segment:
     def __init__(self, path: Path, number: int, flags: int = 0) -> None:
         self.path, self.number = path, number
         self.descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW | flags, _OWNER_ONLY)
         self.size = os.fstat(self.descriptor).st_size
+        self._before_last_write = 0
 
     def append(self, data: bytes | memoryview) -> None:
         """Hand all of it to the kernel, or none."""
@@ -38,13 +48,22 @@ class Segment:
             with suppress(OSError):
                 os.ftruncate(self.descriptor, self.size)
             raise
-        self.size += written
+        self._before_last_write, self.size = self.size, self.size + written
+
+    def cut_to(self, size: int) -> None:
+        if size < self.size:
+            os.ftruncate(self.descriptor, size)
+            self.size = size
 
     def is_in_place(self) -> bool:
         return is_in_place(self.path, self.descriptor, self.size)
 
     def sync(self) -> None:
+        size = self._before_last_write
         os.fsync(self.descriptor)
+        if size:
+            with suppress(AttributeError, OSError):  # not every file system has such attributes
+                os.setxattr(self.descriptor, _LEAST_SIZE, b"%d" % size)
 
     def close(self) -> None:
         with suppress(OSError):

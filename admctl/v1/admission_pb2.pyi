@@ -539,12 +539,14 @@ class SetPolicyResponse(_message.Message):
     def __init__(self, limits: _Optional[_Mapping[str, int]] = ..., frozen: _Optional[bool] = ..., class_names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetPolicyHistoryRequest(_message.Message):
-    __slots__ = ("pool", "last")
+    __slots__ = ("pool", "last", "in_detail")
     POOL_FIELD_NUMBER: _ClassVar[int]
     LAST_FIELD_NUMBER: _ClassVar[int]
+    IN_DETAIL_FIELD_NUMBER: _ClassVar[int]
     pool: str
     last: int
-    def __init__(self, pool: _Optional[str] = ..., last: _Optional[int] = ...) -> None: ...
+    in_detail: bool
+    def __init__(self, pool: _Optional[str] = ..., last: _Optional[int] = ..., in_detail: _Optional[bool] = ...) -> None: ...
 
 class GetPolicyHistoryResponse(_message.Message):
     __slots__ = ("changes", "time_us", "class_names", "frozen")

@@ -3,7 +3,7 @@
 import pytest
 
 from admctl.errors import BadRequest, LimitExceeded
-from admctl.events import Op, Outcome
+from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.learning.step import Step
 from admctl.policy import Policy
 from admctl.pool import Pool
@@ -180,3 +180,43 @@ def test_class_ids_are_reused_and_a_reload_that_finds_none_changes_nothing():
     release(pool, 1)
     pool.reconfigure(settings("one more"))
     assert sum(pool.engine.counts()["one more"].outcomes.values()) == 0
+
+
+@pytest.mark.parametrize("learner", ["fixed", "iga"])
+@pytest.mark.parametrize(("limit", "capacity", "meanwhile"), [(40, 200, 140), (3, 20, 0)])
+def test_a_limit_comes_back_with_the_capacity_it_was_set_at(learner, limit, capacity, meanwhile):
+    pool = new_pool(capacity=100, learner=learner)
+    pool.set_limits({"bulk": limit}, "By hand.")
+    pool.frozen = True
+    pool.reconfigure(settings(capacity=capacity, learner=learner))
+    assert pool.engine.limits == {"gold": capacity, "bulk": meanwhile}
+    pool.reconfigure(settings(capacity=100, learner=learner))
+    assert pool.engine.limits == {"gold": 100, "bulk": limit}
+
+
+def test_a_limit_chosen_since_a_reload_is_the_one_that_is_carried_over():
+    pool = learnt_pool()
+    pool.reconfigure(settings(capacity=20, learner="iga"))
+    pool.set_limits({"bulk": 8}, "By hand.")
+    pool.reconfigure(settings(capacity=10, learner="iga"))
+    assert pool.engine.limits["bulk"] == 4
+    pool.take(Step(Policy((10, 9)), "Learnt."))
+    pool.reconfigure(settings(capacity=20, learner="iga"))
+    assert pool.engine.limits["bulk"] == 19
+
+
+def test_the_history_tells_of_a_whole_restless_day():
+    pool = new_pool(capacity=100, learner="iga")
+    for second in range(0, 86_400, 10):
+        pool.engine.expire(second * MICROSECONDS, 0)
+        limit = 5 if second == 40_010 else 80 + second // 10 % 7
+        pool.take(Step(Policy((100, limit)), "A surge." if limit == 5 else "Learnt."))
+        if second == 20_010:
+            pool.set_limits({"bulk": 81}, "By hand.")
+    told = [each.reason for each in pool.changes if each.reason != "Learnt."]
+    assert told == ["The starting limits, from the configuration.", "By hand.", "A surge."]
+    assert len(pool.changes) < 3 * 288 + 10
+    assert pool.changes[-1].limits == pool.engine.limits
+    seconds = [each.time_us // MICROSECONDS for each in pool.changes.in_detail()]
+    assert seconds[-1000:] == list(range(76_400, 86_400, 10))
+    assert seconds[0] == 0 and seconds == sorted(seconds)

@@ -181,8 +181,9 @@ class Simulation:
     def restart_after_a_kill_in_a_write(self, config_before):
         self.seen["killed in a write"] += 1
         failing, unacknowledged = self.journal.health.failing, picture_of(self.pool)
-        reloaded = self.config is not config_before
+        reloaded, damaged = self.config is not config_before, bool(self.journal.losses)
         self.restart()
+        assert failing or damaged or not self.journal.losses
         if failing:
             self.expect_losses()
         elif reloaded:

@@ -1,6 +1,7 @@
 """One situation at a time. The simulation mixes them."""
 
 import errno
+import os
 import shutil
 import stat
 from pathlib import Path
@@ -18,7 +19,7 @@ from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery
 from admctl.store.snapshot import snapshot_bytes
 from tests.engine.tools import BULK, GOLD, admit, live_ids, many, release, renew, settings
-from tests.store.disk import Disk, SteppedFolder
+from tests.store.disk import Disk, Killed, SteppedFolder
 
 SMALL = Upkeep(slice_bytes=4096, slack_bytes=20_000, chore_seconds=0)
 ROOMY = settings(capacity=5000)
@@ -306,3 +307,53 @@ def test_a_recovery_that_keeps_up_waits_for_the_rest_of_a_frame(machine):
     path.write_bytes(whole)
     assert standby.finish().losses == []
     assert standby.pool.engine.occupancy == 2
+
+
+def test_a_write_torn_at_any_byte_is_no_loss(machine):
+    machine.send(Op.ADMIT, [1])
+    for written in range(1, 150, 7):
+        machine.disk.bytes_until_killed = written
+        with pytest.raises(Killed):
+            machine.send(Op.ADMIT, [2])
+        machine.disk.bytes_until_killed = None
+        assert live_ids(machine.start()) == [1]
+        assert not machine.losses
+    machine.send(Op.ADMIT, [3])
+    assert live_ids(machine.start()) == [1, 3]
+    assert (machine.losses, machine.files("damaged")) == ("", [])
+
+
+def test_a_last_frame_that_only_looks_torn_is_a_loss(machine):
+    (path,) = machine.files()
+    size_at = path.stat().st_size + 4
+    machine.send(Op.ADMIT, [1])
+    content = bytearray(path.read_bytes())
+    content[size_at + 1] ^= 4
+    path.write_bytes(content)
+    machine.start()
+    assert "is damaged" in machine.losses
+
+
+def test_a_file_that_was_cut_is_a_loss(machine):
+    (path,) = machine.files()
+    try:
+        os.setxattr(path, "user.test", b"")
+    except OSError:
+        pytest.skip("this file system has no extended attributes")
+    machine.send(Op.ADMIT, [1])
+    size = path.stat().st_size
+    machine.send(Op.ADMIT, [2])
+    machine.journal.close()
+    machine.folder.settle()
+    os.truncate(path, size + 20)
+    assert live_ids(machine.start()) == [1]
+    assert "was cut short" in machine.losses
+
+
+def test_a_limit_set_by_hand_does_not_drift_over_restarts(machine):
+    pool = machine.start(settings(capacity=100))
+    pool.set_limits({"bulk": 3}, "By hand.")
+    pool.frozen = True
+    machine.journal.commit()
+    limits = [machine.start(settings(capacity=each)).engine.limits["bulk"] for each in (20, 100)]
+    assert limits == [0, 3]

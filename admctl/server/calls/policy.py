@@ -57,7 +57,8 @@ async def get_policy_history(
     )
     changes_per_slice = _LIMITS_PER_SLICE // (len(live.limits) + 8)
     bytes_left = _MOST_HISTORY_BYTES
-    for count, change in enumerate(reversed(list(live.pool.changes)[-request.last :]), 1):
+    changes = live.pool.changes.in_detail() if request.in_detail else list(live.pool.changes)
+    for count, change in enumerate(reversed(changes[-request.last :]), 1):
         message = change_message(change)
         bytes_left -= message.ByteSize()
         if bytes_left < 0:

@@ -83,7 +83,7 @@ class Target:
         self._stub.Reconcile(iter([request]), TIMEOUT_SECONDS)
 
     def _changes(self, last: int) -> Sequence[messages.PolicyChange]:
-        request = messages.GetPolicyHistoryRequest(pool=self._pool, last=last)
+        request = messages.GetPolicyHistoryRequest(pool=self._pool, last=last, in_detail=True)
         return self._stub.GetPolicyHistory(request, TIMEOUT_SECONDS).changes
 
     def _in_order(self, limits: Mapping[str, float]) -> tuple[float, ...]:

@@ -15,7 +15,7 @@ SAMPLES = 240
 
 def timeline(pool: Pool, most_seconds: float) -> dict[str, Any]:
     """Oldest first, ending now. A level from before anything that is kept is None."""
-    now_us, changes = pool.engine.now_us, list(pool.changes)
+    now_us, changes = pool.engine.now_us, pool.changes.in_detail()
     span_us = max(min(now_us - _first_event_us(pool), most_seconds * MICROSECONDS), MICROSECONDS)
     times_us = now_us - np.linspace(span_us, 0, SAMPLES).astype(np.int64)
     changed_us = [change.time_us for change in changes]
