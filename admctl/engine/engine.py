@@ -120,7 +120,7 @@ class Engine:
         self._growing = {
             "flows": (GrowingArray(records.FLOW), 1),
             "changed": (GrowingArray(np.dtype(np.int32)), 1),
-            "buckets": (GrowingArray(records.FLOW_BUCKET), _MOST_BUCKETS_PER_ROW),
+            "flow_buckets": (GrowingArray(records.FLOW_BUCKET), _MOST_BUCKETS_PER_ROW),
         }
         self.state = State(
             pool=np.zeros(1, records.POOL),
@@ -248,7 +248,7 @@ class Engine:
         pool["room"], start, buckets = room, pool["split"], pool["mask"] + 1
         if _LEAST_BUCKETS_PER_ROW * room > buckets:
             pool["split"] += _BUCKETS_PER_GROWTH
-            index.rehome(self.state, self.state.buckets, start)
+            index.rehome(self.state, self.state.flow_buckets, start)
             if pool["split"] == buckets:
                 pool["mask"], pool["split"] = 2 * buckets - 1, 0
 

@@ -136,9 +136,14 @@ class State(NamedTuple):
     pool: Array  # one POOL record
     classes: Array  # CLASS by class id
     flows: Array  # FLOW by row
-    buckets: Array  # FLOW_BUCKET; see `index`
+    flow_buckets: Array  # FLOW_BUCKET; see `index`
     changed: Array  # rows written since the store last asked
     owned: Array  # how many rows each owner id has
     rejections: Array  # see `retries`
     log: Array  # see `log`
     log_length: Array  # one number: entries ever written
+
+    @property
+    def buckets(self) -> Array:
+        """Nothing: the index needs no warming now. To go when `LivePool` stops asking."""
+        return np.zeros(0, np.int64)

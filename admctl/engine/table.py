@@ -73,8 +73,8 @@ def _same_flow(one: Record, other: Record) -> bool:
 def find(state: State, flow: Record, hashed: int) -> tuple[int, int]:
     """The flow's bucket and row; or the empty bucket where it belongs, and NONE."""
     bucket = index.home(state, hashed)
-    while at(state.buckets, bucket).value:
-        entry = at(state.buckets, bucket)
+    while at(state.flow_buckets, bucket).value:
+        entry = at(state.flow_buckets, bucket)
         if entry.hash == hashed and _same_flow(at(state.flows, _row_in(entry)), flow):
             return bucket, _row_in(entry)
         bucket += 1
@@ -88,13 +88,13 @@ def _row_in(entry: Record) -> Any:
 
 @inline
 def _point(state: State, bucket: int, hashed: int, row: int) -> None:
-    entry = at(state.buckets, bucket)
+    entry = at(state.flow_buckets, bucket)
     entry.hash, entry.value = hashed, row + 1
 
 
 @inline
 def prefetch_bucket(state: State, hashed: int) -> None:
-    prefetch(state.buckets, index.home(state, hashed), 0)
+    prefetch(state.flow_buckets, index.home(state, hashed), 0)
 
 
 @inline
@@ -107,9 +107,9 @@ def prefetch_row(state: State, row: int) -> None:
 def likely_row(state: State, hashed: int) -> int:
     """The row that `find` will look at first, or NONE, judged from the index alone."""
     bucket = index.home(state, hashed)
-    while at(state.buckets, bucket).value and at(state.buckets, bucket).hash != hashed:
+    while at(state.flow_buckets, bucket).value and at(state.flow_buckets, bucket).hash != hashed:
         bucket += 1
-    return _row_in(at(state.buckets, bucket))
+    return _row_in(at(state.flow_buckets, bucket))
 
 
 @inline
@@ -148,7 +148,7 @@ def insert(state: State, event: Record, hashed: int, bucket: int) -> int:
 
 @inline
 def remove(state: State, bucket: int, row: int) -> None:
-    index.empty(state, state.buckets, bucket)
+    index.empty(state, state.flow_buckets, bucket)
     _free(state, row)
     note_change(state, row)
 

@@ -37,7 +37,7 @@ def admits(fields):
 
 def probes(engine):
     """How many buckets past its own each flow sits."""
-    buckets = engine.state.buckets
+    buckets = engine.state.flow_buckets
     used = np.flatnonzero(buckets["value"])
     pool, hashes = engine.state.pool[0], buckets["hash"][used].astype(np.int64)
     mask = pool["mask"]

@@ -117,7 +117,7 @@ def test_the_table_grows_for_adopted_and_shadowed_flows_but_only_so_far(op):
     assert 65_536 < pool.engine.rows_used < 66_000
     check_consistent(pool.engine)
     pool.decide(many(Op.RELEASE, range(1, 140_000)))
-    assert pool.engine.occupancy == np.count_nonzero(pool.engine.state.buckets["value"]) == 0
+    assert pool.engine.occupancy == np.count_nonzero(pool.engine.state.flow_buckets["value"]) == 0
 
 
 def test_flows_that_shadow_mode_let_through_are_adopted_once_it_ends():

@@ -21,7 +21,7 @@ def test_no_pattern_of_flows_lengthens_probes(pattern):
 
 def test_flows_that_collide_in_one_pool_do_not_in_the_next():
     def homes(pool):
-        buckets = pool.engine.state.buckets[pool.engine.state.buckets["value"] != 0]
+        buckets = pool.engine.state.flow_buckets[pool.engine.state.flow_buckets["value"] != 0]
         return pool.engine.state.flows["id"][buckets["value"] - 1], buckets["hash"]
 
     scout = new_pool(capacity=FLOWS)

@@ -77,7 +77,7 @@ def check_consistent(engine):
     assert (engine.live_flows, engine.occupancy) == (len(holders), holders["size"].sum())
     assert engine.load == rows["size"].sum()
     assert pool["shadowed"] == len(rows) - len(holders)
-    assert len(set(identities(rows))) == len(rows) == np.count_nonzero(state.buckets["value"])
+    assert len(set(identities(rows))) == len(rows) == np.count_nonzero(state.flow_buckets["value"])
     assert (state.classes["live"] == np.bincount(holders["class_id"], minlength=256)).all()
     owned = np.bincount(rows["owner_id"], minlength=max(engine.owners.names) + 1)
     assert (state.owned[1 : len(owned)] == owned[1:]).all()

@@ -3,15 +3,20 @@
 import resource
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from admctl.engine import log
 from admctl.events import Op, Outcome
+from admctl.pool import Pool
+from admctl.store.folder import StateFolder
+from admctl.store.recovery import Recovery
 from admctl.v1 import admission_pb2 as pb
 from tests import needs
 from tests.daemon import Daemon, admctl, wait_until
-from tests.engine.tools import many
+from tests.engine.tools import many, settings, whole_log
 from tests.store.kills import CONFIG, decide, kill_repeatedly
 
 SPARE = CONFIG.replace("uplink", "spare")
@@ -20,6 +25,21 @@ FREE_PORTS = ("--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
 
 def test_nothing_acknowledged_is_lost_or_doubled_by_kill_9_under_load(tmp_path):
     assert kill_repeatedly(tmp_path, count=3, seed=0)["live flows checked"] > 0
+
+
+def test_leases_end_with_no_traffic_and_nobody_asking(tmp_path):
+    """Asking the daemon would end them, so this watches what it stores."""
+
+    def stored():
+        copy = shutil.copytree(daemon.state_dir, tmp_path / "copy", dirs_exist_ok=True)
+        with closing(StateFolder(copy)) as folder:
+            pool = Pool(settings())
+            Recovery(folder, pool).finish()
+        return whole_log(pool)["kind"].tolist()
+
+    with Daemon(tmp_path, CONFIG.replace("[[pool]]", "[[pool]]\nlease_seconds = 0.2")) as daemon:
+        decide(daemon, many(Op.ADMIT, range(1, 1001)))
+        wait_until(lambda: stored().count(log.LOST) == 1000, every=0.2)
 
 
 def limit_file_size(daemon, size):
