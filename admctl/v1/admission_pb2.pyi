@@ -175,42 +175,54 @@ class AdoptResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
 
 class DecideRequest(_message.Message):
-    __slots__ = ("pool", "events", "packed", "owner", "class_names")
+    __slots__ = ("pool", "events", "packed", "owner", "class_names", "sizes", "tenants")
     POOL_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    TENANTS_FIELD_NUMBER: _ClassVar[int]
     pool: str
     events: _containers.RepeatedCompositeFieldContainer[Event]
     packed: bytes
     owner: str
     class_names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ...) -> None: ...
+    sizes: bytes
+    tenants: bytes
+    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ...) -> None: ...
 
 class DecideResponse(_message.Message):
-    __slots__ = ("outcomes", "lease_seconds", "instance")
+    __slots__ = ("outcomes", "lease_seconds", "instance", "causes", "last_notice")
     OUTCOMES_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    CAUSES_FIELD_NUMBER: _ClassVar[int]
+    LAST_NOTICE_FIELD_NUMBER: _ClassVar[int]
     outcomes: bytes
     lease_seconds: float
     instance: int
-    def __init__(self, outcomes: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., instance: _Optional[int] = ...) -> None: ...
+    causes: bytes
+    last_notice: int
+    def __init__(self, outcomes: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., instance: _Optional[int] = ..., causes: _Optional[bytes] = ..., last_notice: _Optional[int] = ...) -> None: ...
 
 class ReconcileRequest(_message.Message):
-    __slots__ = ("pool", "owner", "flows", "packed", "class_names")
+    __slots__ = ("pool", "owner", "flows", "packed", "class_names", "sizes", "tenants")
     POOL_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     FLOWS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
     CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
+    TENANTS_FIELD_NUMBER: _ClassVar[int]
     pool: str
     owner: str
     flows: _containers.RepeatedCompositeFieldContainer[Event]
     packed: bytes
     class_names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, pool: _Optional[str] = ..., owner: _Optional[str] = ..., flows: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., class_names: _Optional[_Iterable[str]] = ...) -> None: ...
+    sizes: bytes
+    tenants: bytes
+    def __init__(self, pool: _Optional[str] = ..., owner: _Optional[str] = ..., flows: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ...) -> None: ...
 
 class ReconcileResponse(_message.Message):
     __slots__ = ("adopted", "dropped", "renewed", "refused", "lease_seconds")
@@ -226,6 +238,24 @@ class ReconcileResponse(_message.Message):
     lease_seconds: float
     def __init__(self, adopted: _Optional[int] = ..., dropped: _Optional[int] = ..., renewed: _Optional[int] = ..., refused: _Optional[int] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
 
+class WatchNoticesRequest(_message.Message):
+    __slots__ = ("pool", "owner", "after")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    owner: str
+    after: int
+    def __init__(self, pool: _Optional[str] = ..., owner: _Optional[str] = ..., after: _Optional[int] = ...) -> None: ...
+
+class WatchNoticesResponse(_message.Message):
+    __slots__ = ("packed", "through")
+    PACKED_FIELD_NUMBER: _ClassVar[int]
+    THROUGH_FIELD_NUMBER: _ClassVar[int]
+    packed: bytes
+    through: int
+    def __init__(self, packed: _Optional[bytes] = ..., through: _Optional[int] = ...) -> None: ...
+
 class GetStatusRequest(_message.Message):
     __slots__ = ("pool",)
     POOL_FIELD_NUMBER: _ClassVar[int]
@@ -233,7 +263,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self, pool: _Optional[str] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("pool", "capacity", "occupancy", "limits", "clock", "time_us", "lease_seconds", "shadow", "classes", "learner", "arrivals", "expired", "unknown_flows", "pools", "instance", "problems", "remarks", "load", "fair_share", "traffic", "daemon", "comparison")
+    __slots__ = ("pool", "capacity", "occupancy", "limits", "clock", "time_us", "lease_seconds", "shadow", "classes", "learner", "arrivals", "expired", "unknown_flows", "pools", "instance", "problems", "remarks", "load", "fair_share", "traffic", "daemon", "comparison", "api_revision")
     class LimitsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -263,6 +293,7 @@ class GetStatusResponse(_message.Message):
     TRAFFIC_FIELD_NUMBER: _ClassVar[int]
     DAEMON_FIELD_NUMBER: _ClassVar[int]
     COMPARISON_FIELD_NUMBER: _ClassVar[int]
+    API_REVISION_FIELD_NUMBER: _ClassVar[int]
     pool: str
     capacity: int
     occupancy: int
@@ -285,7 +316,8 @@ class GetStatusResponse(_message.Message):
     traffic: TrafficStatus
     daemon: DaemonStatus
     comparison: Comparison
-    def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ...) -> None: ...
+    api_revision: int
+    def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ..., api_revision: _Optional[int] = ...) -> None: ...
 
 class TrafficStatus(_message.Message):
     __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands")
