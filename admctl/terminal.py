@@ -5,6 +5,7 @@ rich is imported where it is used, which keeps `--json` quick to start.
 """
 
 import io
+import math
 import os
 import shutil
 import sys
@@ -182,3 +183,9 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def percent(share: float) -> str:
+    """With two significant digits at least, as a target may be 0.001%."""
+    places = 1 - math.floor(math.log10(100 * share)) if 0 < share < 0.01 else 1
+    return f"{share:.{places}%}"
