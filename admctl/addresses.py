@@ -30,17 +30,32 @@ class TcpAddress(NamedTuple):
         return all(ipaddress.ip_address(place[0]).is_loopback for _, place in self._resolved())
 
     def require_free(self) -> None:
-        """gRPC would settle for some of a name's addresses, and does not say why it fails."""
+        for listening in self.listen():
+            listening.close()
+
+    def listen(self) -> list[socket.socket]:
+        """A socket for each of the name's addresses that this host has. [::] takes IPv4 too."""
+        everywhere = self.host == "::"
+        if everywhere and not socket.has_dualstack_ipv6():
+            return self._replace(host="0.0.0.0").listen()
+        sockets: list[socket.socket] = []
         errors = []
-        places = self._resolved()
-        for family, place in places:
+        for family, (host, port, *scope) in dict.fromkeys(self._resolved()):
+            place = (host, sockets[0].getsockname()[1] if sockets else port, *scope)
             try:
-                socket.create_server(place, family=family).close()
+                sockets.append(
+                    socket.create_server(
+                        place, family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=everywhere
+                    )
+                )
             except OSError as error:
                 errors.append(error)
         in_use = [error for error in errors if error.errno == errno.EADDRINUSE]
-        if in_use or len(errors) == len(places):
+        if in_use or not sockets:
+            for listening in sockets:
+                listening.close()
             raise cannot_listen(self, (in_use or errors)[0])
+        return sockets
 
     def _resolved(self) -> list[tuple[int, Any]]:
         try:
@@ -60,7 +75,7 @@ class UnixAddress(NamedTuple):
         return True
 
     def require_free(self) -> None:
-        """gRPC would replace the socket of a daemon that is running."""
+        """A socket that a killed daemon left behind counts as free."""
         if self.path.exists() and not self.path.is_socket():
             raise ConfigError(f"Cannot listen on {self}: that file exists, and is no socket.")
         with socket.socket(socket.AF_UNIX) as probe:
@@ -70,6 +85,19 @@ class UnixAddress(NamedTuple):
             raise cannot_listen(self, OSError(refusal or errno.EADDRINUSE, ""))
         if not os.access(self.path.parent, os.W_OK):
             raise ConfigError(f"Cannot listen on {self}: its folder is missing or read-only.")
+
+    def listen(self, mode: int) -> socket.socket:
+        self.require_free()
+        listening = socket.socket(socket.AF_UNIX)
+        try:
+            self.path.unlink(missing_ok=True)
+            listening.bind(str(self.path))
+            self.path.chmod(mode)  # nobody can connect until it listens
+            listening.listen(socket.SOMAXCONN)
+        except OSError as error:
+            listening.close()
+            raise cannot_listen(self, error) from None
+        return listening
 
 
 Address = TcpAddress | UnixAddress

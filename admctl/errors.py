@@ -17,5 +17,9 @@ class LimitExceeded(BadRequest):
     """A request is past a stated limit. Nothing was changed."""
 
 
+class Unavailable(AdmctlError):
+    """The daemon cannot decide just now. Nothing was changed, so the request may be repeated."""
+
+
 class UnknownPool(BadRequest):
     """A request names a pool that the daemon lacks."""

@@ -10,6 +10,11 @@ class Clock(StrEnum):
     EVENTS = "events"
 
 
+class Transport(StrEnum):
+    NGH2 = "ngh2"
+    GRPCIO = "grpcio"
+
+
 def serve(
     config: Annotated[
         Path | None, Option(help="A TOML file. Without one: one pool of DSCP classes.")
@@ -31,6 +36,12 @@ def serve(
     public_http: Annotated[
         bool, Option("--public-http", help="Allow the read-only HTTP port off loopback.")
     ] = False,
+    public_socket: Annotated[
+        bool, Option("--public-socket", help="Let anyone who can reach a unix socket use it.")
+    ] = False,
+    transport: Annotated[
+        Transport, Option(help="What serves gRPC. `grpcio` is the reference, and far slower.")
+    ] = Transport.NGH2,
     as_json: Annotated[
         bool, Option("--json", help="Log JSON, and print the addresses as one JSON object.")
     ] = False,
@@ -49,5 +60,7 @@ def serve(
         no_state=no_state,
         insecure=insecure,
         public_http=public_http,
+        public_socket=public_socket,
+        transport=transport.value,
     )
     start.serve(options, as_json)

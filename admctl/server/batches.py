@@ -21,8 +21,9 @@ from admctl.events import (
 from admctl.server.limits import MAX_BATCH_EVENTS
 from admctl.v1 import admission_pb2 as pb
 
+EVENTS_PER_SLICE = 512
+
 _NO_SUCH_CLASS = 255
-_EVENTS_PER_SLICE = 512
 
 _MOST = {
     "src_port": MAX_PORT,
@@ -54,32 +55,40 @@ def from_flow(flow: pb.Flow, op: int, time_us: int, dscp: int = 0, class_number:
         raise BadRequest(_out_of_range(numbers)) from None
 
 
-async def from_either(events: Sequence[pb.Event], packed: bytes) -> bytes:
+def from_either(events: Sequence[pb.Event], packed: bytes) -> bytes:
+    """A batch in either encoding. Past `EVENTS_PER_SLICE` messages, use `in_slices`."""
+    _check_batch(events, packed)
+    return packed or _pack_events(events, 0, len(events))
+
+
+async def in_slices(events: Sequence[pb.Event], packed: bytes) -> bytes:
+    """As `from_either`, letting other calls through."""
+    _check_batch(events, packed)
+    slices = []
+    for start in range(0, len(events), EVENTS_PER_SLICE):
+        await asyncio.sleep(0)
+        slices.append(_pack_events(events, start, start + EVENTS_PER_SLICE))
+    return packed or b"".join(slices)
+
+
+def _check_batch(events: Sequence[pb.Event], packed: bytes) -> None:
     count = len(events) or len(packed) // EVENT.size
     if count > MAX_BATCH_EVENTS:
         raise LimitExceeded(f"The batch has {count} events, over the limit of {MAX_BATCH_EVENTS}.")
     if events and packed:
         raise BadRequest("A batch must be either messages or `packed`, not both.")
-    if not events:
-        return packed
-    records: list[bytes] = []
-    for start in range(0, count, _EVENTS_PER_SLICE):
-        if start:
-            await asyncio.sleep(0)
-        try:
-            _pack_events(events[start : start + _EVENTS_PER_SLICE], records)
-        except BadRequest as error:
-            raise BadRequest(f"Event {len(records) + 1} of {count}: {error}") from None
-    return b"".join(records)
 
 
-def _pack_events(events: Sequence[pb.Event], records: list[bytes]) -> None:
+def _pack_events(events: Sequence[pb.Event], start: int, stop: int) -> bytes:
+    records = []
     try:
-        for event in events:
+        for event in events[start:stop]:
             source, destination = pack_address(event.src_ip), pack_address(event.dst_ip)
             records.append(pack_event(source, destination, *_event_numbers(event)))
-    except struct.error:
-        raise BadRequest(_out_of_range(_event_numbers(event))) from None
+    except (struct.error, BadRequest) as error:
+        fault = error if isinstance(error, BadRequest) else _out_of_range(_event_numbers(event))
+        raise BadRequest(f"Event {start + len(records) + 1} of {len(events)}: {fault}") from None
+    return b"".join(records)
 
 
 def _out_of_range(numbers: Sequence[int]) -> str:
@@ -98,6 +107,8 @@ def as_adoptions(packed: bytes) -> bytes:
 
 def renumbered(packed: bytes, class_names: Sequence[str], pool: PoolConfig) -> bytes:
     """Change class numbers from positions in the caller's list to positions in the pool's."""
+    if not class_names:
+        return packed
     if len(class_names) >= _NO_SUCH_CLASS:
         raise LimitExceeded(f"A request may list at most {_NO_SUCH_CLASS - 1} class names.")
     names = tuple(class_names)

@@ -1,7 +1,26 @@
 """What the daemon refuses to go past. The limits on pools and classes are in `admctl.config`."""
 
+import resource
+
 MAX_BATCH_EVENTS = 65_536
 MAX_MESSAGE_BYTES = 4 << 20
-MAX_STREAMS = 1024
-MAX_HTTP_CONNECTIONS = 64
 MAX_REASON_LENGTH = 500
+
+MAX_STREAMS = 1024
+MAX_CONNECTIONS = 4096  # on each port that takes calls
+MAX_HTTP_CONNECTIONS = 64
+MAX_CALLS_PER_CONNECTION = 8192  # at once; a client queues the rest
+MAX_HEADER_BYTES = 16 << 10
+MAX_HELD_BYTES = 192 << 20  # of requests and responses on their way, for all of a port's peers
+STREAM_WINDOW_BYTES = 256 << 10  # how far a caller may send ahead of what has been read
+
+PING_AFTER_SECONDS = 60
+PING_TIMEOUT_SECONDS = 20
+GRACE_SECONDS = 1.0  # for calls in progress, when the daemon stops
+
+
+def most_connections() -> int:
+    """For one port. Two such ports leave descriptors for the journal, the learner and probes."""
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    unlimited = descriptors == resource.RLIM_INFINITY
+    return MAX_CONNECTIONS if unlimited else min(MAX_CONNECTIONS, descriptors // 3)

@@ -34,6 +34,11 @@ info = functools.partial(_log, logging.INFO)
 warning = functools.partial(_log, logging.WARNING)
 
 
+def failure(event: str, sentence: str, error: BaseException) -> None:
+    """A fault of the daemon's own, with its traceback."""
+    _logger.error("%s", sentence, exc_info=error, extra={"event": event})
+
+
 @dataclass
 class _Budget:
     until: float = 0.0

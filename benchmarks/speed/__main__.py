@@ -20,7 +20,6 @@ class Part(StrEnum):
     BATCHES = "batches"
     CLIENT = "client"
     UNARY = "unary"
-    FRONTS = "fronts"
     TAIL = "tail"
     LEARNER = "learner"
     MEMORY = "memory"

@@ -9,7 +9,7 @@ from admctl.server.fronts.envoy import SHOULD_RATE_LIMIT, STREAM_ACCESS_LOGS
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
 from tests.bridges.gateways import pool_config
-from tests.daemon import Daemon, wait_until
+from tests.daemon import Daemon
 
 CLIENT, LISTENER = ("192.0.2.7", 40000), ("192.0.2.1", 443)
 STARTS_US = itertools.count(1_800_000_000_000_001)
@@ -119,14 +119,12 @@ def test_both_services_read_each_kind_of_address_alike(envoy, described, logged)
         ({"start_us": "-"}, "START_TIME"),
     ],
 )
-def test_a_mistake_in_envoys_configuration_is_refused_and_logged(envoy, mistake, cause):
+def test_a_mistake_in_envoys_configuration_is_refused_and_reported(envoy, mistake, cause):
     with pytest.raises(grpc.RpcError) as refusal:
         envoy.check(**{"start_us": next(STARTS_US)} | mistake)
     assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
     assert cause in refusal.value.details()
-    wait_until(
-        lambda: any(cause in each["message"] for each in envoy.daemon.logged("envoy_refused"))
-    )
+    assert any("Refused Envoy's" in each for each in envoy.daemon.status().problems)
     assert envoy.live() == [0, 0]
     assert "192.0.2" not in envoy.daemon.log_file.read_text()
 

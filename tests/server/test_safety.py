@@ -73,18 +73,18 @@ def test_mutual_tls_admits_only_signed_clients_and_its_certificates_reload(tmp_p
         assert "--ca" in command("status", "--target", daemon.address, fails=True)
 
         (tmp_path / "server.key").write_text("half a key")
-        assert "server.key" in wait_until(lambda: daemon.status().problems)[0]
+        assert "server.key" in wait_until(lambda: daemon.own_problems())[0]
         assert gets_in(old)
 
         new = issue(tmp_path)
-        wait_until(lambda: not daemon.status().problems)  # on a connection that outlives the change
+        wait_until(lambda: not daemon.own_problems())  # on a connection that outlives the change
         assert (gets_in(new), gets_in(old)) == (True, False)
         files = {"--ca": "ca.pem", "--cert": "client.pem", "--key": "client.key"}
         flags = [f"{flag}={tmp_path / name}" for flag, name in files.items()]
         assert "0 of 4 slots" in command("status", "--target", daemon.address, *flags)
 
 
-def test_idle_streams_may_ping_and_are_refused_only_past_the_limit(wall):
+def test_idle_streams_may_ping_and_past_the_limit_the_idlest_gives_way(wall):
     wall.fresh_pool()
     pinging = [
         ("grpc.keepalive_time_ms", 100),
@@ -100,9 +100,11 @@ def test_idle_streams_may_ping_and_are_refused_only_past_the_limit(wall):
         async with grpc.aio.insecure_channel(wall.address, pinging) as channel:
             stub = AdmissionStub(channel)
             streams = [stub.Decide() for _ in range(MAX_STREAMS)]
+            await ask(idlest := streams.pop())
             await asyncio.gather(*map(ask, streams))
-            with pytest.raises(grpc.RpcError, match="1024 streams open"):
-                await stub.Decide().read()
+            assert await ask(stub.Decide())
+            with pytest.raises(grpc.RpcError, match="1024 streams were open"):
+                await idlest.read()
             await asyncio.sleep(1)  # gRPC's own rule cuts a connection at the third early ping
             assert (await stub.Admit(pb.AdmitRequest(flow={"id": 1}))).admitted
             assert all(await asyncio.gather(*map(ask, streams[:100])))

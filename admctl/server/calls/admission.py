@@ -1,62 +1,52 @@
 """The calls that gateways make. Messages in, messages out, with no transport in sight."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
+from functools import lru_cache, partial
 from typing import Any
 
 from admctl.errors import BadRequest
-from admctl.events import FORWARDED, Op, Outcome
+from admctl.events import FORWARDED, RESULT, Op, Outcome
+from admctl.pool import Pool
 from admctl.server import batches
 from admctl.server.pacing import pause
+from admctl.server.pools.gatherer import Answer, Call, outcomes
 from admctl.server.pools.live_pool import LivePool
 from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb
 
+_ADMIT, _RELEASE, _RENEW, _ADOPT = map(int, Op)  # an enum's members are slow to look up
+_CLASS_ID = 3  # its place in a result
 _SWEEPS_PER_SLICE = 16
+_packing: set[asyncio.Task[None]] = set()  # the loop keeps no task alive
 
 
-async def admit(pools: Pools, request: pb.AdmitRequest) -> pb.AdmitResponse:
-    live = pools.named(request.pool)
-    outcome = _seat(live, request, Op.ADMIT)
-    engine = live.pool.engine
-    class_name = engine.last_class
-    return pb.AdmitResponse(
-        admitted=outcome in FORWARDED,
-        outcome=outcome,
-        traffic_class=class_name,
-        occupancy=engine.occupancy,
-        limit=live.limits.get(class_name, 0),  # a live flow's class may have been removed
-        lease_seconds=live.config.lease_seconds,
-    )
+def admit(pools: Pools, request: pb.AdmitRequest, call: Call) -> None:
+    _ask_for_slot(pools, request, call, _ADMIT, _admit_response)
 
 
-async def adopt(pools: Pools, request: pb.AdoptRequest) -> pb.AdoptResponse:
-    live = pools.named(request.pool)
-    outcome = _seat(live, request, Op.ADOPT)
-    return pb.AdoptResponse(outcome=outcome, lease_seconds=live.config.lease_seconds)
+def adopt(pools: Pools, request: pb.AdoptRequest, call: Call) -> None:
+    _ask_for_slot(pools, request, call, _ADOPT, _lease_response)
 
 
-async def release(pools: Pools, request: pb.ReleaseRequest) -> pb.ReleaseResponse:
-    event = batches.from_flow(request.flow, Op.RELEASE, request.time_us)
-    return pb.ReleaseResponse(outcome=_decide_one(pools.named(request.pool), event, ""))
+def release(pools: Pools, request: pb.ReleaseRequest, call: Call) -> None:
+    event = batches.from_flow(request.flow, _RELEASE, request.time_us)
+    pools.named(request.pool).gatherer.add(event, _release_response, call)
 
 
-async def renew(pools: Pools, request: pb.RenewRequest) -> pb.RenewResponse:
-    live = pools.named(request.pool)
-    event = batches.from_flow(request.flow, Op.RENEW, request.time_us)
-    outcome = _decide_one(live, event, request.owner)
-    return pb.RenewResponse(outcome=outcome, lease_seconds=live.config.lease_seconds)
+def renew(pools: Pools, request: pb.RenewRequest, call: Call) -> None:
+    event = batches.from_flow(request.flow, _RENEW, request.time_us)
+    pools.named(request.pool).gatherer.add(event, _lease_response, call, request.owner)
 
 
-async def decide(pools: Pools, request: pb.DecideRequest) -> pb.DecideResponse:
+def decide(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
     """Answer one message of a stream."""
-    packed = await batches.from_either(request.events, request.packed)
-    live = pools.named(request.pool)
-    return pb.DecideResponse(
-        outcomes=live.decide(packed, request.owner, request.class_names),
-        lease_seconds=live.config.lease_seconds,
-        instance=pools.instance,
-    )
+    if len(request.events) <= batches.EVENTS_PER_SLICE:
+        _add_batch(pools, request, batches.from_either(request.events, request.packed), call)
+    else:
+        _packing.add(task := asyncio.create_task(_decide_in_slices(pools, request, call)))
+        task.add_done_callback(_packing.discard)
 
 
 async def reconcile(
@@ -68,40 +58,92 @@ async def reconcile(
         raise BadRequest("Reconcile's first message must name the owner.")
     live, owner = pools.named(first.pool), first.owner
     epoch = live.pool.engine.begin_epoch()
-    outcomes: Counter[int] = Counter()
+    counts: Counter[int] = Counter()
     request: pb.ReconcileRequest | None = first
     while request is not None:
-        packed = batches.as_adoptions(await batches.from_either(request.flows, request.packed))
+        packed = batches.as_adoptions(await batches.in_slices(request.flows, request.packed))
         if (
             request.owner not in ("", owner)
             or pools.named(request.pool or live.config.name) != live
         ):
             raise BadRequest("All of Reconcile's messages must be for one pool and one owner.")
-        decided = live.decide(packed, owner, request.class_names)
-        outcomes.update({outcome: decided.count(outcome) for outcome in Outcome})
+        packed = batches.renumbered(packed, request.class_names, live.config)
+        decided = await live.gatherer.decide(packed, owner)
+        counts.update({outcome: decided.count(outcome) for outcome in Outcome})
         request = await anext(requests, None)
     return pb.ReconcileResponse(
-        adopted=outcomes[Outcome.ADOPTED],
+        adopted=counts[Outcome.ADOPTED],
         dropped=await _drop_unheard(live, owner, epoch),
-        renewed=outcomes[Outcome.RENEWED],
-        refused=outcomes[Outcome.REJECTED_FULL],
+        renewed=counts[Outcome.RENEWED],
+        refused=counts[Outcome.REJECTED_FULL],
         lease_seconds=live.config.lease_seconds,
     )
 
 
-def _seat(live: LivePool, request: pb.AdmitRequest | pb.AdoptRequest, op: Op) -> Any:
-    class_name = request.traffic_class
+def _ask_for_slot(
+    pools: Pools, request: pb.AdmitRequest | pb.AdoptRequest, call: Call, op: int, answer: Answer
+) -> None:
+    live, class_name = pools.named(request.pool), request.traffic_class
     class_number = live.config.position(class_name) + 1 if class_name else 0
     event = batches.from_flow(request.flow, op, request.time_us, request.dscp, class_number)
-    return _decide_one(live, event, request.owner)
+    live.gatherer.add(event, answer, call, request.owner)
 
 
-def _decide_one(live: LivePool, event: bytes, owner: str) -> Any:
-    """The outcome, as the plain integer that protobuf takes."""
+async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
     try:
-        return live.decide(event, owner)[0]
-    except BadRequest as error:
-        raise type(error)(str(error).replace("Event 1 of 1", "The request")) from None
+        _add_batch(pools, request, await batches.in_slices(request.events, request.packed), call)
+    except Exception as error:
+        call.refuse(error)
+
+
+def _add_batch(pools: Pools, request: pb.DecideRequest, packed: bytes, call: Call) -> None:
+    live = pools.named(request.pool)
+    packed = batches.renumbered(packed, request.class_names, live.config)
+    live.gatherer.add_batch(packed, partial(_decide_response, pools), call, request.owner)
+
+
+def _decide_response(pools: Pools, pool: Pool, results: bytes) -> bytes:
+    return pb.DecideResponse(
+        outcomes=outcomes(results),
+        lease_seconds=pool.config.lease_seconds,
+        instance=pools.instance,
+    ).SerializeToString()
+
+
+# Single calls get the same few responses over and over, so each is serialised once.
+
+
+def _admit_response(pool: Pool, result: bytes) -> bytes:
+    engine = pool.engine
+    class_name = engine.classes.names.get(result[_CLASS_ID], "")
+    return _explained(result, class_name, engine.config.lease_seconds)
+
+
+def _lease_response(pool: Pool, result: bytes) -> bytes:
+    return _brief(result[0], pool.engine.config.lease_seconds)
+
+
+def _release_response(_: Pool, result: bytes) -> bytes:
+    return _brief(result[0], 0)
+
+
+@lru_cache(maxsize=1 << 14)
+def _explained(result: bytes, class_name: str, lease_seconds: float) -> bytes:
+    outcome, _, _, _, occupancy, limit, *_ = RESULT.unpack(result)
+    return pb.AdmitResponse(
+        admitted=outcome in FORWARDED,
+        outcome=outcome,
+        traffic_class=class_name,
+        occupancy=occupancy,
+        limit=limit,
+        lease_seconds=lease_seconds,
+    ).SerializeToString()
+
+
+@lru_cache(maxsize=1 << 10)
+def _brief(outcome: Any, lease_seconds: float) -> bytes:
+    """An AdoptResponse has the same fields, and a ReleaseResponse the first."""
+    return pb.RenewResponse(outcome=outcome, lease_seconds=lease_seconds).SerializeToString()
 
 
 async def _drop_unheard(live: LivePool, owner: str, epoch: int) -> int:

@@ -28,6 +28,7 @@ _COLUMNS = {
 async def list_flows(
     pools: Pools, request: pb.ListFlowsRequest
 ) -> AsyncIterator[pb.ListFlowsResponse]:
+    _require_understood(request)
     live = pools.named(request.pool)
     scan = _Scan(live, request.filter)
     most, matched = request.most or np.inf, 0
@@ -42,6 +43,7 @@ async def list_flows(
 
 
 async def free_flows(pools: Pools, request: pb.FreeFlowsRequest) -> pb.FreeFlowsResponse:
+    _require_understood(request)
     live, wanted = pools.named(request.pool), request.filter
     narrowed = wanted.owner or wanted.traffic_class or wanted.idle_seconds or wanted.flow.ByteSize()
     if not (narrowed or request.all):
@@ -53,6 +55,14 @@ async def free_flows(pools: Pools, request: pb.FreeFlowsRequest) -> pb.FreeFlows
         await pause()
     logs.info("flows_freed", f"An operator freed {freed} flows.", pool=live.config.name)
     return pb.FreeFlowsResponse(freed=freed)
+
+
+def _require_understood(request: pb.ListFlowsRequest | pb.FreeFlowsRequest) -> None:
+    """A newer client's field, at any depth, would be ignored, and too many flows would match."""
+    size = request.ByteSize()
+    request.DiscardUnknownFields()
+    if request.ByteSize() != size:
+        raise BadRequest("The request has a field that this daemon does not know. Upgrade it.")
 
 
 class _Scan:

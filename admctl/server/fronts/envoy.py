@@ -2,16 +2,14 @@
 
 The two reach the daemon on separate calls, in no fixed order. So a flow's id is the time at which
 its connection began, which keeps a late close from freeing a newer connection from the same port;
-and closes of unknown flows are remembered, in case a check that Envoy gave up on is yet to come.
+and closes are remembered, in case a check that Envoy gave up on is yet to come.
 """
 
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from socket import IPPROTO_TCP
-from typing import Any, NoReturn
 
-import grpc
-from google.protobuf.message import DecodeError
+from google.protobuf.empty_pb2 import Empty
 
 from admctl.addresses import split_endpoint
 from admctl.config import PoolConfig
@@ -22,17 +20,17 @@ from admctl.events import (
     MICROSECONDS,
     NO_ADDRESS,
     Op,
-    Outcome,
     pack_address,
     pack_event,
 )
-from admctl.server import logs
+from admctl.pool import Pool
+from admctl.server.calls.table import Method
+from admctl.server.pools.gatherer import Call
 from admctl.server.pools.registry import Pools
 from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
 
 RATE_LIMIT_SERVICE = "envoy.service.ratelimit.v3.RateLimitService"
 ACCESS_LOG_SERVICE = "envoy.service.accesslog.v3.AccessLogService"
-SERVICE_NAMES = (RATE_LIMIT_SERVICE, ACCESS_LOG_SERVICE)
 SHOULD_RATE_LIMIT = f"/{RATE_LIMIT_SERVICE}/ShouldRateLimit"
 STREAM_ACCESS_LOGS = f"/{ACCESS_LOG_SERVICE}/StreamAccessLogs"
 
@@ -44,87 +42,55 @@ _CLOSES_REMEMBERED = 1 << 14
 _IDS = 1 << 64
 _NOT_AN_ENDPOINT = "A source or destination is not an IP address with a port."
 
-_Methods = dict[str, "grpc.RpcMethodHandler[Any, Any]"]
 Endpoint = tuple[bytes, int]
 Connection = tuple[Endpoint, Endpoint, int]  # its source, its destination and its id
 
 
 class EnvoyBridge:
-    """Both services, apart from any transport. Faults in a request raise `BadRequest`."""
-
     def __init__(self, pools: Pools) -> None:
         self._pools = pools
         self._closed: OrderedDict[Connection, None] = OrderedDict()
 
-    def check(self, message: bytes) -> bytes:
-        """Answer a ShouldRateLimit request."""
-        request = EnvoyRateLimitRequest.FromString(message)
+    def methods(self) -> list[Method]:
+        return [
+            Method(SHOULD_RATE_LIMIT, EnvoyRateLimitRequest, self.check, gathered=True),
+            Method(STREAM_ACCESS_LOGS, EnvoyAccessLogs, self.report, streams_in=True),
+        ]
+
+    def check(self, request: EnvoyRateLimitRequest, call: Call) -> None:
         live = self._pools.named(request.domain)
         fields = {entry.key: entry.value for each in request.descriptors for entry in each.entries}
         connection = _described_connection(fields)
         if connection in self._closed:
-            return _CLOSE
+            call.reply(_CLOSE)
+            return
         name = fields.get("class")
         class_number = live.config.position(name) + 1 if name else 0
-        (outcome,) = live.decide(_event(Op.ADMIT, connection, class_number))
-        return _FORWARD if outcome in FORWARDED else _CLOSE
+        live.gatherer.add(_event(Op.ADMIT, connection, class_number), _verdict, call)
 
-    def report(self, message: bytes, log_name: str) -> str:
-        """Apply one message of an access-log stream. Pass the result along with the next."""
-        request = EnvoyAccessLogs.FromString(message)
-        log_name = request.identifier.log_name or log_name
-        live = self._pools.named(log_name)
-        entries = [entry.common_properties for entry in request.tcp_logs.log_entry]
-        connections = [_logged_connection(entry) for entry in entries]
-        events = [
-            # Adopting an open connection renews it, if it is counted already.
-            _event(Op.ADOPT, connection, _tagged_class_number(entry, live.config))
-            if entry.intermediate_log_entry
-            else _event(Op.RELEASE, connection)
-            for entry, connection in zip(entries, connections, strict=True)
-        ]
-        for connection, outcome in zip(connections, live.decide(b"".join(events)), strict=True):
-            if outcome == Outcome.UNKNOWN_FLOW:
-                self._closed[connection] = None
-        while len(self._closed) > _CLOSES_REMEMBERED:
-            self._closed.popitem(last=False)
-        return log_name
+    async def report(self, requests: AsyncIterator[EnvoyAccessLogs]) -> Empty:
+        log_name = ""  # only the first message has it
+        async for request in requests:
+            log_name = request.identifier.log_name or log_name
+            live = self._pools.named(log_name)
+            events = []
+            for entry in (each.common_properties for each in request.tcp_logs.log_entry):
+                connection = _logged_connection(entry)
+                if entry.intermediate_log_entry:
+                    # Adopting an open connection renews it, if it is counted already.
+                    number = _tagged_class_number(entry, live.config)
+                    events.append(_event(Op.ADOPT, connection, number))
+                else:
+                    events.append(_event(Op.RELEASE, connection))
+                    self._closed[connection] = None
+            while len(self._closed) > _CLOSES_REMEMBERED:
+                self._closed.popitem(last=False)
+            await live.gatherer.decide(b"".join(events))
+        return Empty()
 
 
-def handlers(pools: Pools) -> list[grpc.GenericRpcHandler]:
-    """The bridge, for a `grpc.aio` server."""
-    bridge = EnvoyBridge(pools)
-
-    async def should_rate_limit(message: bytes, context: Any) -> bytes:
-        try:
-            return bridge.check(message)
-        except (BadRequest, DecodeError) as error:
-            await _refuse(context, error)
-
-    async def stream_access_logs(_: object, context: Any) -> bytes:
-        log_name = ""
-        try:
-            while (message := await context.read()) is not grpc.aio.EOF:
-                log_name = bridge.report(message, log_name)
-        except (BadRequest, DecodeError) as error:
-            await _refuse(context, error)
-        return b""
-
-    check: _Methods = {"ShouldRateLimit": grpc.unary_unary_rpc_method_handler(should_rate_limit)}
-    report: _Methods = {
-        "StreamAccessLogs": grpc.stream_unary_rpc_method_handler(stream_access_logs)
-    }
-    return [
-        grpc.method_handlers_generic_handler(RATE_LIMIT_SERVICE, check),
-        grpc.method_handlers_generic_handler(ACCESS_LOG_SERVICE, report),
-    ]
-
-
-async def _refuse(context: Any, error: Exception) -> NoReturn:
-    """Envoy fails open without a word, so the daemon's log must say what is wrong."""
-    logs.warning("envoy_refused", f"Refused a request from Envoy: {error}")
-    await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-    raise AssertionError("abort raises")
+def _verdict(_: Pool, result: bytes) -> bytes:
+    return _FORWARD if result[0] in FORWARDED else _CLOSE
 
 
 def _event(op: Op, connection: Connection, class_number: int = 0) -> bytes:

@@ -18,7 +18,7 @@ from prometheus_client.core import (
 
 from admctl.events import MICROSECONDS
 from admctl.server.calls.status import status_of
-from admctl.server.fronts.grpc_front import GrpcFront
+from admctl.server.calls.table import MethodTable
 from admctl.server.fronts.http import Response
 from admctl.server.pacing import pause
 from admctl.server.pools.latency import BOUNDS_US
@@ -68,11 +68,11 @@ class _Families(NamedTuple):
         return self.families
 
 
-async def scrape(pools: Pools, front: GrpcFront) -> Response:
+async def scrape(pools: Pools, table: MethodTable) -> Response:
     """Each pool is read at one instant, and rendered in slices so that decisions go on."""
     texts: dict[str, list[bytes]] = {}
     samples = 0
-    for families in [_daemon_families(pools, front), *(_pool_families(pools, p) for p in pools)]:
+    for families in [_daemon_families(pools, table), *(_pool_families(pools, p) for p in pools)]:
         for family in families:
             for part in _split(family):
                 _render(part, texts.setdefault(family.name, []))
@@ -147,7 +147,7 @@ def _latency(live: LivePool) -> Metric:
     return family
 
 
-def _daemon_families(pools: Pools, front: GrpcFront) -> Iterator[Metric]:
+def _daemon_families(pools: Pools, table: MethodTable) -> Iterator[Metric]:
     reloads = {(result,): count for result, count in pools.reloads.items()}
     refusals = {(code,): count for code, count in pools.gateway_problems.refusals.items()}
     problems = {(kind.value,): count for kind, count in pools.gateway_problems.counts.items()}
@@ -161,7 +161,7 @@ def _daemon_families(pools: Pools, front: GrpcFront) -> Iterator[Metric]:
     )
     yield _family("requests_refused_total", "Malformed or oversized calls.", ["code"], refusals)
     yield _family("gateway_problems_total", "What may make gateways fail open.", ["kind"], problems)
-    yield _family("open_streams", "Streaming calls in progress.", [], {(): front.open_streams})
+    yield _family("open_streams", "Streaming calls in progress.", [], {(): len(table.streams)})
     yield _family(
         "learner_cpu_seconds_total", "CPU time spent learning.", [], {(): pools.learner.cpu_seconds}
     )

@@ -1,7 +1,7 @@
 """A pool in service: its clock, its journal, and the work that goes on between calls."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from time import monotonic_ns
 
 from msgspec.structs import replace
@@ -12,11 +12,12 @@ from admctl.engine.engine import private_buffer
 from admctl.learning.history import History
 from admctl.learning.step import Step
 from admctl.pool import Pool
-from admctl.server import batches, logs
+from admctl.server import logs
 from admctl.server.learner.child import checked_step, describe
 from admctl.server.learner.process import LearnerFailed, LearnerProcess
 from admctl.server.learner.shared_log import shared_buffer
 from admctl.server.pacing import pause
+from admctl.server.pools.gatherer import Gatherer
 from admctl.server.pools.latency import Latency
 from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
@@ -29,7 +30,7 @@ _ARRIVALS_AFTER_A_FAILURE = 1024
 
 
 class LivePool:
-    """Every front decides through `decide`, so none can forget the clock or the journal."""
+    """Every front decides through `gatherer`, so none can forget the clock or the journal."""
 
     def __init__(self, config: PoolConfig, on_wall_clock: bool, folder: StateFolder | None) -> None:
         self.on_wall_clock = on_wall_clock
@@ -46,25 +47,22 @@ class LivePool:
             self.journal = Journal(Recovery(folder, self.pool))
             for loss in self.journal.losses:
                 logs.warning("state_lost", loss, pool=config.name)
-        # The first few flows would touch every page of the index, and wait for each to be zeroed.
-        self.pool.engine.state.buckets[:] |= 0
         self.config = self.pool.config
+        self.gatherer = Gatherer(self.pool, self._decide, timed=not on_wall_clock)
         self.limits = self.pool.engine.limits
         self.pool.on_step.append(self._note_step)
         self._origin_ns = monotonic_ns() - 1000 * self.pool.engine.now_us
 
-    def decide(self, packed: bytes, owner: str = "", class_names: Sequence[str] = ()) -> bytes:
-        """One outcome for each event record, stored before it is returned."""
+    def _decide(self, events: bytes, details: bytes) -> bytes:
+        """A result for each event record, stored before it is returned."""
         started_ns = monotonic_ns()
-        if class_names:
-            packed = batches.renumbered(packed, class_names, self.config)
         now_us = (started_ns - self._origin_ns) // 1000 if self.on_wall_clock else BY_EVENTS
-        outcomes = self.pool.decide(packed, now_us, owner)
+        results = self.pool.answer(events, details, now_us)
         self.commit()
         if self.pool.step_is_due:
             self._step_due.set()
         self.latency.observe((monotonic_ns() - started_ns) / 1000)
-        return outcomes.tobytes()
+        return results.tobytes()
 
     def commit(self) -> None:
         if self.journal:
@@ -80,6 +78,7 @@ class LivePool:
     # Changes by the operator
 
     def reconfigure(self, config: PoolConfig) -> None:
+        self.gatherer.flush()
         self.catch_up()
         self.pool.reconfigure(config)
         self.config = config
@@ -147,6 +146,7 @@ class LivePool:
             self.commit()
 
     async def close(self) -> None:
+        self.gatherer.flush()
         self.announce_policy()
         journal, self.journal = self.journal, None
         if journal:

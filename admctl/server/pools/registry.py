@@ -9,7 +9,7 @@ import numpy as np
 
 from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
 from admctl.config.names import nearest
-from admctl.errors import LimitExceeded, UnknownPool
+from admctl.errors import LimitExceeded, Unavailable, UnknownPool
 from admctl.events import Op
 from admctl.pool import Pool
 from admctl.server import batches
@@ -39,8 +39,10 @@ class Pools:
 
     def named(self, name: str) -> LivePool:
         """The named pool; with no name, the first."""
-        live = self._by_name.get(name) if name else next(iter(self._by_name.values()))
+        live = self._by_name.get(name) if name else next(iter(self._by_name.values()), None)
         if not live:
+            if not self._by_name:
+                raise Unavailable("This daemon has no pool in service.")
             shown, hint = name[:MAX_NAME_LENGTH], nearest(name, self._by_name)
             raise UnknownPool(f"There is no pool {shown!r}; the nearest is {hint!r}.")
         return live
@@ -102,6 +104,8 @@ def load_kernels() -> None:
     """Use each of the engine's kernels once, so that no caller waits for the compiler."""
     pool = Pool(PoolConfig("scratch", 1, (ClassConfig("any"),)))
     pool.decide(batches.from_flow(pb.Flow(id=1), Op.ADMIT, 0), 0)
+    for _ in range(8):  # until the index splits
+        pool.engine.grow()
     pool.engine.expire(0, 1)
     pool.engine.drop(np.zeros(1, np.int64))
     list(pool.engine.drop_unheard("", 0))

@@ -10,11 +10,16 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
+from admctl.addresses import Address
 from admctl.errors import AdmctlError, BadRequest
 from admctl.server import logs
 from admctl.server.calls import service, status
+from admctl.server.calls.standard import Health
+from admctl.server.calls.table import MethodTable
 from admctl.server.fronts import envoy, http, metrics, page
-from admctl.server.fronts.grpc_front import GrpcFront
+from admctl.server.fronts.grpc.reference import ReferenceServer
+from admctl.server.fronts.grpc.server import Server
+from admctl.server.fronts.listener import Port
 from admctl.server.pools.registry import Pools, load_kernels
 from admctl.server.process.certificates import Certificates
 from admctl.server.process.reloads import keep_certificates_current, keep_configuration_current
@@ -30,6 +35,7 @@ class Daemon:
         self._options, self._settings, self._watch, self._folder = options, settings, watch, folder
         self._certificates = Certificates(settings.tls) if settings.tls else None
         self._stopping = asyncio.Event()
+        self._health = Health()
 
     async def run(self, on_serving: Callable[[str, str], None]) -> None:
         """Serve until SIGTERM or SIGINT. `on_serving` is given the gRPC and HTTP addresses."""
@@ -49,34 +55,38 @@ class Daemon:
     async def _serve(
         self, pools: Pools, tasks: asyncio.TaskGroup, on_serving: Callable[[str, str], None]
     ) -> None:
-        front = GrpcFront(service.methods(pools), pools.gateway_problems)
-        front.add(envoy.handlers(pools), envoy.SERVICE_NAMES)
-        web = http.HttpServer(self._routes(pools, front))
+        table = service.method_table(pools, self._health, envoy.EnvoyBridge(pools).methods())
+        front = ReferenceServer(table) if self._options.transport == "grpcio" else Server(table)
+        web = http.HttpServer(self._routes(pools, table))
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
         async with contextlib.AsyncExitStack() as stack:
             http_address = await web.start(self._settings.http)
             stack.callback(web.stop)
-            credentials = self._certificates.credentials if self._certificates else None
-            listen = await front.start(self._settings.listen, credentials)
+            listen = await front.start(self._port(self._settings.listen))
             stack.push_async_callback(front.stop)
             for task in self._start_reloading(pools, tasks):
                 stack.callback(task.cancel)
             self._take_signals()
+            self._health.set(True)
             on_serving(str(listen), str(http_address))
             _tell_systemd("READY=1")
             await self._stopping.wait()
+            self._health.set(False)
             _tell_systemd("STOPPING=1")
             logs.info("stopping", "Stopping.")
 
-    def _routes(self, pools: Pools, front: GrpcFront) -> dict[str, http.Route]:
+    def _port(self, address: Address) -> Port:
+        return Port(address, self._certificates, 0o666 if self._options.public_socket else 0o660)
+
+    def _routes(self, pools: Pools, table: MethodTable) -> dict[str, http.Route]:
         return {
             **page.routes(pools),
-            "/metrics": lambda _: metrics.scrape(pools, front),
-            "/healthz": self._health,
+            "/metrics": lambda _: metrics.scrape(pools, table),
+            "/healthz": self._healthz,
             "/status.json": lambda query: _status(pools, query),
         }
 
-    def _health(self, _: Mapping[str, str]) -> http.Response:
+    def _healthz(self, _: Mapping[str, str]) -> http.Response:
         return http.text("stopping", 503) if self._stopping.is_set() else http.text("ok")
 
     def _start_reloading(self, pools: Pools, tasks: asyncio.TaskGroup) -> list[asyncio.Task[None]]:

@@ -37,6 +37,8 @@ class Options:
     no_state: bool = False
     insecure: bool = False
     public_http: bool = False
+    public_socket: bool = False
+    transport: str = "ngh2"
 
     def load(self) -> Settings:
         given = config.load(self.file)

@@ -1,0 +1,111 @@
+"""Every method that the daemon serves, as functions of bytes, with no transport in sight.
+
+A method that decides on flows is *gathered*: its handler is a plain function of a request and a
+`Call`, which it passes on to a pool's gatherer. So a decision needs no task, future or coroutine.
+Any other handler is a coroutine, or an asynchronous generator if it streams its responses, and is
+given the request, or an iterator of them that raises if the stream breaks.
+
+A handler refuses a call by raising. The front then asks `MethodTable.refusal` what to say.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
+from admctl.errors import AdmctlError, BadRequest, LimitExceeded, Unavailable
+from admctl.framing import Code, Refusal
+from admctl.server import logs
+from admctl.server.calls.streams import OpenStreams
+from admctl.server.gateway_problems import GatewayProblems, Problem
+from admctl.server.limits import MAX_MESSAGE_BYTES
+from admctl.server.pools.gatherer import AwaitedCall, Call
+
+_GATEWAYS_PACKAGES = ("/admctl.", "/envoy.")
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    path: str  # /package.Service/Name
+    request_type: type[Message]
+    handler: Callable[..., Any]
+    streams_in: bool = False
+    streams_out: bool = False
+    gathered: bool = False  # on a stream, each request gets one response, in order
+    max_request_bytes: int = MAX_MESSAGE_BYTES
+
+    @classmethod
+    def described(
+        cls, descriptor: MethodDescriptor, handler: Callable[..., Any], gathered: bool = False
+    ) -> "Method":
+        return cls(
+            f"/{descriptor.containing_service.full_name}/{descriptor.name}",
+            GetMessageClass(descriptor.input_type),
+            handler,
+            descriptor.client_streaming,
+            descriptor.server_streaming,
+            gathered,
+        )
+
+    @property
+    def service(self) -> str:
+        return self.path.split("/")[1]
+
+    @property
+    def name(self) -> str:
+        return self.path.split("/")[2]
+
+    def start(self, request: bytes, call: Call) -> None:
+        """Hand one request to a gathered method."""
+        try:
+            self.handler(self.request_type.FromString(request), call)
+        except Exception as error:
+            call.refuse(error)
+
+    async def serve(self, requests: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
+        """The responses of a whole call, for a method of any kind."""
+        if self.gathered:
+            async for request in requests:
+                self.start(request, call := AwaitedCall())
+                del request  # it may be large, and a slow reader keeps this frame waiting
+                yield await call.response
+            return
+        messages = (self.request_type.FromString(request) async for request in requests)
+        (asked,) = [messages] if self.streams_in else [each async for each in messages]
+        if self.streams_out:
+            async for response in self.handler(asked):
+                yield response.SerializeToString()
+        else:
+            yield (await self.handler(asked)).SerializeToString()
+
+
+class MethodTable:
+    def __init__(self, methods: Iterable[Method], problems: GatewayProblems) -> None:
+        self.by_path = {method.path: method for method in methods}
+        self.problems = problems
+        self.streams = OpenStreams(problems)
+
+    def refusal(self, method: Method, error: Exception) -> Refusal:
+        """What to tell the caller. Every front's refusals are counted and logged here."""
+        if isinstance(error, DecodeError):
+            error = BadRequest(f"The request is not a valid {method.request_type.__name__}.")
+        match error:
+            case Refusal():
+                return error
+            case Unavailable():
+                return Refusal(Code.UNAVAILABLE, str(error))
+            case AdmctlError():
+                self.problems.refused(method.name, error)
+                too_much = isinstance(error, LimitExceeded)
+                code = Code.RESOURCE_EXHAUSTED if too_much else Code.INVALID_ARGUMENT
+                return Refusal(code, str(error))
+        logs.failure("call_failed", f"{method.name} failed.", error)
+        return Refusal(Code.INTERNAL, "The daemon failed to answer. Its log says why.")
+
+    def no_such_method(self, path: str) -> Refusal:
+        if path.startswith(_GATEWAYS_PACKAGES):
+            self.problems.report(Problem.MALFORMED, f"There is no method {path[:100]!r}.")
+        return Refusal(Code.UNIMPLEMENTED, f"There is no method {path[:100]!r}.")

@@ -1,0 +1,259 @@
+"""A gRPC call, from its headers to its status. There are three kinds, by what they need.
+
+A `QuickCall` is a single decision whose request comes whole, as nearly all do. A `GatheredCall`
+is any other call of a gathered method, and a `TaskCall` runs a coroutine. Those two read one
+message at a time, and only while their responses are being read, so a caller that runs ahead is
+held back by HTTP/2's flow control.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+
+from admctl.framing import (
+    OK_TRAILERS,
+    PREFIX,
+    RESPONSE_HEADERS,
+    Code,
+    Headers,
+    Inbox,
+    Refusal,
+    frame,
+    timeout_seconds,
+)
+from admctl.server.calls.table import Method, MethodTable
+from admctl.server.fronts.grpc.http2 import Connection
+from admctl.server.limits import STREAM_WINDOW_BYTES
+
+_MOST_UNSENT_BYTES = 64 << 10
+_prefix = PREFIX.pack
+
+
+class QuickCall:
+    __slots__ = ("_connection", "_headers", "_id", "_method", "_table")
+
+    def __init__(
+        self,
+        table: MethodTable,
+        method: Method,
+        connection: Connection,
+        stream_id: int,
+        headers: dict[bytes, bytes],
+    ) -> None:
+        self._table = table
+        self._method = method
+        self._connection = connection
+        self._id = stream_id
+        self._headers = headers
+
+    def receive(self, data: bytes, last: bool) -> None:
+        request = data[5:]
+        if last and data[:5] == _prefix(0, len(request)):
+            self._method.start(request, self)
+        else:
+            call = GatheredCall(
+                self._table, self._method, self._connection, self._id, self._headers
+            )
+            self._connection.streams[self._id] = call
+            call.receive(data, last)
+
+    def reply(self, response: bytes) -> None:
+        body = _prefix(0, len(response)) + response
+        self._connection.respond(self._id, RESPONSE_HEADERS, body, OK_TRAILERS)
+
+    def refuse(self, error: Exception) -> None:
+        trailers = self._table.refusal(self._method, error).trailers()
+        self._connection.send_headers(self._id, RESPONSE_HEADERS + trailers, last=True)
+
+    def close(self) -> None:
+        pass
+
+
+class _LongCall:
+    """What the other two kinds share: framing, flow control, the deadline and the ending."""
+
+    def __init__(
+        self,
+        table: MethodTable,
+        method: Method,
+        connection: Connection,
+        stream_id: int,
+        headers: dict[bytes, bytes],
+    ) -> None:
+        self.connection = connection
+        self._table, self._method, self._id = table, method, stream_id
+        encoding = headers.get(b"grpc-encoding", b"")
+        self._inbox = Inbox(method.max_request_bytes, encoding, single=not method.streams_in)
+        self._has_sent_headers = self._is_over = self._is_paused = False
+        self._wants_request = True
+        self._bytes_in_hand = self._bytes_charged = 0
+        self._deadline: asyncio.TimerHandle | None = None
+        if (seconds := timeout_seconds(headers.get(b"grpc-timeout", b""))) is not None:
+            late = Refusal(Code.DEADLINE_EXCEEDED, "The call's deadline has passed.")
+            self._deadline = asyncio.get_running_loop().call_later(seconds, self.interrupt, late)
+        if method.streams_in or method.streams_out:
+            table.streams.add(self)
+
+    def receive(self, data: bytes, last: bool) -> None:
+        if not self._is_over:
+            self._inbox.feed(data, last)
+            self._proceed()
+            self._settle()
+
+    def interrupt(self, error: Exception) -> None:
+        self.refuse(error)
+        if self.connection.unsent_bytes(self._id):
+            self.connection.after_write(self._reset_if_unread)
+
+    def refuse(self, error: Exception) -> None:
+        if not self._is_over:
+            self._finish(self._table.refusal(self._method, error).trailers())
+
+    def close(self) -> None:
+        self._is_over = True
+        self._table.streams.discard(self)
+        if self._deadline:
+            self._deadline.cancel()
+        self._inbox.clear()
+        self._bytes_in_hand = 0
+        self._settle()
+
+    def _proceed(self) -> None:
+        """Go on, if it was waiting for a request or for its responses to be read."""
+        raise NotImplementedError
+
+    def _next_request(self) -> bytes | None:
+        request = self._inbox.take()
+        self._bytes_in_hand = len(request or b"")
+        if request is not None:
+            self._table.streams.note_use(self)
+        return request
+
+    def _settle(self) -> None:
+        """Bring flow control and the memory budget up to date."""
+        if not self._is_over:
+            pause = self._inbox.size > STREAM_WINDOW_BYTES and not self._wants_request
+            if pause != self._is_paused:
+                self._is_paused = pause
+                self.connection.set_receiving(self._id, not pause)
+        if more := self._inbox.size + self._bytes_in_hand - self._bytes_charged:
+            self._bytes_charged += more
+            self.connection.hold(more)
+
+    def _send(self, response: bytes) -> None:
+        if not self._has_sent_headers:
+            self._has_sent_headers = True
+            self.connection.send_headers(self._id, RESPONSE_HEADERS)
+        self.connection.send_data(self._id, frame(response))
+
+    def _is_backed_up(self) -> bool:
+        return self.connection.unsent_bytes(self._id) > _MOST_UNSENT_BYTES
+
+    def _finish(self, trailers: Headers) -> None:
+        if self._has_sent_headers:
+            self.connection.send_trailers(self._id, trailers)
+        else:
+            self.connection.send_headers(self._id, RESPONSE_HEADERS + trailers, last=True)
+        if not self._inbox.ended:
+            self.connection.stop_caller(self._id)
+        self.close()
+
+    def _reset_if_unread(self) -> None:
+        """The status would wait for ever behind responses that nobody reads."""
+        if self.connection.unsent_bytes(self._id):
+            self.connection.reset(self._id)
+
+
+class GatheredCall(_LongCall):
+    _is_deciding = False
+    _interruption: Exception | None = None
+
+    def reply(self, response: bytes) -> None:
+        self._is_deciding, self._bytes_in_hand = False, 0
+        if self._is_over:
+            return
+        self._send(response)
+        if not self._method.streams_in:
+            self._finish(OK_TRAILERS)
+        elif self._interruption:
+            self.interrupt(self._interruption)
+        else:
+            self.connection.after_write(self._resume)
+
+    def interrupt(self, error: Exception) -> None:
+        if self._is_deciding:
+            self._interruption = error
+        else:
+            super().interrupt(error)
+
+    def _resume(self) -> None:
+        if self._is_over:
+            return
+        if self._is_backed_up():
+            self.connection.after_write(self._resume)
+        else:
+            self._wants_request = True
+            self._proceed()
+        self._settle()
+
+    def _proceed(self) -> None:
+        if not self._wants_request:
+            return
+        try:
+            request = self._next_request()
+        except Exception as error:
+            self.refuse(error)
+            return
+        if request is not None:
+            self._wants_request, self._is_deciding = False, True
+            self._method.start(request, self)
+        elif self._inbox.ended:
+            self._finish(OK_TRAILERS)
+
+
+class TaskCall(_LongCall):
+    def start(self) -> "TaskCall":
+        self._may_proceed = asyncio.Event()
+        self._task = asyncio.create_task(self._run())
+        return self
+
+    def close(self) -> None:
+        super().close()
+        if self._task is not asyncio.current_task():
+            self._task.cancel()
+
+    def _proceed(self) -> None:
+        self._may_proceed.set()
+
+    async def _run(self) -> None:
+        try:
+            async with aclosing(self._method.serve(self._requests())) as responses:
+                async for response in responses:
+                    self._send(response)
+                    self._table.streams.note_use(self)
+                    while self._method.streams_out and self._is_backed_up():
+                        self.connection.after_write(self._proceed)
+                        await self._wait()
+        except Exception as error:
+            self.refuse(error)
+        else:
+            self._finish(OK_TRAILERS)
+
+    async def _requests(self) -> AsyncIterator[bytes]:
+        while True:
+            request = self._next_request()
+            self._wants_request = request is None
+            self._settle()
+            if self._is_over:  # the budget has just cut the connection
+                raise asyncio.CancelledError
+            if request is not None:
+                yield request
+                await asyncio.sleep(0)  # a backlog of requests must not hold up other calls
+            elif self._inbox.ended:
+                return
+            else:
+                await self._wait()
+
+    async def _wait(self) -> None:
+        self._may_proceed.clear()
+        await self._may_proceed.wait()

@@ -1,0 +1,240 @@
+"""One HTTP/2 connection. libnghttp2 does the protocol, and this is the only module that knows.
+
+All that a turn of the loop has to say to a peer goes out in one write, after the gatherers have
+answered.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+import ngh2
+from ngh2 import DataReceived, ErrorCode, RequestReceived, Setting, StreamClosed
+
+from admctl.framing import Headers
+from admctl.server.fronts.budget import MemoryBudget
+from admctl.server.fronts.listener import Listener, Peer
+from admctl.server.limits import (
+    MAX_CALLS_PER_CONNECTION,
+    MAX_HEADER_BYTES,
+    PING_AFTER_SECONDS,
+    PING_TIMEOUT_SECONDS,
+    STREAM_WINDOW_BYTES,
+)
+
+_SETTINGS = {
+    Setting.MAX_CONCURRENT_STREAMS: MAX_CALLS_PER_CONNECTION,
+    Setting.INITIAL_WINDOW_SIZE: STREAM_WINDOW_BYTES,
+    Setting.MAX_FRAME_SIZE: STREAM_WINDOW_BYTES,
+    Setting.MAX_HEADER_LIST_SIZE: MAX_HEADER_BYTES,
+}
+_CONFIGURATION = ngh2.Configuration(
+    max_inbound_header_list_size=MAX_HEADER_BYTES,
+    # A gateway cancels every call that times out, and a reset costs us less than an answer.
+    stream_reset_rate_limit=(1 << 20, 1 << 20),
+)
+_CONNECTION_WINDOW_BYTES = 16 << 20
+_BYTES_PER_STREAM = MAX_HEADER_BYTES // 2  # charged for each that is open
+
+
+class Stream(Protocol):
+    def receive(self, data: bytes, last: bool) -> None: ...
+
+    def close(self) -> None:
+        """The stream is gone, whether finished, reset or cut."""
+
+
+class Connection(Peer):
+    def __init__(
+        self,
+        listener: Listener,
+        budget: MemoryBudget,
+        begin: Callable[["Connection", int, dict[bytes, bytes]], None],
+    ) -> None:
+        """`begin` is given each request's id and headers. It adds to `streams`, or answers."""
+        super().__init__(listener)
+        self.streams: dict[int, Stream] = {}
+        self._budget, self._begin = budget, begin
+        self._h2 = ngh2.Connection(ngh2.Role.SERVER, _CONFIGURATION)
+        self._h2.initiate_connection(_SETTINGS)
+        self._h2.set_local_window_size(_CONNECTION_WINDOW_BYTES)
+        self._soon = asyncio.get_running_loop().call_soon
+        self._after_write: dict[Callable[[], None], None] = {}
+        self._write_is_due = self._is_backed_up = self._is_gone = False
+        self._held_bytes = self._silent_seconds = 0
+
+    # From the transport
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._write_soon()
+
+    def data_received(self, data: bytes) -> None:
+        self._silent_seconds = 0
+        try:
+            self._h2.receive_data(data)
+        except ngh2.NGH2Error:
+            self.cut()
+            return
+        was_due, self._write_is_due = self._write_is_due, True
+        self._take_events()
+        if self.streams:
+            self.listener.note_call(self)
+        if not was_due:
+            self._soon(self._write)  # only now, so that it comes after the gatherers' turn
+
+    def pause_writing(self) -> None:
+        self._is_backed_up = True
+        self.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        self._is_backed_up = False
+        self.transport.resume_reading()
+        self._write_soon()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._drop_streams()
+
+    # For the streams. A peer may reset one at any moment, so sending on a dead one is no error.
+
+    def respond(self, stream_id: int, headers: Headers, body: bytes, trailers: Headers) -> None:
+        try:
+            h2 = self._h2
+            h2.send_response(stream_id, headers)
+            h2.send_data(stream_id, body)
+            h2.send_trailers(stream_id, trailers)
+        except ngh2.NGH2Error:
+            return
+        if not self._write_is_due:
+            self._write_soon()
+
+    def send_headers(self, stream_id: int, headers: Headers, last: bool = False) -> None:
+        with suppress(ngh2.NGH2Error):
+            self._h2.send_response(stream_id, headers, end_stream=last)
+        self._write_soon()
+
+    def send_data(self, stream_id: int, data: bytes) -> None:
+        with suppress(ngh2.NGH2Error):
+            self._h2.send_data(stream_id, data)
+        self._write_soon()
+
+    def send_trailers(self, stream_id: int, trailers: Headers) -> None:
+        with suppress(ngh2.NGH2Error):
+            self._h2.send_trailers(stream_id, trailers)
+        self._write_soon()
+
+    def reset(self, stream_id: int, code: int = ErrorCode.CANCEL) -> None:
+        with suppress(ngh2.NGH2Error):
+            self._h2.reset_stream(stream_id, code)
+        self._write_soon()
+
+    def stop_caller(self, stream_id: int) -> None:
+        """Close a stream whose request is still coming, once our response has left."""
+
+        def stop() -> None:
+            if self._is_backed_up or self.unsent_bytes(stream_id):
+                self.after_write(stop)
+            else:
+                self.reset(stream_id, ErrorCode.NO_ERROR)
+
+        self.after_write(stop)
+
+    def set_receiving(self, stream_id: int, receiving: bool) -> None:
+        """While not receiving, the peer can send only what its window already allows."""
+        with suppress(ngh2.NGH2Error):
+            self._h2.set_local_window_size(STREAM_WINDOW_BYTES * receiving, stream_id=stream_id)
+        self._write_soon()
+
+    def unsent_bytes(self, stream_id: int) -> int:
+        return 0 if self._is_gone else self._h2.queued_body_size(stream_id)
+
+    def after_write(self, callback: Callable[[], None]) -> None:
+        """Call this once, when more has been sent. It does not cause a write."""
+        self._after_write[callback] = None
+
+    def hold(self, more_bytes: int) -> None:
+        """Count what a stream keeps in memory, or if negative, lets go of."""
+        self._held_bytes += more_bytes
+        self._charge()
+
+    # For the server
+
+    def keep_alive(self) -> None:
+        """To be called every `PING_TIMEOUT_SECONDS`."""
+        self._silent_seconds += PING_TIMEOUT_SECONDS
+        if self._silent_seconds > PING_AFTER_SECONDS + PING_TIMEOUT_SECONDS:
+            self.cut()
+        elif self._silent_seconds > PING_AFTER_SECONDS:
+            with suppress(ngh2.NGH2Error):
+                self._h2.ping()
+            self._write_soon()
+
+    def go_away(self) -> None:
+        """Take no more calls, and say which was the last: the peer may safely repeat the rest."""
+        with suppress(ngh2.NGH2Error):
+            self._h2.send_goaway()
+        self._write_soon()
+
+    def cut(self) -> None:
+        super().cut()
+        self._drop_streams()
+
+    def _take_events(self) -> None:
+        streams = self.streams
+        for event in self._h2.events():
+            if type(event) is RequestReceived:
+                self._begin(self, event.stream_id, dict(event.headers))
+                if event.end_stream and event.stream_id in streams:
+                    streams[event.stream_id].receive(b"", True)
+            elif type(event) is DataReceived:
+                if stream := streams.get(event.stream_id):
+                    stream.receive(event.data, event.end_stream)
+            elif type(event) is StreamClosed:
+                if stream := streams.pop(event.stream_id, None):
+                    stream.close()
+            elif type(event) is ngh2.TrailersReceived:
+                if stream := streams.get(event.stream_id):
+                    stream.receive(b"", True)
+            elif type(event) is ngh2.ConnectionClosed:
+                self._soon(self._hang_up)
+
+    def _write_soon(self) -> None:
+        if not self._write_is_due:
+            self._write_is_due = True
+            self._soon(self._write)
+
+    def _write(self) -> None:
+        self._write_is_due = False
+        if self._is_gone or self.transport.is_closing():
+            return
+        if not self._is_backed_up:
+            try:
+                self.transport.write(self._h2.data_to_send())
+            except ngh2.NGH2Error:
+                self.cut()
+                return
+            self._take_events()
+        if self._after_write:
+            callbacks, self._after_write = self._after_write, {}
+            for callback in callbacks:
+                callback()
+        self._charge()
+
+    def _charge(self) -> None:
+        if not self._is_gone:
+            unsent = self._h2.queued_body_size() + self.transport.get_write_buffer_size()
+            open_streams = len(self.streams) * _BYTES_PER_STREAM
+            self._budget.charge(self, self._held_bytes + unsent + open_streams)
+
+    def _hang_up(self) -> None:
+        self._write()
+        self.hang_up()
+
+    def _drop_streams(self) -> None:
+        self._is_gone = True
+        self._budget.release(self)
+        self._after_write.clear()
+        while self.streams:
+            self.streams.popitem()[1].close()

@@ -1,0 +1,75 @@
+"""The method table on our own gRPC layer, which is the default transport."""
+
+import asyncio
+from typing import cast
+
+from admctl.addresses import Address
+from admctl.errors import Unavailable
+from admctl.framing import CONTENT_TYPE, RESPONSE_HEADERS, Headers
+from admctl.server.calls.table import MethodTable
+from admctl.server.fronts.budget import MemoryBudget
+from admctl.server.fronts.grpc.calls import GatheredCall, QuickCall, TaskCall
+from admctl.server.fronts.grpc.http2 import Connection
+from admctl.server.fronts.listener import Listener, Port
+from admctl.server.limits import PING_TIMEOUT_SECONDS, most_connections
+from admctl.server.pacing import pause
+
+_NOT_GRPC: Headers = ((b":status", b"415"),)
+
+
+class Server:
+    def __init__(self, table: MethodTable) -> None:
+        self._table = table
+        self._methods = {path.encode(): method for path, method in table.by_path.items()}
+        budget = MemoryBudget(table.problems)
+        self._listener = Listener(
+            lambda listener: Connection(listener, budget, self._begin),
+            "h2",
+            most_connections(),
+            table.problems.report,
+        )
+
+    @property
+    def open_connections(self) -> int:
+        return len(self._listener)
+
+    async def start(self, port: Port) -> Address:
+        address = self._listener.start(port)
+        self._pinging = asyncio.create_task(self._keep_alive())
+        return address
+
+    async def stop(self) -> None:
+        """Answer the calls that have been read. Callers learn that the rest were not begun."""
+        self._pinging.cancel()
+        self._listener.stop_accepting()
+        for connection in self._connections():
+            connection.go_away()
+        await pause()  # for the streams to take what has been read
+        self._table.streams.interrupt_all(Unavailable("The daemon is stopping."))
+        await self._listener.close()
+
+    def _begin(self, connection: Connection, stream_id: int, headers: dict[bytes, bytes]) -> None:
+        table, method = self._table, self._methods.get(headers.get(b":path", b""))
+        is_grpc = headers.get(b"content-type", b"").startswith(CONTENT_TYPE)
+        if not (method and is_grpc and headers[b":method"] == b"POST"):
+            answer = _NOT_GRPC
+            if is_grpc and not method:
+                refusal = table.no_such_method(headers.get(b":path", b"").decode(errors="replace"))
+                answer = RESPONSE_HEADERS + refusal.trailers()
+            connection.send_headers(stream_id, answer, last=True)
+            connection.stop_caller(stream_id)
+        elif not method.gathered:
+            call = TaskCall(table, method, connection, stream_id, headers)
+            connection.streams[stream_id] = call.start()
+        else:
+            kind = GatheredCall if method.streams_in else QuickCall
+            connection.streams[stream_id] = kind(table, method, connection, stream_id, headers)
+
+    def _connections(self) -> list[Connection]:
+        return cast(list[Connection], self._listener.peers())
+
+    async def _keep_alive(self) -> None:
+        while True:
+            await asyncio.sleep(PING_TIMEOUT_SECONDS)
+            for connection in self._connections():
+                connection.keep_alive()

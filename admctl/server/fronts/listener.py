@@ -1,0 +1,205 @@
+"""Accepts connections for any front, over TLS or not, and holds them to a limit.
+
+Idle connections must not lock anyone out, so at the limit a new one is still taken and an old one
+is cut. Those that have made no call are counted apart from those that have, and the larger group
+gives up its idlest: neither a flood nor a leak can push out the other kind.
+"""
+
+import asyncio
+import contextlib
+import errno
+import socket
+import ssl
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, cast
+
+import grpc
+
+from admctl.addresses import Address, TcpAddress, UnixAddress
+from admctl.server.gateway_problems import Problem
+from admctl.server.limits import GRACE_SECONDS
+from admctl.server.pacing import pause
+
+_ACCEPTS_PER_TURN = 16
+_HANDSHAKE_SECONDS = 10
+_LINGER_SECONDS = 0.1
+_REST_SECONDS = 0.1
+
+
+class Tls(Protocol):
+    """The certificates as they now stand."""
+
+    credentials: grpc.ServerCredentials
+
+    def context(self, protocol: str) -> ssl.SSLContext: ...
+
+
+class Port(NamedTuple):
+    """Where to listen, and what guards it."""
+
+    address: Address
+    tls: Tls | None = None
+    socket_mode: int = 0o660
+
+
+class Peer(asyncio.Protocol):
+    """One connection. A front's subclass calls `listener.note_call` whenever it reads a call."""
+
+    transport: asyncio.Transport
+
+    def __init__(self, listener: "Listener") -> None:
+        self.listener = listener
+        self.opening: asyncio.Task[None] | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport, self.opening = cast(asyncio.Transport, transport), None
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.listener.forget(self)
+
+    def hang_up(self) -> None:
+        """Close once the peer has read all. Closing over unread input would reset the connection,
+        and could take our last replies with it."""
+        if self.transport.is_closing():
+            return
+        self.transport.set_protocol(_Departing(self))
+        if self.transport.can_write_eof():
+            self.transport.write_eof()
+        else:
+            self.transport.close()
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.cut)
+
+    def cut(self) -> None:
+        self.listener.forget(self)
+        if self.opening:
+            self.opening.cancel()
+        else:
+            self.transport.abort()
+
+
+class _Departing(asyncio.Protocol):
+    """Discards what a peer still sends."""
+
+    def __init__(self, peer: Peer) -> None:
+        self._peer = peer
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._peer.connection_lost(exc)
+
+
+class Listener:
+    def __init__(
+        self,
+        new_peer: Callable[["Listener"], Peer],
+        protocol: str,
+        limit: int,
+        report: Callable[[Problem, str], None] = lambda *_: None,
+    ) -> None:
+        """`protocol` is the name to agree on in a TLS handshake."""
+        self._new_peer, self._protocol, self._limit = new_peer, protocol, limit
+        self._report = report
+        self._sockets: list[socket.socket] = []
+        # Each in order of last use.
+        self._strangers: OrderedDict[Peer, None] = OrderedDict()
+        self._callers: OrderedDict[Peer, None] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._strangers) + len(self._callers)
+
+    def peers(self) -> list[Peer]:
+        """Those past their handshake."""
+        return [peer for peer in (*self._strangers, *self._callers) if not peer.opening]
+
+    def start(self, port: Port) -> Address:
+        """Begin to accept, and say where: port 0 is replaced by the one that was bound."""
+        self._port, address = port, port.address
+        self._loop = asyncio.get_running_loop()
+        if isinstance(address, TcpAddress):
+            self._sockets = address.listen()
+            address = address._replace(port=self._sockets[0].getsockname()[1])
+        else:
+            self._sockets = [address.listen(port.socket_mode)]
+        for listening in self._sockets:
+            listening.setblocking(False)
+            self._watch(listening)
+        return address
+
+    def stop_accepting(self) -> None:
+        """Free the address for a successor."""
+        if self._sockets and isinstance(self._port.address, UnixAddress):
+            with contextlib.suppress(OSError):
+                self._port.address.path.unlink()
+        while self._sockets:
+            self._loop.remove_reader(self._sockets[-1].fileno())
+            self._sockets.pop().close()
+        for peer in [peer for peer in self._strangers if peer.opening]:
+            peer.cut()
+
+    async def close(self) -> None:
+        """Wait a little for the peers to leave, and cut those that stay."""
+        self.stop_accepting()
+        deadline = self._loop.time() + GRACE_SECONDS
+        while len(self) and self._loop.time() < deadline:
+            await pause()
+        for peer in [*self._strangers, *self._callers]:
+            peer.cut()
+
+    def note_call(self, peer: Peer) -> None:
+        if peer in self._callers:
+            self._callers.move_to_end(peer)
+        elif peer in self._strangers:
+            self._callers[peer] = self._strangers.pop(peer)
+
+    def forget(self, peer: Peer) -> None:
+        self._strangers.pop(peer, None)
+        self._callers.pop(peer, None)
+
+    def _watch(self, listening: socket.socket) -> None:
+        if listening in self._sockets:
+            self._loop.add_reader(listening.fileno(), self._accept, listening)
+
+    def _accept(self, listening: socket.socket) -> None:
+        for _ in range(_ACCEPTS_PER_TURN):
+            try:
+                accepted, _ = listening.accept()
+            except OSError as error:
+                if error.errno not in (errno.EAGAIN, errno.ECONNABORTED):
+                    # Out of descriptors or memory. Asking again at once would spin.
+                    self._loop.remove_reader(listening.fileno())
+                    self._loop.call_later(_REST_SECONDS, self._watch, listening)
+                return
+            if len(self) >= self._limit:
+                larger = max(self._strangers, self._callers, key=len)
+                next(iter(larger)).cut()
+                cause = f"{self._limit} connections were open, the limit, so an idle one was cut."
+                self._report(Problem.OVER_LIMIT, cause)
+            self._attend(accepted)
+
+    def _attend(self, accepted: socket.socket) -> None:
+        def ended(opening: asyncio.Task[None]) -> None:
+            if peer.opening:
+                self.forget(peer)
+                accepted.close()
+
+        peer = self._new_peer(self)
+        self._strangers[peer] = None
+        peer.opening = self._loop.create_task(self._open(peer, accepted))
+        peer.opening.add_done_callback(ended)
+
+    async def _open(self, peer: Peer, accepted: socket.socket) -> None:
+        tls = self._port.tls
+        try:
+            await self._loop.connect_accepted_socket(
+                lambda: peer,
+                accepted,
+                ssl=tls.context(self._protocol) if tls else None,
+                ssl_handshake_timeout=_HANDSHAKE_SECONDS if tls else None,
+            )
+        except ssl.SSLError as error:
+            reason = getattr(error, "verify_message", None) or error.reason or "unknown cause"
+            self._report(
+                Problem.TLS_HANDSHAKE, f"OpenSSL says: {reason.lower().replace('_', ' ')}."
+            )
+        except OSError:
+            pass  # it hung up or never spoke, as a probe of the port does

@@ -1,0 +1,145 @@
+"""The one way in to a pool's engine, for every front.
+
+Whatever is asked in one turn of the event loop is decided together at the end of it: one kernel
+call and one journal write, and then the replies. There is no timer, so a call that comes alone
+waits for nothing, and the busier the daemon is, the less each call costs.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Protocol
+
+from admctl.engine.engine import as_events, pack_details
+from admctl.errors import BadRequest
+from admctl.events import DETAIL, EVENT, RESULT
+from admctl.pool import Pool
+from admctl.server.limits import MAX_BATCH_EVENTS
+
+Answer = Callable[[Pool, bytes], bytes]
+"""Makes a call's response from the `RESULT` records of its events."""
+
+_NO_DETAIL = DETAIL.pack(0, 0, 0)
+_FAULT = 2  # its place in a result
+
+
+class Call(Protocol):
+    """Someone who waits for a response, and is told exactly one of these. Neither may raise."""
+
+    def reply(self, response: bytes) -> None: ...
+
+    def refuse(self, error: Exception) -> None: ...
+
+
+class AwaitedCall:
+    """A call for a coroutine, which awaits the `response`."""
+
+    def __init__(self) -> None:
+        self.response: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+
+    def reply(self, response: bytes) -> None:
+        if not self.response.cancelled():
+            self.response.set_result(response)
+
+    def refuse(self, error: Exception) -> None:
+        if not self.response.cancelled():
+            self.response.set_exception(error)
+
+
+class Gatherer:
+    def __init__(self, pool: Pool, decide: Callable[[bytes, bytes], bytes], timed: bool) -> None:
+        """`decide` turns events and their details into results, and stores what changed.
+
+        If `timed`, the events' own times count.
+        """
+        self.calls = 0
+        self._pool, self._decide, self._timed = pool, decide, timed
+        self._events: list[bytes] = []
+        self._details: list[bytes] = []
+        self._waiting: list[tuple[Call, Answer, int]] = []  # with the length of its results
+        self._batched_events = 0
+
+    def add(
+        self,
+        event: bytes,
+        answer: Answer,
+        call: Call,
+        owner: str = "",
+        size: int = 0,
+        tenant: int = 0,
+    ) -> None:
+        """Have one event record decided. If it is malformed, its call alone is refused."""
+        detail = _NO_DETAIL
+        if owner or size or tenant:
+            detail = DETAIL.pack(tenant, size, self._pool.engine.owner_id(owner))
+        if not self._waiting:
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._events.append(event)
+        self._details.append(detail)
+        self._waiting.append((call, answer, RESULT.size))
+
+    def add_batch(
+        self,
+        packed: bytes,
+        answer: Answer,
+        call: Call,
+        owner: str = "",
+        sizes: bytes = b"",
+        tenants: bytes = b"",
+    ) -> None:
+        """Have many decided, in order. If any is malformed, this raises and none is."""
+        count = len(packed) // EVENT.size
+        if self._batched_events + count > MAX_BATCH_EVENTS:
+            self.flush()  # so that a turn's memory is bounded
+        engine = self._pool.engine
+        engine.check(as_events(packed), self._timed)
+        details = pack_details(count, engine.owner_id(owner), sizes, tenants)
+        if not (sizes or tenants):
+            details *= count
+        if not self._waiting:
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._batched_events += count
+        self._events.append(packed)
+        self._details.append(details)
+        self._waiting.append((call, answer, count * RESULT.size))
+
+    async def decide(
+        self, packed: bytes, owner: str = "", sizes: bytes = b"", tenants: bytes = b""
+    ) -> bytes:
+        """As `add_batch`, for a coroutine. Gives the outcomes, a byte each."""
+        call = AwaitedCall()
+        self.add_batch(packed, lambda _, results: outcomes(results), call, owner, sizes, tenants)
+        return await call.response
+
+    def flush(self) -> None:
+        """Decide, store and answer all that waits. Do this before the pool's classes change."""
+        waiting, pool = self._waiting, self._pool
+        if not waiting:
+            return
+        events, details = b"".join(self._events), b"".join(self._details)
+        self._events, self._details, self._waiting, self._batched_events = [], [], [], 0
+        self.calls += len(waiting)
+        try:
+            results = self._decide(events, details)
+        except Exception as error:
+            for call, _, _ in waiting:
+                call.refuse(error)
+            return
+        end = 0
+        for call, answer, length in waiting:
+            start, end = end, end + length
+            try:
+                if length and results[start + _FAULT]:
+                    at = start // RESULT.size * EVENT.size
+                    fault = pool.engine.fault_text(
+                        events[at : at + EVENT.size], results[start + _FAULT]
+                    )
+                    raise BadRequest(f"The request {fault}.")
+                response = answer(pool, results[start:end])
+            except Exception as error:
+                call.refuse(error)
+            else:
+                call.reply(response)
+
+
+def outcomes(results: bytes) -> bytes:
+    return results[:: RESULT.size]
