@@ -1,13 +1,16 @@
+from collections.abc import Callable, Iterator, Mapping
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from admctl import terminal
 from admctl.commands import options
-from admctl.events import MICROSECONDS
+from admctl.terminal import count, duration, percent
 
 if TYPE_CHECKING:
-    from admctl.v1.admission_pb2 import ClassStatus, GetStatusResponse
+    from admctl.v1.admission_pb2 import ClassStatus, Decisions, GetStatusResponse
 
-_HEADERS = ("Class", "Limit", "Live", "Admitted", "Rejected", "Blocked", "Arrivals/s", "Mean hold")
+# Each heading, and what makes a class's cell under it. A column of empty cells is left out.
+Columns = Mapping[str, Callable[["ClassStatus"], object]]
 
 
 @options.with_connection
@@ -27,50 +30,84 @@ def status(
         limits = {each.name: each.limit for each in reply.classes}
         terminal.print_json(plain(reply) | {"limits": limits})
         return
-    terminal.say(
-        f"Pool {reply.pool}: {reply.occupancy:,} of {reply.capacity:,} slots in use, "
-        f"leases of {terminal.duration(reply.lease_seconds)}, {reply.clock} clock."
-    )
-    terminal.say()
-    terminal.show(terminal.table(_HEADERS, map(_row, reply.classes)))
-    terminal.say()
-    for sentence in [*_learning(reply), *_remarks(reply)]:
+    for sentence in _overview(reply):
         terminal.say(sentence)
+    _show_by_class(reply, _counts(reply))
+    for sentence in _learning(reply):
+        terminal.say(sentence)
+    for index, remark in enumerate(reply.remarks):
+        terminal.say(remark)
+        for command in reply.traffic.example_commands if index == 0 else ():
+            print(f"  {terminal.printable(command)}")  # unwrapped, to be copied
+    if others := [name for name in reply.pools if name != reply.pool]:
+        terminal.say(f"Other pools (--pool): {', '.join(others)}.")
+    for problem in reply.problems:
+        terminal.say(f"Problem: {problem}")
 
 
-def _row(each: "ClassStatus") -> tuple[object, ...]:
-    asked, rate = each.admitted + each.rejected, each.arrival_rate
-    rate_text = f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
-    return (
-        each.name,
-        each.limit,
-        each.live,
-        each.admitted,
-        each.rejected,
-        f"{each.rejected / asked:.1%}" if asked else "-",
-        rate_text if each.HasField("arrival_rate") else "-",
-        terminal.duration(each.mean_hold_seconds) if each.HasField("mean_hold_seconds") else "-",
+def _overview(reply: "GetStatusResponse") -> Iterator[str]:
+    in_use = max(reply.load, reply.occupancy)
+    yield (
+        f"Pool {reply.pool}: {in_use:,} of {reply.capacity:,} slots in use, "
+        f"leases of {duration(reply.lease_seconds)}, {reply.clock} clock."
+    )
+    seconds = reply.traffic.counted_seconds
+    since = datetime.now() - timedelta(seconds=seconds)
+    lapses = f"; {count(reply.expired, 'lease')} ran out with no release" if reply.expired else ""
+    yield (
+        f"Counts are since {since:%Y-%m-%d %H:%M:%S} ({duration(int(seconds))}): "
+        f"{count(reply.arrivals, 'arrival')}{lapses}."
     )
 
 
-def _learning(reply: "GetStatusResponse") -> list[str]:
-    learner, change = reply.learner, reply.learner.last_change
-    state = "frozen" if learner.frozen else terminal.count(learner.steps, "step")
-    sentences = [f"Learner {learner.name} ({state}): {learner.reason}"]
-    if change.reason != learner.reason:
-        ago = terminal.duration((reply.time_us - change.time_us) / MICROSECONDS)
-        sentences.append(f"Last change, {ago} ago: {change.reason}")
+def _show_by_class(reply: "GetStatusResponse", columns: Columns) -> None:
+    cells = {heading: list(map(cell, reply.classes)) for heading, cell in columns.items()}
+    kept = {
+        heading: ["-" if cell is None else cell for cell in column]
+        for heading, column in cells.items()
+        if any(cell is not None for cell in column)
+    }
+    names = [each.name for each in reply.classes]
+    terminal.say()
+    terminal.show(terminal.table(["Class", *kept], zip(names, *kept.values(), strict=True)))
+    terminal.say()
+
+
+def _counts(reply: "GetStatusResponse") -> Columns:
+    return {
+        "Limit": lambda each: each.limit,
+        "Live": lambda each: each.live + each.shadowed,
+        "Would admit" if reply.shadow else "Admitted": lambda each: each.admitted,
+        "Would reject" if reply.shadow else "Rejected": lambda each: each.rejected,
+        "Blocked": _blocked,
+        "Last minute": lambda each: _blocked(each.last_minute),
+        "Arrivals/s": lambda each: _rate(each.arrival_rate) if each.arrival_rate else None,
+        "Mean hold": lambda each: duration(hold) if (hold := each.mean_hold_seconds) else None,
+    }
+
+
+def _blocked(counts: "ClassStatus | Decisions") -> str | None:
+    asked = counts.admitted + counts.rejected
+    return percent(counts.rejected / asked) if asked else None
+
+
+def _rate(per_second: float) -> str:
+    return f"{per_second:,.0f}" if per_second >= 100 else f"{per_second:.3g}"
+
+
+def _learning(reply: "GetStatusResponse") -> Iterator[str]:
+    def ago(seconds: float) -> str:
+        earlier_run = reply.clock == "wall" and seconds >= reply.traffic.counted_seconds
+        return f"{'over ' * earlier_run}{duration(int(seconds))} ago"
+
+    learner = reply.learner
+    state = "frozen" if learner.frozen else count(learner.steps, "step")
+    yield f"Learner {learner.name} ({state}): {learner.reason}"
+    if learner.HasField("moved_seconds_ago"):
+        reason = learner.last_change.reason
+        because = f": {reason}" if reason != learner.reason else "."
+        yield f"The limits last moved {ago(learner.moved_seconds_ago)}{because}"
     if learner.HasField("gain"):
-        sentences.append(f"Estimated gain over no control: {learner.gain:+.1%}.")
-    return sentences
-
-
-def _remarks(reply: "GetStatusResponse") -> list[str]:
-    remarks = []
-    if reply.shadow:
-        remarks.append("Shadow mode is on: flows counted as rejected were let through.")
-    if reply.expired:
-        remarks.append(f"{terminal.count(reply.expired, 'lease')} ran out with no release.")
-    if others := [name for name in reply.pools if name != reply.pool]:
-        remarks.append(f"Other pools (--pool): {', '.join(others)}.")
-    return remarks + [f"Problem: {problem}" for problem in reply.problems]
+        yield f"Estimated gain over no control: {learner.gain:+.1%}."
+    if learner.HasField("estimates_age_seconds"):
+        yield f"The estimates are from traffic up to {ago(learner.estimates_age_seconds)}."

@@ -20,7 +20,7 @@ _LONGEST_CAUSE = 300
 # An operator's slip in any other call lets no flow through.
 _OWN_CALLS = ("Admit", "Release", "Renew", "Adopt", "Decide", "Reconcile")
 _ENVOY_CALLS = ("ShouldRateLimit", "StreamAccessLogs")
-_QUOTED = re.compile(r"""(?<!\w)(['"]).*(\1|$)""", re.DOTALL)
+_QUOTED = re.compile(r"""(?<!\w)['"].*['"]""", re.DOTALL)
 
 
 class Problem(StrEnum):

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from importlib.metadata import version
+from itertools import pairwise
 from typing import Any
 
-from admctl.events import Outcome
+from admctl.events import MICROSECONDS, Outcome
 from admctl.plain import plain
 from admctl.pool import Change, Pool
+from admctl.server.calls.remarks import example_commands, remarks
 from admctl.server.pools.live_pool import LivePool
+from admctl.server.pools.recent import ADOPTED, EXPIRED, REJECTIONS, REQUESTS, Recent
 from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb
 
-_REJECTIONS = (Outcome.REJECTED_RESERVED, Outcome.REJECTED_FULL, Outcome.SHADOW_REJECTED)
+_VERSION = version("admctl")
 # An unknown flow has no class.
 _CLASS_OUTCOMES = {each: each.name.lower() for each in Outcome if each != Outcome.UNKNOWN_FLOW}
 
@@ -22,17 +26,18 @@ async def get_status(pools: Pools, request: pb.GetStatusRequest) -> pb.GetStatus
 
 def describe(pools: Pools, live: LivePool, last_changes: int) -> dict[str, Any]:
     """The status as plain data, with the latest changes of the limits."""
-    changes = list(live.pool.changes)[-last_changes:] if last_changes > 0 else []
+    changes = live.pool.changes.in_detail()[-last_changes:] if last_changes > 0 else []
     status = plain(status_of(pools, live))
     return status | {"limits": live.limits, "changes": [each._asdict() for each in changes]}
 
 
 def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
     live.catch_up()
+    live.recent.sample()
     config, engine = live.config, live.pool.engine
     state_problem = live.journal.health.problem if live.journal else ""
     problems = [*pools.problems.values(), state_problem, live.learner_problem]
-    return pb.GetStatusResponse(
+    status = pb.GetStatusResponse(
         pool=config.name,
         capacity=config.capacity,
         occupancy=engine.occupancy,
@@ -42,22 +47,48 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         lease_seconds=config.lease_seconds,
         shadow=config.shadow,
         classes=_classes(live),
-        learner=_learner(live.pool, live.learner_failures),
+        learner=_learner(live),
         arrivals=engine.arrivals,
         expired=engine.expired,
         unknown_flows=engine.unknown_flows,
         pools=[each.config.name for each in pools],
         instance=pools.instance,
         problems=[*filter(None, problems), *pools.gateway_problems.sentences()],
+        load=engine.load,
+        traffic=_traffic(live.recent),
+        daemon=daemon_status(pools),
     )
+    status.remarks.extend(remarks(status))
+    if live.recent.idle_seconds is None:
+        status.traffic.example_commands.extend(example_commands(status))
+    return status
+
+
+def daemon_status(pools: Pools) -> pb.DaemonStatus:
+    daemon = pools.describe_daemon()
+    daemon.version = _VERSION
+    return daemon
 
 
 def change_message(change: Change) -> pb.PolicyChange:
     return pb.PolicyChange(time_us=change.time_us, limits=change.limits, reason=change.reason)
 
 
+def _traffic(recent: Recent) -> pb.TrafficStatus:
+    minute = recent.minute.rise()
+    return pb.TrafficStatus(
+        counted_seconds=recent.counted_seconds,
+        idle_seconds=recent.idle_seconds,
+        stopped=recent.stopped,
+        requests_per_second=recent.minute.rate(REQUESTS),
+        expired_last_minute=minute[EXPIRED],
+        adopted_last_minute=minute[ADOPTED],
+    )
+
+
 def _classes(live: LivePool) -> list[pb.ClassStatus]:
     step, counts = live.pool.step, live.pool.engine.counts().values()
+    minute = live.recent.minute.rise()
     return [
         pb.ClassStatus(
             name=config.name,
@@ -65,29 +96,45 @@ def _classes(live: LivePool) -> list[pb.ClassStatus]:
             soft_limit=step.policy.limits[position],
             live=count.live,
             admitted=count.outcomes[Outcome.ADMITTED],
-            rejected=sum(count.outcomes[each] for each in _REJECTIONS),
+            rejected=sum(count.outcomes[each] for each in REJECTIONS),
             outcomes={name: count.outcomes[each] for each, name in _CLASS_OUTCOMES.items()},
             earned=count.earned,
             arrival_rate=_estimate(step.arrival_rates, position),
             mean_hold_seconds=_estimate(step.mean_holds, position),
             reward=config.reward,
             reward_per_second=config.reward_per_second,
+            slots=count.slots,
+            shadowed=count.shadowed,
+            rejecting="limit" if live.pool.engine.occupancy >= live.limits[config.name] else "",
+            last_minute=pb.Decisions(
+                admitted=minute[config.name, "admitted"], rejected=minute[config.name, "rejected"]
+            ),
         )
         for position, (config, count) in enumerate(zip(live.config.classes, counts, strict=True))
     ]
 
 
-def _learner(pool: Pool, failures: int) -> pb.LearnerStatus:
+def _learner(live: LivePool) -> pb.LearnerStatus:
+    pool, move = live.pool, _last_move(live.pool)
+    estimated = pool.step.arrival_rates or pool.step.gain is not None
     return pb.LearnerStatus(
         name=pool.config.learner,
         frozen=pool.frozen,
         steps=pool.steps_taken,
-        failures=failures,
+        failures=live.learner_failures,
         reason=pool.step.reason,
         gain=pool.step.gain,
         softness=pool.step.policy.softness,
-        last_change=change_message(pool.changes[-1]),
+        last_change=change_message(move or pool.changes[0]),
+        moved_seconds_ago=(pool.engine.now_us - move.time_us) / MICROSECONDS if move else None,
+        estimates_age_seconds=live.recent.estimates_age_seconds if estimated else None,
     )
+
+
+def _last_move(pool: Pool) -> Change | None:
+    """The history also notes what moved no limit, such as a freeze."""
+    pairs = pairwise(reversed(pool.changes.latest))
+    return next((change for change, before in pairs if change.limits != before.limits), None)
 
 
 def _estimate(estimates: Sequence[float], position: int) -> float | None:

@@ -4,7 +4,6 @@ import functools
 import math
 import platform
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.metadata import version
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -17,8 +16,7 @@ from prometheus_client.core import (
 )
 
 from admctl.events import MICROSECONDS
-from admctl.server.calls.status import status_of
-from admctl.server.calls.table import MethodTable
+from admctl.server.calls.status import daemon_status, status_of
 from admctl.server.fronts.http import Response
 from admctl.server.pacing import pause
 from admctl.server.pools.latency import BOUNDS_US
@@ -28,12 +26,13 @@ from admctl.v1 import admission_pb2 as pb
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SAMPLES_PER_SLICE = 64
-_BUILD = (version("admctl"), platform.python_version())
 
 # Each table maps a metric's name to the field it is read from and its help.
 _BY_POOL = {
     "capacity": ("capacity", "Slots in all."),
     "occupancy": ("occupancy", "Slots in use."),
+    "load_slots": ("load", "Slots really in use, with the flows that shadow mode let through."),
+    "idle_seconds": ("traffic.idle_seconds", "Time since a flow last asked for a slot."),
     "shadow": ("shadow", "1 if every flow is let through, whatever the decision."),
     "arrivals_total": ("arrivals", "Flows that asked for a slot, retries aside."),
     "leases_expired_total": ("expired", "Flows whose leases ran out."),
@@ -41,10 +40,13 @@ _BY_POOL = {
     "learner_failures_total": ("learner.failures", "Learning steps that failed or hung."),
     "learner_frozen": ("learner.frozen", "1 if an operator has stopped the learner."),
     "estimated_gain_ratio": ("learner.gain", "Estimated extra reward over sharing all slots."),
+    "estimates_age_seconds": ("learner.estimates_age_seconds", "Age of the estimates' traffic."),
 }
 _BY_CLASS = {
     "limit": ("limit", "The class is admitted while occupancy is under this."),
     "live_flows": ("live", "Flows that hold slots."),
+    "held_slots": ("slots", "Slots that the class's flows hold."),
+    "shadowed_flows": ("shadowed", "Running flows that only shadow mode let through."),
     "reward_earned": ("earned", "Reward earned so far. Holding costs make it fall."),
     "estimated_arrivals_per_second": ("arrival_rate", "The learner's estimate of the rate."),
     "estimated_hold_seconds": ("mean_hold_seconds", "The learner's estimate of the mean hold."),
@@ -57,6 +59,14 @@ _BY_JOURNAL = {
     "state_snapshots_total": ("snapshots", "Snapshots completed."),
     "state_losses": ("losses", "Damaged state files found at start."),
 }
+_BY_DAEMON = {
+    "open_connections": ("connections", "gRPC connections."),
+    "open_streams": ("streams", "Streaming calls in progress."),
+}
+_BY_PROBLEM = {
+    "reload_failing": (["configuration", "certificates"], "1 while a refused file is on disk."),
+    "certificate_expired": (["expiry"], "1 while the certificate in use is out of date."),
+}
 
 
 class _Families(NamedTuple):
@@ -68,11 +78,11 @@ class _Families(NamedTuple):
         return self.families
 
 
-async def scrape(pools: Pools, table: MethodTable) -> Response:
+async def scrape(pools: Pools) -> Response:
     """Each pool is read at one instant, and rendered in slices so that decisions go on."""
     texts: dict[str, list[bytes]] = {}
     samples = 0
-    for families in [_daemon_families(pools, table), *(_pool_families(pools, p) for p in pools)]:
+    for families in [_daemon_families(pools), *(_pool_families(pools, p) for p in pools)]:
         for family in families:
             for part in _split(family):
                 _render(part, texts.setdefault(family.name, []))
@@ -116,11 +126,12 @@ def _pool_families(pools: Pools, live: LivePool) -> Iterator[Metric]:
         yield _family(name, help_, ["pool", "class"], values)
     for name, (field, help_) in _BY_JOURNAL.items():
         yield _family(name, help_, ["pool"], {(pool,): getattr(health, field, 0)})
+    yield _family("calls_total", "Calls decided.", ["pool"], {(pool,): live.gatherer.calls})
     yield _latency(live)
 
 
 def _reading(message: Any, path: str) -> float:
-    """A field's value; NaN for an estimate that the learner has not made."""
+    """A field's value; NaN if it is unset, as an estimate is until the learner has made it."""
     *parents, field = path.split(".")
     message = functools.reduce(getattr, parents, message)
     unset = message.DESCRIPTOR.fields_by_name[field].has_presence and not message.HasField(field)
@@ -147,21 +158,21 @@ def _latency(live: LivePool) -> Metric:
     return family
 
 
-def _daemon_families(pools: Pools, table: MethodTable) -> Iterator[Metric]:
-    reloads = {(result,): count for result, count in pools.reloads.items()}
-    refusals = {(code,): count for code, count in pools.gateway_problems.refusals.items()}
-    problems = {(kind.value,): count for kind, count in pools.gateway_problems.counts.items()}
-    yield _family("build_info", "Always 1.", ["version", "python"], {_BUILD: 1})
-    yield _family("reloads_total", "Readings of a changed configuration.", ["result"], reloads)
-    yield _family(
-        "reload_failing",
-        "1 while a refused configuration or certificate is on disk, or the one in use has expired.",
-        [],
-        {(): bool({"configuration", "certificates", "expiry"} & pools.problems.keys())},
-    )
-    yield _family("requests_refused_total", "Malformed or oversized calls.", ["code"], refusals)
-    yield _family("gateway_problems_total", "What may make gateways fail open.", ["kind"], problems)
-    yield _family("open_streams", "Streaming calls in progress.", [], {(): len(table.streams)})
+def _daemon_families(pools: Pools) -> Iterator[Metric]:
+    daemon, problems = daemon_status(pools), pools.gateway_problems
+    build = (daemon.version, platform.python_version(), daemon.transport)
+    yield _family("build_info", "Always 1.", ["version", "python", "transport"], {build: 1})
+    for name, (field, help_) in _BY_DAEMON.items():
+        yield _family(name, help_, [], {(): _reading(daemon, field)})
+    for name, (topics, help_) in _BY_PROBLEM.items():
+        yield _family(name, help_, [], {(): any(topic in pools.problems for topic in topics)})
+    counts: Mapping[Any, int]
+    for name, label, counts, help_ in (
+        ("reloads_total", "result", pools.reloads, "Readings of a changed configuration."),
+        ("requests_refused_total", "code", problems.refusals, "Malformed or oversized calls."),
+        ("gateway_problems_total", "kind", problems.counts, "What may make gateways fail open."),
+    ):
+        yield _family(name, help_, [label], {(str(key),): count for key, count in counts.items()})
     yield _family(
         "learner_cpu_seconds_total", "CPU time spent learning.", [], {(): pools.learner.cpu_seconds}
     )

@@ -19,6 +19,7 @@ from admctl.server.learner.shared_log import shared_buffer
 from admctl.server.pacing import pause
 from admctl.server.pools.gatherer import Gatherer
 from admctl.server.pools.latency import Latency
+from admctl.server.pools.recent import Recent
 from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
 from admctl.store.recovery import Recovery
@@ -49,6 +50,7 @@ class LivePool:
                 logs.warning("state_lost", loss, pool=config.name)
         self.config = self.pool.config
         self.gatherer = Gatherer(self.pool, self._decide, timed=not on_wall_clock)
+        self.recent = Recent(self.pool)
         self.limits = self.pool.engine.limits
         self.pool.on_step.append(self._note_step)
         self._origin_ns = monotonic_ns() - 1000 * self.pool.engine.now_us
@@ -120,6 +122,7 @@ class LivePool:
         """End leases, prompt the learner and tend the journal, whether or not traffic comes."""
         while True:
             busy = self.catch_up()
+            self.recent.keep_up()
             if self.on_wall_clock and not busy:
                 self.pool.hasten()
                 if self.pool.step_is_due:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Pools:
         self.reloads = Counter({"applied": 0, "refused": 0})
         self.problems: dict[str, str] = {}  # sentences for the operator, by topic
         self.gateway_problems = GatewayProblems()
+        self.describe_daemon: Callable[[], pb.DaemonStatus] = pb.DaemonStatus
         self._folder = folder
         self._task_group = tasks
         self._by_name: dict[str, LivePool] = {}

@@ -8,14 +8,11 @@ import signal
 import socket
 from collections.abc import Callable, Mapping
 
-import msgspec
-
 from admctl.addresses import Address
-from admctl.errors import AdmctlError, BadRequest
+from admctl.errors import AdmctlError
 from admctl.server import logs
-from admctl.server.calls import service, status
+from admctl.server.calls import service
 from admctl.server.calls.standard import Health
-from admctl.server.calls.table import MethodTable
 from admctl.server.fronts import envoy, http, metrics, page
 from admctl.server.fronts.grpc.reference import ReferenceServer
 from admctl.server.fronts.grpc.server import Server
@@ -26,6 +23,7 @@ from admctl.server.process.reloads import keep_certificates_current, keep_config
 from admctl.server.process.settings import Options, Settings
 from admctl.server.process.watch import Watch
 from admctl.store.folder import StateFolder
+from admctl.v1 import admission_pb2 as pb
 
 
 class Daemon:
@@ -57,13 +55,20 @@ class Daemon:
     ) -> None:
         table = service.method_table(pools, self._health, envoy.EnvoyBridge(pools).methods())
         front = ReferenceServer(table) if self._options.transport == "grpcio" else Server(table)
-        web = http.HttpServer(self._routes(pools, table))
+        web = http.HttpServer(self._routes(pools))
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
         async with contextlib.AsyncExitStack() as stack:
             http_address = await web.start(self._settings.http)
             stack.callback(web.stop)
             listen = await front.start(self._port(self._settings.listen))
             stack.push_async_callback(front.stop)
+            pools.describe_daemon = lambda: pb.DaemonStatus(
+                listen=str(listen),
+                transport=self._options.transport,
+                tls=bool(self._certificates),
+                connections=front.open_connections,
+                streams=len(table.streams),
+            )
             for task in self._start_reloading(pools, tasks):
                 stack.callback(task.cancel)
             self._take_signals()
@@ -78,12 +83,11 @@ class Daemon:
     def _port(self, address: Address) -> Port:
         return Port(address, self._certificates, 0o666 if self._options.public_socket else 0o660)
 
-    def _routes(self, pools: Pools, table: MethodTable) -> dict[str, http.Route]:
+    def _routes(self, pools: Pools) -> dict[str, http.Route]:
         return {
             **page.routes(pools),
-            "/metrics": lambda _: metrics.scrape(pools, table),
+            "/metrics": lambda _: metrics.scrape(pools),
             "/healthz": self._healthz,
-            "/status.json": lambda query: _status(pools, query),
         }
 
     def _healthz(self, _: Mapping[str, str]) -> http.Response:
@@ -112,14 +116,6 @@ class Daemon:
         self._watch.nudge()
         if self._certificates:
             self._certificates.watch.nudge()
-
-
-def _status(pools: Pools, query: Mapping[str, str]) -> http.Response:
-    last = query.get("last", "0")
-    if not (last.isdecimal() and len(last) < 10):
-        raise BadRequest("`last` must be a whole number.")
-    described = status.describe(pools, pools.named(query.get("pool", "")), int(last))
-    return http.Response(msgspec.json.encode(described), "application/json")
 
 
 def _tell_systemd(news: str) -> None:

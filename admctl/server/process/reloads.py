@@ -23,7 +23,9 @@ async def keep_configuration_current(
             await pools.configure(settings.pools)
         except (AdmctlError, OSError, MemoryError) as error:
             pools.reloads["refused"] += 1
-            _report(pools, "configuration", f"The reload failed. {error}")
+            _report(
+                pools, "configuration", f"The reload failed, so the old settings stand. {error}"
+            )
             continue
         pools.reloads["applied"] += 1
         pools.problems.pop("configuration", None)

@@ -8,6 +8,7 @@ from pathlib import PurePath
 import msgspec
 
 from admctl.errors import BadRequest
+from admctl.server.calls.status import describe
 from admctl.server.fronts.http import Response, Route
 from admctl.server.fronts.page.timeline import timeline
 from admctl.server.pools.registry import Pools
@@ -22,7 +23,10 @@ _FOREVER_SECONDS = 10**13
 
 
 def routes(pools: Pools) -> dict[str, Route]:
-    table: dict[str, Route] = {"/timeline.json": partial(_timeline, pools)}
+    table: dict[str, Route] = {
+        "/status.json": partial(_status, pools),
+        "/timeline.json": partial(_timeline, pools),
+    }
     for file in files(__name__).iterdir():
         if content_type := _CONTENT_TYPES.get(PurePath(file.name).suffix):
             response = Response(file.read_bytes(), f"{content_type}; charset=utf-8")
@@ -34,10 +38,22 @@ def _always(response: Response, _: Mapping[str, str]) -> Response:
     return response
 
 
-def _timeline(pools: Pools, query: Mapping[str, str]) -> Response:
-    seconds = query.get("seconds")
-    if seconds and not (seconds.isdecimal() and len(seconds) < 10):
-        raise BadRequest("`seconds` must be a whole number.")
+def _status(pools: Pools, query: Mapping[str, str]) -> Response:
     live = pools.named(query.get("pool", ""))
-    sampled = timeline(live.pool, int(seconds or _FOREVER_SECONDS))
-    return Response(msgspec.json.encode(sampled), "application/json")
+    return _json(describe(pools, live, _whole_number(query, "last", 0)))
+
+
+def _timeline(pools: Pools, query: Mapping[str, str]) -> Response:
+    live = pools.named(query.get("pool", ""))
+    return _json(timeline(live.pool, _whole_number(query, "seconds", _FOREVER_SECONDS)))
+
+
+def _whole_number(query: Mapping[str, str], key: str, default: int) -> int:
+    text = query.get(key)
+    if text and not (text.isdecimal() and len(text) < 10):
+        raise BadRequest(f"`{key}` must be a whole number.")
+    return int(text or default)
+
+
+def _json(value: object) -> Response:
+    return Response(msgspec.json.encode(value), "application/json")

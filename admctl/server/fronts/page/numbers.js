@@ -3,19 +3,30 @@
 export const NOTHING = "–";
 
 const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [1e-3, "ms"]];
+const ROUND_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
+const compact = formatter({ notation: "compact", maximumSignificantDigits: 4 });
+const usualPercent = formatter({ style: "percent", maximumFractionDigits: 1 });
+const smallPercent = formatter({ style: "percent", maximumSignificantDigits: 2 });
 
 export const count = formatter({ maximumFractionDigits: 0 });
 export const rough = formatter({ maximumSignificantDigits: 3 });
 export const exact = formatter({ maximumSignificantDigits: 15 });
-export const percent = formatter({ style: "percent", maximumFractionDigits: 1 });
+export const brief = (number) => (Math.abs(number) < 1e6 ? count : compact)(number);
+export const percent = (share) => (Math.abs(share) < 0.01 ? smallPercent : usualPercent)(share);
 export const signedPercent = formatter({
   style: "percent",
   maximumFractionDigits: 1,
   signDisplay: "exceptZero",
 });
 
+/** Brief only where that loses nothing, as for 200M. */
+export const level = (slots) => (Number(slots.toPrecision(4)) === slots ? brief : count)(slots);
+
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export const shareRejected = ({ admitted, rejected }) =>
+  admitted + rejected ? percent(rejected / (admitted + rejected)) : NOTHING;
 
 const unitFor = (seconds) => UNITS.find(([size]) => seconds >= size) ?? UNITS.at(-1);
 
@@ -24,25 +35,43 @@ export function duration(seconds) {
   return `${rough(seconds / size)} ${unit}`;
 }
 
-export function ago(seconds) {
-  const [size, unit] = unitFor(seconds);
-  return seconds < 1 ? "just now" : `${count(seconds / size)} ${unit} ago`;
+/** In whole units, and at most two of them: "1 min 10 s". */
+export function age(seconds, units = 2) {
+  const [size, unit] = unitFor(Math.max(seconds, 1));
+  const rest = Math.floor(seconds % size);
+  return `${count(Math.floor(seconds / size))} ${unit}${rest && units > 1 ? ` ${age(rest, 1)}` : ""}`;
+}
+
+/** A pool's time stands still while the daemon is down, so an age from before that is a floor. */
+export function ago(seconds, { clock, traffic }) {
+  const earlierRun = clock === "wall" && seconds >= traffic.counted_seconds;
+  return seconds < 1 ? "just now" : `${earlierRun ? "over " : ""}${age(seconds, 1)} ago`;
+}
+
+/** The reader's own time of day so long ago, with the date unless that is today. */
+export function timeOfDay(secondsAgo, timeStyle = "medium") {
+  const moment = new Date(Date.now() - 1000 * secondsAgo);
+  const dateStyle = moment.toDateString() === new Date().toDateString() ? undefined : "medium";
+  return moment.toLocaleString(undefined, { dateStyle, timeStyle, hourCycle: "h23" });
+}
+
+function roundStep(least) {
+  const decade = 10 ** Math.floor(Math.log10(Math.max(least, 1)));
+  return decade * [1, 2, 5, 10].find((factor) => factor * decade >= least);
 }
 
 /** Round whole numbers from `low` to `high`, at most about `most` of them. */
-export function ticks(low, high, most) {
-  const least = Math.max((high - low) / most, 1);
-  const decade = 10 ** Math.floor(Math.log10(least));
-  const step = decade * [1, 2, 5, 10].find((factor) => factor * decade >= least);
+export function ticks(low, high, most, step = roundStep((high - low) / most)) {
   const found = [];
   for (let tick = Math.ceil(low / step) * step; tick <= high; tick += step) found.push(tick);
   return found;
 }
 
-/** The same for ages in seconds, round in the unit that they will be read in. */
+/** The same for ages in seconds. */
 export function ageTicks(seconds, most) {
-  const [size] = unitFor(seconds / 2);
-  return ticks(0, seconds / size, most).map((tick) => tick * size);
+  const least = seconds / most;
+  const step = ROUND_SECONDS.find((it) => it >= least) ?? 86400 * roundStep(least / 86400);
+  return ticks(0, seconds, most, step);
 }
 
 /**

@@ -1,101 +1,109 @@
 // Asks the daemon about one pool every second, and draws the answer.
 
-import { byId, repeat, write } from "./dom.js";
-import { NOTHING, ago, count, counted, percent, signedPercent } from "./numbers.js";
+import { byId, choose, chosen, h, joined, prose, show } from "./dom.js";
+import { drawFigures } from "./figures.js";
+import { age, ago, count, counted, timeOfDay } from "./numbers.js";
 import { drawStairway } from "./stairway.js";
-import { CHANGES_SHOWN, drawChanges, drawClasses } from "./tables.js";
+import { CHANGES_SHOWN, drawChanges, drawClasses, drawComparison } from "./tables.js";
 import { drawTimeline } from "./timeline.js";
 
 const REFRESH_MS = 1000;
 const PATIENCE_MS = 5000;
-const RECENT_MS = 60_000;
 
-const pool = new URLSearchParams(location.search).get("pool") ?? "";
-let recent = [];
+let heardAt = null;
 
 class Refusal extends Error {}
 
 async function ask(path, query) {
-  const address = `${path}?${new URLSearchParams({ pool, ...query })}`;
+  const address = `${path}?${new URLSearchParams({ pool: chosen("pool"), ...query })}`;
   const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Refusal(await response.text());
+  if (response.status === 400) throw new Refusal(await response.text());
+  if (!response.ok) throw new Error(response.statusText);
   return response.json();
 }
 
 async function refresh() {
-  let answers;
-  try {
-    answers = await Promise.all([
-      ask("status.json", { last: CHANGES_SHOWN + 1 }),
-      ask("timeline.json", { seconds: byId("span").value }),
-    ]);
-  } catch (error) {
-    const silence = "The daemon is not answering. This is the last that it said.";
-    drawProblems([error instanceof Refusal ? error.message : silence], true);
-    return;
-  }
-  draw(...answers);
+  const drawAnswer = await Promise.all([
+    ask("status.json", { last: CHANGES_SHOWN + 1 }),
+    ask("timeline.json", { seconds: byId("span").value }),
+  ]).then(
+    (answers) => () => draw(...answers),
+    async (error) => {
+      if (!(error instanceof Refusal)) throw error;
+      const { pools } = await ask("status.json", { pool: "" });
+      return () => drawNoSuchPool(error.message, pools);
+    },
+  ).catch(() => drawSilence);
+  drawAnswer();
 }
 
 function draw(status, timeline) {
+  heardAt = Date.now();
   document.querySelector("main").hidden = false;
-  drawProblems(status.problems, false);
+  const { traffic, problems, remarks } = status;
+  const link = traffic.idle_seconds === null ? "Waiting" : traffic.stopped ? "No traffic" : "Live";
+  const commands = traffic.example_commands.map((command) => h("code", command));
+  drawNotices(link, problems.map(prose), remarks.map((it, at) => [prose(it), !at && commands]));
   drawHeader(status);
   drawFigures(status);
-  drawLearner(status);
   drawStairway(status);
-  drawTimeline(timeline);
-  drawClasses(status, remember(status));
+  drawLearner(status);
+  drawComparison(status);
+  drawTimeline(timeline, status);
+  drawClasses(status);
   drawChanges(status);
+  drawDaemon(status.daemon);
 }
 
-/** Keeps a minute of answers from this run of the daemon, and returns the oldest. */
-function remember(status) {
-  const now = performance.now();
-  recent = recent.filter((old) => now - old.at < RECENT_MS && old.instance === status.instance);
-  recent.push({ ...status, at: now });
-  return recent[0];
+function drawNoSuchPool(sentence, pools) {
+  heardAt = null;
+  document.querySelector("main").hidden = true;
+  const links = pools.map((pool) => h("a", { href: `?${new URLSearchParams({ pool })}` }, h("bdi", pool)));
+  drawNotices("No such pool", [prose(sentence)], [["Open another: ", joined(links)]]);
 }
 
-function drawProblems(problems, stale) {
-  repeat("problems", "problem-row", problems, write);
-  document.body.classList.toggle("stale", stale);
-  write(byId("link"), stale ? "Retrying" : "Live");
+function drawSilence() {
+  const seconds = (Date.now() - heardAt) / 1000;
+  const since = ` Last contact was at ${timeOfDay(seconds)}, ${age(seconds)} ago: below is what it said then.`;
+  drawNotices("Not answering", [["The daemon is not answering.", heardAt && since]], []);
 }
 
-function drawHeader(status) {
-  document.title = `${status.pool} · admctl`;
-  write(byId("pool"), status.pool);
-  repeat("pools", "pool-row", status.pools, (option, name) => {
-    write(option, name);
-    option.value = name;
-    option.defaultSelected = name === status.pool;
-  });
-  byId("pools").hidden = status.pools.length < 2;
-  byId("shadow").hidden = !status.shadow;
-  byId("frozen").hidden = !status.learner.frozen;
+function drawNotices(link, problems, remarks) {
+  document.body.dataset.link = link;
+  show("link", link);
+  show("problems", problems.map((problem) => h("li", problem)));
+  show("remarks", remarks.map((remark) => h("li", remark)));
 }
 
-function drawFigures({ occupancy, capacity, shadow, learner: { gain } }) {
-  write(byId("occupancy"), count(occupancy));
-  write(byId("occupancy-note"), `${percent(occupancy / capacity)} of ${counted(capacity, "slot")}`);
-  const known = Number.isFinite(gain);
-  const note = `reward${shadow ? " if enforced" : ""}, by the learner's estimate`;
-  write(byId("gain"), known ? signedPercent(gain) : NOTHING);
-  write(byId("gain-note"), known ? note : "not estimated");
-  byId("gain").classList.toggle("good", gain > 0);
+function drawHeader({ pool, pools, shadow, learner }) {
+  document.title = `${pool} · admctl`;
+  show("pool", h("bdi", pool));
+  const badges = [shadow && "Shadow mode", learner.frozen && "Limits frozen"];
+  show("badges", badges.map((text) => text && h("span.badge", text)));
+  const selected = (name) => (name === pool ? { selected: "" } : {});
+  show("pools", pools.map((name) => h("option", { value: name, ...selected(name) }, name)));
+  byId("picker").hidden = pools.length < 2;
 }
 
-function drawLearner({ learner, changes, arrivals, time_us: nowUs }) {
-  write(byId("learner"), `Learner: ${learner.name}`);
-  write(byId("reason"), learner.reason);
-  const facts = [
-    counted(arrivals, "arrival"),
-    counted(learner.steps, "step"),
-    learner.failures > 0 && `${count(learner.failures)} failed`,
-    changes.length > 1 && `last moved ${ago((nowUs - changes.at(-1).time_us) / 1e6)}`,
-  ];
-  write(byId("learner-note"), facts.filter(Boolean).join(" · "));
+function drawLearner(status) {
+  const { name, reason, steps, failures, moved_seconds_ago: moved } = status.learner;
+  show("learner", `Learner: ${name}`);
+  show("reason", prose(reason));
+  show("learner-note", joined([
+    counted(steps, "step"),
+    failures && `${count(failures)} failed`,
+    moved !== null && `last moved ${ago(moved, status)}`,
+  ]));
+}
+
+function drawDaemon({ version, listen, transport, tls, connections, streams, api }) {
+  show("daemon", joined([
+    `admctl ${version}`,
+    `gRPC on ${listen} (${transport}${tls ? ", mutual TLS" : ""})`,
+    connections !== null && counted(connections, "connection"),
+    counted(streams, "stream"),
+    api && `JSON calls on ${api}`,
+  ]));
 }
 
 async function keepFresh() {
@@ -106,8 +114,18 @@ async function keepFresh() {
   }
 }
 
-byId("pools").onchange = ({ target }) => {
-  location.search = new URLSearchParams({ pool: target.value });
+// A pointer's choice opens the pool at once. Keys step through the names, so they need Enter.
+const picker = byId("picker");
+let byPointer = false;
+picker.onpointerdown = () => (byPointer = true);
+picker.onchange = () => byPointer && picker.submit();
+picker.onkeydown = ({ key }) => (key === "Enter" ? picker.submit() : (byPointer = false));
+
+const span = byId("span");
+span.value = chosen("span");
+span.selectedIndex = Math.max(span.selectedIndex, 0);
+span.onchange = () => {
+  choose("span", span.value);
+  refresh();
 };
-byId("span").onchange = refresh;
 keepFresh();

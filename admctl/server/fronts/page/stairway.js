@@ -1,41 +1,57 @@
-// The stairway: a bar for each class up to its limit, and a line across them at the occupancy.
+// The stairway: a bar for each class up to its limit, filled as far as the occupancy.
 
-import { byId, label, place, repeat, tint, write, writeCells } from "./dom.js";
-import { axisStart, count, ticks } from "./numbers.js";
+import { along, byId, h, nameTag, show, tint } from "./dom.js";
+import { axisStart, count, level, percent, shareRejected, ticks } from "./numbers.js";
 
 const MOST_SLOTS_DRAWN = 64;
+const DIGIT_WIDTH = 8;
 
 export function drawStairway({ classes, capacity, occupancy, shadow, learner }) {
   const start = axisStart(classes.map((each) => each.limit), capacity);
   const slots = capacity - start;
-  const share = (level) => (level - start) / slots;
+  const at = (height) => along((height - start) / slots);
+  const targets = classes.some((each) => each.max_blocking !== null);
 
   const stairway = byId("stairway");
+  const width = stairway.querySelector(".track")?.clientWidth ?? stairway.clientWidth / 2;
   stairway.style.setProperty("--classes", classes.length);
   stairway.style.setProperty("--slots", slots);
-  stairway.style.setProperty("--digits", count(capacity).length);
-  stairway.classList.toggle("slots", slots <= MOST_SLOTS_DRAWN && slots * 16 < innerWidth);
+  stairway.style.setProperty("--level", at(occupancy));
+  stairway.classList.toggle("slots", slots <= MOST_SLOTS_DRAWN && slots * 8 < width);
 
-  const rejecting = shadow ? "would reject" : "rejecting";
-  repeat("steps", "step-row", classes, (row, { name, limit }, position) => {
-    const closed = occupancy >= limit;
-    label(tint(row, position, classes.length), name);
-    writeCells(row, { limit: count(limit), state: closed ? rejecting : "admitting" });
-    row.classList.toggle("closed", closed);
-    place(row, share(limit));
-  });
-  repeat("ticks", "tick-row", ticks(start, capacity, innerWidth / 130), (tick, level) => {
-    write(tick, count(level));
-    place(tick, share(level));
-  });
-
+  const steps = classes.map((each, position) => h(
+    `div.step.${each.rejecting && "closed"}`,
+    tint(position, classes),
+    nameTag(each.name),
+    h("span.track", { "--at": at(each.limit) }, h("i")),
+    h("span.limit", count(each.limit)),
+    h("span.state", shadow ? `would ${each.rejecting ? "reject" : "admit"}` : each.rejecting ? "rejecting" : "admitting"),
+    h("span.recent", shareRejected(each.last_minute)),
+    each.max_blocking !== null && h(
+      `span.target.${each.over_target && "bad"}`,
+      `${shareRejected(each.last_hour)} `,
+      h("small", `${each.over_target ? "over " : ""}target ${percent(each.max_blocking)}`),
+    ),
+  ));
   const [before, after] = [occupancy < start ? "← " : "", occupancy > capacity ? " →" : ""];
-  write(byId("level").firstChild, `${before}${count(occupancy)} in use${after}`);
-  place(byId("level"), share(occupancy));
+  const inUse = `${before}${count(occupancy)} ${shadow ? "would be " : ""}in use${after}`;
+  const marks = ticks(start, capacity, width / (DIGIT_WIDTH * (count(capacity).length + 7)));
+  show(
+    "stairway",
+    h(
+      "div.heads",
+      h("span.ruler", h("b", { id: "level" }, inUse)),
+      h("span.limit", "Limit"),
+      h("span.now", "Now"),
+      h("span.minute", `${shadow ? "Would be rejected" : "Rejected"}, last minute`),
+      targets && h("span.hour", "Last hour"),
+    ),
+    steps,
+    h("div", h("span.ruler.ticks", marks.map((mark) => h("span", { "--level": at(mark) }, level(mark))))),
+  );
 
-  const notes = [
+  show("zoom-note", [
     start > 0 && `Showing the top ${count(slots)} slots.`,
     learner.softness > 0 && "These limits are soft: near one, admission is by chance.",
-  ];
-  write(byId("zoom-note"), notes.filter(Boolean).join(" "));
+  ].filter(Boolean).join(" "));
 }

@@ -1,56 +1,97 @@
-// The decisions by class, and the latest changes of the limits.
+// The decisions by class, the comparison with other limits, and the latest changes of the limits.
 
-import { label, place, repeat, tint, write, writeCells } from "./dom.js";
-import { NOTHING, ago, count, duration, exact, percent, rough } from "./numbers.js";
+import { h, joined, nameTag, prose, show, tint } from "./dom.js";
+import { NOTHING, age, ago, brief, count, counted, duration, exact, percent } from "./numbers.js";
+import { rough, shareRejected, timeOfDay } from "./numbers.js";
 
 export const CHANGES_SHOWN = 5;
 const MOVES_NAMED = 6;
+const BOUNDS = ["min_slots", "max_slots", "max_per_source"];
 
-/** `earlier` is the status up to a minute ago. */
-export function drawClasses({ classes }, earlier) {
-  const before = new Map(earlier.classes.map((each) => [each.name, each]));
-  repeat("classes", "class-row", classes, (row, each, position) => {
-    const { admitted, rejected } = before.get(each.name) ?? each;
-    label(tint(row, position, classes.length), each.name);
-    place(row, each.rejected / (each.admitted + each.rejected || 1));
-    writeCells(row, {
-      reward: rewardText(each),
-      live: count(each.live),
-      admitted: count(each.admitted),
-      rejected: count(each.rejected),
-      share: shareText(each.admitted, each.rejected),
-      recent: shareText(each.admitted - admitted, each.rejected - rejected),
-      rate: each.arrival_rate ? `${rough(each.arrival_rate)}/s` : NOTHING,
-      hold: each.mean_hold_seconds ? duration(each.mean_hold_seconds) : NOTHING,
-    });
-  });
+/** A row for each class. A column is a key, a heading and a cell's maker; an empty one is left out. */
+function byClass(classes, allColumns) {
+  const columns = allColumns.filter(([, , cell]) => classes.some(cell));
+  const cells = (each) => columns.map(([key, heading, cell]) =>
+    h(`td.${key}`, { "data-heading": heading }, cell(each) || NOTHING));
+  return [
+    h("thead", h("tr", h("th", "Class"), columns.map(([, heading]) => h("th", heading)))),
+    h("tbody", classes.map((each, position) =>
+      h("tr", tint(position, classes), h("th", { scope: "row" }, nameTag(each.name)), cells(each)))),
+  ];
 }
 
-function shareText(admitted, rejected) {
-  return admitted + rejected > 0 ? percent(rejected / (admitted + rejected)) : NOTHING;
+export function drawClasses(status) {
+  const { classes, shadow, traffic, learner, arrivals, expired } = status;
+  const sized = classes.some((each) => each.size > 1 || each.slots !== each.live);
+  const estimated = classes.some((each) => each.arrival_rate);
+  show("since", joined([
+    `Since ${timeOfDay(traffic.counted_seconds, "short")} (${age(traffic.counted_seconds, 1)})`,
+    counted(arrivals, "arrival"),
+    expired && `${counted(expired, "lease")} ran out`,
+    estimated && `arrivals and holds were estimated ${ago(learner.estimates_age_seconds, status)}`,
+  ]));
+  show("classes", byClass(classes, [
+    ["reward", "Reward", rewardText],
+    ["size", "Size", (each) => sized && count(each.size)],
+    ["bounds", "Bounds", (each) => listed(BOUNDS.map((key) => [key, each[key]]))],
+    ["live", "Live flows", (each) => count(each.live + each.shadowed)],
+    ["held", shadow ? "Slots would be" : "Slots", (each) => sized && count(each.slots)],
+    ["admitted", shadow ? "Would be admitted" : "Admitted", (each) => count(each.admitted)],
+    ["rejected", shadow ? "Would be rejected" : "Rejected", (each) => count(each.rejected)],
+    ["share", "Share", (each) => each.admitted + each.rejected && shareRejected(each)],
+    ["causes", "Because of", (each) => listed(Object.entries(each.causes).sort((a, b) => b[1] - a[1]))],
+    ["rate", "Arrivals", (each) => each.arrival_rate && `${rough(each.arrival_rate)}/s`],
+    ["hold", "Mean hold", (each) => each.mean_hold_seconds && duration(each.mean_hold_seconds)],
+  ]));
+}
+
+function listed(pairs) {
+  const items = pairs.filter(([, number]) => number).map(([key, number]) =>
+    h("div", h("small", `${key} `), count(number)));
+  return items.length && items;
 }
 
 function rewardText({ reward, reward_per_second: perSecond }) {
-  const parts = [reward && exact(reward), perSecond && `${exact(perSecond)}/s`];
-  return parts.filter(Boolean).join(", ") || "0";
+  return [reward && exact(reward), perSecond && `${exact(perSecond)}/s`].filter(Boolean).join(", ");
 }
 
-export function drawChanges({ changes, classes, time_us: nowUs }) {
-  const latest = changes.map((change, index) => [change, changes[index - 1]]).slice(-CHANGES_SHOWN);
-  repeat("changes", "change-row", latest.reverse(), (row, [change, previous]) => {
-    write(row.querySelector("time"), ago((nowUs - change.time_us) / 1e6));
-    writeCells(row, { moves: movesText(classes, change, previous), reason: change.reason });
-  });
+export function drawComparison({ comparison, classes, shadow }) {
+  if (!comparison) return show("comparison");
+  const { actual, baseline, no_control: noControl, arrivals, seconds } = comparison;
+  const scores = [["In force", actual], ["Your limits", baseline], ["No control", noControl]]
+    .filter(([, score]) => score);
+  const blocking = (score) => ({ name }) => Object.hasOwn(score.blocking, name) && percent(score.blocking[name]);
+  show(
+    "comparison",
+    h("h2", "Is it helping?"),
+    h("p.note", `The share of each class ${shadow ? "that would be " : ""}rejected in the latest ${counted(arrivals, "flow")}, over ${age(seconds)}: as it went, and replayed under other limits.`),
+    h(
+      "table",
+      byClass(classes, scores.map(([heading, score]) => ["blocking", heading, blocking(score)])),
+      h("tfoot", h("tr", h("th", "Reward"), scores.map(([, { reward }]) =>
+        h("td", (Math.abs(reward) < 1000 ? rough : brief)(reward))))),
+    ),
+  );
 }
 
-function movesText(classes, change, previous) {
+export function drawChanges(status) {
+  const { changes, classes, time_us: nowUs } = status;
+  const rows = changes.map((change, index) => h(
+    "li",
+    h("time.note", ago((nowUs - change.time_us) / 1e6, status)),
+    h("div", h("p.moves", moves(classes, change, changes[index - 1])), h("p.note", prose(change.reason))),
+  ));
+  show("changes", rows.slice(-CHANGES_SHOWN).reverse());
+}
+
+function moves(classes, change, previous) {
   const [now, was] = [change, previous].map((each) => new Map(Object.entries(each?.limits ?? {})));
-  const moves = classes
+  const moved = classes
     .filter(({ name }) => now.has(name) && now.get(name) !== was.get(name))
     .map(({ name }) => {
       const from = was.has(name) ? `${count(was.get(name))} → ` : "";
-      return `${name} ${from}${count(now.get(name))}`;
+      return [h("bdi", name), ` ${from}${count(now.get(name))}`];
     });
-  const more = moves.length > MOVES_NAMED ? [`and ${moves.length - MOVES_NAMED} more`] : [];
-  return [...moves.slice(0, MOVES_NAMED), ...more].join(" · ");
+  const more = moved.length - MOVES_NAMED;
+  return joined([...moved.slice(0, MOVES_NAMED), more > 0 && `and ${more} more`]);
 }

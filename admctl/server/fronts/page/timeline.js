@@ -1,109 +1,134 @@
-// Limits over time, as lines above the occupancy. Pointing at a moment reads it out in the legend.
+// Limits over time, as lines above the occupancy. Pointing at a moment reads it out in the legend,
+// and a class chosen in the legend is singled out.
 
-import { byId, label, repeat, tint, write } from "./dom.js";
-import { NOTHING, ageTicks, axisStart, count, duration, ticks } from "./numbers.js";
+import { byId, choose, chosen, h, nameTag, show, tint } from "./dom.js";
+import { NOTHING, age, ageTicks, axisStart, count, level, ticks, timeOfDay } from "./numbers.js";
 
-const MARGIN = { top: 10, right: 14, bottom: 22 };
-const DIGIT_WIDTH = 8;
+const MARGIN = { top: 26, right: 14, bottom: 22 };
+const DIGIT_WIDTH = 7.5;
 const MOST_DROP = 6;
 
 const chart = byId("timeline");
-let shown = null;
+let redraw = () => {};
 let pointerX = null;
 
-chart.onpointermove = (event) => point(event.clientX - chart.getBoundingClientRect().left);
-chart.onpointerleave = () => point(null);
+chart.onpointerdown = chart.onpointermove = ({ clientX }) => {
+  pointerX = clientX - chart.getBoundingClientRect().left;
+  redraw();
+};
+chart.onpointerleave = ({ pointerType }) => {
+  if (pointerType !== "touch") pointerX = null; // a finger leaves as it lifts, and hid the reading
+  redraw();
+};
+byId("legend").onclick = ({ target }) => {
+  const name = target.closest("button")?.value;
+  choose("class", name === chosen("class") ? "" : name);
+  redraw();
+};
 
-function point(x) {
-  pointerX = x;
-  if (shown) drawTimeline(shown);
-}
-
-export function drawTimeline(timeline) {
-  shown = timeline;
+export function drawTimeline(timeline, status) {
+  redraw = () => drawTimeline(timeline, status);
   const { classes, occupancy } = timeline;
+  const single = classes.find((each) => each.name === chosen("class"));
   const frame = frameFor(timeline);
-  const last = occupancy.length - 1;
-  const sample = pointerX === null ? last : frame.sampleAt(pointerX);
-  const lines = classes.map(({ limits }, position) => {
+  const sample = pointerX === null ? occupancy.length - 1 : frame.sampleAt(pointerX);
+  const lines = classes.map((each, position) => {
     // Classes with one limit would hide each other, so each such line sits a little below the last.
-    const ties = (at) => classes.slice(0, position).filter((each) => each.limits[at] === limits[at]);
-    const drop = (at) => Math.min(2 * ties(at).length, MOST_DROP);
+    const ties = (at) => classes.slice(0, position).filter((it) => it.limits[at] === each.limits[at]);
+    const drop = (at) => (single ? 0 : Math.min(2 * ties(at).length, MOST_DROP));
     // On the floor of a zoomed axis, a limit of 0 would pass for a high one.
-    const inView = limits.map((limit) => (limit < frame.low ? null : limit));
-    const line = shape("path", { class: "limit", d: steps(inView, frame, drop) });
-    return tint(line, position, classes.length);
+    const inView = each.limits.map((limit) => (limit < frame.low ? null : limit));
+    const emphasis = single ? (each === single ? "single" : "faded") : "";
+    return h(`path.limit.${emphasis}`, { d: steps(inView, frame, drop), ...tint(position, classes) });
   });
-  const cursor = `M${frame.x(sample)},${MARGIN.top}V${frame.floor}`;
-  chart.replaceChildren(
-    ...levelAxis(frame),
-    ...ageAxis(frame, timeline.seconds),
-    shape("path", { class: "occupancy", d: area(occupancy, frame) }),
-    ...lines,
-    ...(pointerX === null ? [] : [shape("path", { class: "cursor", d: cursor })]),
+  show(
+    "timeline",
+    levelAxis(frame),
+    ageAxis(frame, timeline.seconds),
+    h("path.occupancy", { d: area(occupancy, frame) }),
+    lines,
+    marker(frame, sample, timeline, status),
   );
-  drawLegend(timeline, sample);
+
+  const reading = (levels) => h("b", levels[sample] === null ? NOTHING : count(levels[sample]));
+  show(
+    "legend",
+    h("span", nameTag(status.shadow ? "occupancy if enforced" : "occupancy"), reading(occupancy)),
+    classes.map((each, position) => h(
+      "button",
+      { value: each.name, "aria-pressed": each === single, ...tint(position, classes) },
+      nameTag(each.name),
+      reading(each.limits),
+    )),
+  );
 }
 
 function frameFor({ classes, occupancy, capacity }) {
   const limits = classes.flatMap((each) => each.limits);
-  const high = [...limits, ...occupancy].reduce((most, level) => Math.max(most, level), capacity);
-  const low = axisStart(limits, capacity);
+  const peak = Math.max(...occupancy);
+  const high = limits.reduce((most, limit) => Math.max(most, limit), Math.max(peak, capacity));
+  // Zooming in on the limits is no use if it hides all the traffic.
+  const zoomed = axisStart(limits, capacity);
+  const low = peak > 0 && peak < zoomed ? 0 : zoomed;
   const { width, height } = chart.getBoundingClientRect();
-  const left = DIGIT_WIDTH * (count(high).length + 1);
+  const marks = ticks(low, high, 5);
+  const left = DIGIT_WIDTH * Math.max(...marks.map((mark) => level(mark).length)) + 10;
   const [right, floor] = [width - MARGIN.right, height - MARGIN.bottom];
   const last = occupancy.length - 1;
   const within = (share) => Math.min(Math.max(share, 0), 1);
   return {
-    low, high, left, right, floor,
+    low, marks, left, right, floor,
     x: (sample) => left + ((right - left) * sample) / last,
-    y: (level) => floor - (floor - MARGIN.top) * within((level - low) / (high - low)),
+    y: (slots) => floor - (floor - MARGIN.top) * within((slots - low) / (high - low)),
     sampleAt: (x) => Math.round(last * within((x - left) / (right - left))),
   };
 }
 
-function levelAxis({ low, high, left, right, y }) {
-  return ticks(low, high, 5).flatMap((level) => [
-    shape("path", { class: "grid", d: `M${left},${y(level)}H${right}` }),
-    shape("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, count(level)),
+function levelAxis({ marks, left, right, y }) {
+  return marks.map((mark) => [
+    h("path.grid", { d: `M${left},${y(mark)}H${right}` }),
+    h("text", { x: left - 8, y: y(mark) + 4, "text-anchor": "end" }, level(mark)),
   ]);
 }
 
 function ageAxis({ left, right, floor }, seconds) {
-  return ageTicks(seconds, (right - left) / 120).map((age) => {
-    const x = right - ((right - left) * age) / seconds;
-    const text = age ? `−${duration(age)}` : "now";
-    return shape("text", { x, y: floor + 18, "text-anchor": "middle" }, text);
+  return ageTicks(seconds, (right - left) / 90).map((tick) => {
+    const x = Math.max(right - ((right - left) * tick) / seconds, 36);
+    return h("text.age", { x, y: floor + 18, "text-anchor": "middle" }, tick ? `−${age(tick)}` : "now");
   });
+}
+
+/** A line at the pointer with its time; or, with no pointer, at the daemon's latest start. */
+function marker({ x, left, right, floor }, sample, { seconds, occupancy }, { clock, traffic }) {
+  const line = (kind, at, text) => [
+    h(`path.${kind}`, { d: `M${at},4V${floor}` }),
+    at > (left + right) / 2
+      ? h(`text.${kind}`, { x: at - 6, y: 14, "text-anchor": "end" }, text)
+      : h(`text.${kind}`, { x: at + 6, y: 14 }, text),
+  ];
+  // The pool's time is the time of day only on the wall clock, and since that start.
+  const running = clock === "wall" ? traffic.counted_seconds : -1;
+  if (pointerX === null) {
+    const restarted = running >= 0 && running + 1 < seconds;
+    return restarted && line("restart", right - ((right - left) * running) / seconds, "restart");
+  }
+  const secondsAgo = seconds * (1 - sample / (occupancy.length - 1));
+  const when = secondsAgo <= running ? `${timeOfDay(secondsAgo)}, ` : "";
+  return line("cursor", x(sample), `${when}−${age(secondsAgo)}`);
 }
 
 /** A path that holds each level until the next sample, and breaks where none is known. */
 function steps(levels, { x, y }, drop = () => 0) {
-  const moves = levels.map((level, sample) => {
-    if (level === null) return "";
+  const moves = levels.map((slots, sample) => {
+    if (slots === null) return "";
     const continues = sample > 0 && levels[sample - 1] !== null;
-    const height = y(level) + drop(sample);
+    const height = y(slots) + drop(sample);
     return continues ? `H${x(sample)}V${height}` : `M${x(sample)},${height}`;
   });
   return moves.join("");
 }
 
 function area(levels, frame) {
-  const first = levels.findIndex((level) => level !== null);
+  const first = levels.findIndex((slots) => slots !== null);
   return `${steps(levels, frame)}V${frame.floor}H${frame.x(first)}Z`;
-}
-
-function drawLegend({ classes, occupancy }, sample) {
-  const series = [{ name: "occupancy", limits: occupancy }, ...classes];
-  repeat("legend", "legend-row", series, (row, { name, limits }, index) => {
-    label(tint(row, index - 1, classes.length), name);
-    write(row.querySelector("b"), limits[sample] === null ? NOTHING : count(limits[sample]));
-  });
-}
-
-function shape(tag, attributes, text = "") {
-  const element = document.createElementNS(chart.namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.textContent = text;
-  return element;
 }

@@ -1,0 +1,69 @@
+// The four figures at the top.
+
+import { along, h, joined, show } from "./dom.js";
+import { NOTHING, ago, brief, count, counted, level, percent, rough } from "./numbers.js";
+import { shareRejected, signedPercent } from "./numbers.js";
+
+const FRESH_SECONDS = 60;
+
+export function drawFigures(status) {
+  show("figures", [load, traffic, rejected, gain].map((describe) => {
+    const { title, value, note, mood = "", share } = describe(status);
+    return h(
+      "section",
+      { id: `${describe.name}-figure` },
+      h("h2", title),
+      h(`p.big.${mood}`, value),
+      h("p.note", note),
+      share !== undefined && h("span.meter", { "--at": along(share) }),
+    );
+  }));
+}
+
+function load({ load: slots, occupancy, capacity, shadow, classes }) {
+  const flows = classes.reduce((sum, each) => sum + each.live + each.shadowed, 0);
+  return {
+    title: shadow ? "Real load" : "Occupancy",
+    value: brief(slots),
+    mood: slots > capacity ? "bad" : "",
+    share: slots / capacity,
+    note: joined([
+      `${percent(slots / capacity)} of ${level(capacity)} slot${capacity === 1 ? "" : "s"}`,
+      flows !== slots && counted(flows, "flow"),
+      shadow && `would be ${count(occupancy)} if enforced`,
+    ]),
+  };
+}
+
+function traffic(status) {
+  const { idle_seconds: idle, stopped, requests_per_second: rate } = status.traffic;
+  const title = "Traffic";
+  if (idle === null) return { title, value: "None yet", note: "no flow has asked for a slot" };
+  if (stopped) return { title, value: "Stopped", mood: "wary", note: `last flow ${ago(idle, status)}` };
+  return { title, value: `${(rate < 1000 ? rough : brief)(rate)}/s`, note: "requests, in the last minute" };
+}
+
+function rejected({ classes, shadow }) {
+  const total = (key) => classes.reduce((sum, each) => sum + each.last_minute[key], 0);
+  const all = { admitted: total("admitted"), rejected: total("rejected") };
+  const asked = all.admitted + all.rejected;
+  return {
+    title: shadow ? "Would be rejected" : "Rejected",
+    value: shareRejected(all),
+    note: `${asked ? `${brief(all.rejected)} of ${brief(asked)}` : "no requests"} in the last minute`,
+  };
+}
+
+function gain(status) {
+  const { gain: share, estimates_age_seconds: seconds } = status.learner;
+  const title = "Gain over no control";
+  if (share === null) return { title, value: NOTHING, note: "not estimated yet" };
+  const { idle_seconds: idle, stopped } = status.traffic;
+  const old = idle === null || stopped || seconds > FRESH_SECONDS;
+  return {
+    title,
+    value: signedPercent(share),
+    mood: old ? "note" : share > 0 ? "good" : "",
+    note: `reward${status.shadow ? " if enforced" : ""}, estimated ${ago(seconds, status)}`,
+  };
+}

@@ -1,0 +1,98 @@
+"""Recent figures, and what may make gateways fail open, on a clock that the test turns."""
+
+import itertools
+
+import pytest
+
+from admctl.config import ClassConfig, PoolConfig
+from admctl.errors import BadRequest, LimitExceeded, UnknownPool
+from admctl.events import Op
+from admctl.pool import Pool
+from admctl.server.gateway_problems import FADE_SECONDS, GatewayProblems, Problem
+from admctl.server.pools.recent import REQUESTS, Recent
+from tests.server.tools import events
+
+
+class Watched:
+    """A pool of three slots, sampled each second."""
+
+    def __init__(self):
+        self.now, self.ids = 1000.0, itertools.count(1)
+        self.pool = Pool(PoolConfig("uplink", 3, (ClassConfig("web"),), learner="fixed"))
+        self.recent = Recent(self.pool, lambda: self.now)
+
+    def wait(self, seconds, arrivals_a_second=0):
+        for _ in range(seconds):
+            ids = list(itertools.islice(self.ids, arrivals_a_second))
+            self.pool.decide(events(Op.ADMIT, ids, 1), 0)
+            self.now += 1
+            self.recent.keep_up()
+        return self.recent
+
+
+def test_the_last_minute_forgets_what_the_last_hour_keeps():
+    watched = Watched()
+    recent = watched.wait(1, arrivals_a_second=20)
+    assert watched.wait(59).minute.rise() == {
+        ("web", "admitted"): 3,
+        ("web", "rejected"): 17,
+        REQUESTS: 20,
+    }
+    assert not watched.wait(1).minute.rise()
+    assert watched.wait(3500).hour.rise()["web", "rejected"] == 17
+    assert not watched.wait(100).hour.rise()
+    assert len(recent.hour._samples) == len(recent.minute._samples) == 61
+
+
+def test_busy_traffic_is_seen_to_stop_in_seconds_and_a_trickle_in_a_minute():
+    busy, trickle = Watched(), Watched()
+    assert (busy.wait(100).idle_seconds, busy.recent.stopped) == (None, False)
+    assert busy.wait(70, arrivals_a_second=4).minute.rate(REQUESTS) == 4
+    assert not busy.wait(4).stopped
+    assert (busy.wait(1).stopped, busy.recent.idle_seconds) == (True, 5)
+    for _ in range(5):
+        trickle.wait(1, arrivals_a_second=1)
+        assert not trickle.wait(40).stopped
+    assert trickle.wait(20).stopped
+
+
+def test_estimates_are_as_old_as_the_last_flow_that_a_step_saw():
+    watched = Watched()
+    watched.wait(10, arrivals_a_second=1)
+    watched.wait(30)
+    watched.pool.take(watched.pool.step)
+    assert watched.wait(5).estimates_age_seconds == 35
+    assert watched.wait(5, arrivals_a_second=1).estimates_age_seconds == 40
+
+
+def test_a_problem_is_counted_for_good_and_told_until_it_has_stopped():
+    now = 0
+    problems = GatewayProblems(lambda: now)
+    for now in (0, 20, 40):
+        problems.refused("ShouldRateLimit", UnknownPool(f"There is no pool 'uplnk-{now}'."))
+    now = 45
+    assert problems.sentences() == [
+        "Gateways may be failing open, as calls name an unknown pool (3 times in 45 s, the latest "
+        "5 s ago). Refused Envoy's ShouldRateLimit. There is no pool 'uplnk-40'."
+    ]
+    now = 41 + FADE_SECONDS
+    assert problems.sentences() == []
+    problems.report(Problem.UNKNOWN_POOL, "Again.")
+    assert "(1 time in" in problems.sentences()[0]
+    assert problems.counts[Problem.UNKNOWN_POOL] == 4
+
+
+@pytest.mark.parametrize("sent", ["192.0.2.300", "192.0.2.1'", "' 192.0.2.1 \"", "\n192.0.2.1"])
+def test_what_a_caller_sent_is_not_repeated(sent):
+    problems = GatewayProblems()
+    problems.refused("Admit", BadRequest(f"The flow's {sent!r} is not an address."))
+    (sentence,) = problems.sentences()
+    assert sentence.endswith("Refused Admit. The flow's […] is not an address.")
+
+
+def test_an_operators_slip_is_no_problem_of_the_gateways():
+    problems = GatewayProblems()
+    problems.refused("GetStatus", UnknownPool("There is no pool 'uplnk'."))
+    problems.refused("SetPolicy", LimitExceeded("Too long."))
+    assert (problems.sentences(), sum(problems.counts.values())) == ([], 0)
+    assert problems.refusals == {"invalid_argument": 1, "resource_exhausted": 1}
