@@ -1,14 +1,10 @@
 """gRPC calls whose requests are serialised beforehand and whose replies are read afterwards."""
 
-import asyncio
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from statistics import median
 
 import grpc
-import uvloop
 
 from admctl.jit import Array
 from admctl.v1 import admission_pb2 as pb
@@ -38,38 +34,6 @@ def decide(channel: grpc.Channel, requests: Iterator[bytes], timing: Timing | No
             room.release()
             replies.append(reply)
     return b"".join(pb.DecideResponse.FromString(reply).outcomes for reply in replies)
-
-
-def one_at_a_time(
-    channel: grpc.Channel, method: str, requests: list[bytes]
-) -> tuple[list[bytes], float]:
-    """The replies, and the median wait in microseconds."""
-    call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(method)
-    replies, waits = [], []
-    for request in requests:
-        started = time.perf_counter()
-        replies.append(call(request))
-        waits.append(time.perf_counter() - started)
-    return replies, 1e6 * median(waits)
-
-
-def many_at_once(address: str, method: str, requests: list[bytes], timing: Timing) -> list[bytes]:
-    """The replies to unary calls made 64 at a time."""
-    waiting, replies = enumerate(requests), [b""] * len(requests)
-
-    async def caller(channel: grpc.aio.Channel) -> None:
-        call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(method)
-        for index, request in waiting:
-            replies[index] = await call(request)
-
-    async def callers() -> None:
-        async with grpc.aio.insecure_channel(address) as channel:
-            await channel.channel_ready()
-            with timing:
-                await asyncio.gather(*(caller(channel) for _ in range(64)))
-
-    uvloop.run(callers())
-    return replies
 
 
 def _as_messages(events: Array) -> pb.DecideRequest:

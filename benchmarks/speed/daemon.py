@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,6 +27,7 @@ class Daemon:
     http: str
     config_file: Path
     workload: Workload
+    api_port: int = 0
 
     def send(self, events: Array) -> None:
         """Send some of the workload's events, untimed, and check the answers."""
@@ -63,6 +64,8 @@ def started(
     settings: str = "",
     *,
     live: int = 0,
+    id_: int = 0,
+    flags: Sequence[str] = (),
     environment: Mapping[str, str] | None = None,
 ) -> Iterator[Daemon]:
     """An empty daemon, with a workload of so many live flows that is yet to be sent."""
@@ -71,7 +74,7 @@ def started(
         config_file = folder / "admctl.toml"
         config_file.write_text(pool_toml(capacity, settings))
         command: list[object] = [sys.executable, "-m", "admctl", "serve", "--config", config_file]
-        command += ["--listen", f"127.0.0.1:{port}", "--http", http]
+        command += ["--listen", f"127.0.0.1:{port}", "--http", http, *flags]
         with (
             serving([*command, "--state-dir", folder / "state"], port, environment) as server,
             grpc.insecure_channel(server.address) as channel,
@@ -79,13 +82,13 @@ def started(
             AdmissionStub(channel).GetStatus(
                 pb.GetStatusRequest(), wait_for_ready=True, timeout=300
             )
-            yield Daemon(server, channel, http, config_file, Workload(live))
+            yield Daemon(server, channel, http, config_file, Workload(live, id_))
 
 
 @contextmanager
-def loaded(live: int) -> Iterator[Daemon]:
+def loaded(live: int, *flags: str, id_: int = 0) -> Iterator[Daemon]:
     """A daemon that holds so many flows. On the way out, its count must match its answers."""
-    with started(capacity_for(live), live=live) as daemon:
+    with started(capacity_for(live), live=live, id_=id_, flags=flags) as daemon:
         daemon.send(daemon.workload.opening())
         daemon.send(daemon.workload.turnover(8192))
         daemon.await_learner()

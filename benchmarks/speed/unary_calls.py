@@ -1,97 +1,146 @@
-"""The unary calls that admit a flow, timed against any server."""
+"""A workload's flows as single calls, in each of the forms that the daemon takes."""
 
-from collections.abc import Callable
-from statistics import median
+import re
+import subprocess
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import grpc
+import msgspec
 import numpy as np
 
 from admctl.events import Op, Outcome
-from admctl.server.fronts.envoy import SHOULD_RATE_LIMIT
+from admctl.framing import frame
+from admctl.jit import Array
 from admctl.v1 import admission_pb2 as pb
-from admctl.v1.admission_pb2_grpc import AdmissionStub
 from admctl.v1.envoy_pb2 import EnvoyRateLimitRequest, EnvoyRateLimitResponse
-from benchmarks.speed import calls
+from benchmarks.speed import load
+from benchmarks.speed.calls import DECIDE
+from benchmarks.speed.daemon import Daemon
 from benchmarks.speed.figures import require
-from benchmarks.speed.peers import empty_handler
-from benchmarks.speed.processes import Server
+from benchmarks.speed.processes import scratch_folder
 from benchmarks.speed.stopwatch import Stopwatch
-from benchmarks.speed.workload import BURST, events_for, five_tuples
+from benchmarks.speed.workload import BURST, CLASSES, departures, five_tuples, flow_numbers
 
-_DESTINATION = "198.51.100.1"  # sets these flows apart from a workload's
-_ALONE = BURST // 4
+START_US = 1_800_000_000_000_000  # every flow's id, as Envoy makes one of the time
+
+_ADMISSION = "/admctl.v1.Admission"
+_CHECK = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit"
+_CLASS_BY_DSCP = {dscp: name for name, (_, dscp) in CLASSES.items()}
+_FORWARD = EnvoyRateLimitResponse(overall_code="CODE_OK").SerializeToString()
 
 
-class UnaryCall(NamedTuple):
+class Form(NamedTuple):
     name: str
-    method: str
-    request: Callable[[dict[str, Any]], bytes]
-    admits: Callable[[bytes], bool] | None  # None where nothing is decided
+    protocol: load.Protocol
+    request: Callable[[int, dict[str, Any], int], load.Request]  # of an op, a flow and its DSCP
+    outcome: Callable[[bytes], int]
+    ends_in_batches: bool = False  # packed ones, which are timed but not counted as calls
 
 
-class Timings:
-    """Of one call on one server: made alone, and made 64 at a time."""
+def lap(
+    ours: Daemon, form: Form, calls: int, connections: int, depth: int, watch: Stopwatch
+) -> float:
+    """So many calls, as live flows end and new ones take their places. Gives the median gap."""
+    events_per_call = 2 if form.ends_in_batches else 1
+    events = ours.workload.turnover(calls * events_per_call)
+    # A flow keeps to one connection, so that its end cannot overtake its start.
+    lane_of = flow_numbers(events) % connections
+    lanes = [
+        list(_requests(form, events, np.flatnonzero(lane_of == lane), BURST // connections))
+        for lane in range(connections)
+    ]
+    port = ours.api_port if form.protocol is load.JSON else ours.server.port
+    requests = [[request for request, _ in lane] for lane in lanes]
+    timing = watch.lap(len(events) // events_per_call)
+    replies = load.drive(port, form.protocol, requests, depth, timing)
+    outcomes = np.zeros(len(events), np.uint8)
+    for lane, answers in zip(lanes, replies.by_lane, strict=True):
+        require(len(answers) == len(lane), "A call was refused.")
+        for ((path, _), place), answer in zip(lane, answers, strict=True):
+            outcomes[place] = _batch_outcomes(answer) if path == DECIDE else form.outcome(answer)
+    ours.workload.check(events, outcomes)
+    return replies.median_gap_us
 
-    def __init__(self, server: Server, call: UnaryCall) -> None:
-        self.crowded = Stopwatch(server)
-        self._address, self._call = server.address, call
-        self._waits_us: list[float] = []
-        flows = five_tuples(events_for(np.arange(BURST), Op.ADMIT))
-        self._requests = [call.request(flow | {"dst_ip": _DESTINATION}) for flow in flows]
 
-    @property
-    def p50_us(self) -> float:
-        return median(self._waits_us)
-
-    def lap(self) -> None:
-        alone, crowd, method = self._requests[:_ALONE], self._requests[_ALONE:], self._call.method
-        with grpc.insecure_channel(self._address) as channel:
-            replies, wait_us = calls.one_at_a_time(channel, method, alone)
-            self._waits_us.append(wait_us)
-            replies += calls.many_at_once(
-                self._address, method, crowd, self.crowded.lap(len(crowd))
-            )
-            self._check_and_free(channel, replies)
-
-    def _check_and_free(self, channel: grpc.Channel, replies: list[bytes]) -> None:
-        if not self._call.admits:
-            require(set(replies) == {empty_handler.REPLY}, "The empty handler gave another reply.")
-            return
-        request = pb.FreeFlowsRequest(filter={"flow": {"dst_ip": _DESTINATION}})
-        freed = AdmissionStub(channel).FreeFlows(request).freed
-        admitted = sum(map(self._call.admits, replies))
-        require(
-            admitted == freed == BURST, f"Of {BURST}, {admitted} got in and {freed} were counted."
+def h2load_rate(ours: Daemon, form: Form, calls: int, connections: int, depth: int) -> float:
+    """By an outside tool, which can only repeat one request: the same flow asks again and again."""
+    (arrival,) = events = ours.workload.arrivals(1)
+    ours.send(events)
+    path, body = form.request(Op.ADMIT, next(five_tuples(events)), int(arrival["dscp"]))
+    before = ours.metric("admctl_decisions_total")
+    with scratch_folder() as folder:
+        (folder / "body").write_bytes(frame(body))
+        command = ["h2load", f"-n{calls}", f"-c{connections}", f"-m{depth}", "-d", f"{folder}/body"]
+        command += ["-Hcontent-type: application/grpc", "-Hte: trailers"]
+        printed = subprocess.check_output(
+            [*command, f"http://{ours.server.address}{path}"], text=True
         )
+    decided = ours.metric("admctl_decisions_total") - before
+    require(decided == calls, f"Of h2load's {calls} calls, {decided:.0f} were decided.")
+    ours.send(departures(events))
+    return float(re.findall(r"([\d.]+) req/s", printed)[0])
 
 
-def _admit_request(flow: dict[str, Any]) -> bytes:
-    return pb.AdmitRequest(flow=flow, dscp=46).SerializeToString()
+def _requests(
+    form: Form, events: Array, places: Array, batch_size: int
+) -> Iterator[tuple[load.Request, Any]]:
+    """Each with the place of its event, or the places of its batch's."""
+    ended: list[int] = []
+    chosen = events[places]
+    rows = zip(places.tolist(), chosen[["op", "dscp"]].tolist(), five_tuples(chosen), strict=True)
+    for place, (op, dscp), flow in rows:
+        if op == Op.ADMIT or not form.ends_in_batches:
+            yield form.request(op, flow, dscp), place
+        else:
+            ended.append(place)
+        if ended and (len(ended) == batch_size or place == places[-1]):
+            batch = pb.DecideRequest(packed=events[ended].tobytes())
+            yield (DECIDE, batch.SerializeToString()), ended
+            ended = []
 
 
-def _took_a_slot(reply: bytes) -> bool:
-    return int(pb.AdmitResponse.FromString(reply).outcome) == Outcome.ADMITTED
+def _batch_outcomes(reply: bytes) -> list[int]:
+    return list(pb.DecideResponse.FromString(reply).outcomes)
 
 
-def _envoy_request(flow: dict[str, Any]) -> bytes:
+def _grpc_request(op: int, flow: dict[str, Any], dscp: int) -> load.Request:
+    flow = flow | {"id": START_US}
+    if op == Op.ADMIT:
+        return f"{_ADMISSION}/Admit", pb.AdmitRequest(flow=flow, dscp=dscp).SerializeToString()
+    return f"{_ADMISSION}/Release", pb.ReleaseRequest(flow=flow).SerializeToString()
+
+
+def _grpc_outcome(reply: bytes) -> int:
+    """A ReleaseResponse is its outcome alone."""
+    is_release = len(reply) == len(pb.ReleaseResponse(outcome=1).SerializeToString())
+    return (pb.ReleaseResponse if is_release else pb.AdmitResponse).FromString(reply).outcome
+
+
+def _json_request(op: int, flow: dict[str, Any], dscp: int) -> load.Request:
+    fields = {"flow": flow | {"id": START_US}} | ({"dscp": dscp} if op == Op.ADMIT else {})
+    return f"/v1/{Op(op).name.lower()}", msgspec.json.encode(fields)
+
+
+def _json_outcome(reply: bytes) -> int:
+    return pb.Outcome.Value(msgspec.json.decode(reply).get("outcome", "OUTCOME_UNSPECIFIED"))
+
+
+def _envoy_request(_: int, flow: dict[str, Any], dscp: int) -> load.Request:
     fields = {
         "source": "{src_ip}:{src_port}".format_map(flow),
         "destination": "{dst_ip}:{dst_port}".format_map(flow),
-        "start_us": "1700000000000000",
-        "class": "voice",
+        "start_us": str(START_US),
+        "class": _CLASS_BY_DSCP[dscp],
     }
     entries = [{"key": key, "value": value} for key, value in fields.items()]
     request = EnvoyRateLimitRequest(domain="uplink", descriptors=[{"entries": entries}])
-    return request.SerializeToString()
+    return _CHECK, request.SerializeToString()
 
 
-def _lets_through(reply: bytes) -> bool:
-    return EnvoyRateLimitResponse.FromString(reply) == EnvoyRateLimitResponse(
-        overall_code="CODE_OK"
-    )
+def _envoy_outcome(reply: bytes) -> int:
+    return Outcome.ADMITTED if reply == _FORWARD else Outcome.REJECTED_RESERVED
 
 
-ADMIT = UnaryCall("Admit", "/admctl.v1.Admission/Admit", _admit_request, _took_a_slot)
-RATE_LIMIT = UnaryCall("Envoy's check", SHOULD_RATE_LIMIT, _envoy_request, _lets_through)
-EMPTY = UnaryCall("empty handler", empty_handler.METHOD, _admit_request, None)
+ADMIT = Form("Admit and Release", load.GRPC, _grpc_request, _grpc_outcome)
+CHECK = Form("Envoy's check", load.GRPC, _envoy_request, _envoy_outcome, ends_in_batches=True)
+JSON = Form("JSON admit and release", load.JSON, _json_request, _json_outcome)

@@ -30,16 +30,20 @@ def pool_toml(capacity: int, settings: str = "") -> str:
     return f'[[pool]]\nname = "uplink"\ncapacity = {capacity}\n{settings}\n{"".join(classes)}'
 
 
-def events_for(numbers: Array, op: Op) -> Array:
+def events_for(numbers: Array, op: Op, id_: int = 0) -> Array:
     """A flow's number decides its 5-tuple and DSCP, and can be read back from its address."""
     events = np.zeros(len(numbers), EVENT_DTYPE)
     events["src_ip"][:, :12] = list(IPV4_PREFIX)
     events["src_ip"][:, 12:] = numbers.astype(">u4").view(np.uint8).reshape(-1, 4)
     events["dst_ip"] = list(pack_address("192.0.2.1"))
     events["src_port"], events["dst_port"] = 1024 + numbers % 60_000, 443
-    events["protocol"], events["op"] = _TCP, op
+    events["protocol"], events["op"], events["id"] = _TCP, op, id_
     events["dscp"] = np.take([dscp for _, dscp in CLASSES.values()], numbers % len(CLASSES))
     return events
+
+
+def flow_numbers(events: Array) -> Array:
+    return np.ascontiguousarray(events["src_ip"][:, 12:]).view(">u4").ravel()
 
 
 def five_tuples(events: Array) -> Iterator[dict[str, Any]]:
@@ -58,7 +62,8 @@ def in_batches(events: Array, size: int) -> list[Array]:
 class Workload:
     """A steady number of live flows, which end in random order, each replaced by a new one."""
 
-    def __init__(self, live: int) -> None:
+    def __init__(self, live: int, id_: int = 0) -> None:
+        self._id = id_  # of every flow
         self._random = np.random.default_rng(0)
         self._live = np.arange(live)
         self._issued = live
@@ -69,11 +74,11 @@ class Workload:
         return int(np.count_nonzero(self._holds_slot))
 
     def opening(self) -> Array:
-        return events_for(self._live, Op.ADMIT)
+        return events_for(self._live, Op.ADMIT, self._id)
 
     def arrivals(self, count: int) -> Array:
         """New flows besides the live ones. Send their `departures` afterwards."""
-        return events_for(self._new_numbers(count), Op.ADMIT)
+        return events_for(self._new_numbers(count), Op.ADMIT, self._id)
 
     def turnover(self, count: int) -> Array:
         """So many events, by turns the release of a live flow and the arrival of a new one."""
@@ -83,7 +88,7 @@ class Workload:
             part = slice(start, start + len(self._live))
             places = self._random.choice(len(self._live), len(new[part]), replace=False)
             ended[part], self._live[places] = self._live[places], new[part]
-        events = events_for(np.column_stack([ended, new]).ravel(), Op.ADMIT)
+        events = events_for(np.column_stack([ended, new]).ravel(), Op.ADMIT, self._id)
         events["op"][::2] = Op.RELEASE
         return events
 
@@ -91,7 +96,7 @@ class Workload:
         """There is room, so nearly all are admitted; just those that were can be released."""
         outcomes = np.frombuffer(answers, np.uint8)
         require(len(outcomes) == len(events), f"{len(outcomes)} answers to {len(events)} events.")
-        numbers = np.ascontiguousarray(events["src_ip"][:, 12:]).view(">u4").ravel()
+        numbers = flow_numbers(events)
         self._holds_slot = np.pad(self._holds_slot, (0, self._issued - len(self._holds_slot)))
 
         arrives = events["op"] == Op.ADMIT

@@ -21,7 +21,7 @@ class _Case(NamedTuple):
 
 
 _CASES = [
-    _Case("packed", calls.packed_requests, 256, 1_000_000, times_redis=10, least_rate=1e6),
+    _Case("packed", calls.packed_requests, 256, 1_000_000, times_redis=15, least_rate=1e6),
     _Case("packed", calls.packed_requests, 4096, 4_000_000, times_redis=30),
     _Case("messages", calls.message_requests, 256, 200_000, times_redis=2),
 ]

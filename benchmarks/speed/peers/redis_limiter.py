@@ -5,6 +5,7 @@ classifies the flow and reads the clock.
 """
 
 import socket
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ from benchmarks.speed.workload import Workload, capacity_for, in_batches
 POOL = "uplink"
 LEASE_MS = 3_600_000
 
+_BENCHMARK_FLOWS = 1000
 _SCRIPT = Path(__file__).with_name("admit.lua")
 
 
@@ -53,6 +55,16 @@ class Limiter:
                     replies += _receive(connection, reader)
         released = np.where(replies, Outcome.RELEASED, Outcome.UNKNOWN_FLOW)
         return np.where(events["op"] == Op.ADMIT, replies, released).astype(np.uint8)
+
+    def benchmark_rate(self, calls: int, clients: int) -> float:
+        """Admits a second, by Redis's own tool. A thousand further flows ask again and again."""
+        command = ["redis-benchmark", "-p", self.server.port, "-n", calls, "-c", clients, "--csv"]
+        command += ["-r", _BENCHMARK_FLOWS, *self.admit_command("__rand_int__")]
+        printed = subprocess.check_output(list(map(str, command)), text=True)
+        with redis.Redis("127.0.0.1", self.server.port) as client:
+            flows = (f"{number:012}" for number in range(_BENCHMARK_FLOWS))
+            require(client.zrem(POOL, *flows), "redis-benchmark's flows were not admitted.")
+        return float(printed.splitlines()[-1].split('","')[1])
 
     def _commands(self, events: Array) -> Iterator[bytes]:
         for flow, op in zip(_members(events), events["op"].tolist(), strict=True):
