@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-import grpc
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
@@ -84,13 +83,13 @@ def _has_portable_key(certificate: x509.Certificate) -> bool:
     )
 
 
-def channel_credentials(
-    ca: Path | None, cert: Path | None, key: Path | None
-) -> grpc.ChannelCredentials | None:
-    """A client's credentials; with no files, None."""
-    if ca and cert and key:
-        identity = read_identity(ca, cert, key)
-        return grpc.ssl_channel_credentials(identity.ca, identity.key, identity.cert)
-    if ca or cert or key:
-        raise ConfigError("Mutual TLS needs all of --ca, --cert and --key.")
-    return None
+def client_context(ca: Path, cert: Path, key: Path) -> ssl.SSLContext:
+    read_identity(ca, cert, key)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols(["h2"])
+    try:
+        context.load_verify_locations(ca)
+        context.load_cert_chain(cert, key, password="")
+    except OSError:
+        raise ConfigError(f"{ca}, {cert} or {key} changed while it was being read.") from None
+    return context

@@ -4,29 +4,90 @@ import asyncio
 import os
 import secrets
 import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from functools import lru_cache
-from pathlib import Path
-from typing import Self
+import weakref
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from time import monotonic
+from typing import Any, Self
 
 from admctl.addresses import DEFAULT_TARGET
-from admctl.client.claims import Claim
-from admctl.client.link import Link, Route
+from admctl.client.claims import Claim, Terms
+from admctl.client.leader import File, Targets
+from admctl.client.link import Route
 from admctl.client.session import Session
-from admctl.client.values import Decision, Flow, Reconciled
-from admctl.config.names import dscp_number
+from admctl.client.sockets import settle_once, wait_in_loop
+from admctl.client.values import Decision, Flow, Reconciled, checked_terms, require_text
 from admctl.errors import BadRequest
 from admctl.events import Op, Outcome
 from admctl.v1.admission_pb2 import GetStatusResponse
 
-File = str | os.PathLike[str] | None
+Answer = asyncio.Future[Any]
 
-_dscp_number = lru_cache(maxsize=256)(dscp_number)
+
+class LoopSession(Session[Answer]):
+    """A task does the work. Use it from one event loop."""
+
+    def __init__(self, route: Route, fail_open: bool) -> None:
+        super().__init__(route, fail_open, wait_in_loop)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._rest: asyncio.Future[None] | None = None
+
+    def require_usable(self) -> None:
+        super().require_usable()
+        if self._loop and self._loop is not asyncio.get_running_loop():
+            raise RuntimeError("The client belongs to another event loop: make one for each loop.")
+
+    async def close(self) -> None:
+        self._stop()
+        if self._task and not (self._task.done() or self.is_inherited):
+            await asyncio.wait([self._task])
+
+    def abandon(self) -> None:
+        if self._loop and not self.is_inherited:
+            with suppress(RuntimeError):  # the loop has closed, and the task with it
+                self._loop.call_soon_threadsafe(self._stop)
+
+    def _stop(self) -> None:
+        self.closed = True
+        if self._task and not self.is_inherited:
+            if self._has_nothing_to_say():
+                self._task.cancel()
+            self._wake()
+
+    def _new_answer(self) -> Answer:
+        if not self._loop:
+            self._loop = asyncio.get_running_loop()
+            self._task = self._loop.create_task(self._run(self._loop), name="admctl client")
+        self._wake()
+        return self._loop.create_future()
+
+    def _wake(self) -> None:
+        if self._rest:
+            settle_once(self._rest, None)
+            self._rest = None
+
+    async def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+        try:
+            while not self.closed:
+                if (seconds := self.due_at() - monotonic()) <= 0:
+                    await self.work()
+                    continue
+                rest = self._rest = loop.create_future()
+                timer = loop.call_later(seconds, settle_once, rest, None)
+                try:
+                    await rest
+                finally:
+                    timer.cancel()
+            await self._finish()
+        finally:
+            self._end()
 
 
 class AsyncClient:
     """A connection to one pool, shared by any number of tasks on one event loop."""
+
+    _new_session: Callable[[Route, bool], Session[Any]] = LoopSession
 
     def __init__(
         self,
@@ -40,21 +101,18 @@ class AsyncClient:
         cert: File = None,
         key: File = None,
     ) -> None:
-        """`target` is HOST:PORT or unix:PATH, and `pool` defaults to the daemon's first.
+        """`target` is HOST:PORT or unix:PATH, or several with commas between them.
 
-        `owner` names this gateway, and no two running clients of a pool may share one; the default
-        is unique. While the daemon is unreachable, or takes over `timeout_seconds` to answer, new
-        flows are admitted if `fail_open` and rejected if not. `ca`, `cert` and `key` are PEM files
-        for mutual TLS.
+        `pool` defaults to the daemon's first. `owner` names this gateway, and no two running
+        clients of a pool may share one; the default is unique. While the daemon is unreachable, or
+        takes over `timeout_seconds` to answer, new flows are admitted if `fail_open` and rejected
+        if not. `ca`, `cert` and `key` are PEM files for mutual TLS.
         """
-        if not timeout_seconds > 0:
-            raise BadRequest(f"timeout_seconds must be above 0, not {timeout_seconds}.")
+        require_text("target", target)
         self.owner = owner or f"{socket.gethostname()[:64]}-{os.getpid()}-{secrets.token_hex(4)}"
-        files = (Path(file) if file else None for file in (ca, cert, key))
-        self._route = Route(target, pool or "", self.owner, timeout_seconds, *files)
-        self._route.credentials()  # an unusable file is an error now, not an outage later
-        self._session = Session(self._route, fail_open)
-        self._loop: asyncio.AbstractEventLoop | None = None
+        route = Route(Targets(target, ca, cert, key), pool or "", self.owner, timeout_seconds)
+        self._session = type(self)._new_session(route, fail_open)
+        weakref.finalize(self, self._session.abandon).atexit = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -68,11 +126,18 @@ class AsyncClient:
 
     @asynccontextmanager
     async def flow(
-        self, flow: Flow, *, dscp: int | str = 0, traffic_class: str = ""
+        self,
+        flow: Flow,
+        *,
+        dscp: int | str = 0,
+        traffic_class: str = "",
+        size: int = 0,
+        tenant: str = "",
     ) -> AsyncIterator[Decision]:
         """Ask for a slot, keep it for as long as the block runs, and release it."""
-        claim = self._claim(flow, dscp, traffic_class, hold=True)
-        decision = await self._ask(Op.ADMIT, claim, hold=True)
+        terms = checked_terms(dscp, traffic_class, size, tenant)
+        claim = self._open_session().claim(flow.identity(), terms, hold=True)
+        decision = await self._ask(Op.ADMIT, claim, terms, hold=True)
         try:
             yield decision
         finally:
@@ -80,25 +145,42 @@ class AsyncClient:
                 await released
 
     async def admit(
-        self, flow: Flow, *, dscp: int | str = 0, traffic_class: str = "", hold: bool = False
+        self,
+        flow: Flow,
+        *,
+        dscp: int | str = 0,
+        traffic_class: str = "",
+        size: int = 0,
+        tenant: str = "",
+        hold: bool = False,
     ) -> Decision:
         """Ask for a slot: for one lease, or with `hold` until it is released."""
-        return await self._ask(Op.ADMIT, self._claim(flow, dscp, traffic_class, hold), hold)
+        terms = checked_terms(dscp, traffic_class, size, tenant)
+        claim = self._open_session().claim(flow.identity(), terms, hold)
+        return await self._ask(Op.ADMIT, claim, terms, hold)
 
     async def adopt(
-        self, flow: Flow, *, dscp: int | str = 0, traffic_class: str = "", hold: bool = False
+        self,
+        flow: Flow,
+        *,
+        dscp: int | str = 0,
+        traffic_class: str = "",
+        size: int = 0,
+        tenant: str = "",
+        hold: bool = False,
     ) -> Outcome | None:
         """Have a flow counted that is already being forwarded. None: the daemon is unreachable."""
-        claim = self._claim(flow, dscp, traffic_class, hold)
-        return (await self._ask(Op.ADOPT, claim, hold)).outcome
+        terms = checked_terms(dscp, traffic_class, size, tenant)
+        claim = self._open_session().claim(flow.identity(), terms, hold)
+        return (await self._ask(Op.ADOPT, claim, terms, hold)).outcome
 
     async def renew(self, flow: Flow) -> Outcome | None:
         """Start a flow's lease afresh. None: the daemon is unreachable."""
-        return (await self._open_session().renew(flow.key())).outcome
+        return (await self._open_session().renew(flow.identity())).outcome
 
     async def release(self, flow: Flow) -> Outcome | None:
         """Give a slot back. None: the daemon is unreachable, and is told when it returns."""
-        return (await self._open_session().release(flow.key())).outcome
+        return (await self._open_session().release(flow.identity())).outcome
 
     async def reconcile(self) -> Reconciled | None:
         """Have the daemon drop this owner's flows, but for those that this client knows of.
@@ -109,32 +191,18 @@ class AsyncClient:
 
     async def status(self) -> GetStatusResponse:
         """The pool's capacity, occupancy, limits and counts. It may raise `Unreachable`."""
-        link = Link(self._route)
-        link.pool = self._session.link.pool
-        try:
-            return await link.open()
-        finally:
-            await link.close()
+        return await self._session.status()
 
-    def _open_session(self) -> Session:
-        if self._session.closed:
-            raise RuntimeError("The client is closed.")
-        self._loop = self._loop or asyncio.get_running_loop()
-        if self._loop is not asyncio.get_running_loop():
-            raise RuntimeError("The client belongs to another event loop: make one for each loop.")
+    def _open_session(self) -> Session[Any]:
+        self._session.require_usable()
         return self._session
 
-    def _claim(self, flow: Flow, dscp: int | str, traffic_class: str, hold: bool) -> Claim:
-        if not isinstance(traffic_class, str):
-            raise BadRequest(f"traffic_class is a class's name, not {traffic_class!r}.")
-        return self._open_session().claim(flow.key(), _dscp_number(dscp), traffic_class, hold)
-
-    async def _ask(self, op: Op, claim: Claim, hold: bool) -> Decision:
+    async def _ask(self, op: Op, claim: Claim, terms: Terms, hold: bool) -> Decision:
         try:
-            decision = await self._session.send(op, claim)
+            decision = await self._session.send(op, claim, terms)
         except BaseException as error:  # cancellation too: the slot may have been granted
             self._session.withdraw(claim, hold, rejected=isinstance(error, BadRequest))
             raise
-        if op is Op.ADMIT and not decision.admitted:
+        if not decision.admitted and op is Op.ADMIT:
             self._session.withdraw(claim, hold, rejected=True)
         return decision

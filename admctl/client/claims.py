@@ -1,37 +1,50 @@
-"""What a client remembers of each flow, and how that goes on the wire."""
+"""What a client remembers of each flow, so that it can renew it, and restore it if it is lost."""
 
-from collections.abc import Container, Sequence
+from typing import NamedTuple
 
-from admctl.events import CLASS_COLUMN, DSCP_COLUMN, OP_COLUMN
+
+class Terms(NamedTuple):
+    """What a flow is asked for as."""
+
+    dscp: int = 0
+    traffic_class: str = ""
+    size: int = 0
+    tenant: int = 0
+
+
+NO_TERMS = Terms()
 
 
 class Claim:
     """A flow that has a slot, or has asked for one."""
 
-    __slots__ = ("callers", "dscp", "granted_at", "holders", "key", "traffic_class")
+    __slots__ = (
+        "callers",
+        "granted_at",
+        "holders",
+        "identity",
+        "is_lent",
+        "latest_holds",
+        "terms",
+        "was_released",
+    )
 
-    def __init__(self, key: bytes, dscp: int = 0, traffic_class: str = "") -> None:
-        self.key, self.dscp, self.traffic_class = key, dscp, traffic_class
+    def __init__(self, identity: bytes, terms: Terms = NO_TERMS) -> None:
+        self.identity, self.terms = identity, terms
         self.callers = 0  # who have asked for it, and not withdrawn
         self.holders = 0  # those of them who want it renewed
+        self.latest_holds = False  # whether the last of them to ask does
         self.granted_at: float | None = None  # when its lease last began
+        self.is_lent = False  # another gateway owns it now, and is the one to restore it
+        self.was_released = False  # by another gateway
 
     def has_lapsed(self, leases_began_by: float) -> bool:
         granted_at = self.granted_at
         return not self.holders and granted_at is not None and granted_at <= leases_began_by
 
+    def is_live(self, leases_began_by: float) -> bool:
+        return self.granted_at is not None and not self.has_lapsed(leases_began_by)
 
-def pack(claims: Sequence[Claim], ops: bytes, known: Container[str]) -> tuple[bytes, list[str]]:
-    """Event records, and the names that their class numbers stand for.
-
-    A flow that has outlived its class goes by the match rules.
-    """
-    records = bytearray().join([claim.key for claim in claims])
-    records[DSCP_COLUMN] = [claim.dscp for claim in claims]
-    records[OP_COLUMN] = ops
-    wanted = [claim.traffic_class for claim in claims]
-    names = [name for name in set(wanted) if name in known]
-    if names:
-        numbers = {name: number for number, name in enumerate(names, 1)}
-        records[CLASS_COLUMN] = [numbers.get(name, 0) for name in wanted]
-    return bytes(records), names
+    def start_afresh(self) -> None:
+        """Its flow has ended, and its latest caller is asking for a new one of that identity."""
+        self.callers, self.holders, self.granted_at = 1, int(self.latest_holds), None

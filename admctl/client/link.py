@@ -1,172 +1,170 @@
-"""The client's connection to one pool. Every wait is bounded, and every failure is a sentence."""
+"""The client's connection to one pool: its batches, its reconciling and the daemon's notices."""
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+import struct
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from math import inf
+from time import monotonic
 from typing import Any
 
-import grpc
-
-from admctl.addresses import parse_targets
-from admctl.client.claims import Claim, pack
-from admctl.client.values import Reconciled
+from admctl.client.channel import Channel, NoAnswer
+from admctl.client.claims import Claim, Terms
+from admctl.client.leader import SERVICE, Targets, status_of
+from admctl.client.sockets import Timeout, Wait
+from admctl.client.values import Reconciled, require_text
 from admctl.config import check_owner
-from admctl.errors import AdmctlError, BadRequest
-from admctl.events import Op
-from admctl.tls import channel_credentials
+from admctl.errors import BadRequest
+from admctl.events import CLASS_COLUMN, DSCP_COLUMN, EVENT, OP_COLUMN, Op, pack_identity
 from admctl.v1 import admission_pb2 as pb
-from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 # Small enough that the daemon's other callers never wait long behind one batch.
 MOST_PER_BATCH = 4096
 
-_STEPS_PER_TIMEOUT = 10
-_CHANNEL_OPTIONS = [
-    ("grpc.use_local_subchannel_pool", 1),  # or a new channel inherits the last one's back-off
-    ("grpc.enable_retries", 0),
-    ("grpc.enable_http_proxy", 0),
-]
+_BACKLOG_AFTER_SECONDS = 0.01
 
-
-class Unreachable(AdmctlError):
-    """The daemon cannot be reached, or does not answer in time."""
+Notice = tuple[bytes, int]  # a flow's identity, and what another gateway did with it
 
 
 @dataclass(frozen=True)
 class Route:
     """Where a client's calls go, and in whose name."""
 
-    target: str
+    targets: Targets
     pool: str
     owner: str
     timeout_seconds: float
-    ca: Path | None = None
-    cert: Path | None = None
-    key: Path | None = None
 
     def __post_init__(self) -> None:
         """Found only on connecting, these would pass for an outage and let every flow through."""
-        for option in ("target", "pool", "owner"):
-            if not isinstance(value := getattr(self, option), str):
-                raise BadRequest(f"{option} must be text, not {value!r}.")
+        for option in ("pool", "owner"):
+            require_text(option, getattr(self, option))
         check_owner(self.owner)
-        parse_targets(self.target)
-
-    def credentials(self) -> grpc.ChannelCredentials | None:
-        """Read for each connection, so that renewed certificates are picked up."""
-        return channel_credentials(self.ca, self.cert, self.key)
+        if not self.timeout_seconds > 0:
+            raise BadRequest(f"timeout_seconds must be above 0, not {self.timeout_seconds}.")
 
 
 class Link:
-    """One channel and one Decide stream. After an exception it must be opened again."""
+    """One channel, with a Decide stream and a stream of notices. Close it after an exception."""
 
-    def __init__(self, route: Route) -> None:
-        self.route = route
+    def __init__(self, route: Route, wait: Wait) -> None:
+        self.route, self._wait = route, wait
         self.pool = route.pool  # then as the daemon names it, since a reload may put another first
         self.lease_seconds = 3600.0  # until the daemon says
         self.class_names: set[str] = set()
-        self._channel: grpc.aio.Channel | None = None
-        self._stream: Any = None
+        self.api_revision = 0
+        self.is_open = False
+        self.used_at = 0.0
+        self.notices: deque[tuple[int, Notice]] = deque()  # with their numbers
+        self._notices_through = 0
 
-    async def open(self) -> pb.GetStatusResponse:
-        await self.close()
-        try:
-            credentials = self.route.credentials()
-        except AdmctlError as error:
-            raise Unreachable(str(error)) from None
-        self._channel = (
-            grpc.aio.secure_channel(self.route.target, credentials, _CHANNEL_OPTIONS)
-            if credentials
-            else grpc.aio.insecure_channel(self.route.target, _CHANNEL_OPTIONS)
-        )
-        self._stub: Any = AdmissionStub(self._channel)
-        return await self.describe()
+    def new_timeout(self) -> Timeout:
+        return Timeout(self._wait, self.route.timeout_seconds)
 
-    async def finish(self) -> None:
-        """End the stream in good order. Cut off, it would report to a loop that may be gone."""
-        if self._stream:
-            async with self._waiting():
-                await self._stream.done_writing()
-                await self._stream.code()
+    async def open(self, timeout: Timeout, gap_seconds: float, has_flows: bool) -> None:
+        self._channel, first = await self.route.targets.find_leader(timeout, gap_seconds)
+        self.is_open, self._notices = True, None
+        await self.describe(timeout, first)
+        self._decisions = self._channel.start(SERVICE + "Decide")
+        if self.api_revision:
+            request = pb.WatchNoticesRequest(pool=self.pool, owner=self.route.owner)
+            if has_flows:
+                request.after = self._notices_through
+            self._notices = self._channel.start(SERVICE + "WatchNotices")
+            self._channel.write(self._notices, request.SerializeToString(), last=True)
+            self._note(await self._channel.read(self._notices, timeout))
 
-    async def close(self) -> None:
-        channel, self._channel, self._stream = self._channel, None, None
-        if channel:
-            await channel.close()
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._channel.close()
+            while self._notices and self._notices.messages:
+                self._note(self._notices.messages.popleft())
 
-    async def describe(self) -> pb.GetStatusResponse:
-        try:
-            status = await self._status_of(self.pool)
-        except BadRequest:  # it is gone, so a route that names no pool moves on to the first
-            status = await self._status_of(self.route.pool)
+    async def describe(self, timeout: Timeout, first: pb.GetStatusResponse | None = None) -> None:
+        status = await self._status(self._channel, timeout, first)
+        if not first and status.pool != self.pool:
+            raise NoAnswer("its pool is gone")
         self.pool, self.lease_seconds = status.pool, status.lease_seconds
-        self.class_names = set(status.limits)
-        return status
+        self.class_names, self.api_revision = set(status.limits), status.api_revision
 
-    async def _status_of(self, pool: str) -> pb.GetStatusResponse:
-        async with self._waiting():
-            return await self._stub.GetStatus(pb.GetStatusRequest(pool=pool))
+    async def status(self, gap_seconds: float) -> pb.GetStatusResponse:
+        """On a connection of its own, so at any time."""
+        timeout = self.new_timeout()
+        channel, first = await self.route.targets.find_leader(timeout, gap_seconds)
+        try:
+            return await self._status(channel, timeout, first)
+        finally:
+            channel.close()
 
-    async def decide(self, claims: Sequence[Claim], ops: bytes) -> bytes:
-        stream = self._stream = self._stream or self._stub.Decide()
-        async with self._waiting():
-            await _write(stream, pb.DecideRequest(**self._batch(claims, ops)))
-            response = await stream.read()
-        if response is grpc.aio.EOF:
-            raise self._unreachable("it ended the stream")
-        self.lease_seconds = response.lease_seconds
-        return response.outcomes
+    async def _status(
+        self, channel: Channel, timeout: Timeout, first: pb.GetStatusResponse | None
+    ) -> pb.GetStatusResponse:
+        """If the pool is gone, a route that names none moves on to the first."""
+        first = first or await status_of(channel, "", timeout)
+        pool = self.pool if self.pool in first.pools else self.route.pool
+        return first if pool in ("", first.pool) else await status_of(channel, pool, timeout)
+
+    async def decide(
+        self,
+        claims: Sequence[Claim],
+        terms: Sequence[Terms],
+        ops: bytes,
+        owner: str,
+        timeout: Timeout,
+    ) -> pb.DecideResponse:
+        """On return, `notices` has all that came before the batch."""
+        channel, notices = self._channel, self._notices
+        if monotonic() - self.used_at > _BACKLOG_AFTER_SECONDS:
+            channel.read_backlog()
+        request = pb.DecideRequest(owner=owner, **self._batch(claims, terms, ops))
+        channel.write(self._decisions, request.SerializeToString())
+        response = pb.DecideResponse.FromString(await channel.read(self._decisions, timeout))
+        self.lease_seconds, self.used_at = response.lease_seconds, monotonic()
+        while notices and (
+            notices.messages or notices.ended or self._notices_through < response.last_notice
+        ):
+            self._note(await channel.read(notices, timeout))
+        return response
 
     async def reconcile(self, claims: Sequence[Claim]) -> Reconciled:
-        call = self._stub.Reconcile()
+        """However many there are, the daemon has one timeout for each batch."""
+        channel = self._channel
+        call = channel.start(SERVICE + "Reconcile")
         for start in range(0, len(claims) or 1, MOST_PER_BATCH):
             some = claims[start : start + MOST_PER_BATCH]
-            request = pb.ReconcileRequest(**self._batch(some, bytes([Op.ADOPT]) * len(some)))
-            async with self._waiting():
-                await _write(call, request)
-        async with self._waiting():
-            await call.done_writing()
-            response = await call
+            batch = self._batch(some, [each.terms for each in some], bytes([Op.ADOPT]) * len(some))
+            request = pb.ReconcileRequest(owner=self.route.owner, **batch)
+            channel.write(call, request.SerializeToString(), start + len(some) == len(claims))
+            await channel.flush(call, self.new_timeout())
+        response = pb.ReconcileResponse.FromString(await channel.read(call, self.new_timeout()))
         return Reconciled(response.adopted, response.dropped)
 
-    def _batch(self, claims: Sequence[Claim], ops: bytes) -> dict[str, Any]:
-        packed, names = pack(claims, ops, self.class_names)
-        owner = self.route.owner
-        return {"pool": self.pool, "owner": owner, "packed": packed, "class_names": names}
+    def take_notices(self, through: float = inf) -> Iterator[Notice]:
+        while self.notices and self.notices[0][0] <= through:
+            yield self.notices.popleft()[1]
 
-    @asynccontextmanager
-    async def _waiting(self) -> AsyncIterator[None]:
-        """Time runs out in steps, so that a stall of our own loop is not blamed on the daemon."""
-        loop, seconds = asyncio.get_running_loop(), self.route.timeout_seconds
-        timer: asyncio.TimerHandle
+    def _note(self, message: bytes) -> None:
+        response = pb.WatchNoticesResponse.FromString(message)
+        for *five_tuple, _, op, _, number, id_ in EVENT.iter_unpack(response.packed):
+            self.notices.append((number, (pack_identity(*five_tuple, id_), op)))
+        self._notices_through = response.through
 
-        def step(left: int) -> None:
-            nonlocal timer
-            if left:
-                timer = loop.call_later(seconds / _STEPS_PER_TIMEOUT, step, left - 1)
-            else:
-                timeout.reschedule(loop.time())
-
-        timer = loop.call_later(seconds / _STEPS_PER_TIMEOUT, step, _STEPS_PER_TIMEOUT - 1)
-        try:
-            async with asyncio.timeout(None) as timeout:
-                yield
-        except TimeoutError:
-            raise self._unreachable(f"no answer within {seconds:g} s") from None
-        except grpc.aio.AioRpcError as error:
-            if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
-                raise BadRequest(error.details()) from None
-            raise self._unreachable(error.details() or error.code().name) from None
-        finally:
-            timer.cancel()
-
-    def _unreachable(self, why: str) -> Unreachable:
-        return Unreachable(f"Cannot reach admctl at {self.route.target}: {why.rstrip('.')}.")
-
-
-async def _write(call: Any, request: object) -> None:
-    """A write to a call that has ended is dropped: the read that follows says why it ended."""
-    with suppress(asyncio.InvalidStateError):
-        await call.write(request)
+    def _batch(self, claims: Sequence[Claim], terms: Sequence[Terms], ops: bytes) -> dict[str, Any]:
+        """A request's fields. A flow that has outlived its class goes by the match rules."""
+        fields: dict[str, Any] = {"pool": self.pool}
+        if not claims:
+            return fields
+        dscps, classes, sizes, tenants = zip(*terms, strict=True)
+        records = bytearray().join([claim.identity for claim in claims])
+        records[DSCP_COLUMN], records[OP_COLUMN] = dscps, ops
+        if any(classes):
+            names = fields["class_names"] = list(self.class_names.intersection(classes))
+            numbers = {name: number for number, name in enumerate(names, 1)}
+            records[CLASS_COLUMN] = [numbers.get(name, 0) for name in classes]
+        if any(sizes):
+            fields["sizes"] = struct.pack(f"<{len(sizes)}I", *sizes)
+        if any(tenants):
+            fields["tenants"] = struct.pack(f"<{len(tenants)}Q", *tenants)
+        fields["packed"] = bytes(records)
+        return fields

@@ -2,13 +2,32 @@
 
 import struct
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
-from admctl.config.names import protocol_number
-from admctl.errors import BadRequest
-from admctl.events import EVENT, MAX_PORT, MAX_PROTOCOL, Outcome, pack_address, pack_identity
+from admctl.client.claims import Terms
+from admctl.config.names import dscp_number, protocol_number
+from admctl.errors import AdmctlError, BadRequest
+from admctl.events import (
+    EVENT,
+    MAX_PORT,
+    MAX_PROTOCOL,
+    Cause,
+    Outcome,
+    flow_id,
+    pack_address,
+    pack_identity,
+    tenant_id,
+)
 
-_EMPTY_KEY = bytes(EVENT.size)
+MAX_SIZE = 2**32 - 1
+
+_NO_IDENTITY = bytes(EVENT.size)
+_protocol_number = lru_cache(maxsize=256)(protocol_number)
+
+
+class Unreachable(AdmctlError):
+    """The daemon cannot be reached, or does not answer in time."""
 
 
 class Flow(NamedTuple):
@@ -20,24 +39,25 @@ class Flow(NamedTuple):
     dst_port: int = 0
     protocol: int | str = 0
     id: int = 0
+    key: str = ""
 
-    def key(self) -> bytes:
+    def identity(self) -> bytes:
         """The same bytes however the flow is spelt. A malformed flow raises `BadRequest`."""
-        src_ip, dst_ip, src_port, dst_port, protocol, id_ = self
+        src_ip, dst_ip, src_port, dst_port, protocol, id_, key = self
         if isinstance(protocol, str):
-            protocol = protocol_number(protocol)
+            protocol = _protocol_number(protocol)
         try:
-            key = pack_identity(
-                pack_address(src_ip), pack_address(dst_ip), src_port, dst_port, protocol, id_
-            )
-        except (struct.error, TypeError):
+            addresses = pack_address(src_ip), pack_address(dst_ip)
+            identity = pack_identity(*addresses, src_port, dst_port, protocol, flow_id(id_, key))
+        except (struct.error, TypeError, AttributeError, OverflowError, UnicodeError):
             raise BadRequest(
-                f"{self} is malformed: addresses are text, ports are 0 to {MAX_PORT}, the protocol "
-                f"is a name or 0 to {MAX_PROTOCOL}, and the id is an unsigned 64-bit integer."
+                f"{self!r:.300} is malformed: addresses and the key are text, ports are 0 to "
+                f"{MAX_PORT}, the protocol is a name or 0 to {MAX_PROTOCOL}, and the id is an "
+                "unsigned 64-bit integer."
             ) from None
-        if key == _EMPTY_KEY:
-            raise BadRequest("The flow is empty; give it addresses, ports or an id.")
-        return key
+        if identity == _NO_IDENTITY:
+            raise BadRequest("The flow is empty; give it addresses, ports, an id or a key.")
+        return identity
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +71,8 @@ class Decision:
     """The daemon was unreachable, so `admitted` is just the client's `fail_open`."""
     problem: str = ""
     """For a fallback, why the daemon was unreachable."""
+    cause: Cause = Cause.NONE
+    """Which bound refused the flow, or would have but for shadow mode."""
 
     def __bool__(self) -> bool:
         return self.admitted
@@ -61,3 +83,26 @@ class Reconciled(NamedTuple):
 
     adopted: int
     dropped: int
+
+
+def checked_terms(dscp: int | str, traffic_class: str, size: int, tenant: str) -> Terms:
+    try:
+        return _checked_terms(dscp, traffic_class, size, tenant)
+    except TypeError:  # not hashable, so not valid: say which
+        return _checked_terms.__wrapped__(dscp, traffic_class, size, tenant)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _checked_terms(dscp: int | str, traffic_class: str, size: int, tenant: str) -> Terms:
+    require_text("traffic_class", traffic_class)
+    require_text("tenant", tenant)
+    if not (hasattr(size, "__index__") and 0 <= size <= MAX_SIZE):
+        raise BadRequest(f"size must be a whole number from 0 to {MAX_SIZE}, not {size!r:.64}.")
+    return Terms(dscp_number(dscp), traffic_class, size, tenant_id(tenant))
+
+
+def require_text(name: str, value: object) -> None:
+    try:
+        str.encode(value)  # type: ignore[arg-type]
+    except (TypeError, UnicodeError):
+        raise BadRequest(f"{name} must be text, not {value!a:.200}.") from None

@@ -52,6 +52,7 @@ def netfilter(
 ) -> None:
     """Guard the connections that this Linux machine forwards. It never changes the firewall."""
     from admctl.bridges.netfilter.rules import Rules
+    from admctl.client.leader import Targets
     from admctl.client.link import Route
 
     rules = Rules(queue, mark_shift, fail_open, interface)
@@ -63,8 +64,7 @@ def netfilter(
             print(script)
         return
     owner = owner or f"{socket.gethostname()}/{queue}"
-    target, ca, cert, key = connection
-    _run(Route(target, pool, owner, timeout_seconds, ca, cert, key), rules, http, as_json)
+    _run(Route(Targets(*connection), pool, owner, timeout_seconds), rules, http, as_json)
 
 
 def _run(route: "Route", rules: "Rules", http: str | None, as_json: bool) -> None:
@@ -75,7 +75,6 @@ def _run(route: "Route", rules: "Rules", http: str | None, as_json: bool) -> Non
     from admctl.bridges.netfilter import bridge, checks, metrics
     from admctl.server import logs
 
-    route.credentials()  # an unusable file is an error now, not an outage later
     with logs.to_stderr(as_json or not sys.stderr.isatty()):
         checks.check_kernel()
         checks.check_firewall(rules)

@@ -1,61 +1,115 @@
-"""A command's connection to a daemon."""
+"""A command's connection to the daemon that leads."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
 
-import grpc
-
-from admctl.addresses import parse_targets
+from admctl.client.channel import Channel, NoAnswer, NotLeading, NotListening, Silent
+from admctl.client.leader import Targets
+from admctl.client.sockets import Timeout, run_blocking, wait_in_thread
 from admctl.commands.options import Connection
-from admctl.errors import AdmctlError
-from admctl.tls import channel_credentials
+from admctl.errors import AdmctlError, BadRequest
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 TIMEOUT_SECONDS = 30
 
-_REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED)
-_OPTIONS = [
-    ("grpc.enable_http_proxy", 0),  # a web proxy in the environment is not the way to a sidecar
-    # A long call has no deadline, so these notice a daemon that has hung.
-    ("grpc.keepalive_time_ms", 1000 * TIMEOUT_SECONDS),
-    ("grpc.http2.max_pings_without_data", 0),
-]
+_LONG_CALL_SECONDS = 300  # for each message of a call that is given no timeout
+_HANDOVER_SECONDS = 1.0
+_CONNECTIONS_PER_CALL = 3
+
+Serializer = Callable[[Any], bytes]
+Parser = Callable[[bytes], Any]
+
+
+class LeaderChannel:
+    """As much of `grpc.Channel` as a generated stub needs.
+
+    A call that a handover cuts off before any of its answer is made again, to the new leader.
+    """
+
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._channel = self._find_leader()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def stream_stream(
+        self, path: str, request_serializer: Serializer, response_deserializer: Parser, **_: Any
+    ) -> Callable[..., Iterator[Any]]:
+        def call(requests: Iterable[Any], timeout: float = _LONG_CALL_SECONDS) -> Iterator[Any]:
+            messages = [request_serializer(request) for request in requests]
+            return map(response_deserializer, self._responses(path, messages, timeout))
+
+        return call
+
+    def unary_stream(self, *method: Any, **codecs: Any) -> Callable[..., Iterator[Any]]:
+        call = self.stream_stream(*method, **codecs)
+        return lambda request, *limit, **named: call([request], *limit, **named)
+
+    def stream_unary(self, *method: Any, **codecs: Any) -> Callable[..., Any]:
+        call = self.stream_stream(*method, **codecs)
+        return lambda requests, *limit, **named: next(call(requests, *limit, **named))
+
+    def unary_unary(self, *method: Any, **codecs: Any) -> Callable[..., Any]:
+        call = self.stream_unary(*method, **codecs)
+        return lambda request, *limit, **named: call([request], *limit, **named)
+
+    def _find_leader(self) -> Channel:
+        timeout = Timeout(wait_in_thread, TIMEOUT_SECONDS)
+        channel, status = run_blocking(self._targets.find_leader(timeout, _HANDOVER_SECONDS))
+        self.api_revision = status.api_revision
+        return channel
+
+    def _responses(self, path: str, requests: list[bytes], seconds: float) -> Iterator[bytes]:
+        for attempt in range(1, _CONNECTIONS_PER_CALL + 1):
+            channel, is_answered = self._channel, False
+            try:
+                stream = channel.start(path)
+                for number, request in enumerate(requests, 1):
+                    channel.write(stream, request, last=number == len(requests))
+                while run_blocking(channel.has_more(stream, Timeout(wait_in_thread, seconds))):
+                    is_answered = True
+                    yield stream.messages.popleft()
+                return
+            except NoAnswer as error:
+                if is_answered or isinstance(error, Silent) or attempt == _CONNECTIONS_PER_CALL:
+                    raise
+            channel.close()
+            self._channel = self._find_leader()
 
 
 @contextmanager
-def open_channel(connection: Connection) -> Iterator[grpc.Channel]:
-    """A call that fails inside the block becomes a sentence."""
-    target, ca, cert, key = connection
-    parse_targets(target)
-    if credentials := channel_credentials(ca, cert, key):
-        channel = grpc.secure_channel(target, credentials, _OPTIONS)
-    else:
-        channel = grpc.insecure_channel(target, _OPTIONS)
+def open_channel(connection: Connection) -> Iterator[LeaderChannel]:
+    """A call that goes unanswered inside the block becomes a sentence."""
+    targets = Targets(*connection)
     try:
-        with channel:
+        with closing(LeaderChannel(targets)) as channel:
             yield channel
-    except grpc.RpcError as error:
-        raise AdmctlError(_explain(error, target, bool(credentials))) from None
+    except NoAnswer as error:
+        raise AdmctlError(_explain(error, targets)) from None
 
 
 @contextmanager
-def connect(connection: Connection) -> Iterator[AdmissionStub]:
+def connect(connection: Connection, **newer_options: object) -> Iterator[AdmissionStub]:
+    """If one of `newer_options` is set, a daemon that would ignore it is refused."""
     with open_channel(connection) as channel:
+        for name, value in newer_options.items():
+            if value and not channel.api_revision:
+                option = "--" + name.replace("_", "-")
+                raise BadRequest(f"The daemon is too old to take {option}, and would ignore it.")
         yield AdmissionStub(channel)
 
 
-def _explain(error: grpc.RpcError, target: str, with_tls: bool) -> str:
-    details = (error.details() or "").rstrip(".")
-    if error.code() in _REFUSALS:
-        return f"{details}."
-    if error.code() != grpc.StatusCode.UNAVAILABLE:
-        return f"The call to {target} failed: {details}."
-    if "refused" in details or "No such file" in details:
-        return f"No daemon is listening at {target}. Start `admctl serve`, or give --target."
-    cause = details.rpartition("last error: ")[2].removesuffix(": OK")
-    hint = (
-        "Check that each end's certificate is in date and signed by the other's CA."
-        if with_tls
-        else "If it uses mutual TLS, give --ca, --cert and --key."
-    )
-    return f"Cannot reach the daemon at {target}: {cause}. {hint}"
+def _explain(error: NoAnswer, targets: Targets) -> str:
+    if isinstance(error, NotListening):
+        return f"No daemon is listening at {targets.text}. Start `admctl serve`, or give --target."
+    if isinstance(error, NotLeading):
+        hint = " Give --target the address of every daemon, with commas between them."
+    elif isinstance(error, Silent):
+        hint = ""
+    elif targets.has_tls:
+        hint = " Check that each end's certificate is in date and signed by the other's CA."
+    else:
+        hint = " If it uses mutual TLS, give --ca, --cert and --key."
+    return f"Cannot reach the daemon at {targets.text}: {error}.{hint}"

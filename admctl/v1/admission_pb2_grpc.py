@@ -71,6 +71,11 @@ class AdmissionStub:
                 request_serializer=admctl_dot_v1_dot_admission__pb2.ReconcileRequest.SerializeToString,
                 response_deserializer=admctl_dot_v1_dot_admission__pb2.ReconcileResponse.FromString,
                 _registered_method=True)
+        self.WatchNotices = channel.unary_stream(
+                '/admctl.v1.Admission/WatchNotices',
+                request_serializer=admctl_dot_v1_dot_admission__pb2.WatchNoticesRequest.SerializeToString,
+                response_deserializer=admctl_dot_v1_dot_admission__pb2.WatchNoticesResponse.FromString,
+                _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/admctl.v1.Admission/GetStatus',
                 request_serializer=admctl_dot_v1_dot_admission__pb2.GetStatusRequest.SerializeToString,
@@ -161,6 +166,14 @@ class AdmissionServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchNotices(self, request, context):
+        """Tells a gateway which of its flows others have released or taken over, so that it does not
+        adopt them again. Releases of unknown flows are told to every gateway.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStatus(self, request, context):
         """Describes a pool: its limits, its counts, and what its learner last did and why.
         """
@@ -242,6 +255,11 @@ def add_AdmissionServicer_to_server(servicer, server):
                     servicer.Reconcile,
                     request_deserializer=admctl_dot_v1_dot_admission__pb2.ReconcileRequest.FromString,
                     response_serializer=admctl_dot_v1_dot_admission__pb2.ReconcileResponse.SerializeToString,
+            ),
+            'WatchNotices': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchNotices,
+                    request_deserializer=admctl_dot_v1_dot_admission__pb2.WatchNoticesRequest.FromString,
+                    response_serializer=admctl_dot_v1_dot_admission__pb2.WatchNoticesResponse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -448,6 +466,33 @@ class Admission:
             '/admctl.v1.Admission/Reconcile',
             admctl_dot_v1_dot_admission__pb2.ReconcileRequest.SerializeToString,
             admctl_dot_v1_dot_admission__pb2.ReconcileResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchNotices(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/admctl.v1.Admission/WatchNotices',
+            admctl_dot_v1_dot_admission__pb2.WatchNoticesRequest.SerializeToString,
+            admctl_dot_v1_dot_admission__pb2.WatchNoticesResponse.FromString,
             options,
             channel_credentials,
             insecure,

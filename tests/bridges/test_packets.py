@@ -34,14 +34,14 @@ def ipv6(next_header, extensions=b""):
 @pytest.mark.parametrize("options", [b"", bytes(8)])
 def test_ipv4_ports_are_found_past_any_options(options):
     flow = Flow("192.0.2.1", "192.0.2.2", 40000, 443, "tcp")
-    assert read_packet(ipv4(6, options)) == (flow.key(), 46)
+    assert read_packet(ipv4(6, options)) == (flow.identity(), 46)
 
 
 def test_ipv6_ports_are_found_past_any_extension_headers():
     flow = Flow("2001:db8::1", "2001:db8::2", 40000, 443, "udp")
     hop_by_hop, destination_options = bytes([60, 0, *bytes(6)]), bytes([17, 1, *bytes(14)])
-    assert read_packet(ipv6(17)) == (flow.key(), 46)
-    assert read_packet(ipv6(0, hop_by_hop + destination_options)) == (flow.key(), 46)
+    assert read_packet(ipv6(17)) == (flow.identity(), 46)
+    assert read_packet(ipv6(0, hop_by_hop + destination_options)) == (flow.identity(), 46)
 
 
 @pytest.mark.parametrize("packet", [b"", ipv4(1), ipv4(6)[:-1], ipv6(58), ipv6(0)])

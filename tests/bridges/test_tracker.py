@@ -8,18 +8,19 @@ import pytest
 from admctl.bridges.netfilter.rules import Rules
 from admctl.bridges.netfilter.tracker import CONFIRM_SECONDS, Connection, Tracker
 from admctl.client import Flow
+from admctl.client.aio import LoopSession
+from admctl.client.leader import Targets
 from admctl.client.link import Route
-from admctl.client.session import Session
 from tests.bridges.traffic import scenario
 
-A, B, C, D = (Flow(id=number).key() for number in (1, 2, 3, 4))
+A, B, C, D = (Flow(id=number).identity() for number in (1, 2, 3, 4))
 GUARDED_EF = 64 | 46
 
 
 @pytest.fixture
 def session(tmp_path):
     """With no daemon it admits everything, and still remembers what it would tell one."""
-    return Session(Route(f"unix:{tmp_path}/none", "", "router", 60), fail_open=True)
+    return LoopSession(Route(Targets(f"unix:{tmp_path}/none"), "", "router", 0.01), fail_open=True)
 
 
 @pytest.fixture
@@ -73,7 +74,7 @@ async def test_only_a_grant_that_conntrack_never_confirms_is_taken_back(tracker,
 async def test_only_marked_connections_are_adopted(tracker, session):
     tracker.observe(opened(A))
     tracker.observe(opened(B, mark=46))
-    assert {key: claim.dscp for key, claim in session.claims.items()} == {A: 46}
+    assert {key: claim.terms.dscp for key, claim in session.claims.items()} == {A: 46}
 
 
 @scenario

@@ -1,75 +1,19 @@
-"""The clients against one real daemon. Each test reloads it with a pool of its own."""
+"""The clients' calls, against a real daemon."""
 
 import asyncio
 import logging
-import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
 from admctl.client import AsyncClient, BadRequest, Client, Flow, Outcome, Unreachable
 from admctl.v1 import admission_pb2 as pb
+from tests.client.tools import BULK, CALL, VIDEO, VOICE, Pool, config, frozen, numbered
 from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
-
-CALL = Flow("192.0.2.1", "2001:db8::1", 5060, 5060, "udp")
-VOICE = '[[pool.class]]\nname = "voice"\ndscp = ["EF"]\n'
-BULK = '[[pool.class]]\nname = "bulk"\n'
-VIDEO = '[[pool.class]]\nname = "video"\n'
-
-
-def config(name, capacity=3, settings="", classes=VOICE + BULK):
-    head = f'[[pool]]\nname = "{name}"\ncapacity = {capacity}\nlearner = "fixed"\n'
-    return f"{head}{settings}\n{classes}"
-
-
-class Pool:
-    def __init__(self, daemon, name):
-        self.daemon, self.name = daemon, name
-
-    def configure(self, **settings):
-        self.daemon.rewrite(config(self.name, **settings))
-
-    def client(self, kind=Client, **options):
-        options = {"pool": self.name, "timeout_seconds": PATIENCE_SECONDS} | options
-        return kind(self.daemon.address, **options)
-
-    def status(self):
-        return self.daemon.status(self.name)
-
-    def occupancy(self):
-        return self.status().occupancy
-
-    def live(self):
-        return {each.name: each.live for each in self.status().classes}
-
-    def count(self, outcome):
-        return sum(each.outcomes[outcome] for each in self.status().classes)
-
-
-@pytest.fixture(scope="module")
-def daemon(tmp_path_factory):
-    with Daemon(tmp_path_factory.mktemp("client"), config("first"), "--no-state") as daemon:
-        yield daemon
-
-
-@pytest.fixture
-def pool(daemon, request):
-    pool = Pool(daemon, request.node.name)
-    pool.configure()
-    return pool
-
-
-@contextmanager
-def frozen(daemon):
-    daemon.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        daemon.process.send_signal(signal.SIGCONT)
 
 
 def test_a_block_holds_a_slot_until_it_ends_even_by_an_exception(pool):
@@ -248,6 +192,9 @@ def test_a_closed_client_takes_no_calls(pool):
         ({"pool": 1}, "pool must be text"),
         ({"owner": 7}, "owner must be text"),
         ({"owner": "x" * 129}, "at most 128 characters"),
+        ({"owner": "not UTF-8: \udcff"}, "owner must be text"),
+        ({"target": "localhost"}, "not HOST:PORT or unix:PATH"),
+        ({"target": "http://127.0.0.1:50051"}, "not HOST:PORT or unix:PATH"),
     ],
 )
 def test_a_bad_option_is_an_error_and_not_an_outage(options, cause):
@@ -256,36 +203,15 @@ def test_a_bad_option_is_an_error_and_not_an_outage(options, cause):
 
 
 def test_a_second_event_loop_is_an_error_and_not_an_outage(tmp_path):
-    client = AsyncClient(f"unix:{tmp_path}/none")
+    client = AsyncClient(f"unix:{tmp_path}/none", timeout_seconds=0.05)
     asyncio.run(client.admit(CALL))
     with pytest.raises(RuntimeError, match="another event loop"):
         asyncio.run(client.admit(CALL))
 
 
-FORKS = """
-import os, signal, sys
-from admctl.client import Client, Flow
-
-inherited = Client(sys.argv[1])
-if os.fork():
-    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
-signal.alarm(int(sys.argv[2]))
-with {client}.flow(Flow(id=1)):
-    pass
-"""
-
-
-@pytest.mark.parametrize("client", ["inherited", "Client(sys.argv[1])"])
-def test_a_fork_after_the_first_client_is_an_error_and_not_a_hang(tmp_path, client):
-    script = FORKS.format(client=client)
-    command = [sys.executable, "-c", script, f"unix:{tmp_path}/none", str(PATIENCE_SECONDS)]
-    child = subprocess.run(command, capture_output=True, text=True)
-    assert "RuntimeError: This process was forked" in child.stderr
-
-
 @pytest.mark.parametrize("fail_open", [True, False])
 def test_without_a_daemon_it_follows_its_choice_and_says_so(tmp_path, caplog, fail_open):
-    with Client(f"unix:{tmp_path}/none", fail_open=fail_open) as client:
+    with Client(f"unix:{tmp_path}/none", fail_open=fail_open, timeout_seconds=0.05) as client:
         for number in (1, 2):
             with client.flow(Flow(id=number)) as decision:
                 assert (decision.admitted, decision.outcome) == (fail_open, None)
@@ -334,9 +260,9 @@ def test_after_a_crash_it_reconnects_and_each_flow_counts_once(pool):
         assert pool.occupancy() == 1
 
 
-def test_the_client_loads_neither_numba_nor_numpy():
-    script = "import sys, admctl.client; sys.exit('numba' in sys.modules or 'numpy' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True)
+def test_the_client_loads_no_heavy_library():
+    script = "import sys, admctl.client; sys.exit(any(map(sys.modules.get, sys.argv[1:])))"
+    subprocess.run([sys.executable, "-c", script, "numba", "numpy", "grpc"], check=True)
 
 
 def test_with_no_pool_named_it_stays_with_the_first_for_as_long_as_that_exists(pool):
@@ -350,7 +276,29 @@ def test_with_no_pool_named_it_stays_with_the_first_for_as_long_as_that_exists(p
         assert pool.daemon.status("newcomer").occupancy == 1
 
 
-def test_a_fault_of_its_own_is_reported_like_an_outage(pool, caplog):
-    with pool.client(owner="not UTF-8: \udcff") as client:
+def test_a_fault_of_its_own_is_reported_like_an_outage(pool, caplog, monkeypatch):
+    monkeypatch.delattr("admctl.client.link.Link.decide")
+    with pool.client() as client:
         assert "The client failed" in client.admit(CALL).problem
     assert "admitted unchecked" in caplog.text
+
+
+def test_a_renamed_pool_is_reconciled_there_and_back(tmp_path):
+    old, new = config("old", capacity=10), config("new", capacity=10)
+    with Daemon(tmp_path, old) as daemon, Pool(daemon, "").client() as client:
+        assert all(client.admit(flow) for flow in numbered(10))
+        daemon.rewrite(new)
+        assert not any(client.admit(flow) for flow in numbered(10, first=11))
+        assert {client.release(flow) for flow in numbered(10)} == {Outcome.RELEASED}
+        daemon.rewrite(old)
+        wait_until(lambda: daemon.status("old").occupancy == 0)
+
+
+def test_closing_just_after_an_outage_delivers_its_releases(pool, monkeypatch):
+    monkeypatch.setattr("admctl.client.session._RETRY_SECONDS", PATIENCE_SECONDS)
+    with pool.client() as other, pool.client(timeout_seconds=1) as client:
+        wait_until(lambda: client.admit(CALL).outcome)
+        other.admit(Flow(id=1))
+        with frozen(pool.daemon):
+            assert client.renew(CALL) is client.release(CALL) is client.release(Flow(id=1)) is None
+    assert pool.occupancy() == 0

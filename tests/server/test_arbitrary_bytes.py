@@ -72,7 +72,7 @@ def test_any_bytes_as_a_request_get_an_answer_or_a_refusal(daemon):
         path = f"/{SERVICE.full_name}/{method.name}"
         call = daemon.channel.unary_stream(path)(garbled(sound_request(method, chance), chance))
         try:
-            next(call) if method.name == "WatchPolicy" else list(call)
+            next(call) if method.name.startswith("Watch") else list(call)
             codes.add("OK")
         except grpc.RpcError as error:
             codes.add(error.code().name)

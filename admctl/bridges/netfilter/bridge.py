@@ -13,8 +13,9 @@ from admctl.bridges.netfilter.packets import read_packet
 from admctl.bridges.netfilter.queue import Queue
 from admctl.bridges.netfilter.rules import Rules
 from admctl.bridges.netfilter.tracker import Tracker
+from admctl.client.aio import LoopSession
 from admctl.client.link import Route
-from admctl.client.session import RENEWALS_PER_LEASE, Session
+from admctl.client.session import RENEWALS_PER_LEASE
 from admctl.errors import AdmctlError, BadRequest
 from admctl.server import logs
 
@@ -34,7 +35,7 @@ _UNDECIDED = {
 class Bridge:
     def __init__(self, route: Route, rules: Rules) -> None:
         self._rules = rules
-        self.session = Session(route, rules.fail_open)
+        self.session = LoopSession(route, rules.fail_open)
         self.tracker = Tracker(self.session, rules)
         self._resync_due = False
         self._capacity_checked = 0
@@ -119,7 +120,7 @@ class Bridge:
 
     async def _check_capacity(self) -> None:
         with suppress(AdmctlError):  # the session says so if the daemon has gone
-            pool = await self.session.link.describe()
+            pool = await self.session.status()
             if pool.capacity != self._capacity_checked:
                 self._capacity_checked = pool.capacity
                 checks.check_capacity(pool)

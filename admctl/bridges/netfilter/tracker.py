@@ -6,7 +6,8 @@ from time import monotonic
 from typing import NamedTuple
 
 from admctl.bridges.netfilter.rules import Rules
-from admctl.client.session import Answer, Session
+from admctl.client.aio import Answer, LoopSession
+from admctl.client.claims import Terms
 from admctl.client.values import Reconciled
 from admctl.events import Op
 
@@ -23,7 +24,7 @@ class Connection(NamedTuple):
 
 
 class Tracker:
-    def __init__(self, session: Session, rules: Rules) -> None:
+    def __init__(self, session: LoopSession, rules: Rules) -> None:
         self._session, self._rules = session, rules
         self.counts: Counter[str] = Counter()
         self._deciding: dict[bytes, Answer] = {}
@@ -42,7 +43,7 @@ class Tracker:
             self._fresher_than_dump.add(key)
         if key not in self._session.claims:
             if is_open and (dscp := self._rules.dscp_of(mark)) is not None:
-                self._session.send(Op.ADOPT, self._session.restate(key, dscp))
+                self._session.send(Op.ADOPT, self._session.restate(key, Terms(dscp)))
                 self.counts["unchecked"] += 1
         elif is_open:
             self._unconfirmed.pop(key, None)
@@ -68,7 +69,7 @@ class Tracker:
                 if key in session.claims:
                     self._unconfirmed.pop(key, None)
                 elif (dscp := self._rules.dscp_of(mark)) is not None:
-                    session.restate(key, dscp)
+                    session.restate(key, Terms(dscp))
         finally:
             self._fresher_than_dump = None
         for key in missing - fresher:
@@ -82,7 +83,7 @@ class Tracker:
 
     def _ask(self, key: bytes, dscp: int) -> Answer:
         session = self._session
-        claim = session.claims.get(key) or session.claim(key, dscp, "", hold=True)
+        claim = session.claims.get(key) or session.claim(key, Terms(dscp), hold=True)
         was_granted = claim.granted_at is not None
 
         def settle(answer: Answer) -> None:

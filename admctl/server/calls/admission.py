@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from functools import lru_cache, partial
 from typing import Any
 
+from admctl.config import check_owner
 from admctl.errors import BadRequest
 from admctl.events import FORWARDED, RESULT, Op, Outcome
 from admctl.pool import Pool
@@ -13,6 +14,7 @@ from admctl.server import batches
 from admctl.server.pacing import pause
 from admctl.server.pools.gatherer import Answer, Call, outcomes
 from admctl.server.pools.live_pool import LivePool
+from admctl.server.pools.notices import Notices
 from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb
 
@@ -80,6 +82,16 @@ async def reconcile(
     )
 
 
+def watch_notices(
+    pools: Pools, request: pb.WatchNoticesRequest
+) -> AsyncIterator[pb.WatchNoticesResponse]:
+    if not request.owner:
+        raise BadRequest("WatchNotices must name the owner.")
+    check_owner(request.owner)
+    after = request.after if request.HasField("after") else None
+    return pools.named(request.pool).gatherer.notices.watch(request.owner, after)
+
+
 def _ask_for_slot(
     pools: Pools, request: pb.AdmitRequest | pb.AdoptRequest, call: Call, op: int, answer: Answer
 ) -> None:
@@ -99,14 +111,18 @@ async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: Call)
 def _add_batch(pools: Pools, request: pb.DecideRequest, packed: bytes, call: Call) -> None:
     live = pools.named(request.pool)
     packed = batches.renumbered(packed, request.class_names, live.config)
-    live.gatherer.add_batch(packed, partial(_decide_response, pools), call, request.owner)
+    answer = partial(_decide_response, pools, live.gatherer.notices, request.owner)
+    live.gatherer.add_batch(packed, answer, call, request.owner)
 
 
-def _decide_response(pools: Pools, pool: Pool, results: bytes) -> bytes:
+def _decide_response(
+    pools: Pools, notices: Notices, owner: str, pool: Pool, results: bytes
+) -> bytes:
     return pb.DecideResponse(
         outcomes=outcomes(results),
         lease_seconds=pool.config.lease_seconds,
         instance=pools.instance,
+        last_notice=notices.latest.get(owner, 0),
     ).SerializeToString()
 
 

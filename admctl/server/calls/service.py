@@ -22,6 +22,7 @@ _GATHERED: dict[str, Callable[..., Any]] = {
 _HANDLERS: dict[str, Callable[..., Any]] = {
     **_GATHERED,
     "Reconcile": admission.reconcile,
+    "WatchNotices": admission.watch_notices,
     "GetStatus": status.get_status,
     "WatchPolicy": policy.watch_policy,
     "SetPolicy": policy.set_policy,

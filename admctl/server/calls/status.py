@@ -53,6 +53,7 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         unknown_flows=engine.unknown_flows,
         pools=[each.config.name for each in pools],
         instance=pools.instance,
+        api_revision=1,
         problems=[*filter(None, problems), *pools.gateway_problems.sentences()],
         load=engine.load,
         traffic=_traffic(live.recent),

@@ -14,6 +14,7 @@ from admctl.errors import BadRequest
 from admctl.events import DETAIL, EVENT, RESULT
 from admctl.pool import Pool
 from admctl.server.limits import MAX_BATCH_EVENTS
+from admctl.server.pools.notices import Notices
 
 Answer = Callable[[Pool, bytes], bytes]
 """Makes a call's response from the `RESULT` records of its events."""
@@ -45,6 +46,17 @@ class AwaitedCall:
             self.response.set_exception(error)
 
 
+class _NextTurnCall:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def reply(self, response: bytes) -> None:
+        asyncio.get_running_loop().call_soon(self._call.reply, response)
+
+    def refuse(self, error: Exception) -> None:
+        self._call.refuse(error)
+
+
 class Gatherer:
     def __init__(self, pool: Pool, decide: Callable[[bytes, bytes], bytes], timed: bool) -> None:
         """`decide` turns events and their details into results, and stores what changed.
@@ -52,6 +64,7 @@ class Gatherer:
         If `timed`, the events' own times count.
         """
         self.calls = 0
+        self.notices = Notices(pool.engine.owners)
         self._pool, self._decide, self._timed = pool, decide, timed
         self._events: list[bytes] = []
         self._details: list[bytes] = []
@@ -124,6 +137,9 @@ class Gatherer:
             for call, _, _ in waiting:
                 call.refuse(error)
             return
+        if self.notices.record(events, details, results):
+            # Once a caller has its answer the daemon may die, so the notices must leave first.
+            waiting = [(_NextTurnCall(call), answer, length) for call, answer, length in waiting]
         end = 0
         for call, answer, length in waiting:
             start, end = end, end + length

@@ -98,6 +98,7 @@ class Pools:
     async def _close(self, live: LivePool) -> None:
         for task in self._tasks.pop(live):
             task.cancel()
+        live.gatherer.notices.close()
         await live.close()
 
 

@@ -4,11 +4,10 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-import grpc
-
-from admctl.commands.connection import TIMEOUT_SECONDS, open_channel
+from admctl.client.channel import NoAnswer
+from admctl.commands.connection import TIMEOUT_SECONDS, LeaderChannel, open_channel
 from admctl.commands.options import Connection
-from admctl.errors import BadRequest
+from admctl.errors import AdmctlError, BadRequest
 from admctl.policy import Policy
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
@@ -20,9 +19,9 @@ _USUAL_CHANGES = 8
 
 
 class Target:
-    def __init__(self, channel: grpc.Channel, pool: str) -> None:
+    def __init__(self, channel: LeaderChannel, pool: str) -> None:
         self._stub, self._pool = AdmissionStub(channel), pool
-        # A stream of one batch: unlike a long stream, it can have a deadline.
+        # A stream of one batch: unlike a long stream, it is made again after a handover.
         self._decide = channel.unary_unary(
             "/admctl.v1.Admission/Decide",
             messages.DecideRequest.SerializeToString,
@@ -98,5 +97,5 @@ def connect(connection: Connection, pool: str) -> Iterator[Target]:
         try:
             yield daemon
         finally:
-            with suppress(grpc.RpcError):  # then their leases see to it
+            with suppress(NoAnswer, AdmctlError):  # then their leases see to it
                 daemon.drop_flows()

@@ -1,0 +1,205 @@
+"""gRPC calls on one connection, for one coroutine at a time. HTTP/2 is libnghttp2's work."""
+
+import socket
+import ssl
+from collections import deque
+from contextlib import suppress
+from urllib.parse import unquote
+
+import ngh2
+
+from admctl.client.sockets import WOULD_BLOCK, Timeout
+from admctl.errors import AdmctlError, BadRequest, LimitExceeded
+from admctl.framing import CONTENT_TYPE, Code, Headers, Inbox, frame
+
+_READ_BYTES = 1 << 16
+_WINDOW_BYTES = _MOST_MESSAGE_BYTES = 16 << 20
+_NOT_GRPC = "what answers there does not speak gRPC"
+
+
+class NoAnswer(Exception):
+    """Why a call went unanswered, as a clause. Another connection may do better."""
+
+
+class NotListening(NoAnswer):
+    """Nothing takes connections there."""
+
+
+class NotLeading(NoAnswer):
+    """A daemon is there, but it is a standby, or is stopping."""
+
+
+class Silent(NoAnswer):
+    """The time ran out."""
+
+
+def no_answer(error: OSError) -> NoAnswer:
+    if isinstance(error, TimeoutError):
+        return Silent("no answer in time")
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return NoAnswer(f"its certificate was refused: {error.verify_message.rstrip('.')}")
+    if isinstance(error, ssl.SSLError):
+        return NoAnswer(f"TLS failed: {str(error.reason).lower().replace('_', ' ')}")
+    absent = isinstance(error, ConnectionRefusedError | FileNotFoundError)
+    return (NotListening if absent else NoAnswer)(str(error.strerror or error).lower())
+
+
+class Stream:
+    """One call, and what has come of it so far."""
+
+    def __init__(self, id_: int) -> None:
+        self.id = id_
+        self.messages: deque[bytes] = deque()
+        self.ended = False
+        self.error: Exception | None = None
+        self._inbox = Inbox(_MOST_MESSAGE_BYTES)
+
+    def feed(self, data: bytes) -> None:
+        inbox = self._inbox
+        inbox.feed(data)
+        while inbox.size and (message := inbox.take()) is not None:
+            self.messages.append(message)
+
+    def end(self, error: Exception | None) -> None:
+        if not self.ended:
+            self.ended, self.error = True, error
+
+
+class Channel:
+    def __init__(self, sock: socket.socket, authority: str) -> None:
+        self._socket = sock
+        self._headers: Headers = (
+            (b":method", b"POST"),
+            (b":scheme", b"https" if isinstance(sock, ssl.SSLSocket) else b"http"),
+            (b":authority", authority.encode()),
+            (b"content-type", CONTENT_TYPE),
+            (b"te", b"trailers"),
+        )
+        self._streams: dict[int, Stream] = {}
+        self._unsent = b""
+        self._h2 = ngh2.Connection(ngh2.Role.CLIENT)
+        self._h2.initiate_connection({ngh2.Setting.INITIAL_WINDOW_SIZE: _WINDOW_BYTES})
+        self._h2.set_local_window_size(_WINDOW_BYTES)
+
+    def close(self) -> None:
+        with suppress(OSError):  # closing is not enough if a forked child has a copy
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+
+    def start(self, path: str) -> Stream:
+        try:
+            stream = Stream(self._h2.send_request(((b":path", path.encode()), *self._headers)))
+        except ngh2.NGH2Error:
+            raise NoAnswer("it is closing the connection") from None
+        self._streams[stream.id] = stream
+        return stream
+
+    def write(self, stream: Stream, message: bytes, last: bool = False) -> None:
+        """It is sent by the next wait. If the call has ended, the read that follows says why."""
+        try:  # noqa: SIM105
+            self._h2.send_data(stream.id, frame(message), end_stream=last)
+        except ngh2.NGH2Error:
+            pass
+
+    async def flush(self, stream: Stream, timeout: Timeout) -> None:
+        self._send()
+        while not stream.ended and (self._unsent or self._h2.queued_body_size(stream.id)):
+            await self._wait(timeout)
+            self._send()
+
+    async def read(self, stream: Stream, timeout: Timeout) -> bytes:
+        """The next message, of a call that must have one."""
+        if not await self.has_more(stream, timeout):
+            raise NoAnswer("it ended the call")
+        return stream.messages.popleft()
+
+    async def has_more(self, stream: Stream, timeout: Timeout) -> bool:
+        """Wait for a message, or for the call's end, which raises unless it is a success."""
+        while not stream.messages:
+            if stream.error:
+                raise stream.error
+            if stream.ended:
+                return False
+            self._send()
+            await self._wait(timeout)
+        return True
+
+    async def call(self, path: str, request: bytes, timeout: Timeout) -> bytes:
+        stream = self.start(path)
+        self.write(stream, request, last=True)
+        return await self.read(stream, timeout)
+
+    def read_backlog(self) -> None:
+        """Take in all that has come. A write to a daemon that has died would discard some."""
+        while self._receive():
+            pass
+
+    async def _wait(self, timeout: Timeout) -> None:
+        try:
+            await timeout.until_ready(self._socket, bool(self._unsent))
+        except TimeoutError as error:
+            raise no_answer(error) from None
+        self._receive()
+
+    def _send(self) -> None:
+        try:
+            if unsent := self._unsent + self._h2.data_to_send():
+                self._unsent = unsent
+                self._unsent = unsent[self._socket.send(unsent) :]
+        except WOULD_BLOCK:
+            pass
+        except (OSError, ngh2.NGH2Error):  # what it said before it went can still be read
+            self._unsent = b""
+
+    def _receive(self) -> bool:
+        """Whether there was anything to read."""
+        try:
+            data = self._socket.recv(_READ_BYTES)
+            self._h2.receive_data(data)
+        except WOULD_BLOCK:
+            return False
+        except OSError as error:
+            return self._end_all(no_answer(error))
+        except ngh2.NGH2Error:
+            return self._end_all(NoAnswer(_NOT_GRPC))
+        for event in self._h2.events():
+            if type(event) is ngh2.DataReceived:
+                self._streams[event.stream_id].feed(event.data)
+            else:
+                self._take(event)
+        return bool(data) or self._end_all(NoAnswer("it closed the connection"))
+
+    def _take(self, event: ngh2.Event) -> None:
+        match event:
+            case ngh2.TrailersReceived(id_, headers) | ngh2.ResponseReceived(id_, headers, True):
+                self._streams[id_].end(_error_in(dict(headers)))
+            case ngh2.StreamClosed(id_) if id_ in self._streams:
+                self._streams.pop(id_).end(NoAnswer("it reset the call"))
+            case ngh2.ConnectionClosed(code):
+                gibberish = code == ngh2.ErrorCode.PROTOCOL_ERROR
+                why = _NOT_GRPC if gibberish else "it hung up"
+                self._end_all(NoAnswer(why))
+
+    def _end_all(self, error: NoAnswer) -> bool:
+        for stream in self._streams.values():
+            stream.end(error)
+        return False
+
+
+def _error_in(trailers: dict[bytes, bytes]) -> Exception | None:
+    status = trailers.get(b"grpc-status", b"")
+    if not status.isdigit():
+        return NoAnswer(_NOT_GRPC)
+    sentence = unquote(trailers.get(b"grpc-message", b"").decode(errors="replace"))
+    match int(status):
+        case Code.OK:
+            return None
+        case Code.INVALID_ARGUMENT:
+            return BadRequest(sentence)
+        case Code.RESOURCE_EXHAUSTED:
+            return LimitExceeded(sentence)
+        case Code.UNAVAILABLE:
+            return NotLeading(f"it said: {sentence.rstrip('.')}")
+        case Code.UNIMPLEMENTED:
+            return AdmctlError("The daemon has no such call: it is older than this program.")
+    return AdmctlError(f"The call failed: {sentence.rstrip('.')}.")

@@ -1,0 +1,131 @@
+"""Finds the daemon that decides, among those that a caller was given.
+
+A standby says that it is unavailable, a dead daemon refuses connections, and a frozen one says
+nothing. So each target in turn is asked for its status, round after round, and no silent one may
+keep the others waiting for long.
+"""
+
+import os
+from pathlib import Path
+from ssl import SSLContext
+from typing import NamedTuple
+
+from admctl.addresses import Address, TcpAddress, parse_targets
+from admctl.client import sockets
+from admctl.client.channel import Channel, NoAnswer, NotLeading, NotListening, Silent, no_answer
+from admctl.client.sockets import Place, Timeout
+from admctl.errors import ConfigError
+from admctl.v1.admission_pb2 import GetStatusRequest, GetStatusResponse
+
+SERVICE = "/admctl.v1.Admission/"
+
+File = str | os.PathLike[str] | None
+
+_ELECTION_SECONDS = 10.0
+_SINGLE_TRY_SECONDS = 1.0
+# The wait for one of several targets, and the pause between rounds, grow with the time spent.
+_FIRST_SILENCE_SECONDS, _SILENCES_PER_SEARCH = 0.1, 4
+_SHORTEST_PAUSE_SECONDS, _PAUSES_PER_SEARCH = 0.005, 20
+
+
+class Leader(NamedTuple):
+    channel: Channel
+    status: GetStatusResponse  # of its first pool
+
+
+class Targets:
+    def __init__(self, text: str, ca: File = None, cert: File = None, key: File = None) -> None:
+        """A fault in these is an error now. Found on connecting, it would pass for an outage."""
+        self.text = text
+        self._addresses = parse_targets(text)
+        self._files = [Path(file) for file in (ca, cert, key) if file]
+        if len(self._files) not in (0, 3):
+            raise ConfigError("Mutual TLS needs all of --ca, --cert and --key.")
+        self.has_tls = bool(self._tls())
+        self.are_several = len(self._addresses) > 1
+
+    def pass_over_latest(self) -> None:
+        """The daemon last found has stopped answering, so the next search asks it last."""
+        self._addresses = [*self._addresses[1:], self._addresses[0]]
+
+    async def find_leader(self, timeout: Timeout, gap_seconds: float) -> Leader:
+        """Keep trying for `gap_seconds`, or while a daemon is there that may yet lead.
+
+        With no `gap_seconds`, ask each target once.
+        """
+        try:
+            tls = self._tls()
+        except ConfigError as error:
+            raise NoAnswer(str(error).rstrip(".")) from None
+        left_at_first, failures = timeout.left, dict[Address, NoAnswer]()
+        silence_seconds = _FIRST_SILENCE_SECONDS if gap_seconds else _SINGLE_TRY_SECONDS
+        while True:
+            for index, address in enumerate(addresses := self._addresses):
+                if failures and timeout.left <= 0:
+                    raise _summed_up(failures)
+                turn = timeout.at_most(silence_seconds) if self.are_several else timeout
+                try:
+                    leader = await _ask(address, tls, turn)
+                except NoAnswer as failure:
+                    failures[address] = failure
+                else:
+                    self._addresses = addresses[index:] + addresses[:index]
+                    return leader
+            spent, kinds = left_at_first - timeout.left, set(map(type, failures.values()))
+            longest = _ELECTION_SECONDS if NotLeading in kinds else gap_seconds
+            if not gap_seconds or (spent >= longest and Silent not in kinds):
+                raise _summed_up(failures)
+            silence_seconds = max(_FIRST_SILENCE_SECONDS, spent / _SILENCES_PER_SEARCH)
+            await timeout.sleep(max(_SHORTEST_PAUSE_SECONDS, spent / _PAUSES_PER_SEARCH))
+
+    def _tls(self) -> SSLContext | None:
+        """Read for each connection, so that renewed certificates are picked up."""
+        if not self._files:
+            return None
+        from admctl.tls import client_context  # slow to import, and seldom needed
+
+        return client_context(*self._files)
+
+
+async def status_of(channel: Channel, pool: str, timeout: Timeout) -> GetStatusResponse:
+    request = GetStatusRequest(pool=pool).SerializeToString()
+    return GetStatusResponse.FromString(await channel.call(SERVICE + "GetStatus", request, timeout))
+
+
+async def _ask(address: Address, tls: SSLContext | None, timeout: Timeout) -> Leader:
+    """A name may stand for several daemons, or for one that listens on only some of them."""
+    try:
+        places = await sockets.resolve(address, timeout)
+    except OSError as error:
+        raise no_answer(error) from None
+    failures = []
+    for index, place in enumerate(places):
+        share = timeout.at_most(timeout.left / (len(places) - index))
+        try:
+            return await _ask_at(address, place, tls, share)
+        except NoAnswer as failure:
+            failures.append(failure)
+    raise min(failures, key=lambda each: isinstance(each, NotListening))
+
+
+async def _ask_at(
+    address: Address, place: Place, tls: SSLContext | None, timeout: Timeout
+) -> Leader:
+    try:
+        sock = await sockets.connect(address, place, tls, timeout)
+    except OSError as error:
+        raise no_answer(error) from None
+    channel = Channel(sock, str(address) if isinstance(address, TcpAddress) else "localhost")
+    try:
+        return Leader(channel, await status_of(channel, "", timeout))
+    except BaseException:
+        channel.close()
+        raise
+
+
+def _summed_up(failures: dict[Address, NoAnswer]) -> NoAnswer:
+    first, *others = failures.values()
+    if not others:
+        return first
+    kind = type(first) if all(type(each) is type(first) for each in others) else NoAnswer
+    return kind("; ".join(f"{address}: {why}" for address, why in failures.items()))

@@ -1,0 +1,108 @@
+"""Tells a gateway which of its flows others have released or taken over.
+
+A gateway restores the flows that the daemon has lost, and cannot by itself tell those from flows
+that are over. So it is told at once, while there is a daemon to tell it. The release of an unknown
+flow is told to all, since the flow may be one that its gateway has yet to restore.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+
+import numpy as np
+
+from admctl.engine.ids import Ids
+from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, RESULT_DTYPE
+from admctl.errors import Unavailable
+from admctl.events import EVENT, RESULT, Op, Outcome
+from admctl.v1.admission_pb2 import WatchNoticesResponse
+
+MOST_KEPT = 1 << 16
+
+_EVERYONE = 0  # the id of no owner
+_FORMER_OWNER = RESULT_DTYPE.fields["former_owner"][1]  # type: ignore[index]
+_UNKNOWN_FLOW = int(Outcome.UNKNOWN_FLOW)
+_EVENTS_PER_SIFTING = 1024
+_NOTICE = np.dtype([("event", EVENT_WORDS), ("to", "u2"), ("by", "u2")], align=True)
+
+
+class Notices:
+    """The latest, in a ring. They are numbered from a random start, which tells rings apart."""
+
+    def __init__(self, owners: Ids) -> None:
+        self.latest: dict[str, int] = {}  # the number of each watcher's last
+        self._owners = owners
+        self._ring = np.zeros(MOST_KEPT, _NOTICE)
+        self._origin = self._end = (1 + secrets.randbelow(1 << 22)) << 40
+        self._unsifted: list[tuple[bytes, bytes, bytes]] = []
+        self._unsifted_bytes = 0
+        self._watchers: dict[asyncio.Event, str] = {}
+        self._is_closed = False
+
+    def record(self, events: bytes, details: bytes, results: bytes) -> bool:
+        """Take a decided batch. True if a watcher has been woken, to send in the next turn."""
+        step = RESULT.size
+        former = results[_FORMER_OWNER::step] + results[_FORMER_OWNER + 1 :: step]
+        if former.count(0) == len(former) and _UNKNOWN_FLOW not in results[::step]:
+            return False
+        self._unsifted.append((events, details, results))
+        self._unsifted_bytes += len(events)
+        # With nobody watching, many small batches are sifted for the price of one.
+        is_due = self._watchers or self._unsifted_bytes >= _EVENTS_PER_SIFTING * EVENT.size
+        return self._sift() if is_due else False
+
+    async def watch(self, owner: str, after: int | None) -> AsyncIterator[WatchNoticesResponse]:
+        """With no `after` it starts from now; with another ring's, from the first that is kept."""
+        self._sift()
+        if after is None:
+            after = self._end
+        elif not self._origin <= after <= self._end:
+            after = self._origin
+        self._watchers[woken := asyncio.Event()] = owner
+        try:
+            while not self._is_closed:
+                woken.clear()
+                packed, after = self._since(after, owner), self._end
+                yield WatchNoticesResponse(packed=packed, through=after)
+                await woken.wait()
+        finally:
+            del self._watchers[woken]
+            if owner not in self._watchers.values():
+                self.latest.pop(owner, None)
+        raise Unavailable("The pool has been closed.")
+
+    def close(self) -> None:
+        self._is_closed = True
+        for woken in self._watchers:
+            woken.set()
+
+    def _sift(self) -> bool:
+        if not self._unsifted:
+            return False
+        joined = map(b"".join, zip(*self._unsifted, strict=True))
+        kinds = (EVENT_WORDS, DETAIL_DTYPE, RESULT_DTYPE)
+        events, details, results = map(np.frombuffer, joined, kinds)
+        self._unsifted, self._unsifted_bytes = [], 0
+        is_stray = (events["op"] == Op.RELEASE) & (results["outcome"] == _UNKNOWN_FLOW)
+        picked = np.flatnonzero(is_stray | (results["former_owner"] != 0))[-MOST_KEPT:]
+        new = np.zeros(len(picked), _NOTICE)
+        new["event"], new["to"] = events[picked], results["former_owner"][picked]
+        new["by"] = details["owner_id"][picked]
+        numbers = new["event"]["time_us"] = self._end + 1 + np.arange(len(new))
+        self._ring[numbers % MOST_KEPT] = new
+        self._end += len(new)
+        return self._wake(set(np.unique(new["to"]).tolist())) if self._watchers else False
+
+    def _wake(self, told: set[int]) -> bool:
+        any_woken, owner_ids = False, self._owners.by_name
+        for woken, owner in self._watchers.items():
+            if _EVERYONE in told or owner_ids.get(owner) in told:
+                self.latest[owner], any_woken = self._end, True
+                woken.set()
+        return any_woken
+
+    def _since(self, after: int, owner: str) -> bytes:
+        numbers = np.arange(max(after, self._end - MOST_KEPT), self._end) + 1
+        notices, id_ = self._ring[numbers % MOST_KEPT], self._owners.by_name.get(owner, -1)
+        wanted = (notices["to"] == id_) | ((notices["to"] == _EVERYONE) & (notices["by"] != id_))
+        return notices["event"][wanted].tobytes()

@@ -1,0 +1,114 @@
+"""Threads, forks, signals, and clients that are never closed."""
+
+import asyncio
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from admctl.client import AsyncClient, Outcome
+from tests.client.tools import CALL, numbered
+from tests.daemon import PATIENCE_SECONDS, wait_until
+
+PRELUDE = f"""
+import asyncio, os, signal, sys, threading
+from admctl.client import AsyncClient, Client, Flow
+
+def new(kind=Client):
+    return kind(sys.argv[1], timeout_seconds={PATIENCE_SECONDS})
+"""
+
+TOGETHER = """
+sys.setswitchinterval(1e-6)
+barrier = threading.Barrier(16)
+
+def work(number):
+    barrier.wait()
+    with new() as client:
+        client.admit(Flow(id=number))
+
+for number in range(1, 17):
+    threading.Thread(target=work, args=[number]).start()
+"""
+
+FORKS = """
+async def admit(number):
+    async with new(AsyncClient) as client:
+        await client.admit(Flow(id=number))
+
+asyncio.run(admit(1))
+with new() as inherited:
+    inherited.admit(Flow(id=2))
+    if os.fork():
+        assert os.wait()[1] == 0 and not inherited.admit(Flow(id=3)).fallback
+    else:
+        asyncio.run(admit(4))
+        new().admit(Flow(id=5))
+        try:
+            inherited.admit(Flow(id=6))
+        except RuntimeError as error:
+            print(error)
+"""
+
+SIGNALS = """
+def interrupt(*_):
+    client.release(Flow(id=1))
+    os.kill(int(sys.argv[2]), signal.SIGCONT)
+    raise KeyboardInterrupt
+
+with new() as client:
+    client.admit(Flow(id=1)), client.admit(Flow(id=2))
+    signal.signal(signal.SIGALRM, interrupt)
+    os.kill(int(sys.argv[2]), signal.SIGSTOP)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        client.admit(Flow(id=3), hold=True)
+    except KeyboardInterrupt:
+        pass
+"""
+
+
+def run(pool, script):
+    daemon = pool.daemon
+    command = [sys.executable, "-c", PRELUDE + script, daemon.address, str(daemon.process.pid)]
+    child = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    assert (child.returncode, child.stderr) == (0, "")
+    return child.stdout
+
+
+def test_threads_may_make_their_first_clients_together(pool):
+    pool.configure(capacity=99)
+    run(pool, TOGETHER)
+    assert pool.occupancy() == 16
+
+
+def test_after_a_fork_new_clients_work_and_the_parent_keeps_its_own(pool):
+    pool.configure(capacity=99)
+    assert "was forked" in run(pool, FORKS)
+    assert pool.occupancy() == 5
+
+
+def test_a_signal_handler_may_use_the_client_and_interrupt_a_call(pool):
+    run(pool, SIGNALS)
+    assert pool.occupancy() == 1
+
+
+@pytest.mark.parametrize("kind", ["threads", "asyncio"])
+def test_a_client_that_is_dropped_unclosed_hangs_up(pool, kind):
+    def has_hung_up():
+        is_ours = (thread.name == "admctl client" for thread in threading.enumerate())
+        return not pool.daemon.metric("admctl_open_streams") and not any(is_ours)
+
+    async def drop_async_clients():
+        for flow in numbered(20):
+            assert (await pool.client(AsyncClient).admit(flow)).outcome
+        while any(task.get_name() == "admctl client" for task in asyncio.all_tasks()):
+            await asyncio.sleep(0.01)
+
+    if kind == "threads":
+        assert all(pool.client().admit(flow).outcome for flow in numbered(20))
+    else:
+        asyncio.run(asyncio.wait_for(drop_async_clients(), PATIENCE_SECONDS))
+    wait_until(has_hung_up)
+    assert pool.client().admit(CALL).outcome is Outcome.REJECTED_FULL

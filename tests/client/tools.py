@@ -1,0 +1,54 @@
+"""A pool of a real daemon, as the client's tests use it."""
+
+import signal
+from contextlib import contextmanager
+
+from admctl.client import Client, Flow
+from tests.daemon import PATIENCE_SECONDS
+
+CALL = Flow("192.0.2.1", "2001:db8::1", 5060, 5060, "udp")
+VOICE = '[[pool.class]]\nname = "voice"\ndscp = ["EF"]\n'
+BULK = '[[pool.class]]\nname = "bulk"\n'
+VIDEO = '[[pool.class]]\nname = "video"\n'
+
+
+def config(name, capacity=3, settings="", classes=VOICE + BULK):
+    head = f'[[pool]]\nname = "{name}"\ncapacity = {capacity}\nlearner = "fixed"\n'
+    return f"{head}{settings}\n{classes}"
+
+
+class Pool:
+    def __init__(self, daemon, name):
+        self.daemon, self.name = daemon, name
+
+    def configure(self, **settings):
+        self.daemon.rewrite(config(self.name, **settings))
+
+    def client(self, kind=Client, **options):
+        options = {"pool": self.name, "timeout_seconds": PATIENCE_SECONDS} | options
+        return kind(self.daemon.address, **options)
+
+    def status(self):
+        return self.daemon.status(self.name)
+
+    def occupancy(self):
+        return self.status().occupancy
+
+    def live(self):
+        return {each.name: each.live for each in self.status().classes}
+
+    def count(self, outcome):
+        return sum(each.outcomes[outcome] for each in self.status().classes)
+
+
+@contextmanager
+def frozen(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+
+
+def numbered(count, first=1):
+    return [Flow(id=number) for number in range(first, first + count)]
