@@ -1,84 +1,147 @@
-"""The asyncio client against redis-py's. Each of 256 callers admits a flow, then releases it."""
+"""The Python clients against redis-py's. Each caller admits a flow, then releases it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Barrier
 from typing import Any
 
 import numpy as np
+import redis
 import redis.asyncio
 import uvloop
 
-from admctl.client import AsyncClient, Flow
+from admctl.client import AsyncClient, Client, Flow
 from admctl.events import Outcome
 from admctl.jit import Array
 from benchmarks.speed import daemon
 from benchmarks.speed.figures import Figure
 from benchmarks.speed.peers import redis_limiter
+from benchmarks.speed.peers.redis_limiter import POOL, Limiter
 from benchmarks.speed.scale import Scale
 from benchmarks.speed.stopwatch import Stopwatch, how_busy
 from benchmarks.speed.workload import Workload, departures, five_tuples
 
-_CALLERS = 256
+_CALLERS = (1, 256)
+_FLOWS_PER_LAP = 5000
+_MEMBER = "{src_ip} {dst_ip} {src_port} {dst_port} {protocol}"
 
-# Given a flow's fields and its DSCP, the outcomes of admitting and of releasing it.
-Carry = Callable[[dict[str, Any], int], Awaitable[tuple[int | None, int | None]]]
+Fields = dict[str, Any]
+Outcomes = tuple[int | None, int | None]  # of admitting a flow, and of releasing it
+Carry = Callable[[Fields, int], Outcomes]  # given the flow's fields and its DSCP
+AsyncCarry = Callable[[Fields, int], Awaitable[Outcomes]]
+CarryAll = Callable[[list[tuple[Fields, int]]], list[Outcomes]]
 
 
 def measure(scale: Scale) -> Iterator[Figure]:
-    for live in scale.live_flows:
-        with daemon.loaded(live) as ours, redis_limiter.loaded(live) as theirs:
-            watch, peer = Stopwatch(ours.server), Stopwatch(theirs.server)
-            for _ in range(scale.rounds):
-                uvloop.run(_lap_admctl(ours, scale.of(30_000), watch))
-                uvloop.run(_lap_redis(theirs, scale.of(8000), peer))
-            case, note = f"{_CALLERS} callers, {live:,} live", how_busy(watch, peer)
-            yield Figure(case, watch.rate, "flows/s", "redis-py", peer.rate, 2, note=note)
+    live = scale.live_flows[0]  # the callers are the bottleneck, whatever the servers hold
+    kinds = {"Client": (_client, _redis), "AsyncClient": (_async_client, _async_redis)}
+    with daemon.loaded(live) as ours, redis_limiter.loaded(live) as theirs:
+        for name, (our_callers, their_callers) in kinds.items():
+            for callers in _CALLERS:
+                watch, peer = Stopwatch(ours.server), Stopwatch(theirs.server)
+                count = scale.of(_FLOWS_PER_LAP)
+                with our_callers(ours, callers) as one, their_callers(theirs, callers) as other:
+                    for _ in range(scale.rounds):
+                        _lap(one, ours.workload, count, watch)
+                        _lap(other, theirs.workload, count, peer)
+                case, note = f"{name}, {callers} calling", how_busy(watch, peer)
+                target = 1 if callers == 1 else 2
+                yield Figure(case, watch.rate, "flows/s", "redis-py", peer.rate, target, note=note)
 
 
-async def _lap_admctl(ours: daemon.Daemon, count: int, watch: Stopwatch) -> None:
-    async with AsyncClient(ours.server.address, timeout_seconds=60) as client:
+@contextmanager
+def _client(ours: daemon.Daemon, callers: int) -> Iterator[CarryAll]:
+    def carry(fields: Fields, dscp: int) -> Outcomes:
+        flow = Flow(**fields)
+        return client.admit(flow, dscp=dscp).outcome, client.release(flow)
 
-        async def carry(fields: dict[str, Any], dscp: int) -> tuple[int | None, int | None]:
-            flow = Flow(**fields)
-            return (await client.admit(flow, dscp=dscp)).outcome, await client.release(flow)
-
-        await _lap(carry, ours.workload, count, watch)
-
-
-async def _lap_redis(theirs: redis_limiter.Limiter, count: int, watch: Stopwatch) -> None:
-    port = theirs.server.port
-    async with redis.asyncio.Redis(host="127.0.0.1", port=port, max_connections=_CALLERS) as client:
-
-        async def carry(fields: dict[str, Any], _: int) -> tuple[int | None, int | None]:
-            flow = "{src_ip} {dst_ip} {src_port} {dst_port} {protocol}".format_map(fields)
-            outcome = await client.evalsha(*theirs.admit_command(flow)[1:])
-            removed = await client.zrem(redis_limiter.POOL, flow)
-            return outcome, Outcome.RELEASED if removed else Outcome.UNKNOWN_FLOW
-
-        await _lap(carry, theirs.workload, count, watch)
+    with Client(ours.server.address, timeout_seconds=60) as client:
+        yield from _in_threads(carry, callers)
 
 
-async def _lap(carry: Carry, workload: Workload, count: int, watch: Stopwatch) -> None:
-    await _run(carry, _flows(workload.arrivals(_CALLERS)))  # opens the connections
+@contextmanager
+def _redis(theirs: Limiter, callers: int) -> Iterator[CarryAll]:
+    def carry(fields: Fields, _: int) -> Outcomes:
+        flow = _MEMBER.format_map(fields)
+        outcome: Any = client.evalsha(*theirs.admit_command(flow)[1:])
+        return outcome, _as_release(client.zrem(POOL, flow))
+
+    with redis.Redis("127.0.0.1", theirs.server.port, max_connections=callers) as client:
+        yield from _in_threads(carry, callers)
+
+
+@contextmanager
+def _async_client(ours: daemon.Daemon, callers: int) -> Iterator[CarryAll]:
+    async def carry(fields: Fields, dscp: int) -> Outcomes:
+        flow = Flow(**fields)
+        return (await client.admit(flow, dscp=dscp)).outcome, await client.release(flow)
+
+    client = AsyncClient(ours.server.address, timeout_seconds=60)
+    yield from _in_tasks(carry, callers, client.close)
+
+
+@contextmanager
+def _async_redis(theirs: Limiter, callers: int) -> Iterator[CarryAll]:
+    async def carry(fields: Fields, _: int) -> Outcomes:
+        flow = _MEMBER.format_map(fields)
+        outcome = await client.evalsha(*theirs.admit_command(flow)[1:])
+        return outcome, _as_release(await client.zrem(POOL, flow))
+
+    client = redis.asyncio.Redis(host="127.0.0.1", port=theirs.server.port, max_connections=callers)
+    yield from _in_tasks(carry, callers, client.aclose)
+
+
+def _as_release(removed: object) -> Outcome:
+    return Outcome.RELEASED if removed else Outcome.UNKNOWN_FLOW
+
+
+def _in_threads(carry: Carry, callers: int) -> Iterator[CarryAll]:
+    def carry_all(flows: list[tuple[Fields, int]]) -> list[Outcomes]:
+        waiting, outcomes = enumerate(flows), dict[int, Outcomes]()
+
+        def caller(_: int) -> None:
+            start.wait()
+            for index, flow in waiting:
+                outcomes[index] = carry(*flow)
+
+        list(threads.map(caller, range(callers)))
+        return [outcomes[index] for index in range(len(flows))]
+
+    start = Barrier(callers)
+    with ThreadPoolExecutor(callers) as threads:
+        yield carry_all
+
+
+def _in_tasks(carry: AsyncCarry, callers: int, close: Callable[[], Any]) -> Iterator[CarryAll]:
+    async def carry_all(flows: list[tuple[Fields, int]]) -> list[Outcomes]:
+        waiting, outcomes = enumerate(flows), dict[int, Outcomes]()
+
+        async def caller() -> None:
+            for index, flow in waiting:
+                outcomes[index] = await carry(*flow)
+
+        await asyncio.gather(*(caller() for _ in range(callers)))
+        return [outcomes[index] for index in range(len(flows))]
+
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        try:
+            yield lambda flows: runner.run(carry_all(flows))
+        finally:
+            runner.run(close())
+
+
+def _lap(carry_all: CarryAll, workload: Workload, count: int, watch: Stopwatch) -> None:
+    carry_all(_flows(workload.arrivals(2 * max(_CALLERS))))  # opens the connections
     arrivals = workload.arrivals(count)
     flows = _flows(arrivals)
     with watch.lap(count):
-        outcomes = await _run(carry, flows)
+        outcomes = carry_all(flows)
     admits, releases = np.array(outcomes, np.uint8).T.copy()
     workload.check(arrivals, admits)
     workload.check(departures(arrivals), releases)
 
 
-def _flows(arrivals: Array) -> list[tuple[dict[str, Any], int]]:
+def _flows(arrivals: Array) -> list[tuple[Fields, int]]:
     return list(zip(five_tuples(arrivals), arrivals["dscp"].tolist(), strict=True))
-
-
-async def _run(carry: Carry, flows: list[tuple[dict[str, Any], int]]) -> list[object]:
-    waiting, outcomes = enumerate(flows), list[object]([None] * len(flows))
-
-    async def caller() -> None:
-        for index, flow in waiting:
-            outcomes[index] = await carry(*flow)
-
-    await asyncio.gather(*(caller() for _ in range(_CALLERS)))
-    return outcomes
