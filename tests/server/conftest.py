@@ -1,4 +1,4 @@
-"""Two daemons serve most tests. A test gets a fresh pool from one by reloading it."""
+"""A few daemons serve most tests. A test gets a fresh pool from one by reloading it."""
 
 import itertools
 import sys
@@ -27,6 +27,7 @@ def _shared(tmp_path_factory, *flags):
     with SharedDaemon(tmp_path_factory.mktemp("daemon"), pool_toml(), *flags) as daemon:
         yield daemon
         assert not daemon.logged("grpc._cython.cygrpc"), "a handler raised"
+        assert not daemon.logged("call_failed"), "a handler failed"
         assert not daemon.logged("asyncio"), "a task raised"
         assert daemon.stop() == 0
 
@@ -39,6 +40,27 @@ def wall(tmp_path_factory):
 @pytest.fixture(scope="session")
 def replay(tmp_path_factory):
     yield from _shared(tmp_path_factory, "--clock", "events")
+
+
+@pytest.fixture(scope="session")
+def wall_on_grpcio(tmp_path_factory):
+    yield from _shared(tmp_path_factory, "--transport", "grpcio")
+
+
+@pytest.fixture(scope="session")
+def replay_on_grpcio(tmp_path_factory):
+    yield from _shared(tmp_path_factory, "--transport", "grpcio", "--clock", "events")
+
+
+@pytest.fixture(params=["ngh2", "grpcio"])
+def transport(request):
+    return request.param
+
+
+@pytest.fixture
+def either(request, transport):
+    """`wall`, on each transport in turn."""
+    return request.getfixturevalue("wall" if transport == "ngh2" else "wall_on_grpcio")
 
 
 @pytest.fixture

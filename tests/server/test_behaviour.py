@@ -95,9 +95,16 @@ class InProcess(Way):
         return self.pool.engine.occupancy
 
 
-@pytest.fixture(params=[InProcess, Unary, Messages, Packed], ids=lambda way: way.__name__)
-def way(request, replay):
-    return request.param(replay)
+@pytest.fixture(
+    params=[
+        pytest.param((way, daemon), id=f"{way.__name__}{daemon.removeprefix('replay')}")
+        for way in (InProcess, Unary, Messages, Packed)
+        for daemon in ("replay", "replay_on_grpcio")[: 1 if way is InProcess else 2]
+    ]
+)
+def way(request):
+    way, daemon = request.param
+    return way(request.getfixturevalue(daemon))
 
 
 def test_each_class_is_admitted_up_to_its_limit(way):

@@ -23,10 +23,10 @@ def send(daemon, **fields):
     return next(daemon.stub.Decide(iter([pb.DecideRequest(**fields)])))
 
 
-def test_admit_explains_its_decision(wall):
-    wall.fresh_pool(lease_seconds=90, classes=[CLASSES[0], CLASSES[1] | {"limit": 1}])
+def test_admit_explains_its_decision(either):
+    either.fresh_pool(lease_seconds=90, classes=[CLASSES[0], CLASSES[1] | {"limit": 1}])
     first, second = (
-        wall.stub.Admit(pb.AdmitRequest(flow={"id": id_}, dscp=dscp))
+        either.stub.Admit(pb.AdmitRequest(flow={"id": id_}, dscp=dscp))
         for id_, dscp in ((1, 46), (2, 0))
     )
     both = {"occupancy": 1, "lease_seconds": 90}
@@ -38,11 +38,11 @@ def test_admit_explains_its_decision(wall):
     )
 
 
-def test_pools_are_apart_and_no_name_means_the_first(wall):
-    wall.rewrite(pool_toml("east") + pool_toml("west"))
-    outcomes = [decide(wall, events(Op.ADMIT, [1]), pool=name) for name in ("", "west", "east")]
+def test_pools_are_apart_and_no_name_means_the_first(either):
+    either.rewrite(pool_toml("east") + pool_toml("west"))
+    outcomes = [decide(either, events(Op.ADMIT, [1]), pool=name) for name in ("", "west", "east")]
     assert outcomes == [[Outcome.ADMITTED], [Outcome.ADMITTED], [Outcome.RENEWED]]
-    assert refusal(wall.status, "wets") == "There is no pool 'wets'; the nearest is 'west'."
+    assert refusal(either.status, "wets") == "There is no pool 'wets'; the nearest is 'west'."
 
 
 @pytest.mark.parametrize(
@@ -55,10 +55,10 @@ def test_pools_are_apart_and_no_name_means_the_first(wall):
         ({}, "The request has an empty flow"),
     ],
 )
-def test_a_bad_admit_is_told_its_fault(wall, fields, cause):
-    wall.fresh_pool()
-    assert cause in refusal(wall.stub.Admit, pb.AdmitRequest(**fields))
-    assert wall.status().arrivals == 0
+def test_a_bad_admit_is_told_its_fault(either, fields, cause):
+    either.fresh_pool()
+    assert cause in refusal(either.stub.Admit, pb.AdmitRequest(**fields))
+    assert either.status().arrivals == 0
 
 
 @pytest.mark.parametrize(
@@ -73,52 +73,52 @@ def test_a_bad_admit_is_told_its_fault(wall, fields, cause):
         ({"events": [SOUND], "packed": bytes(56)}, "not both"),
     ],
 )
-def test_a_malformed_batch_is_refused_whole(wall, fields, cause):
-    wall.fresh_pool()
-    assert cause in refusal(send, wall, **fields)
-    assert wall.status().arrivals == 0
+def test_a_malformed_batch_is_refused_whole(either, fields, cause):
+    either.fresh_pool()
+    assert cause in refusal(send, either, **fields)
+    assert either.status().arrivals == 0
 
 
-def test_a_batch_over_the_size_limit_is_refused_and_one_at_it_is_not(wall):
-    wall.fresh_pool()
+def test_a_batch_over_the_size_limit_is_refused_and_one_at_it_is_not(either):
+    either.fresh_pool()
     records = events(Op.ADMIT, range(1, MAX_BATCH_EVENTS + 2))
-    assert "limit of 65536" in refusal(send, wall, packed=records.tobytes(), code=EXHAUSTED)
-    assert "limit of 65536" in refusal(send, wall, events=[SOUND] * len(records), code=EXHAUSTED)
+    assert "limit of 65536" in refusal(send, either, packed=records.tobytes(), code=EXHAUSTED)
+    assert "limit of 65536" in refusal(send, either, events=[SOUND] * len(records), code=EXHAUSTED)
     too_long = bytes(MAX_MESSAGE_BYTES)
-    assert str(MAX_MESSAGE_BYTES) in refusal(send, wall, packed=too_long, code=EXHAUSTED)
-    assert wall.status().arrivals == 0
-    assert len(send(wall, packed=records[1:].tobytes()).outcomes) == MAX_BATCH_EVENTS
+    assert str(MAX_MESSAGE_BYTES) in refusal(send, either, packed=too_long, code=EXHAUSTED)
+    assert either.status().arrivals == 0
+    assert len(send(either, packed=records[1:].tobytes()).outcomes) == MAX_BATCH_EVENTS
 
 
-def test_an_empty_batch_tells_the_lease_and_the_instance(wall):
-    wall.fresh_pool(lease_seconds=7.5)
-    assert send(wall) == pb.DecideResponse(lease_seconds=7.5, instance=wall.status().instance)
+def test_an_empty_batch_tells_the_lease_and_the_instance(either):
+    either.fresh_pool(lease_seconds=7.5)
+    assert send(either) == pb.DecideResponse(lease_seconds=7.5, instance=either.status().instance)
 
 
-def test_class_names_keep_a_clients_numbers_right_when_a_reload_reorders_them(wall):
-    wall.fresh_pool(classes=CLASSES[::-1])
+def test_class_names_keep_a_clients_numbers_right_when_a_reload_reorders_them(either):
+    either.fresh_pool(classes=CLASSES[::-1])
     records = events(Op.ADMIT, [1, 2, 3], [GOLD, GOLD, BULK])
-    decide(wall, records, class_names=["gold", "bulk", "unused"])
-    assert {each.name: each.live for each in wall.status().classes} == {"gold": 2, "bulk": 1}
+    decide(either, records, class_names=["gold", "bulk", "unused"])
+    assert {each.name: each.live for each in either.status().classes} == {"gold": 2, "bulk": 1}
 
 
-def test_of_many_callers_racing_for_the_last_slot_one_wins(wall):
-    wall.fresh_pool()
-    decide(wall, events(Op.ADMIT, [1, 2, 3]))
-    calls = [wall.stub.Admit.future(pb.AdmitRequest(flow={"id": id_})) for id_ in range(10, 210)]
+def test_of_many_callers_racing_for_the_last_slot_one_wins(either):
+    either.fresh_pool()
+    decide(either, events(Op.ADMIT, [1, 2, 3]))
+    calls = [either.stub.Admit.future(pb.AdmitRequest(flow={"id": id_})) for id_ in range(10, 210)]
     outcomes = Counter(call.result().outcome for call in calls)
     assert outcomes == {Outcome.ADMITTED: 1, Outcome.REJECTED_FULL: 199}
 
 
-def test_slots_of_lost_releases_and_cancelled_calls_return_with_no_traffic(wall):
-    wall.fresh_pool(capacity=5000, lease_seconds=0.05)
+def test_slots_of_lost_releases_and_cancelled_calls_return_with_no_traffic(either):
+    either.fresh_pool(capacity=5000, lease_seconds=0.05)
     requests = Requests(pb.DecideRequest(packed=events(Op.ADMIT, range(1, 5001)).tobytes()))
-    call = wall.stub.Decide(requests)
+    call = either.stub.Decide(requests)
     assert set(next(call).outcomes) == {Outcome.ADMITTED}
     call.cancel()
     requests.close()
-    wait_until(lambda: wall.status().occupancy == 0)
-    assert wall.metric("admctl_leases_expired_total") == 5000
+    wait_until(lambda: either.status().occupancy == 0)
+    assert either.metric("admctl_leases_expired_total") == 5000
 
 
 def test_on_the_events_clock_a_mass_expiry_is_complete_before_the_next_decision(replay):
@@ -128,25 +128,40 @@ def test_on_the_events_clock_a_mass_expiry_is_complete_before_the_next_decision(
     assert replay.status().expired == 100_000
 
 
-def test_watch_policy_gives_the_limits_now_and_at_each_change(wall):
-    wall.fresh_pool()
-    watch = wall.stub.WatchPolicy(pb.WatchPolicyRequest(pool=wall.pool_name))
+def test_watch_policy_gives_the_limits_now_and_at_each_change(either):
+    either.fresh_pool()
+    watch = either.stub.WatchPolicy(pb.WatchPolicyRequest(pool=either.pool_name))
     assert next(watch).limits == {"gold": 4, "bulk": 4}
-    wall.stub.SetPolicy(pb.SetPolicyRequest(limits={"bulk": 1}, reason="drill"))
+    either.stub.SetPolicy(pb.SetPolicyRequest(limits={"bulk": 1}, reason="drill"))
     change = next(watch)
     assert change.limits == {"gold": 4, "bulk": 1}
     assert "drill" in change.reason
-    wall.change_pool(capacity=6)
+    either.change_pool(capacity=6)
     assert next(watch).capacity == 6
-    wall.fresh_pool()
+    either.fresh_pool()
     assert "There is no pool" in refusal(next, watch)
 
 
-def test_health_and_reflection_answer(wall):
-    health = health_pb2_grpc.HealthStub(wall.channel)
+@pytest.mark.parametrize(
+    "known", [{"filter": {"flow": {}}}, {"filter": {"owner": "east"}}, {"all": True}], ids=str
+)
+@pytest.mark.parametrize("depth", range(3))
+def test_flows_are_not_freed_or_listed_by_a_field_that_the_daemon_does_not_know(wall, known, depth):
+    decide(wall.fresh_pool(), events(Op.ADMIT, [1, 2]), owner="east")
+    request = pb.FreeFlowsRequest(**known)
+    (request, request.filter, request.filter.flow)[depth].MergeFromString(b"\xf8\x07\x01")
+    assert "does not know" in refusal(wall.stub.FreeFlows, request)
+    if depth:
+        listing = wall.stub.ListFlows(pb.ListFlowsRequest(filter=request.filter))
+        assert "does not know" in refusal(next, listing)
+    assert wall.status().occupancy == 2
+
+
+def test_health_and_reflection_answer(either):
+    health = health_pb2_grpc.HealthStub(either.channel)
     for service in ("", "admctl.v1.Admission"):
         reply = health.Check(health_pb2.HealthCheckRequest(service=service))
         assert reply.status == reply.SERVING
-    database = ProtoReflectionDescriptorDatabase(wall.channel)
+    database = ProtoReflectionDescriptorDatabase(either.channel)
     assert "admctl.v1.Admission" in database.get_services()
     assert database.FindFileContainingSymbol("admctl.v1.Admission").name == pb.DESCRIPTOR.name

@@ -18,12 +18,12 @@ def live_ids(daemon):
 
 
 @pytest.fixture
-def daemon(wall):
-    wall.fresh_pool(capacity=10)
-    decide(wall, events(Op.ADMIT, [1, 2, 3]), owner="east")
-    decide(wall, events(Op.ADMIT, [11]), owner="west")
-    decide(wall, events(Op.ADMIT, [21]))
-    return wall
+def daemon(either):
+    either.fresh_pool(capacity=10)
+    decide(either, events(Op.ADMIT, [1, 2, 3]), owner="east")
+    decide(either, events(Op.ADMIT, [11]), owner="west")
+    decide(either, events(Op.ADMIT, [21]))
+    return either
 
 
 def begin(daemon, stub):
@@ -72,16 +72,16 @@ def test_it_is_for_one_named_owner(daemon):
     assert live_ids(daemon) == [1, 2, 3, 11, 21]
 
 
-def test_it_adopts_what_shadow_mode_let_through_once_that_is_off(wall):
-    wall.fresh_pool(capacity=1, shadow=True)
-    assert decide(wall, events(Op.ADMIT, [1, 2]), owner="east")[1] == Outcome.SHADOW_REJECTED
-    assert wall.stub.Reconcile(iter([statement([1, 2])])).adopted == 0
-    wall.change_pool(capacity=1)
-    assert wall.stub.Reconcile(iter([statement([1, 2])])).adopted == 1
-    assert wall.status().occupancy == 2
+def test_it_adopts_what_shadow_mode_let_through_once_that_is_off(either):
+    either.fresh_pool(capacity=1, shadow=True)
+    assert decide(either, events(Op.ADMIT, [1, 2]), owner="east")[1] == Outcome.SHADOW_REJECTED
+    assert either.stub.Reconcile(iter([statement([1, 2])])).adopted == 0
+    either.change_pool(capacity=1)
+    assert either.stub.Reconcile(iter([statement([1, 2])])).adopted == 1
+    assert either.status().occupancy == 2
 
 
-def test_a_large_table_is_swept_whole(wall):
-    wall.fresh_pool(capacity=30_000)
-    decide(wall, events(Op.ADMIT, range(1, 30_001)), owner="east")
-    assert wall.stub.Reconcile(iter([statement([30_000])])).dropped == 29_999
+def test_a_large_table_is_swept_whole(either):
+    either.fresh_pool(capacity=30_000)
+    decide(either, events(Op.ADMIT, range(1, 30_001)), owner="east")
+    assert either.stub.Reconcile(iter([statement([30_000])])).dropped == 29_999

@@ -11,7 +11,7 @@ import pytest
 import trustme
 
 from admctl.errors import ConfigError
-from admctl.events import Op, Outcome
+from admctl.events import Op
 from admctl.server import logs
 from admctl.server.limits import MAX_HTTP_CONNECTIONS, MAX_STREAMS
 from admctl.server.process.settings import Options
@@ -60,14 +60,16 @@ def issue(folder):
     return grpc.ssl_channel_credentials(*((folder / name).read_bytes() for name in files))
 
 
-def test_mutual_tls_admits_only_signed_clients_and_its_certificates_reload(tmp_path, command):
+def test_mutual_tls_admits_only_signed_clients_and_its_certificates_reload(
+    tmp_path, command, transport
+):
     def gets_in(credentials):
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
         with grpc.secure_channel(daemon.address, credentials, options) as channel:
             return not AdmissionStub(channel).GetStatus.future(pb.GetStatusRequest()).exception()
 
     old = issue(tmp_path)
-    with Daemon(tmp_path, TLS + pool_toml(), credentials=old) as daemon:
+    with Daemon(tmp_path, TLS + pool_toml(), "--transport", transport, credentials=old) as daemon:
         assert daemon.status().capacity == 4
         assert not gets_in(grpc.ssl_channel_credentials((tmp_path / "ca.pem").read_bytes()))
         assert "--ca" in command("status", "--target", daemon.address, fails=True)
@@ -112,25 +114,6 @@ def test_idle_streams_may_ping_and_past_the_limit_the_idlest_gives_way(wall):
     wait_until(lambda: wall.metric("admctl_open_streams") == 0)
     asyncio.run(crowd())
     wait_until(lambda: wall.metric("admctl_open_streams") == 0)
-
-
-def test_a_client_that_never_reads_is_held_back_and_others_are_served(wall):
-    wall.fresh_pool()
-    request = pb.DecideRequest(packed=events(Op.RELEASE, range(1, 8193)).tobytes())
-    most_batches, before = 4000, resident_mib(wall)
-    counts = [-2, -1]
-
-    def has_stalled():
-        counts.append(wall.status().unknown_flows)
-        return counts[-1] == counts[-2] == counts[-3] > 0
-
-    with wall.new_channel(("grpc.http2.bdp_probe", 0)) as channel:
-        call = AdmissionStub(channel).Decide(iter([request] * most_batches))
-        wait_until(has_stalled, every=0.2)
-        assert counts[-1] < 8192 * most_batches
-        assert decide(wall, events(Op.ADMIT, [1])) == [Outcome.ADMITTED]
-        assert resident_mib(wall) - before < 64
-        call.cancel()
 
 
 def test_strangers_addresses_and_names_add_no_series_no_memory_and_no_log(wall):

@@ -11,7 +11,7 @@ from admctl.v1 import admission_pb2 as pb
 
 _MOST_HISTORY_BYTES = 3 << 20
 _LIMITS_PER_SLICE = 1024
-_ENTRIES_PER_MESSAGE = 1 << 14
+_ENTRIES_PER_MESSAGE = 1 << 12
 
 
 async def watch_policy(
