@@ -144,7 +144,7 @@ def random_call(raw, chance):
         raw.h2.reset_stream(stream)
     elif chance.random() < 0.9:
         raw.h2.end_stream(stream)
-        return stream if method.name != "WatchPolicy" else None
+        return None if method.name.startswith("Watch") else stream
     return None
 
 

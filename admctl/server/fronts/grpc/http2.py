@@ -230,6 +230,7 @@ class Connection(Peer):
 
     def _hang_up(self) -> None:
         self._write()
+        self._drop_streams()
         self.hang_up()
 
     def _drop_streams(self) -> None:
