@@ -14,6 +14,8 @@ class Terms(NamedTuple):
 
 NO_TERMS = Terms()
 
+Notice = tuple[bytes, int]  # a flow's identity, and the `Op` that another gateway did to it
+
 
 class Claim:
     """A flow that has a slot, or has asked for one."""

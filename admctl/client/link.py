@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from admctl.client.channel import Channel, NoAnswer
-from admctl.client.claims import Claim, Terms
+from admctl.client.claims import Claim, Notice, Terms
 from admctl.client.leader import SERVICE, Targets, status_of
 from admctl.client.sockets import Timeout, Wait
 from admctl.client.values import Reconciled, require_text
@@ -22,8 +22,6 @@ from admctl.v1 import admission_pb2 as pb
 MOST_PER_BATCH = 4096
 
 _BACKLOG_AFTER_SECONDS = 0.01
-
-Notice = tuple[bytes, int]  # a flow's identity, and what another gateway did with it
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from admctl.bridges.netfilter.queue import Queue
 from admctl.bridges.netfilter.rules import Rules
 from admctl.bridges.netfilter.tracker import Tracker
 from admctl.client.aio import LoopSession
+from admctl.client.ledger import RENEWALS_PER_LEASE
 from admctl.client.link import Route
-from admctl.client.session import RENEWALS_PER_LEASE
 from admctl.errors import AdmctlError, BadRequest
 from admctl.server import logs
 

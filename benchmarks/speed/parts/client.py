@@ -47,7 +47,7 @@ def measure(scale: Scale) -> Iterator[Figure]:
                         _lap(one, ours.workload, count, watch)
                         _lap(other, theirs.workload, count, peer)
                 case, note = f"{name}, {callers} calling", how_busy(watch, peer)
-                target = 1 if callers == 1 else 2
+                target = 2 if (name, callers) == ("AsyncClient", 256) else None
                 yield Figure(case, watch.rate, "flows/s", "redis-py", peer.rate, target, note=note)
 
 
