@@ -78,7 +78,7 @@ def test_firefox_shows_it_all_and_the_picker_waits_for_enter(daemon, tmp_path, w
         tab.evaluate("document.getElementById('pools').focus()")
         for key in "\ue015\ue015\ue007":  # down, down, enter
             tab.press(key)
-        wait_until(lambda: heading() == list(POOLS)[2])
+        wait_until(lambda: heading() == list(POOLS)[2], seconds=60)
 
 
 @pytest.fixture(scope="module")

@@ -117,9 +117,9 @@ async function keepFresh() {
 // A pointer's choice opens the pool at once. Keys step through the names, so they need Enter.
 const picker = byId("picker");
 let byPointer = false;
-picker.onpointerdown = () => (byPointer = true);
-picker.onchange = () => byPointer && picker.submit();
-picker.onkeydown = ({ key }) => (key === "Enter" ? picker.submit() : (byPointer = false));
+picker.addEventListener("pointerdown", () => (byPointer = true));
+picker.addEventListener("change", () => byPointer && picker.submit());
+picker.addEventListener("keydown", ({ key }) => (key === "Enter" ? picker.submit() : (byPointer = false)));
 
 const span = byId("span");
 span.value = chosen("span");
