@@ -14,10 +14,13 @@ from admctl.engine.engine import Engine, as_events, pack_details, private_buffer
 from admctl.engine.log import Buffer
 from admctl.engine.records import DETAIL_DTYPE, NEVER, RESULT_DTYPE
 from admctl.jit import Array
-from admctl.learning.history import History, Moment
-from admctl.learning.learners import Learner, learner_named
+from admctl.learning import lift
+from admctl.learning.history import Moment, for_learner
+from admctl.learning.learners import Learner, first_step, learner_named
 from admctl.learning.step import Step
 from admctl.policy import Policy
+
+_SOON = 8  # arrivals
 
 
 class Anchor(NamedTuple):
@@ -49,7 +52,7 @@ class Pool:
     ) -> None:
         """`learner` stands in for the one that the configuration names."""
         self.engine = Engine(config, seed, log_buffer)
-        self.frozen = False
+        self._frozen = False
         self.steps_taken = 0
         self.changes = Changes()
         self.anchors: dict[str, Anchor] = {}  # of limits that reloads have moved since
@@ -57,12 +60,25 @@ class Pool:
         self._stepped_at_arrivals = self._due_at_arrivals = 0
         self._seed = seed
         self._learner = learner
-        reason = "The starting limits, from the configuration."
-        self.enforce(Step(Policy(config.starting_limits), reason))
+        self.enforce(first_step(config))
 
     @property
     def config(self) -> PoolConfig:
         return self.engine.config
+
+    @property
+    def frozen(self) -> bool:
+        return self._frozen
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self._frozen = frozen
+        self._watch(self.step)
+
+    @property
+    def last_step(self) -> Step:
+        """The one that the learner carries on from: `step`, unless its limits are lifted."""
+        return self.step.suspended or self.step
 
     def decide(
         self,
@@ -87,14 +103,16 @@ class Pool:
         each, results = np.frombuffer(details, DETAIL_DTYPE), np.zeros(len(events), RESULT_DTYPE)
         if len(each) not in (1, len(events)):
             raise ValueError(f"{len(each)} details came with {len(events)} events.")
-        if now_us == BY_EVENTS:
-            done = 0
-            while done < len(events):
-                done = engine.decide(events, each, results, done, now_us, self.due_at_arrivals)
-                if self.step_is_due:
-                    self.learn()
-        else:
-            engine.decide(events, each, results, 0, now_us)
+        in_line, done = now_us == BY_EVENTS, 0
+        while True:
+            pause_at_arrivals = self.due_at_arrivals if in_line else NEVER
+            done = engine.decide(events, each, results, done, now_us, pause_at_arrivals)
+            if engine.has_turned:
+                self.follow_occupancy()
+            elif in_line and self.step_is_due:
+                self.learn()
+            if done == len(events):
+                break
         engine.forget_idle_owners()
         return results
 
@@ -121,28 +139,50 @@ class Pool:
             class_ids=tuple(engine.class_ids),
             live=tuple(engine.state.classes["live"][engine.class_ids].tolist()),
             seed=self._seed,
+            shadow_ends=engine.shadow_ends,
             slots=tuple(engine.state.classes["slots"][engine.class_ids].tolist()),
         )
 
     def learn(self) -> None:
         """Take one learning step, here and now."""
         learn = self._learner or learner_named(self.config.learner)
-        self.take(learn(self.config, History(self.engine.log, self.moment()), self.step))
+        history = for_learner(self.config, self.engine.log, self.moment())
+        self.take(learn(self.config, history, self.last_step))
 
     def take(self, step: Step, arrivals_since: int = 0) -> None:
         """Put a learner's step in force. Arrivals that it has not seen count toward the next."""
         self.steps_taken += 1
-        if step.policy.limits != self.step.policy.limits:
+        if step.policy.limits != self.last_step.policy.limits:
             self.anchors = {}
+        if self.step.suspended and lift.quiet_after_us(self.config, step) < NEVER:
+            step = lift.lifted(self.config, step)
         self.enforce(step, learnt=True)
         self._stepped_at_arrivals -= arrivals_since
         self._due_at_arrivals -= arrivals_since
 
     def enforce(self, step: Step, learnt: bool = False) -> None:
-        self.engine.enforce(step.policy)
-        self.step = step
         self._stepped_at_arrivals = self.engine.arrivals
         self._due_at_arrivals = self.engine.arrivals + max(step.wait_arrivals, 1)
+        self._put_in_force(step, learnt)
+
+    def follow_occupancy(self) -> None:
+        """Lift the learnt limits if the pool has turned quiet, or put them back if it is busy."""
+        if not self.engine.turns():
+            return
+        if step := self.step.suspended:
+            self._put_in_force(lift.restored(step), learnt=True)
+        else:
+            self._put_in_force(lift.lifted(self.config, self.step), learnt=True)
+
+    def _watch(self, step: Step) -> None:
+        quiet_after_us = NEVER if self._frozen else lift.quiet_after_us(self.config, step)
+        is_quiet = bool(step.suspended) and not self._frozen
+        self.engine.watch(lift.busy_occupancy(self.config), quiet_after_us, is_quiet)
+
+    def _put_in_force(self, step: Step, learnt: bool) -> None:
+        self.engine.enforce(step.policy)
+        self.step = step
+        self._watch(step)
         if not self.changes or self.changes[-1].limits != self.engine.limits:
             self.record_change(step.reason, learnt)
         for listener in self.on_step:
@@ -171,6 +211,8 @@ class Pool:
         config = self.config
         if _same_problem(old, config):
             self.enforce(step)
+            # Time may have passed unseen, and the step may be an older version's.
+            self._due_at_arrivals = min(self._due_at_arrivals, self.engine.arrivals + _SOON)
             return
         learnt = dict(zip(old.class_names, step.policy.clamped(old), strict=True))
         limits = dict(zip(config.class_names, config.starting_limits, strict=True))
@@ -179,8 +221,9 @@ class Pool:
             name: self.anchors.get(name) or Anchor(learnt[name], old.capacity) for name in carried
         }
         limits |= {name: anchor.at(config.capacity) for name, anchor in self.anchors.items()}
-        reason = "The configuration changed."
-        self.enforce(Step(Policy(_fitted(limits, learnt, config)), reason))
+        policy = Policy(_fitted(limits, learnt, config))
+        hold_seconds = step.hold_seconds if config.learner == old.learner else 0.0
+        self.enforce(Step(policy, "The configuration changed.", hold_seconds=hold_seconds))
 
 
 def _same_problem(old: PoolConfig, new: PoolConfig) -> bool:

@@ -1,6 +1,6 @@
 """The kernels: loops over many events or rows, one call a batch."""
 
-from admctl.engine import leases, steps, table
+from admctl.engine import leases, quiet, steps, table
 from admctl.engine.classifier import Classifier
 from admctl.engine.intrinsics import at
 from admctl.engine.records import FREE, LOOK_AHEAD, NONE, State
@@ -86,7 +86,7 @@ def decide(
     """Apply the events from `start` on, stepping over any with a fault. Returns where it stopped.
 
     There is one detail for each event, or one for all. It stops early when the table needs to grow,
-    or the pool has seen `pause_at_arrivals`.
+    the pool has seen `pause_at_arrivals`, or it turns quiet or busy.
     """
     pool = state.pool[0]
     pool.now_us = max(pool.now_us, now_us)
@@ -110,6 +110,8 @@ def decide(
             pool.now_us = max(pool.now_us, event.time_us)
         if leases.oldest_has_lapsed(state):
             expiries_left -= expire(state, expiries_left)
+        if event.op == steps.ADMIT and quiet.turns(pool):
+            return index
         hashed = pool.hashes_ahead[index & _RING] if large else table.hash_of(state, event)
         detail = at(details, index * detail_stride)
         outcome, cause, class_id, former = steps.apply(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig, check_owner
-from admctl.engine import batch, index, leases, records, retries, table
+from admctl.engine import batch, index, leases, quiet, records, retries, table
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
 from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
@@ -57,6 +57,7 @@ def _word(field: str) -> int:
 NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED, LAST_CLASS_ID = map(
     _word, ("now_us", "occupancy", "arrivals", "rows_used", "rows_changed", "last_class_id")
 )
+_TURNED = _word("turned")
 
 
 class ClassCounts(NamedTuple):
@@ -145,6 +146,7 @@ class Engine:
         self.owners.assign("", NO_OWNER)
         self.class_ids: list[int] = []
         self.classes = Ids("classes", self._class_ids_in_use)
+        self.watch(0, NEVER, is_quiet=False)
         self.configure(config)
 
     # Settings
@@ -177,6 +179,16 @@ class Engine:
         self.state.classes["limit"][self.class_ids] = policy.clamped(self.config)
         self.state.classes["soft_limit"][self.class_ids] = policy.limits
         self._pool["softness"] = policy.softness
+
+    def watch(self, busy_occupancy: int, quiet_after_us: int, is_quiet: bool) -> None:
+        """Say what makes the pool quiet (see `quiet`), and whether it is taken to be so now."""
+        pool = self._pool
+        pool["busy_occupancy"], pool["quiet_after_us"] = busy_occupancy, quiet_after_us
+        pool["quiet"], pool["turned"] = is_quiet, False
+
+    def turns(self) -> bool:
+        """Whether it is no longer as `watch` was told."""
+        return bool(quiet.turns(self._pool))
 
     # Events
 
@@ -233,7 +245,7 @@ class Engine:
                 now_us,
                 pause_at_arrivals,
             )
-            if start == len(events) or self.arrivals >= pause_at_arrivals:
+            if start == len(events) or self.arrivals >= pause_at_arrivals or self.has_turned:
                 return start
             self.grow()
 
@@ -336,6 +348,15 @@ class Engine:
     def arrivals(self) -> int:
         """Flows that asked for a slot, retries aside."""
         return self.words[ARRIVALS]
+
+    @property
+    def has_turned(self) -> bool:
+        """Whether a kernel has stopped because the pool turned quiet or busy."""
+        return bool(self.words[_TURNED])
+
+    @property
+    def shadow_ends(self) -> int:
+        return int(self._pool["shadow_ends"])
 
     @property
     def expired(self) -> int:

@@ -113,8 +113,14 @@ POOL = np.dtype(
         ("arrivals", "i8"),
         ("expired", "i8"),
         ("unknown_flows", "i8"),
+        ("shadow_ends", "i8"),  # log entries for the ends of shadowed flows
         ("epoch", "i8"),
         ("last_rejection_us", "i8"),
+        ("busy_occupancy", "i8"),  # see `quiet`
+        ("busy_at_us", "i8"),
+        ("quiet_after_us", "i8"),
+        ("quiet", "i8"),
+        ("turned", "i8"),
         ("last_class_id", "i8"),  # of the latest event's flow
         ("oldest", "i8"),
         ("newest", "i8"),

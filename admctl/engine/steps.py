@@ -197,6 +197,7 @@ def vacate(state: State, bucket: int, row: int, released: bool) -> None:
     if flow.status == SHADOWED:
         _log_end(state, flow, log.SHADOW_RELEASED if released else log.SHADOW_LOST, until_us)
         _count_shadowed(state, flow, -1)
+        state.pool[0].shadow_ends += 1
     else:
         kind = log.RELEASED if released else log.LOST
         _log_end(state, flow, log.ADOPTED_LEFT if flow.status == LIVE_ADOPTED else kind, until_us)

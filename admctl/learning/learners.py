@@ -9,7 +9,9 @@ from importlib import import_module
 
 from admctl.config import PoolConfig
 from admctl.learning.history import History
+from admctl.learning.iga import learner as iga
 from admctl.learning.step import Step
+from admctl.policy import Policy
 
 Learner = Callable[[PoolConfig, History, Step], Step]
 
@@ -19,6 +21,12 @@ _MODULES = {
     "iga-window": "iga.window",
     "sage": "sage.soft_stairway",
 }
+
+
+def first_step(pool: PoolConfig) -> Step:
+    """What is in force before any learning."""
+    step = Step(Policy(pool.starting_limits), "The starting limits, from the configuration.")
+    return iga.start(pool, step) if pool.learner == "iga" else step
 
 
 def learner_named(name: str) -> Learner:

@@ -15,4 +15,8 @@ class Step(Struct, frozen=True):
     mean_holds: tuple[float, ...] = ()  # the same, in seconds
     gain: float | None = None  # estimated reward over sharing all slots: 0.25 is a quarter more
     memory: dict[str, Any] = field(default_factory=dict)  # JSON values for the next step
-    eager_arrivals: int = 0  # if not 0, a shorter wait for where steps cost decisions nothing
+    eager_arrivals: int = 0  # if not 0, replaces `wait_arrivals` for a learner with its own process
+    notes: tuple[str, ...] = ()  # what the operator should put right, a sentence each
+    slots_needed: int = 0  # about the least capacity to meet every target; 0 unless one is missed
+    hold_seconds: float = 0.0  # of the flows that the limits were learnt from; 0 if not learnt
+    suspended: "Step | None" = None  # the learner's own step, while its limits are lifted

@@ -281,4 +281,5 @@ def _belong_together(stored: Note, step: Step) -> bool:
         and sizes == {len(names)}
         and all(map(math.isfinite, (*step.policy.limits, step.policy.softness)))
         and step.wait_arrivals < records.NEVER // 2
+        and (not step.suspended or _belong_together(stored, step.suspended))
     )

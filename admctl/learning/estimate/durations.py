@@ -1,9 +1,13 @@
 """Durations for the flows whose own are unknown: the rejected and the still live.
 
-Short flows end first, so the finished ones alone are a biased sample. The Kaplan-Meier curve also
-counts each unfinished flow for as long as it has lasted. Durations are binned 16 to a doubling,
-which needs no sort and suits any unit of time. Past the longest flow seen to end, the curve goes
-on at the rate at which the last few ended.
+A rejected flow takes the duration of one of its class that was let through at about the same time.
+Real durations drift, so a few very long flows from another day would mislead every replay.
+
+A live flow's duration is drawn from its class's curve, given its age. Short flows end first, so
+the finished ones alone are a biased sample. The Kaplan-Meier curve also counts each unfinished flow
+for as long as it has lasted. Durations are binned 16 to a doubling, which needs no sort and suits
+any unit of time. Past the longest flow seen to end, the curve goes on at the rate at which the last
+few ended.
 """
 
 import math
@@ -20,6 +24,7 @@ _BINS = 1024
 _BITS_DROPPED = 48  # of a float64, leaving its exponent and four bits more
 _BIN_OF_ONE = int(np.float64(1).view(np.int64)) >> _BITS_DROPPED
 _TAIL_ENDINGS = 16
+_NEIGHBOURS = 8  # of a rejected flow, half before it and half after
 _HOLDS_TO_TELL = 3  # slot-time without an ending that shows a class's flows to be long
 
 
@@ -127,10 +132,33 @@ def _draw(curves: Curves, position: int, age_us: float, uniform: float) -> float
 def draw_holds(flows: Array, curves: Curves, seed: int) -> Array:
     """Each flow's duration in microseconds: its own if measured, else drawn."""
     holds_us, stream = np.empty(len(flows)), scramble(np.uint64(seed))
+    known, first_of_class = _known_by_class(flows, len(curves.reach_us))
+    next_known = first_of_class.copy()
     for index in range(len(flows)):
-        flow = flows[index]
-        holds_us[index] = flow.held_us
-        if flow.knowledge != MEASURED:
-            uniform = uniform_from(stream + np.uint64(index))
-            holds_us[index] = _draw(curves, flow.position, flow.held_us, uniform)
+        like = flows[index]
+        position, luck = like.position, stream + np.uint64(2 * index)
+        first, last = first_of_class[position], first_of_class[position + 1] - _NEIGHBOURS
+        if like.knowledge != UNKNOWN:
+            next_known[position] += 1
+        elif first <= last:
+            near = min(max(next_known[position] - _NEIGHBOURS // 2, first), last)
+            like = flows[known[near + int(_NEIGHBOURS * uniform_from(luck + np.uint64(1)))]]
+        holds_us[index] = like.held_us
+        if like.knowledge != MEASURED:
+            holds_us[index] = _draw(curves, position, like.held_us, uniform_from(luck))
     return holds_us
+
+
+@kernel
+def _known_by_class(flows: Array, class_count: int) -> tuple[Array, Array]:
+    """The flows that were let through, by class and then by time; and where each class begins."""
+    counts = np.zeros(class_count + 1, np.int64)
+    for flow in flows:
+        counts[flow.position + 1] += flow.knowledge != UNKNOWN
+    first_of_class = counts.cumsum()
+    known, place = np.empty(first_of_class[-1], np.int64), first_of_class.copy()
+    for index in range(len(flows)):
+        if flows[index].knowledge != UNKNOWN:
+            known[place[flows[index].position]] = index
+            place[flows[index].position] += 1
+    return known, first_of_class

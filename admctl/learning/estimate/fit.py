@@ -2,7 +2,8 @@
 
 The log is tallied backwards in stretches that double. The fit covers the longest one in which no
 recent part differs, beyond chance, from the rest: short in a flash crowd, long under steady load.
-A mean hold is slot-time over flows ended, so a live flow counts for as long as it has lasted.
+A mean hold is the time that flows were held over the number that ended, so a live flow counts for
+as long as it has lasted.
 """
 
 import math
@@ -23,22 +24,28 @@ from admctl.queueing.model import Model
 
 _SHORTEST_STRETCH = 128  # log entries
 _PRIOR_FLOWS = 0.5  # of the common hold, which stands in where a class has shown little
-_FLOWS_REMEMBERED = 2
+_FLOWS_REMEMBERED = 3
 _WELL_KNOWN = 100  # flows seen from start to end
+_FEWEST_LOST = 3
 _BEYOND_CHANCE = 4.0  # standard deviations: these tests run thousands of times
 
+# What a stretch of the log shows of one class.
 _TALLY = np.dtype(
     [
         ("arrived", "f8"),
         ("rejected", "f8"),
-        ("ended", "f8"),
-        ("held_us", "f8"),
-    ],
-    align=True,
+        ("ended", "f8"),  # flows that were released, or adopted and then left
+        ("lost", "f8"),  # flows whose end was never seen
+        ("held_us", "f8"),  # by all its flows, within the stretch
+        ("ended_us", "f8"),  # the whole durations of those that ended
+        ("ended_slot_us", "f8"),  # the same, each times its size
+        ("fewest_slots", "f8"),  # that the class held at once
+        ("most_slots", "f8"),
+    ]
 )
 
 
-class Pace(NamedTuple):
+class Rates(NamedTuple):
     """How fast flows came and went in a stretch of the log."""
 
     arrived: tuple[float, ...]  # by class
@@ -46,7 +53,7 @@ class Pace(NamedTuple):
     ended: float
     served_us: float
 
-    def differs_from(self, other: "Pace") -> bool:
+    def differ_from(self, other: "Rates") -> bool:
         """Whether two separate stretches show other arrival rates or holds."""
         pairs = zip(self.arrived, other.arrived, strict=True)
         rates = sum(_two_sample(one, self.span_us, two, other.span_us) for one, two in pairs)
@@ -54,8 +61,8 @@ class Pace(NamedTuple):
         # Heavy tails scatter endings more than Poisson counts would, so they get less say.
         return is_beyond_chance(rates + holds / 4, len(self.arrived) + 1)
 
-    def without(self, part: "Pace") -> "Pace":
-        return Pace(
+    def without(self, part: "Rates") -> "Rates":
+        return Rates(
             tuple(map(operator.sub, self.arrived, part.arrived)),
             self.span_us - part.span_us,
             self.ended - part.ended,
@@ -68,13 +75,18 @@ class Fit(NamedTuple):
 
     entries: int
     span_us: float
-    served_us: float  # slot-time less the time spent waiting in a queue
-    peak_occupancy: int
-    arrived: Array  # by class, as are the rest
+    served_us: float  # the time that flows were held, less what they spent waiting in a queue
+    peak_occupancy: float
+    remembered: Array  # by class, as are the rest: how many of `ended` stand for an older estimate
+    arrived: Array  # from here on, as in `_TALLY`
     rejected: Array
     ended: Array
+    lost: Array
     held_us: Array
-    remembered: Array  # how many of `ended` stand for an earlier estimate
+    ended_us: Array
+    ended_slot_us: Array
+    fewest_slots: Array
+    most_slots: Array
 
     @property
     def arrivals(self) -> int:
@@ -90,12 +102,21 @@ class Fit(NamedTuple):
         return np.minimum(self.admitted, self.ended) < np.minimum(self.rejected, _WELL_KNOWN)
 
     @property
+    def unreleased(self) -> Array:
+        """Which classes' flows mostly end unseen, when their leases lapse."""
+        return (self.lost > self.ended) & (self.lost >= _FEWEST_LOST)
+
+    @property
     def arrival_rates(self) -> Array:
         return self.arrived * (MICROSECONDS / self.span_us)
 
     @property
+    def seen_to_end(self) -> float:
+        return float((self.ended - self.remembered).sum())
+
+    @property
     def common_hold_us(self) -> float:
-        return max(self.served_us / max(float((self.ended - self.remembered).sum()), 1), 1.0)
+        return max(self.served_us / max(self.seen_to_end, 1), 1.0)
 
     def holds_are_alike(self, pool: PoolConfig) -> bool:
         """In a queue they are taken to be: the log cannot tell a class's service from its wait."""
@@ -126,68 +147,58 @@ class Fit(NamedTuple):
         It halves each time the log moves on by this fit's length, so the class is tried again
         in the end: the later, the more a try would cost.
         """
-        if (
-            len(set(mean_holds)) < 2 or not self.entries
-        ):  # a common hold says nothing of any one class
+        # A hold that all classes share says nothing of any one.
+        if len(set(mean_holds)) < 2 or not self.entries:
             return self
-        flows = _FLOWS_REMEMBERED * (self.starved & (self.admitted * self.ended == 0))
+        seen = np.minimum(self.admitted, self.ended)
+        flows = np.maximum(_FLOWS_REMEMBERED - seen, 0).astype(int) * self.starved
         faded_us = np.multiply(mean_holds, MICROSECONDS * 0.5 ** (age_entries / self.entries))
         held_us = self.held_us + (flows + _PRIOR_FLOWS) * faded_us * (flows > 0)
         return self._replace(ended=self.ended + flows, held_us=held_us, remembered=flows)
 
-    def model(self, pool: PoolConfig, objective: Objective | None = None) -> Model:
+    def model(self, pool: PoolConfig, objective: Objective, hopeful: bool = True) -> Model:
+        """If `hopeful`, starved classes have the benefit of the doubt."""
         holds = self.mean_holds(pool)
-        if not pool.servers:
+        if hopeful and not pool.servers:
             own = (self.held_us + 1) / np.maximum(self.ended, 1e-9) / MICROSECONDS
             holds = np.where(self.starved, np.minimum(holds, own), holds) * self.benefit_of_doubt()
         return Model(pool, self.arrival_rates, holds, objective)
 
     @property
-    def pace(self) -> Pace:
+    def rates(self) -> Rates:
         arrived = tuple(self.arrived.tolist())
-        return Pace(arrived, self.span_us, float(self.ended.sum()), self.served_us)
+        return Rates(arrived, self.span_us, sum(self.ended.tolist()), self.served_us)
 
 
 def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]:
     """Fits of the last 128, 256, ... entries; the final one is of them all."""
     doublings = max(len(entries) // _SHORTEST_STRETCH, 1).bit_length() - 1
-    lengths = np.array([*(_SHORTEST_STRETCH << n for n in range(doublings)), len(entries)])
+    lengths = [*(_SHORTEST_STRETCH << n for n in range(doublings)), len(entries)]
     totals, tallies = _tally(
         entries,
-        lengths,
-        np.array([*moment.live, moment.occupancy - sum(moment.live)]),
+        np.array(lengths),
+        np.array([moment.live, moment.slots]),
         moment.now_us,
         pool.servers or np.iinfo(np.int32).max,
         pool.lease_seconds * MICROSECONDS,
     )
+    columns = tallies.view(float).reshape(*tallies.shape, -1).transpose(0, 2, 1)
     none_remembered = np.zeros(len(pool.classes))
     return [
-        Fit(
-            length,
-            span_us,
-            served_us,
-            int(peak),
-            tally["arrived"],
-            tally["rejected"],
-            tally["ended"],
-            tally["held_us"],
-            none_remembered,
-        )
-        for length, (span_us, served_us, peak), tally in zip(
-            lengths.tolist(), totals.tolist(), tallies[:, :-1], strict=True
-        )
+        Fit._make((length, *total, none_remembered, *by_class))
+        for length, total, by_class in zip(lengths, totals.tolist(), columns, strict=True)
     ]
 
 
 def steady_stretch(stretches: list[Fit]) -> Fit:
     """The longest stretch in which nothing has changed, but no less than a holding time."""
     hold_us = stretches[-1].common_hold_us
-    paces = [stretch.pace for stretch in stretches]
-    for index, (shorter, longer) in enumerate(pairwise(paces)):
+    rates = [stretch.rates for stretch in stretches]
+    for index, (shorter, longer) in enumerate(pairwise(rates)):
         # The newest parts are tried too, as half of a long stretch would drown them.
-        parts = paces[index::-2][:3]
+        parts = rates[index::-2][:3]
         usable = shorter.span_us >= hold_us and shorter.ended and any(shorter.arrived)
-        if usable and any(part.differs_from(longer.without(part)) for part in parts):
+        if usable and any(part.differ_from(longer.without(part)) for part in parts):
             return stretches[index]
     return stretches[-1]
 
@@ -212,43 +223,58 @@ def _two_sample(count: float, time: float, other_count: float, other_time: float
 
 @kernel
 def _tally(
-    entries: Array, lengths: Array, live: Array, now_us: int, servers: int, lease_us: float
+    entries: Array, lengths: Array, held: Array, now_us: int, servers: int, lease_us: float
 ) -> tuple[Array, Array]:
-    """For each stretch: (span, time served, peak occupancy), and a tally by class."""
-    totals, tallies = np.zeros((len(lengths), 3)), np.zeros((len(lengths), len(live)), _TALLY)
-    running, occupancy = np.zeros(len(live), _TALLY), live.sum()
+    """For each stretch: (span, time served, peak occupancy), and a tally by class.
+
+    `held` has each class's flows and slots now, and is wound back as the entries are read.
+    """
+    live, slots, classes = held[0], held[1], held.shape[1]
+    totals, tallies = np.zeros((len(lengths), 3)), np.zeros((len(lengths), classes), _TALLY)
+    running = np.zeros(classes, _TALLY)
+    for position in range(classes):
+        running[position].fewest_slots = running[position].most_slots = slots[position]
     age_us = served_us = 0.0
-    peak, done = occupancy, 0
+    flows, peak, done = live.sum(), slots.sum(), 0
     for stretch in range(len(lengths)):
         for index in range(len(entries) - 1 - done, len(entries) - 1 - lengths[stretch], -1):
             entry = entries[index]
-            served_us += min(occupancy, servers) * (now_us - entry.time_us - age_us)
-            age_us, occupancy = float(now_us - entry.time_us), entry.occupancy
-            peak = max(peak, occupancy)
-            tally = running[entry.class_id]
-            taken = log.slot_change(entry.kind)
+            served_us += min(flows, servers) * (now_us - entry.time_us - age_us)
+            age_us, peak = float(now_us - entry.time_us), max(peak, entry.occupancy)
+            if entry.class_id >= classes:
+                continue
+            tally, taken = running[entry.class_id], log.slot_change(entry.kind)
+            flows -= taken
             live[entry.class_id] -= taken
+            slots[entry.class_id] -= taken * entry.size
+            tally.fewest_slots = min(tally.fewest_slots, slots[entry.class_id])
+            tally.most_slots = max(tally.most_slots, slots[entry.class_id])
             tally.held_us += taken * age_us
             tally.arrived += log.is_arrival(entry.kind)
             tally.rejected += log.is_rejection(entry.kind)
-            tally.ended += (entry.kind == log.RELEASED) | (entry.kind == log.ADOPTED_LEFT)
+            tally.lost += entry.kind == log.LOST
+            ended = (entry.kind == log.RELEASED) | (entry.kind == log.ADOPTED_LEFT)
+            tally.ended += ended
+            tally.ended_us += ended * entry.held_us
+            tally.ended_slot_us += ended * entry.held_us * entry.size
         done = lengths[stretch]
-        unheard_us = _unheard(entries, done, len(live), lease_us)
-        for position in range(len(live)):
+        unheard_us = np.zeros(classes + 1)
+        if running["lost"].any():
+            _add_unheard(unheard_us, entries, done, lease_us)
+        for position in range(classes):
             tallies[stretch, position] = running[position]
             tally = tallies[stretch, position]
             tally.held_us = max(tally.held_us + live[position] * age_us - unheard_us[position], 0)
-        heard_share = tallies[stretch].held_us.sum() / max(
-            tallies[stretch].held_us.sum() + unheard_us.sum(), 1.0
-        )
+        heard_us = tallies[stretch].held_us.sum()
+        heard_share = heard_us / max(heard_us + unheard_us[:classes].sum(), 1.0)
         totals[stretch] = age_us, served_us * heard_share, float(peak)
     return totals, tallies
 
 
 @kernel
-def _unheard(entries: Array, length: int, class_count: int, lease_us: float) -> Array:
-    """Slot-time in the last `length` entries that lost flows held after they were last heard of."""
-    unheard_us, first = np.zeros(class_count), len(entries) - length
+def _add_unheard(unheard_us: Array, entries: Array, length: int, lease_us: float) -> None:
+    """By class, how long lost flows were held unheard of, within the last `length` entries."""
+    first = len(entries) - length
     for index in range(first, len(entries)):
         entry = entries[index]
         if entry.kind == log.LOST:
@@ -256,4 +282,3 @@ def _unheard(entries: Array, length: int, class_count: int, lease_us: float) -> 
             if 0 < entry.back <= index:
                 silence_us = entry.time_us - entries[index - entry.back].time_us - entry.held_us
             unheard_us[entry.class_id] += min(silence_us, entry.time_us - entries[first].time_us)
-    return unheard_us

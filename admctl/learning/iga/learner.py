@@ -1,71 +1,107 @@
 """The default learner: when to review the plan, and what to do in between.
 
 A review is costly, so reviews grow rarer while they change nothing. The steps between them are
-cheap: they follow the plan's gauge, or watch for steady traffic to shift. Every wait is counted
-in arrivals or log entries, never in seconds. In a long run the waits lengthen, so that steps taken
-in line cost little beside the decisions.
+cheap checks: they follow the plan's forecast or watch for steady traffic to shift, and they move
+the headroom. Every wait is counted in arrivals or log entries. In a long run the waits lengthen,
+so that steps taken in line cost little beside the decisions.
 """
 
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
 from admctl.engine import log
-from admctl.learning.estimate.busyness import Gauge, reading_stride
 from admctl.learning.estimate.fit import fit_stretches
+from admctl.learning.estimate.forecast import Forecast, update_stride
 from admctl.learning.history import History, Moment
+from admctl.learning.iga.headroom import first_ceilings, has_headroom, next_ceilings
 from admctl.learning.iga.model import (
     FEWEST_WAIT,
     arrivals_until_news,
-    is_pressed,
+    explained,
+    lacked_room,
     wait_for_size,
     window_entries,
 )
 from admctl.learning.iga.plan import Plan, recall
 from admctl.learning.iga.review import Review, review
-from admctl.learning.reasons import describe_gain, describe_move
+from admctl.learning.reasons import describe_gain
 from admctl.learning.step import Step
 from admctl.policy import Policy
 
 _FEW_FLOWS = 8
 _NEW_REGIME_ENTRIES = 4096
-_GLANCE_ENTRIES = 2048
-_FEWEST_BETWEEN_GLANCES, _MOST_BETWEEN_GLANCES = 64, 16_384  # arrivals
+_CHECKED_ENTRIES = 2048
+_FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 16_384  # arrivals
+_HEADROOM = "higher classes are left headroom, in case of a surge"
+
+
+def start(pool: PoolConfig, configured: Step) -> Step:
+    """Leave headroom from the first flow on, except under a `limit` that the operator chose."""
+    if not has_headroom(pool):
+        return configured
+    limits = pool.starting_limits
+    ceilings = tuple(
+        ceiling if each.limit is None else pool.capacity
+        for each, ceiling in zip(pool.classes, first_ceilings(pool), strict=True)
+    )
+    step = _following(pool, Plan(limits, limits, ceilings=ceilings), configured)
+    return replace(step, reason=f"The starting limits: {_HEADROOM}.")
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
-    plan, moment = recall(previous.memory, previous.policy.clamped(pool)), history.moment
+    plan, moment = recall(pool, previous), history.moment
+    if has_headroom(pool):
+        recent = fit_stretches(pool, history.last(_CHECKED_ENTRIES), moment)
+        ceilings = next_ceilings(pool, plan.ceilings or first_ceilings(pool), recent, moment)
+        plan = replace(plan, ceilings=ceilings)
     if plan.made_at <= moment.log_end < plan.review_at:
-        if plan.gauge:
-            return _follow_gauge(pool, history, previous, plan, plan.gauge)
+        if plan.forecast:
+            return _follow_forecast(pool, history, previous, plan, plan.forecast)
         if not _has_shifted(pool, history, plan):
-            return previous
+            return _checked(pool, previous, plan, _HEADROOM)
         plan = _after_a_shift(plan, moment)
-    return _scheduled(pool, review(pool, history, previous, plan), moment, plan.interval)
+    step, plan = _scheduled(pool, review(pool, history, previous, plan), moment, plan)
+    step = _following(pool, plan, step)
+    if step.policy.limits != plan.limits():
+        step = replace(step, reason=f"{step.reason}; {_HEADROOM}")
+    return explained(pool, previous, step)
 
 
-def _follow_gauge(
-    pool: PoolConfig, history: History, previous: Step, plan: Plan, gauge: Gauge
+def _following(pool: PoolConfig, plan: Plan, step: Step) -> Step:
+    limits = plan.limits()
+    if plan.ceilings:
+        limits = Policy(tuple(map(min, limits, plan.ceilings))).clamped(pool)
+    return replace(step, policy=Policy(limits), memory=plan.as_memory())
+
+
+def _checked(pool: PoolConfig, previous: Step, plan: Plan, finding: str) -> Step:
+    step = _following(pool, plan, previous)
+    if step.policy == previous.policy:
+        return previous if step.memory == previous.memory else step
+    return explained(pool, previous, replace(step, reason=finding))
+
+
+def _follow_forecast(
+    pool: PoolConfig, history: History, previous: Step, old: Plan, forecast: Forecast
 ) -> Step:
-    entries = history.since(plan.gauged_to)
+    entries = history.since(old.forecast_at)
     arrived = log.is_arrival(entries["kind"]) & (entries["class_id"] < len(pool.classes))
-    gauge = gauge.after(entries["time_us"][arrived], entries["class_id"][arrived])
-    plan = replace(plan, gauge=gauge, gauged_to=history.moment.log_end)
-    limits, reason = plan.limits(), previous.reason
-    if limits != previous.policy.limits:
-        trend = "eased" if sum(limits) > sum(previous.policy.limits) else "risen"
-        reason = (
-            f"{describe_move(pool, previous.policy.limits, limits)}: demand has {trend}, and "
-            f"limits that follow it earned most in replay{describe_gain(previous.gain)}."
-        )
-    return replace(previous, policy=Policy(limits), reason=reason, memory=plan.as_memory())
+    forecast = forecast.after(entries["time_us"][arrived], entries["class_id"][arrived])
+    plan = replace(old, forecast=forecast, forecast_at=history.moment.log_end)
+    rise = sum(plan.limits()) - sum(old.limits())
+    finding = (
+        f"demand has {'eased' if rise > 0 else 'risen'}, and limits that follow it earned most in "
+        f"replay{describe_gain(previous.gain)}"
+    )
+    return _checked(pool, previous, plan, finding if rise else _HEADROOM)
 
 
 def _has_shifted(pool: PoolConfig, history: History, plan: Plan) -> bool:
-    fresh = min(history.moment.log_end - plan.made_at, _GLANCE_ENTRIES)
+    fresh = min(history.moment.log_end - plan.made_at, _CHECKED_ENTRIES)
     stretches = fit_stretches(pool, history.last(fresh), history.moment)
     if plan.steady:
-        return any(recent.pace.differs_from(plan.steady) for recent in stretches[::-2])
-    return plan.idle and is_pressed(pool, stretches[-1])
+        return any(recent.rates.differ_from(plan.steady) for recent in stretches[::-2])
+    return plan.had_room and lacked_room(pool, stretches[-1])
 
 
 def _after_a_shift(plan: Plan, moment: Moment) -> Plan:
@@ -78,35 +114,37 @@ def _after_a_shift(plan: Plan, moment: Moment) -> Plan:
     return replace(plan, interval=0, replay_at=0)
 
 
-def _scheduled(pool: PoolConfig, done: Review, moment: Moment, last_interval: int) -> Step:
-    interval = _interval(pool, done, moment, last_interval)
+def _scheduled(pool: PoolConfig, done: Review, moment: Moment, old: Plan) -> tuple[Step, Plan]:
+    interval = _interval(done, moment, old.interval)
     wait = min(interval, max(arrivals_until_news(pool, done.fit, done.step), FEWEST_WAIT))
     now = moment.log_end
-    plan = replace(done.plan, interval=interval, made_at=now, review_at=now + wait, gauged_to=now)
-    if plan.gauge:
-        eager, thrifty = reading_stride(done.fit, 0), reading_stride(done.fit, now)
-    else:
-        eager = max(_FEWEST_BETWEEN_GLANCES, pool.capacity // 32)
-        thrifty = max(eager, min(now // 128, _MOST_BETWEEN_GLANCES))
-    return replace(
-        done.step,
-        wait_arrivals=min(wait // 2, thrifty),
-        eager_arrivals=eager,
-        memory=plan.as_memory(),
+    plan = replace(
+        done.plan,
+        ceilings=old.ceilings,
+        interval=interval,
+        made_at=now,
+        review_at=now + wait,
+        forecast_at=now,
     )
+    if plan.forecast:
+        eager, thrifty = update_stride(done.fit, 0), update_stride(done.fit, now)
+    else:
+        eager = max(_FEWEST_BETWEEN_CHECKS, sum(moment.live) // 32)
+        thrifty = max(eager, min(now // 128, _MOST_BETWEEN_CHECKS))
+    return replace(done.step, wait_arrivals=min(wait // 2, thrifty), eager_arrivals=eager), plan
 
 
-def _interval(pool: PoolConfig, done: Review, moment: Moment, last_interval: int) -> int:
+def _interval(done: Review, moment: Moment, last_interval: int) -> int:
     """Log entries until the next review: soon while evidence grows or the plan still improves."""
-    window, used = window_entries(pool), done.fit.entries
-    # A glance would notice a shift, but not what the few flows of a shut-out class show.
+    window, used = window_entries(moment), done.fit.entries
+    # A check would notice a shift, but not what the few flows of a shut-out class show.
     shut_out = (done.fit.starved & (done.fit.admitted < _FEW_FLOWS)).any()
-    if not (done.plan.idle or done.plan.steady):
+    if not (done.plan.had_room or done.plan.steady):
         longest = used // 8
     elif used < window or shut_out:
         longest = used // 4
     else:
         longest = 8 * window
     for_its_age = 0 if done.plan.shifted else min(moment.log_end // 64, window // 2)
-    affordable = max(used // 24, for_its_age, wait_for_size(pool, moment))
+    affordable = max(used // 24, for_its_age, wait_for_size(moment))
     return max(min(2 * last_interval if done.settled else 0, longest), affordable, FEWEST_WAIT)

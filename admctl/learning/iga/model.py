@@ -5,11 +5,15 @@ from msgspec.structs import replace
 
 from admctl.config import PoolConfig
 from admctl.engine.records import NEVER
+from admctl.events import MICROSECONDS
+from admctl.jit import Array
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
+from admctl.learning.iga.aims import aims_for
+from admctl.learning.iga.relax import relaxed
 from admctl.learning.reasons import describe_gain, describe_move, relative_gain
 from admctl.learning.step import Step
-from admctl.objective import Objective
+from admctl.objective import Objective, Scores
 from admctl.policy import Policy
 from admctl.queueing.ascent import climb
 
@@ -19,58 +23,74 @@ _FEWEST_ENDED = 3
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
-    stretches = fit_stretches(pool, history.last(window_entries(pool)), history.moment)
+    stretches = fit_stretches(pool, history.last(window_entries(history.moment)), history.moment)
     fit = steady_stretch(stretches).remembering(previous.mean_holds, previous.wait_arrivals)
-    objective = Objective.of(pool).with_token_rewards()
+    objective, notes = aims_for(pool, stretches[-1])
     step = waiting_step(pool, stretches[-1], previous) or model_step(pool, objective, fit, previous)
     wait = min(fit.arrivals // 8, _LONGEST_WAIT, arrivals_until_news(pool, fit, step))
-    return replace(step, wait_arrivals=max(wait, FEWEST_WAIT, wait_for_size(pool, history.moment)))
+    wait = max(wait, FEWEST_WAIT, wait_for_size(history.moment))
+    return explained(pool, previous, replace(step, wait_arrivals=wait, notes=notes))
 
 
-def wait_for_size(pool: PoolConfig, moment: Moment) -> int:
-    """A step's cost grows with capacity. But the first cannot wait, or a long queue would build."""
-    return min(pool.capacity // 16, moment.log_end)
+def explained(pool: PoolConfig, previous: Step, step: Step) -> Step:
+    """The step, whose reason is only a finding so far, with its move put before that."""
+    move = describe_move(pool, previous.policy.limits, step.policy.limits)
+    return replace(step, reason=f"{move}: {step.reason}.")
+
+
+def wait_for_size(moment: Moment) -> int:
+    """A step's cost grows with the number of flows."""
+    return sum(moment.live) // 16
+
+
+def window_entries(moment: Moment) -> int:
+    """How much of the log a step reads: enough for the pool to turn over several times."""
+    return min(max(16 * sum(moment.live), 1 << 16), 1 << 19)
 
 
 def arrivals_until_news(pool: PoolConfig, fit: Fit, step: Step) -> int:
     """A class let in on the benefit of the doubt is a probe, which must end once it has told."""
     if pool.servers or not step.mean_holds or not fit.starved.any():
         return NEVER
-    blocking = np.array(fit.model(pool).blocking(step.policy.clamped(pool)))
+    blocking = np.array(fit.model(pool, Objective.of(pool)).blocking(step.policy.clamped(pool)))
     admitted_share = np.maximum(fit.arrived / fit.arrivals * (1 - blocking), 1e-12)
     return int(((fit.admitted + 1) / admitted_share)[fit.starved].min())
 
 
-def window_entries(pool: PoolConfig) -> int:
-    """How much of the log a step reads: enough for the pool to turn over several times."""
-    return min(max(16 * pool.capacity, 1 << 16), 1 << 19)
-
-
 def waiting_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step | None:
     """The step to take while the log is no ground for moving a limit."""
+    kept = Step(previous.policy, "", hold_seconds=previous.hold_seconds)
     if fit.ended.sum() < _FEWEST_ENDED or not fit.span_us or not fit.arrivals:
-        reason = "Keeping the limits: too few flows have been released to tell how long they last."
-        return Step(previous.policy, reason)
+        return replace(kept, reason="too few flows have been released to tell how long they last")
     has_costs = any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
-    if has_costs or is_pressed(pool, fit):
+    if has_costs or lacked_room(pool, fit):
         return None
-    reason = "Keeping the limits: the pool has had room for every flow."
-    return _with_estimates(Step(previous.policy, reason, gain=0.0), pool, fit)
+    kept = replace(kept, reason="the pool has had room for every flow", gain=0.0)
+    return _with_estimates(kept, pool, fit)
 
 
-def is_pressed(pool: PoolConfig, fit: Fit) -> bool:
+def lacked_room(pool: PoolConfig, fit: Fit) -> bool:
     return fit.peak_occupancy >= pool.capacity or bool(fit.rejected.any())
 
 
 def model_step(pool: PoolConfig, objective: Objective, fit: Fit, previous: Step) -> Step:
-    model = fit.model(pool, objective)
-    limits = climb(model, previous.policy.clamped(pool))
+    model, sober = fit.model(pool, objective), fit.model(pool, objective, hopeful=False)
+
+    def score(stairways: Array) -> Scores:
+        rewards = np.array([sober.reward_rate(each) for each in stairways])
+        return Scores(rewards, np.zeros(stairways.shape))
+
+    best = np.array(climb(model, previous.policy.clamped(pool)))
+    limits = tuple(relaxed(pool, objective, best, score).tolist())
     gain = relative_gain(model.reward_rate(limits), model.reward_rate(pool.bounds.highest))
-    reason = (
-        f"{describe_move(pool, previous.policy.limits, limits)}: that earns most at the rates and "
-        f"holding times of the last {fit.arrivals:,} arrivals{describe_gain(gain)}."
+    finding = (
+        f"that earns most at the rates and holding times of the last {fit.arrivals:,} arrivals"
+        f"{describe_gain(gain)}"
     )
-    return _with_estimates(Step(Policy(limits), reason, gain=gain), pool, fit)
+    # Flows that never end must not put off the lifting of these limits, so they do not count.
+    hold_us = max(fit.ended_us.sum() / max(fit.seen_to_end, 1), 1)
+    step = Step(Policy(limits), finding, gain=gain, hold_seconds=float(hold_us / MICROSECONDS))
+    return _with_estimates(step, pool, fit)
 
 
 def _with_estimates(step: Step, pool: PoolConfig, fit: Fit) -> Step:

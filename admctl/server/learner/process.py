@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import msgspec
-from msgspec.structs import replace
 
 from admctl.pool import Pool
 from admctl.server.learner.child import LENGTH, Answer, Job
@@ -38,15 +37,15 @@ class LearnerProcess:
             await asyncio.sleep(self._rest_seconds)
             if not pool.step_is_due:
                 return
-            config, previous, arrivals = pool.config, pool.step, pool.engine.arrivals
+            config, previous, arrivals = pool.config, pool.last_step, pool.engine.arrivals
             answer = await self._ask(pool)
             self.cpu_seconds += answer.cpu_seconds
             self._rest_seconds = _LEAST_REST_SECONDS + _REST_PER_CPU_SECOND * answer.cpu_seconds
         if not answer.step:
             # What it remembered may be what it failed on, and would be again.
-            pool.step = replace(pool.step, memory={})
+            pool.last_step.memory.clear()
             raise LearnerFailed(answer.failure)
-        if not pool.frozen and pool.config is config and pool.step is previous:
+        if not pool.frozen and pool.config is config and pool.last_step is previous:
             pool.take(answer.step, pool.engine.arrivals - arrivals)
 
     def stop(self) -> None:
@@ -90,7 +89,7 @@ class LearnerProcess:
 
 async def _exchange(link: socket.socket, pool: Pool, log: SharedBuffer) -> Answer:
     encode = msgspec.msgpack.encode
-    job = encode(Job(encode(pool.config), pool.moment(), pool.step))
+    job = encode(Job(encode(pool.config), pool.moment(), pool.last_step))
     socket.send_fds(link, [LENGTH.pack(len(job))], [log.descriptor])
     await asyncio.get_running_loop().sock_sendall(link, job)
     (length,) = LENGTH.unpack(await _receive(link, LENGTH.size))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.engine import batch, leases, steps, table
+from admctl.engine import batch, leases, quiet, steps, table
 from admctl.engine.classifier import Classifier
 from admctl.engine.engine import Engine
 from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, NEVER, NONE, State
@@ -19,7 +19,14 @@ from admctl.jit import Array, Record, background_kernel, inline
 from admsim.gateway import visits
 from admsim.gateway.gateway import Gateway
 
-_TURN = np.dtype([("asking", "i8"), ("pause_at_arrivals", "i8")], align=True)
+_TURN = np.dtype(
+    [
+        ("asking", "i8"),
+        ("pause_at_arrivals", "i8"),
+        ("unanswered", "?"),  # the kernel stopped as the pool turned quiet or busy
+    ],
+    align=True,
+)
 
 
 class Loop(NamedTuple):
@@ -40,6 +47,9 @@ def new_loop(engine: Engine, source: Gateway) -> Loop:
 def next_request(loop: Loop) -> bool:
     """Play on until a flow asks for a slot. False when the kernel must return to its caller."""
     source, pool, turn = loop.gateway, loop.state.pool[0], loop.turn[0]
+    if turn.unanswered:
+        turn.unanswered = False
+        return True
     while pool.arrivals < turn.pause_at_arrivals and table.has_free_row(loop.state):
         number = visits.next_visit(source, NEVER)
         if number == NONE:
@@ -50,8 +60,8 @@ def next_request(loop: Loop) -> bool:
             if leases.oldest_has_lapsed(loop.state):
                 batch.expire(loop.state, NEVER)
             if visit.op == steps.ADMIT:
-                turn.asking = number
-                return True
+                turn.asking, turn.unanswered = number, quiet.turns(pool)
+                return not turn.unanswered
             _send(loop, visit, True)
         visits.carry_on(source, number)
     return False

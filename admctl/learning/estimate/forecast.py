@@ -1,8 +1,8 @@
 """How busy the pool is about to be, from 0 to 1, judged by the value that has lately arrived.
 
 Under Poisson traffic the recent past says nothing of the next moment. In a daily cycle or a burst
-it does, and slots are then worth keeping only while demand is high. The gauge is a decaying sum,
-with whichever memory would best have foretold the next holding time's demand in the log.
+it does, and slots are then worth keeping only while demand is high. The forecast is a decaying
+sum, with whichever memory would best have foretold the next holding time's demand in the log.
 """
 
 import numpy as np
@@ -14,12 +14,12 @@ from admctl.learning.estimate.fit import Fit
 
 _MEMORIES = (0.25, 1, 4, 16)  # in mean holds
 _LEAST_CORRELATION = 0.15
-_CALM, _BUSY = 0.1, 0.9  # the quantiles that read as 0 and 1
+_CALM, _BUSY = 0.1, 0.9  # the quantiles that count as 0 and 1
 _MOST_SAMPLES = 1000
 _FEWEST_SAMPLES = 8
 
 
-class Gauge(Struct, frozen=True):
+class Forecast(Struct, frozen=True):
     worth: tuple[float, ...]  # of an arrival, by class
     memory_us: float
     calm_level: float
@@ -28,11 +28,11 @@ class Gauge(Struct, frozen=True):
     time_us: int
 
     @property
-    def reading(self) -> float:
+    def busyness(self) -> float:
         return min(max((self.level - self.calm_level) / (self.busy_level - self.calm_level), 0), 1)
 
-    def after(self, start_us: Array, position: Array) -> "Gauge":
-        """The gauge once these further flows have arrived."""
+    def after(self, start_us: Array, position: Array) -> "Forecast":
+        """The forecast once these further flows have arrived."""
         if not len(start_us):
             return self
         worth = np.array(self.worth).take(position)
@@ -40,16 +40,16 @@ class Gauge(Struct, frozen=True):
         return replace(self, level=float(levels[-1]), time_us=int(start_us[-1]))
 
 
-def reading_stride(fit: Fit, log_end: int) -> int:
-    """Arrivals between readings: four a holding time, but fewer once a pool has seen very many."""
+def update_stride(fit: Fit, log_end: int) -> int:
+    """Arrivals between updates: four a holding time, but fewer once a pool has seen very many."""
     per_hold = fit.arrivals * fit.common_hold_us / fit.span_us
     return int(max(min(per_hold / 4, fit.arrivals / 24), min(log_end >> 16, 64), 2))
 
 
-def fit_gauge(
+def fit_forecast(
     start_us: Array, position: Array, worth: Array, hold_us: float, stride: int
-) -> tuple[Gauge, Array] | None:
-    """The best gauge, and what each arrival would have met had it been read every `stride`."""
+) -> tuple[Forecast, Array] | None:
+    """The best forecast, and the busyness that each arrival would have met."""
     worths = worth.take(position)
     samples = np.arange(0, len(start_us), max(stride, len(start_us) // _MOST_SAMPLES))
     samples = samples[start_us[samples] + hold_us < start_us[-1]]
@@ -71,11 +71,11 @@ def fit_gauge(
     if best is None:
         return None
     memory_us, calm, busy, levels = best
-    readings = np.clip((levels[::stride] - calm) / (busy - calm), 0, 1)
-    gauge = Gauge(
+    updates = np.clip((levels[::stride] - calm) / (busy - calm), 0, 1)
+    forecast = Forecast(
         tuple(worth.tolist()), memory_us, calm, busy, float(levels[-1]), int(start_us[-1])
     )
-    return gauge, np.concatenate([[0], readings.repeat(stride)[: len(levels) - 1]])
+    return forecast, np.concatenate([[0], updates.repeat(stride)[: len(levels) - 1]])
 
 
 @kernel
