@@ -43,7 +43,7 @@ export function drawStairway({ classes, capacity, occupancy, shadow, learner }) 
       h("span.ruler", h("b", { id: "level" }, inUse)),
       h("span.limit", "Limit"),
       h("span.now", "Now"),
-      h("span.minute", `${shadow ? "Would be rejected" : "Rejected"}, last minute`),
+      h("span.minute", shadow ? "Would reject" : "Rejected", h("br"), "last minute"),
       targets && h("span.hour", "Last hour"),
     ),
     steps,
