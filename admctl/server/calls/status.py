@@ -37,6 +37,7 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
     config, engine = live.config, live.pool.engine
     state_problem = live.journal.health.problem if live.journal else ""
     problems = [*pools.problems.values(), state_problem, live.learner_problem]
+    problems += live.pool.step.notes
     status = pb.GetStatusResponse(
         pool=config.name,
         capacity=config.capacity,
@@ -128,6 +129,7 @@ def _learner(live: LivePool) -> pb.LearnerStatus:
         softness=pool.step.policy.softness,
         last_change=change_message(move or pool.changes[0]),
         moved_seconds_ago=(pool.engine.now_us - move.time_us) / MICROSECONDS if move else None,
+        slots_needed=pool.step.slots_needed or None,
         estimates_age_seconds=live.recent.estimates_age_seconds if estimated else None,
     )
 

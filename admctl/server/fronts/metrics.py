@@ -126,6 +126,8 @@ def _pool_families(pools: Pools, live: LivePool) -> Iterator[Metric]:
         yield _family(name, help_, ["pool", "class"], values)
     for name, (field, help_) in _BY_JOURNAL.items():
         yield _family(name, help_, ["pool"], {(pool,): getattr(health, field, 0)})
+    notes = {(pool,): len(live.pool.step.notes)}
+    yield _family("learner_notes", "Things that the learner asks to be put right.", ["pool"], notes)
     yield _family("calls_total", "Calls decided.", ["pool"], {(pool,): live.gatherer.calls})
     yield _latency(live)
 
