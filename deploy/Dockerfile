@@ -26,4 +26,4 @@ HEALTHCHECK --interval=10s --start-period=2m \
 
 # Decisions stay on the socket. Only the read-only HTTP port is open to the container's network.
 ENTRYPOINT ["admctl"]
-CMD ["serve", "--listen", "unix:/run/admctl/admctl.sock", "--http", "0.0.0.0:9464", "--public-http"]
+CMD ["serve", "--listen", "unix:/run/admctl/admctl.sock", "--http", "[::]:9464", "--public-http"]

@@ -1,4 +1,4 @@
-# For the Prometheus Operator, which ignores the sidecar's prometheus.io annotations.
+# For the Prometheus Operator. It scrapes the sidecar's port, whatever the pod's annotations say.
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:

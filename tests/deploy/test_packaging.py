@@ -76,8 +76,9 @@ def folder(tmp_path_factory):
 
 
 def healthcheck():
+    """The image's own check, and then the same over IPv6."""
     _, _, program = json.loads(instruction("HEALTHCHECK").partition("CMD")[2])
-    return program
+    return f"{program}; {program.replace('127.0.0.1', '[::1]')}"
 
 
 def test_the_image_serves_as_a_plain_user_on_a_read_only_root(folder):
@@ -119,10 +120,25 @@ def test_the_sidecar_shares_its_socket_and_passes_its_probes(folder):
     paths = [f"{ports[get['port']]}{get['path']}" for get in gets]
     paths.append(template["metadata"]["annotations"]["prometheus.io/port"] + "/metrics")
     # Like the pod's own address, 127.0.0.2 does not reach a daemon that listens on 127.0.0.1.
-    urls = [f"http://127.0.0.2:{path}" for path in paths]
+    urls = [f"http://{host}:{path}" for host in ("127.0.0.2", "[::1]") for path in paths]
     opener = "r.build_opener(r.ProxyHandler({}))"
     probe = f"import urllib.request as r; [{opener}.open(url) for url in {urls}]"
     check_container(folder, {config: "/etc/admctl"}, sidecar["args"], probe)
+    assert (folder / "-run-admctl" / Path(SOCKET).name).stat().st_mode & 0o777 == 0o666
+
+
+def test_the_component_leaves_the_gateways_own_settings_alone(tmp_path):
+    kubernetes = shutil.copytree(DEPLOY / "kubernetes", tmp_path / "kubernetes")
+    gateway = yaml.safe_load((file := kubernetes / "example/gateway.yaml").read_text())
+    own = gateway["spec"]["template"]
+    own["metadata"]["annotations"] = {"prometheus.io/port": "9901", "prometheus.io/path": "/stats"}
+    own["spec"]["securityContext"] = {"fsGroup": 1337, "supplementalGroups": [7]}
+    file.write_text(yaml.safe_dump(gateway))
+    built = yaml.safe_load_all(output_of(needs.program("kustomize"), "build", file.parent))
+    (template,) = [each["spec"]["template"] for each in built if each["kind"] == "Deployment"]
+    assert template["spec"]["initContainers"]
+    assert template["metadata"]["annotations"] == own["metadata"]["annotations"]
+    assert template["spec"]["securityContext"] == own["spec"]["securityContext"]
 
 
 def test_the_unit_is_valid_and_hardened(tmp_path):

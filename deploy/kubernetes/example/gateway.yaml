@@ -13,6 +13,9 @@ spec:
     metadata:
       labels:
         app: gateway
+      annotations:  # these name one port; if your gateway has its own, see ../pod-monitor.yaml
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
     spec:
       automountServiceAccountToken: false
       containers:

@@ -7,12 +7,7 @@ spec:
     metadata:
       labels:
         admctl: sidecar
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "9464"
     spec:
-      securityContext:
-        fsGroup: 65532  # every container joins this group, and so may use the socket
       # A native sidecar: it serves before the gateway starts, and stops after the gateway has.
       initContainers:
         - name: admctl
@@ -23,7 +18,8 @@ spec:
             - serve
             - --config=/etc/admctl/admctl.toml
             - --listen=unix:/run/admctl/admctl.sock
-            - --http=0.0.0.0:9464
+            - --public-socket  # to the containers that mount its volume, whoever they run as
+            - --http=[::]:9464
             - --public-http
           ports:
             - {name: admctl-http, containerPort: 9464}
