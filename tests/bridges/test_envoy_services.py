@@ -12,6 +12,8 @@ from tests.bridges.gateways import pool_config
 from tests.daemon import Daemon
 
 CLIENT, LISTENER = ("192.0.2.7", 40000), ("192.0.2.1", 443)
+NOT_UTF8 = "<not UTF-8>"
+TCP_PERIODIC, TCP_END, HTTP_START, HTTP_PERIODIC, HTTP_END, UPSTREAM_END = 2, 3, 4, 5, 6, 9
 STARTS_US = itertools.count(1_800_000_000_000_001)
 
 
@@ -19,17 +21,20 @@ class Envoy:
     def __init__(self, daemon):
         self.daemon = daemon
 
-    def check(self, start_us, pool="backend", **changes):
+    def check(self, start_us, pool="backend", hits=0, **changes):
         fields = {"source": "192.0.2.7:40000", "destination": "192.0.2.1:443", "start_us": start_us}
         entries = [{"key": k, "value": str(v)} for k, v in (fields | changes).items() if v]
         request = EnvoyRateLimitRequest(domain=pool, descriptors=[{"entries": entries}])
-        response = self.daemon.channel.unary_unary(SHOULD_RATE_LIMIT)(request.SerializeToString())
+        request.hits_addend = hits
+        sent = request.SerializeToString().replace(NOT_UTF8.encode(), b"\xff" * len(NOT_UTF8))
+        response = self.daemon.channel.unary_unary(SHOULD_RATE_LIMIT)(sent)
         code = EnvoyRateLimitResponse.FromString(response).overall_code
         return {1: True, 2: False}[code]
 
-    def log(self, *entries, pool="backend"):
+    def log(self, *entries, pool="backend", kind="tcp_logs", at_once=False):
         """As from Envoy, only the first message names the log."""
-        messages = [EnvoyAccessLogs(tcp_logs={"log_entry": [entry]}) for entry in entries]
+        groups = [entries] if at_once else [[entry] for entry in entries]
+        messages = [EnvoyAccessLogs(**{kind: {"log_entry": group}}) for group in groups]
         messages[0].identifier.log_name = pool
         stream = self.daemon.channel.stream_unary(STREAM_ACCESS_LOGS)
         stream(message.SerializeToString() for message in messages)
@@ -38,7 +43,7 @@ class Envoy:
         return [each.live for each in self.daemon.status("backend").classes]
 
 
-def entry(start_us, still_open=False, client=CLIENT, listener=LISTENER, **tags):
+def entry(start_us, still_open=False, client=CLIENT, listener=LISTENER, kind=0, **tags):
     def address(end):
         return {"socket_address": {"address": end[0], "port_value": end[1]}} if end else {}
 
@@ -47,6 +52,7 @@ def entry(start_us, still_open=False, client=CLIENT, listener=LISTENER, **tags):
         "downstream_local_address": address(listener),
         "start_time": {"seconds": start_us // 10**6, "nanos": start_us % 10**6 * 1000},
         "intermediate_log_entry": still_open,
+        "access_log_type": kind,
         "custom_tags": tags,
     }
     return {"common_properties": common}
@@ -112,8 +118,7 @@ def test_both_services_read_each_kind_of_address_alike(envoy, described, logged)
     ("mistake", "cause"),
     [
         ({"pool": "bakend"}, "the nearest is 'backend'"),
-        ({"class": "tpo"}, "the nearest is 'top'"),
-        ({"destination": None}, "no entry 'destination'"),
+        ({"destination": None}, "no entry named destination"),
         ({"source": "192.0.2.7"}, "not an IP address with a port"),
         ({"source": "192.0.2.7:65536"}, "not an IP address with a port"),
         ({"start_us": "-"}, "START_TIME"),
@@ -127,6 +132,58 @@ def test_a_mistake_in_envoys_configuration_is_refused_and_reported(envoy, mistak
     assert any("Refused Envoy's" in each for each in envoy.daemon.status().problems)
     assert envoy.live() == [0, 0]
     assert "192.0.2" not in envoy.daemon.log_file.read_text()
+
+
+def test_an_unknown_class_goes_by_the_match_rules_and_is_reported(envoy):
+    assert envoy.check(next(STARTS_US), destination="192.0.2.1:5061", **{"class": "tpo"})
+    assert envoy.check(next(STARTS_US), **{"class": "rset"})
+    assert not envoy.check(next(STARTS_US), **{"class": "rset"})
+    assert envoy.live() == [1, 1]
+    assert any("'rset'; the nearest is 'rest'" in each for each in envoy.daemon.status().problems)
+
+
+def test_a_misspelt_pool_is_counted(envoy):
+    before = envoy.daemon.metric("admctl_requests_refused_total")
+    for call in (lambda: envoy.check(1, pool="bakend"), lambda: envoy.log(entry(1), pool="bakend")):
+        with pytest.raises(grpc.RpcError):
+            call()
+    assert envoy.daemon.metric("admctl_requests_refused_total") == before + 2
+
+
+@pytest.mark.parametrize("field", ["class", "tenant", "size", "key"])
+@pytest.mark.parametrize("value", [NOT_UTF8, "-1", "²", 5000 * "9"])
+def test_no_value_of_a_header_makes_a_check_fail(envoy, field, value):
+    too_large = (field, value[0]) == ("size", "9")
+    assert envoy.check(next(STARTS_US), **{field: value}) != too_large
+
+
+@pytest.mark.parametrize(
+    ("log", "periodic", "end"),
+    [("tcp_logs", TCP_PERIODIC, TCP_END), ("http_logs", HTTP_PERIODIC, HTTP_END)],
+)
+def test_the_type_of_a_report_says_whether_its_flow_has_ended(envoy, log, periodic, end):
+    admitted, unchecked = itertools.islice(STARTS_US, 2)
+    assert envoy.check(admitted)
+    envoy.log(entry(admitted, kind=periodic), entry(admitted, kind=UPSTREAM_END), kind=log)
+    envoy.log(entry(unchecked, kind=HTTP_START, still_open=True), kind=log)
+    assert envoy.live() == [0, 1]
+    envoy.log(entry(admitted, kind=end), kind=log)
+    assert envoy.live() == [0, 0]
+
+
+def test_a_key_tells_apart_requests_that_began_together_on_one_connection(envoy):
+    start_us = next(STARTS_US)
+    assert [envoy.check(start_us, key=key) for key in "abc"] == [True, True, False]
+    envoy.log(entry(start_us, key="a"), entry(next(STARTS_US), key="b"), kind="http_logs")
+    assert envoy.live() == [0, 1]
+
+
+def test_the_closes_in_a_message_of_over_4_mib_are_not_lost(envoy):
+    first, last = itertools.islice(STARTS_US, 2)
+    assert envoy.check(first) and envoy.check(last)
+    others = [entry(next(STARTS_US), padding=5000 * "x") for _ in range(1000)]
+    envoy.log(entry(first), *others, entry(last), at_once=True)
+    assert envoy.live() == [0, 0]
 
 
 def test_bytes_that_are_no_request_are_refused(envoy):

@@ -1,18 +1,25 @@
 """Envoy's rate-limit service (arrivals) and access-log service (renewals and departures).
 
-The two reach the daemon on separate calls, in no fixed order. So a flow's id is the time at which
-its connection began, which keeps a late close from freeing a newer connection from the same port;
-and closes are remembered, in case a check that Envoy gave up on is yet to come.
+A flow is a TCP connection or an HTTP request. The two services hear of it on separate calls, in no
+fixed order. So its identity includes the time at which it began, which keeps a late report from
+freeing a newer flow from the same port; and ends are remembered, in case a check that Envoy gave up
+on is yet to come.
+
+Envoy lets a flow through if its check is refused. A class, tenant or size may come from a caller's
+header, so no value of those is ever a reason to refuse.
 """
 
+import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
+from functools import lru_cache
 from socket import IPPROTO_TCP
 
 from google.protobuf.empty_pb2 import Empty
 
 from admctl.addresses import split_endpoint
-from admctl.config import PoolConfig
+from admctl.config import MAX_CAPACITY, PoolConfig
+from admctl.config.names import hint
 from admctl.errors import BadRequest
 from admctl.events import (
     FORWARDED,
@@ -20,12 +27,16 @@ from admctl.events import (
     MICROSECONDS,
     NO_ADDRESS,
     Op,
+    flow_id,
     pack_address,
     pack_event,
+    tenant_id,
 )
 from admctl.pool import Pool
 from admctl.server.calls.table import Method
-from admctl.server.pools.gatherer import Call
+from admctl.server.gateway_problems import Problem
+from admctl.server.pools.gatherer import AwaitedCall, Call
+from admctl.server.pools.live_pool import LivePool
 from admctl.server.pools.registry import Pools
 from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
 
@@ -34,105 +45,165 @@ ACCESS_LOG_SERVICE = "envoy.service.accesslog.v3.AccessLogService"
 SHOULD_RATE_LIMIT = f"/{RATE_LIMIT_SERVICE}/ShouldRateLimit"
 STREAM_ACCESS_LOGS = f"/{ACCESS_LOG_SERVICE}/StreamAccessLogs"
 
-_FORWARD, _CLOSE = (
+# Envoy puts all that it could not send to a hung daemon into one message.
+_MAX_LOG_BYTES = 64 << 20
+_ENTRIES_PER_TURN = 256
+_ENDS_REMEMBERED = 1 << 14
+_IDS = 1 << 64
+_NOT_AN_ENDPOINT = "A source or destination is not an IP address with a port."
+_FORWARD, _REFUSE = (
     EnvoyRateLimitResponse(overall_code=code).SerializeToString()
     for code in ("CODE_OK", "CODE_OVER_LIMIT")
 )
-_CLOSES_REMEMBERED = 1 << 14
-_IDS = 1 << 64
-_NOT_AN_ENDPOINT = "A source or destination is not an IP address with a port."
+# Other reports say nothing of the flow's slot: one of a request's start comes before its check.
+_OPS = {
+    EnvoyAccessLogs.KIND_TCP_PERIODIC: Op.ADOPT,  # which renews a flow that is counted already
+    EnvoyAccessLogs.KIND_HTTP_PERIODIC: Op.ADOPT,
+    EnvoyAccessLogs.KIND_TCP_END: Op.RELEASE,
+    EnvoyAccessLogs.KIND_HTTP_END: Op.RELEASE,
+}
 
 Endpoint = tuple[bytes, int]
-Connection = tuple[Endpoint, Endpoint, int]  # its source, its destination and its id
+Identity = tuple[Endpoint, Endpoint, int]  # a flow's source, its destination and its id
+Fields = Mapping[str, str | bytes]  # a descriptor's entries or a log's tags; bytes if not UTF-8
 
 
 class EnvoyBridge:
     def __init__(self, pools: Pools) -> None:
         self._pools = pools
-        self._closed: OrderedDict[Connection, None] = OrderedDict()
+        self._ended: OrderedDict[Identity, None] = OrderedDict()
 
     def methods(self) -> list[Method]:
         return [
             Method(SHOULD_RATE_LIMIT, EnvoyRateLimitRequest, self.check, gathered=True),
-            Method(STREAM_ACCESS_LOGS, EnvoyAccessLogs, self.report, streams_in=True),
+            Method(
+                STREAM_ACCESS_LOGS,
+                EnvoyAccessLogs,
+                self.report,
+                streams_in=True,
+                max_request_bytes=_MAX_LOG_BYTES,
+            ),
         ]
 
     def check(self, request: EnvoyRateLimitRequest, call: Call) -> None:
         live = self._pools.named(request.domain)
-        fields = {entry.key: entry.value for each in request.descriptors for entry in each.entries}
-        connection = _described_connection(fields)
-        if connection in self._closed:
-            call.reply(_CLOSE)
-            return
-        name = fields.get("class")
-        class_number = live.config.position(name) + 1 if name else 0
-        live.gatherer.add(_event(Op.ADMIT, connection, class_number), _verdict, call)
+        fields, hits = {}, request.hits_addend
+        for descriptor in request.descriptors:
+            hits = descriptor.hits_addend.value or hits
+            for entry in descriptor.entries:
+                fields[entry.key] = entry.value
+        identity = _described(fields)
+        if identity in self._ended:
+            call.reply(_REFUSE)
+        else:
+            # One hit is what Envoy sends when it is told nothing, so that leaves the class's size.
+            self._add(live, Op.ADMIT, identity, fields, call, hits if hits > 1 else 0)
 
     async def report(self, requests: AsyncIterator[EnvoyAccessLogs]) -> Empty:
+        """It does not wait for each message's results, or releases would fall behind the checks."""
         log_name = ""  # only the first message has it
         async for request in requests:
             log_name = request.identifier.log_name or log_name
-            live = self._pools.named(log_name)
-            events = []
-            for entry in (each.common_properties for each in request.tcp_logs.log_entry):
-                connection = _logged_connection(entry)
-                if entry.intermediate_log_entry:
-                    # Adopting an open connection renews it, if it is counted already.
-                    number = _tagged_class_number(entry, live.config)
-                    events.append(_event(Op.ADOPT, connection, number))
-                else:
-                    events.append(_event(Op.RELEASE, connection))
-                    self._closed[connection] = None
-            while len(self._closed) > _CLOSES_REMEMBERED:
-                self._closed.popitem(last=False)
-            await live.gatherer.decide(b"".join(events))
+            entries = request.tcp_logs.log_entry or request.http_logs.log_entry
+            for start in range(0, len(entries), _ENTRIES_PER_TURN):
+                if start:
+                    await asyncio.sleep(0)
+                self._apply(self._pools.named(log_name), entries[start : start + _ENTRIES_PER_TURN])
+        await self._pools.named(log_name).gatherer.decide(b"")  # so all is stored before the reply
         return Empty()
+
+    def _apply(self, live: LivePool, entries: Iterable[EnvoyAccessLogs.Entry]) -> None:
+        for entry in (each.common_properties for each in entries):
+            if entry.access_log_type:
+                op = _OPS.get(entry.access_log_type)
+            else:  # an Envoy from before that field
+                op = Op.ADOPT if entry.intermediate_log_entry else Op.RELEASE
+            if op is Op.ADOPT:
+                self._add(live, op, _logged(entry), dict(entry.custom_tags), AwaitedCall())
+            elif op is Op.RELEASE:
+                self._ended[identity := _logged(entry)] = None
+                self._add(live, op, identity, {}, AwaitedCall())
+        while len(self._ended) > _ENDS_REMEMBERED:
+            self._ended.popitem(last=False)
+
+    def _add(
+        self, live: LivePool, op: Op, identity: Identity, fields: Fields, call: Call, size: int = 0
+    ) -> None:
+        number = tenant = 0
+        if name := fields.get("class"):
+            number = self._class_number(_text(name), live.config)
+        if name := fields.get("tenant"):
+            tenant = tenant_id(_text(name))
+        if slots := fields.get("size"):
+            size = self._size(_text(slots))
+        (src_ip, src_port), (dst_ip, dst_port), id_ = identity
+        event = pack_event(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, id_)
+        live.gatherer.add(event, _verdict, call, "", min(size, MAX_CAPACITY), tenant)
+
+    def _class_number(self, name: str, config: PoolConfig) -> int:
+        if name in config.class_names:
+            return config.position(name) + 1
+        cause = _no_such_class(name[:64], config.class_names)
+        self._pools.gateway_problems.report(Problem.UNKNOWN_CLASS, cause)
+        return 0
+
+    def _size(self, text: str) -> int:
+        if text.isdecimal():
+            return int(text) if len(text) <= len(str(MAX_CAPACITY)) else MAX_CAPACITY
+        cause = "Envoy gave a size that is not a whole number, so the class's size was used."
+        self._pools.gateway_problems.report(Problem.MALFORMED, cause)
+        return 0
 
 
 def _verdict(_: Pool, result: bytes) -> bytes:
-    return _FORWARD if result[0] in FORWARDED else _CLOSE
+    return _FORWARD if result[0] in FORWARDED else _REFUSE
 
 
-def _event(op: Op, connection: Connection, class_number: int = 0) -> bytes:
-    (src_ip, src_port), (dst_ip, dst_port), id_ = connection
-    return pack_event(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, class_number, 0, id_)
+@lru_cache(maxsize=64)
+def _no_such_class(name: str, classes: tuple[str, ...]) -> str:
+    return f"Envoy names the class {name!r}; {hint(name, classes)}."
 
 
-def _described_connection(fields: Mapping[str, str]) -> Connection:
+def _text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode("latin-1")
+
+
+def _described(fields: Mapping[str, str]) -> Identity:
     try:
         source, destination, start_us = fields["source"], fields["destination"], fields["start_us"]
     except KeyError as missing:
-        raise BadRequest(f"The rate-limit descriptor has no entry {missing}.") from None
-    if not (start_us.isdecimal() and len(start_us) < len(str(_IDS))):
+        raise BadRequest(
+            f"The rate-limit descriptor has no entry named {missing.args[0]}."
+        ) from None
+    if not (_text(start_us).isdecimal() and len(start_us) < len(str(_IDS))):
         raise BadRequest("The descriptor's start_us must be %START_TIME(%s%6f)%.")
-    return _parse(source), _parse(destination), int(start_us)
+    id_ = flow_id(int(start_us), _text(fields.get("key", "")))
+    return _parse(source), _parse_listener(destination), id_
 
 
-def _logged_connection(entry: EnvoyAccessLogs.Common) -> Connection:
+def _logged(entry: EnvoyAccessLogs.Common) -> Identity:
     remote = entry.downstream_remote_address.socket_address
     local = entry.downstream_local_address.socket_address
     start_us = entry.start_time.seconds * MICROSECONDS + entry.start_time.nanos // 1000
     return (
         _endpoint(remote.address, remote.port_value),
         _endpoint(local.address, local.port_value),
-        start_us % _IDS,
+        flow_id(start_us % _IDS, _text(entry.custom_tags.get("key", ""))),
     )
-
-
-def _tagged_class_number(entry: EnvoyAccessLogs.Common, config: PoolConfig) -> int:
-    """A connection that has outlived its class goes by the match rules."""
-    name = entry.custom_tags.get("class", "")
-    return config.position(name) + 1 if name in config.class_names else 0
 
 
 def _parse(text: str) -> Endpoint:
     """Envoy writes 192.0.2.1:80 or [2001:db8::1]:80; and for a unix socket, its path."""
+    text = _text(text)
     if text[:1] in "/@":
         return NO_ADDRESS, 0
     try:
         return _endpoint(*split_endpoint(text, needs_port=True))
     except BadRequest:  # it quotes the address, which must not reach the log
         raise BadRequest(_NOT_AN_ENDPOINT) from None
+
+
+_parse_listener = lru_cache(maxsize=64)(_parse)
 
 
 def _endpoint(address: str, port: int) -> Endpoint:
