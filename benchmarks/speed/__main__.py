@@ -20,6 +20,7 @@ class Part(StrEnum):
     BATCHES = "batches"
     CLIENT = "client"
     UNARY = "unary"
+    CONNECTIONS = "connections"
     TAIL = "tail"
     LEARNER = "learner"
     MEMORY = "memory"

@@ -1,43 +1,62 @@
-"""The variations on envoy.yaml that docs/envoy.md describes, with a real Envoy."""
+"""What is particular to Envoy's TCP proxy, with a real Envoy."""
+
+import asyncio
 
 import pytest
 
-from tests.bridges.gateways import DEPLOY, Envoy, pool_config
-from tests.bridges.traffic import Backend, call, scenario, until
-from tests.daemon import Daemon
+from tests.bridges.gateways import DEPLOY, frozen
+from tests.bridges.proxies import EnvoyTcp
+from tests.bridges.traffic import calls, hang_up, scenario, until
 
 pytestmark = pytest.mark.e2e
 
 NAMING_A_CLASS = {
-    "- { key: start_us": "- { key: class, value: top }\n" + 22 * " " + "- { key: start_us",
-    "log_name:": "custom_tags: [{ tag: class, literal: { value: top } }]\n"
-    + 24 * " "
-    + "log_name:",
+    "- { key: start_us": f"- {{ key: class, value: paid }}\n{'':22}- {{ key: start_us",
+    "log_name:": f"custom_tags: [{{ tag: class, literal: {{ value: paid }} }}]\n{'':24}log_name:",
 }
 
 
-@scenario
-async def test_a_class_named_by_envoy_is_kept_when_a_connection_is_adopted(tmp_path):
-    config = pool_config("", lease_seconds=3)
-    with Envoy(tmp_path) as envoy, Daemon(tmp_path, config, "--no-state") as daemon:
-        envoy.start(daemon, NAMING_A_CLASS)
-        async with Backend(envoy.listener):
-            connection = await call(envoy)
-            assert daemon.status().classes[0].admitted == 1
-            daemon.kill()
-            daemon.start()
-            await until(lambda: daemon.status().classes[0].live == 1)
-            await connection.hang_up()
+@pytest.fixture
+def envoy(tmp_path):
+    with EnvoyTcp(tmp_path) as envoy:
+        yield envoy
 
 
 @scenario
-async def test_the_shipped_files_work_together(tmp_path):
-    config = (DEPLOY / "envoy/admctl.toml").read_text()
-    with Envoy(tmp_path) as envoy, Daemon(tmp_path, config) as daemon:
-        envoy.start(daemon)
-        assert "flush_interval: 10.000s" in (tmp_path / "envoy.yaml").read_text()
-        async with Backend(envoy.listener):
-            connection = await call(envoy)
-            assert daemon.status().occupancy == 1
-            await connection.hang_up()
-            await until(lambda: daemon.status().classes[1].outcomes["released"] == 1)
+async def test_a_class_named_by_envoy_is_kept_when_a_connection_is_adopted(envoy):
+    daemon = envoy.new_daemon("--no-state", lease_seconds=3)
+    envoy.start(daemon, NAMING_A_CLASS)
+    async with envoy.backend():
+        connection = await envoy.call()
+        assert daemon.status().classes[0].admitted == 1
+        daemon.kill()
+        daemon.start()
+        await until(lambda: daemon.status().classes[0].live == 1)
+        await connection.hang_up()
+
+
+@scenario
+async def test_the_shipped_files_work_together(envoy):
+    daemon = envoy.new_daemon(config=(DEPLOY / "envoy/admctl.toml").read_text())
+    envoy.start(daemon)
+    assert "flush_interval: 10.000s" in envoy.config_file.read_text()
+    async with envoy.backend():
+        connection = await envoy.call()
+        assert daemon.status().occupancy == 1
+        await connection.hang_up()
+        await until(lambda: daemon.status().classes[1].outcomes["released"] == 1)
+
+
+@scenario
+async def test_closes_during_a_hang_are_applied_when_it_ends(envoy):
+    """Frequent, padded reports fill Envoy's buffers, so the closes come in one large message."""
+    daemon = envoy.new_daemon(capacity=100)
+    padding = f"custom_tags: [{{ tag: x, literal: {{ value: {10_000 * 'x'} }} }}]\n{'':24}log_name:"
+    envoy.start(daemon, {"flush_interval: 10s": "flush_interval: 0.1s", "log_name:": padding})
+    async with envoy.backend() as backend:
+        held = await calls(envoy, 100)
+        with frozen(daemon.process):
+            await asyncio.sleep(4)
+            await hang_up(held)
+            await until(lambda: not backend.holding)
+        await until(lambda: daemon.status().occupancy == 0)

@@ -1,39 +1,32 @@
-"""What must hold for real connections through each real gateway, with ten slots."""
+"""What must hold through every real gateway. Unless a test says otherwise, there are ten slots."""
 
 import asyncio
-from contextlib import ExitStack
 
 import pytest
 
-from tests.bridges.gateways import Envoy, Router, pool_config
-from tests.bridges.traffic import Backend, call, calls, hang_up, overload, scenario, until
-from tests.daemon import PATIENCE_SECONDS, Daemon
+from tests.bridges.proxies import EnvoyTcp
+from tests.bridges.router import Router
+from tests.bridges.traffic import blocking, calls, hang_up, offer, scenario, until
 
 pytestmark = pytest.mark.e2e
 
 CAPACITY = 10
 
 
-@pytest.fixture(params=[Envoy, Router])
+@pytest.fixture(params=[EnvoyTcp, Router])
 def gateway(request, tmp_path):
     with request.param(tmp_path) as gateway:
         yield gateway
 
 
-@pytest.fixture
-def start(gateway, tmp_path):
-    def start(**settings):
-        config = pool_config(gateway.top_rule, **settings)
-        daemon = stack.enter_context(Daemon(tmp_path, config, *gateway.daemon_flags))
-        gateway.start(daemon)
-        return daemon
-
-    with ExitStack() as stack:
-        yield start
+def start(gateway, impatient=False, **settings):
+    daemon = gateway.new_daemon(**settings)
+    gateway.start(daemon, impatient=impatient)
+    return daemon
 
 
-def admitted(daemon):
-    return sum(each.admitted for each in daemon.status().classes)
+def total(daemon, outcome):
+    return sum(each.outcomes[outcome] for each in daemon.status().classes)
 
 
 async def occupancy_reaches(daemon, count):
@@ -41,27 +34,9 @@ async def occupancy_reaches(daemon, count):
 
 
 @scenario
-async def test_under_twice_the_load_that_fits_the_top_class_is_learnt_and_spared(gateway, start):
-    daemon = start(learner="fixed")
-    async with Backend(gateway.listener) as backend:
-        share_all = await overload(gateway, 1000, seed=1)
-        daemon.rewrite(pool_config(gateway.top_rule, learner="iga"))
-        first = await overload(gateway, 300, seed=2)
-        await until(lambda: daemon.status().learner.steps, PATIENCE_SECONDS)  # it may be compiling
-        learning = await overload(gateway, 1000, seed=3)
-        learnt = await overload(gateway, 1000, seed=1)
-        await occupancy_reaches(daemon, 0)
-    print(f"{share_all=} {learnt=} {backend.most_held=} limits={dict(daemon.status().limits)}")
-    served = share_all.served + first.served + learning.served + learnt.served
-    assert backend.most_held == CAPACITY
-    assert backend.accepted == served == admitted(daemon)
-    assert learnt.top_blocking < share_all.top_blocking / 3
-
-
-@scenario
-async def test_of_a_burst_of_400_connections_only_those_that_fit_get_through(gateway, start):
-    daemon = start()
-    async with Backend(gateway.listener) as backend:
+async def test_of_a_burst_of_400_only_those_that_fit_get_through(gateway):
+    daemon = start(gateway)
+    async with gateway.backend() as backend:
         through = await calls(gateway, 400)
         assert len(through) == backend.accepted == daemon.status().occupancy == CAPACITY
         assert daemon.status().arrivals == 400
@@ -70,23 +45,91 @@ async def test_of_a_burst_of_400_connections_only_those_that_fit_get_through(gat
 
 
 @scenario
-async def test_connections_that_outlive_five_leases_stay_counted(gateway, start):
-    daemon = start(lease_seconds=1.5)
-    async with Backend(gateway.listener) as backend:
+async def test_under_twice_the_load_that_fits_the_top_class_is_learnt_and_spared(gateway):
+    async def overload(seconds):
+        top = offer(gateway, 25 * seconds, 5, 0.2, seed=1, top=True)
+        return await asyncio.gather(top, offer(gateway, 75 * seconds, 15, 0.2, seed=2))
+
+    daemon = start(gateway, learner="iga")
+    async with gateway.backend() as backend:
+        while not daemon.status().learner.steps:  # it may be compiling
+            await overload(2)
+        await overload(7)
+        top, _ = await overload(10)
+        await occupancy_reaches(daemon, 0)
+    assert backend.most_held == CAPACITY
+    assert backend.accepted == total(daemon, "admitted")
+    assert blocking(top) < 0.54 / 3  # of what it would be with no control
+
+
+@scenario
+async def test_every_way_of_ending_gives_the_slot_back(gateway):
+    """Leases last an hour here, and the gateway's timeouts are minutes."""
+
+    async def the_backend_finishes():
+        await (await gateway.call(hold_seconds=0.1)).finish()
+
+    async def the_caller_hangs_up():
+        await (await gateway.call()).hang_up()
+
+    async def the_caller_gives_up_waiting():
+        waiting = asyncio.create_task(gateway.call(behaviour="stall"))
+        await until(lambda: backend.holding)
+        waiting.cancel()
+
+    async def the_backend_is_busy():
+        assert not await gateway.call(behaviour="busy")
+
+    async def the_backend_fails():
+        assert not await gateway.call(behaviour="fail")
+
+    async def the_backend_is_down():
+        backend.go_down()
+        assert not await gateway.call()
+
+    endings = (
+        the_backend_finishes,
+        the_caller_hangs_up,
+        the_caller_gives_up_waiting,
+        the_backend_is_busy,
+        the_backend_fails,
+        the_backend_is_down,
+    )
+    daemon = start(gateway)
+    async with gateway.backend() as backend:
+        for count, ending in enumerate(endings, 1):
+            await ending()
+            await until(lambda count=count: total(daemon, "released") == count)
+            await until(lambda: not backend.holding)
+            assert daemon.status().occupancy == 0, ending
+
+
+@scenario
+async def test_a_timeout_gives_the_slot_back(gateway):
+    daemon = start(gateway, impatient=True)
+    async with gateway.backend() as backend:
+        waiting = asyncio.create_task(gateway.call(behaviour="stall"))
+        await until(lambda: total(daemon, "released") == backend.accepted == 1)
+        assert daemon.status().occupancy == 0
+        waiting.cancel()
+
+
+@scenario
+async def test_flows_that_outlive_five_leases_stay_counted(gateway):
+    daemon = start(gateway, lease_seconds=2)
+    async with gateway.backend() as backend:
         held = await calls(gateway, CAPACITY)
-        for _ in range(5):
-            await asyncio.sleep(1.5)
-            assert not await call(gateway, top=True)
-        assert all([await each.works() for each in held])
-        assert (backend.accepted, daemon.status().expired) == (CAPACITY, 0)
+        await asyncio.sleep(5 * 2)
+        assert not await gateway.call(top=True)
+        assert (backend.accepted, backend.holding, daemon.status().expired) == (10, 10, 0)
         await hang_up(held)
         await occupancy_reaches(daemon, 0)
 
 
 @scenario
-async def test_traffic_flows_with_the_daemon_killed_and_is_counted_when_it_is_back(gateway, start):
-    daemon = start(lease_seconds=3)
-    async with Backend(gateway.listener):
+async def test_traffic_flows_with_the_daemon_killed_and_is_counted_when_it_is_back(gateway):
+    daemon = start(gateway, lease_seconds=3)
+    async with gateway.backend():
         before = await calls(gateway, 5)
         daemon.kill()
         during = await calls(gateway, 9, top=True)
@@ -94,6 +137,6 @@ async def test_traffic_flows_with_the_daemon_killed_and_is_counted_when_it_is_ba
         await hang_up(before[3:])
         daemon.start()
         await until(lambda: [each.live for each in daemon.status().classes] == [9, 3])
-        assert not await call(gateway, top=True)
+        assert not await gateway.call(top=True)
         await hang_up(before[:3] + during)
         await occupancy_reaches(daemon, 0)

@@ -4,12 +4,13 @@ import signal
 import socket
 import struct
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
-from tests.bridges.gateways import Router, end, pool_config
-from tests.bridges.traffic import Backend, call, calls, hang_up, scenario, until
+from tests.bridges.gateways import end, frozen, pool_config
+from tests.bridges.router import Router
+from tests.bridges.traffic import Backend, call, calls, hang_up, reset, scenario, until
 from tests.daemon import ADMCTL, PATIENCE_SECONDS, Daemon, wait_until
 
 pytestmark = pytest.mark.e2e
@@ -33,15 +34,6 @@ def daemon(router, tmp_path):
 
 def live(daemon):
     return [each.live for each in daemon.status().classes]
-
-
-@contextmanager
-def frozen(process):
-    process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        process.send_signal(signal.SIGCONT)
 
 
 def udp_server(router):
@@ -68,11 +60,7 @@ async def test_tcp_is_classed_by_dscp_and_released_by_a_close_or_a_reset(router,
             await calls(router, 5, address=address),
         )
         assert live(daemon) == [1, 2]
-        reset_on_close = b"\1\0\0\0" + bytes(4)
-        top.writer.get_extra_info("socket").setsockopt(
-            socket.SOL_SOCKET, socket.SO_LINGER, reset_on_close
-        )
-        top.writer.close()
+        reset(top.writer)
         await hang_up(rest)
         await until(lambda: live(daemon) == [0, 0])
 

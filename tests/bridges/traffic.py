@@ -1,13 +1,15 @@
 """Real connections through a gateway, to a backend that counts what it holds.
 
-A client sends how long it wants to be held, the backend greets it, and the backend hangs up. The
-backend counts a connection from its accept until just before its close.
+Each begins with an HTTP request, which a TCP gateway passes on like any bytes. Its path tells the
+backend how to behave. The backend counts a connection from its accept until just before its close.
 """
 
 import asyncio
 import functools
 import random
-from contextlib import suppress
+import socket
+import struct
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from tests.daemon import wait_until
@@ -29,10 +31,26 @@ async def until(condition, seconds=45):
     await asyncio.to_thread(wait_until, condition, seconds)
 
 
-class Backend:
+def reset(writer):
+    linger = struct.pack("ii", True, 0)
+    writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+    writer.transport.abort()
+
+
+class Counter:
+    accepted = holding = most_held = 0
+
+    def take(self):
+        self.accepted += 1
+        self.holding += 1
+        self.most_held = max(self.most_held, self.holding)
+
+
+class Backend(Counter):
+    """It will `serve` for the time asked, `stall` before its reply, say it is `busy`, or `fail`."""
+
     def __init__(self, listener):
         self._listener = listener
-        self.accepted = self.holding = self.most_held = 0
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(
@@ -43,16 +61,25 @@ class Backend:
     async def __aexit__(self, *_):
         self._server.close()
 
+    def go_down(self):
+        self._server.close()
+        self._listener.close()
+
     async def _serve(self, reader, writer):
-        self.accepted += 1
-        self.holding += 1
-        self.most_held = max(self.most_held, self.holding)
-        with suppress(OSError, ValueError, asyncio.CancelledError):
-            hold_seconds = float(await reader.readline())
-            writer.write(b"hello\n")
-            async with asyncio.timeout(hold_seconds):
-                while line := await reader.readline():
-                    writer.write(line)
+        self.take()
+        with suppress(OSError, EOFError, asyncio.CancelledError):
+            request = await reader.readuntil(b"\r\n\r\n")
+            _, behaviour, hold_seconds = request.decode("latin-1").split()[1].split("/")
+            if behaviour == "busy":
+                writer.write(b"HTTP/1.1 503 Busy\r\nConnection: close\r\n\r\n")
+            elif behaviour == "fail":
+                reset(writer)
+            else:
+                if behaviour == "serve":
+                    writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nhello\n")
+                async with asyncio.timeout(float(hold_seconds)):
+                    while data := await reader.read(1 << 16):
+                        writer.write(data if data == b"echo\n" else b"")
         self.holding -= 1
         writer.close()
 
@@ -66,16 +93,20 @@ class Call(NamedTuple):
         return await self.reader.readline() == b"echo\n"
 
     async def finish(self):
-        await self.reader.read()
+        """Wait for the other end to hang up."""
+        with suppress(OSError):
+            await self.reader.read()
         self.writer.close()
 
     async def hang_up(self):
-        self.writer.write_eof()
-        await self.finish()
+        self.writer.close()
+        await self.writer.wait_closed()
 
 
-async def call(gateway, top=False, hold_seconds=FOREVER, **route):
-    """A connection that the backend has greeted, or None if the gateway turned it away."""
+async def call(
+    gateway, top=False, hold_seconds=FOREVER, behaviour="serve", head="", body=b"", **route
+):
+    """A connection that the backend has greeted, or None. Cancelling this hangs up."""
     client, address = gateway.new_client(top, **route)
     client.setblocking(False)
     try:
@@ -85,43 +116,49 @@ async def call(gateway, top=False, hold_seconds=FOREVER, **route):
         client.close()
         return None
     reader, writer = await asyncio.open_connection(sock=client)
-    writer.write(f"{hold_seconds}\n".encode())
-    with suppress(OSError):
-        if await reader.readline():
+    head = (
+        head or f"X-Tier: {gateway.names[1 if top else 2]}\r\nX-Tenant: t{route.get('source', 0)}"
+    )
+    request = (
+        f"POST /{behaviour}/{hold_seconds} HTTP/1.1\r\nHost: backend\r\nConnection: close\r\n"
+        f"Content-Length: {len(body)}\r\n{head}\r\n\r\n"
+    )
+    writer.write(request.encode("latin-1") + body)
+    with ExitStack() as unless_served, suppress(OSError, EOFError):
+        unless_served.callback(writer.close)
+        if b" 200 " in await reader.readline():
+            await reader.readuntil(b"hello\n")
+            unless_served.pop_all()
             return Call(reader, writer)
-    writer.close()
     return None
 
 
 async def calls(gateway, count, **options):
     """Those that got through, of so many made at once."""
-    return [*filter(None, await asyncio.gather(*(call(gateway, **options) for _ in range(count))))]
+    return [*filter(None, await asyncio.gather(*(gateway.call(**options) for _ in range(count))))]
 
 
 async def hang_up(open_calls):
     await asyncio.gather(*(each.hang_up() for each in open_calls))
 
 
-class Tally(NamedTuple):
-    served: int
-    top_blocking: float
+async def offer(gateway, arrivals, erlangs, mean_hold_seconds, seed, sources=(0,), top=False):
+    """Poisson arrivals with exponential holds. It returns whether each was served."""
 
-
-async def overload(gateway, arrivals, seed, erlangs=20, top_share=0.25, mean_hold_seconds=0.2):
-    """Poisson arrivals with exponential holds."""
-
-    async def visit(top, hold_seconds):
-        if connection := await call(gateway, top, hold_seconds):
+    async def visit(**options):
+        if connection := await gateway.call(top, **options):
             await connection.finish()
-        return top, bool(connection)
+        return bool(connection)
 
     loop, draw, visits = asyncio.get_running_loop(), random.Random(seed), []
     due = loop.time()
     for _ in range(arrivals):
         due += draw.expovariate(erlangs / mean_hold_seconds)
         await asyncio.sleep(due - loop.time())
-        top, hold_seconds = draw.random() < top_share, draw.expovariate(1 / mean_hold_seconds)
-        visits.append(asyncio.create_task(visit(top, hold_seconds)))
-    results = await asyncio.gather(*visits)
-    top_results = [served for top, served in results if top]
-    return Tally(sum(served for _, served in results), top_results.count(False) / len(top_results))
+        hold_seconds, source = draw.expovariate(1 / mean_hold_seconds), draw.choice(sources)
+        visits.append(asyncio.create_task(visit(hold_seconds=hold_seconds, source=source)))
+    return await asyncio.gather(*visits)
+
+
+def blocking(served):
+    return served.count(False) / len(served)

@@ -1,0 +1,116 @@
+"""Real proxies on loopback: Envoy for TCP and for HTTP, nginx and HAProxy."""
+
+import socket
+import sys
+from pathlib import Path
+from typing import ClassVar
+
+from tests import needs
+from tests.bridges.gateways import DEPLOY, Program, free_port
+
+
+class Proxy(Program):
+    names = ("backend", "paid", "free")
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.listener = self.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
+        self.backend_port = self.listener.getsockname()[1]
+
+    def new_client(self, top, source=0):
+        return socket.socket(), ("127.0.0.1", self.port)
+
+
+class EnvoyHttp(Proxy):
+    shipped = "envoy/http.yaml"
+    impatience: ClassVar = {"stream_idle_timeout: 300s": "stream_idle_timeout: 2s"}
+    hooks = (
+        r"- name: envoy.filters.http.header_mutation.*?(?=- name: envoy.filters.http.router)",
+        r"access_log_options:.*?(?=\n  clusters:)",
+    )
+
+    def changes(self, daemon):
+        ports = {10000: self.port, 8080: self.backend_port, 50051: daemon.address.split(":")[1]}
+        renewals = f"flush_interval: {daemon.status().lease_seconds / 3:.3f}s"
+        changes = {f"port_value: {old} ": f"port_value: {new} " for old, new in ports.items()}
+        return changes | {"flush_interval: 10s": renewals}
+
+    def command(self):
+        beside_python = Path(sys.executable).with_name("envoy")
+        program = beside_python if beside_python.exists() else needs.program("envoy")
+        return [program, "-c", self.config_file, "--concurrency", "2", "--disable-hot-restart"]
+
+    def is_ready(self):
+        return "starting workers" in self.log_file.read_text() and super().is_ready()
+
+
+class EnvoyTcp(EnvoyHttp):
+    shipped = "envoy/envoy.yaml"
+    impatience: ClassVar = {
+        "stat_prefix: backend": f"stat_prefix: backend\n{'':16}idle_timeout: 2s"
+    }
+    hooks = (
+        r"- name: envoy.filters.network.ratelimit.*?(?=- name: envoy.filters.network.tcp_proxy)",
+        EnvoyHttp.hooks[1],
+    )
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.top_port = free_port()
+        self.top_rule = f"dst_ports = [{self.top_port}]"
+
+    def changes(self, daemon):
+        ports = {10000: self.top_port, 10001: self.port}
+        changes = {f"port_value: {old} ": f"port_value: {new} " for old, new in ports.items()}
+        return super().changes(daemon) | changes
+
+    def new_client(self, top, source=0):
+        client = socket.socket()
+        if source:
+            client.bind((f"127.0.1.{source}", 0))
+        return client, ("127.0.0.1", self.top_port if top else self.port)
+
+
+class JsonProxy(Proxy):
+    @property
+    def daemon_flags(self):
+        return ("--api", f"127.0.0.1:{self.api_port}")
+
+    def changes(self, daemon):
+        return {
+            "1:10000": f"1:{self.port}",
+            "1:8080": f"1:{self.backend_port}",
+            "9465": self.api_port,
+            "/etc/admctl/?.lua": f"{DEPLOY}/http/?.lua",
+        }
+
+
+class Nginx(JsonProxy):
+    shipped = "nginx/nginx.conf"
+    impatience: ClassVar = {"proxy_read_timeout 300s": "proxy_read_timeout 2s"}
+    hooks = (r"access_by_lua_block.*?(?=proxy_pass)", r"log_by_lua_block[^\n]*")
+
+    def changes(self, daemon):
+        self.trace_file = self.folder / "trace.jsonl"
+        return super().changes(daemon) | {
+            "/run/nginx.pid": self.folder / "nginx.pid",
+            "/var/log/nginx/trace.jsonl": self.trace_file,
+            "worker_processes auto": "worker_processes 2",
+        }
+
+    def command(self):
+        needs.root()  # for its folders under /var/lib
+        return [needs.program("nginx"), "-c", self.config_file, "-g", "daemon off; user root;"]
+
+
+class Haproxy(JsonProxy):
+    shipped = "haproxy/haproxy.cfg"
+    impatience: ClassVar = {"timeout server 300s": "timeout server 2s"}
+    hooks = (r"http-request lua.admctl", r"filter lua.admctl")
+
+    def changes(self, daemon):
+        self.trace_file = self.log_file
+        return super().changes(daemon) | {"/etc/admctl/haproxy.lua": DEPLOY / "haproxy/haproxy.lua"}
+
+    def command(self):
+        return [needs.program("haproxy"), "-db", "-f", self.config_file]
