@@ -37,11 +37,17 @@ def _findings(pool: PoolConfig, position: int) -> Iterator[str]:
             yield "has no match keys, so it is unreachable except by name"
         elif _is_covered(this.rules, [each.rules for each in earlier if any(each.rules)]):
             yield "is unreachable except by name: earlier classes match every flow that it does"
-    if pool.bounds.highest[position] == 0:
+    if pool.bounds.highest[position] == 0 and not this.min_slots:
         yield "can have no limit but 0, so none of its flows is admitted"
+    for key in ("capacity", "max_slots", "max_per_source"):
+        most = pool.capacity if key == "capacity" else getattr(this, key)
+        if most is not None and most < this.size:
+            yield f"has a size of {this.size}, so none of its flows fits in {key} {most}"
+    if 0 < this.min_slots < this.size:
+        yield f"has min_slots {this.min_slots}, too few for one flow of size {this.size}"
     if pool.learner == "fixed":
         return
-    if this.reward <= 0 and this.reward_per_second <= 0:
+    if this.reward <= 0 and this.reward_per_second <= 0 and not _needs_no_reward(this, pool):
         yield "has no reward, so the learner has no reason to admit it"
     if pool.keep_order and earlier and _earns_more(this, earlier[-1]):
         yield (
@@ -50,8 +56,18 @@ def _findings(pool: PoolConfig, position: int) -> Iterator[str]:
         )
 
 
+def _needs_no_reward(this: ClassConfig, pool: PoolConfig) -> bool:
+    """A target speaks for its class. With targets and no rewards at all, every flow counts."""
+    targets = any(each.max_blocking for each in pool.classes)
+    rewards = any(each.reward or each.reward_per_second for each in pool.classes)
+    return this.max_blocking is not None or (targets and not rewards)
+
+
 def _earns_more(one: ClassConfig, other: ClassConfig) -> bool:
-    margins = (one.reward - other.reward, one.reward_per_second - other.reward_per_second)
+    margins = (
+        one.reward / one.size - other.reward / other.size,
+        one.reward_per_second - other.reward_per_second,
+    )
     return min(margins) >= 0 and max(margins) > 0
 
 

@@ -16,12 +16,16 @@ from admctl.errors import BadRequest, LimitExceeded
 
 MAX_POOLS = 64
 MAX_CLASSES = 64
-MAX_CAPACITY = 10_000_000
+MAX_CAPACITY = 1_000_000_000  # twice this, as adopted flows may take, still fits in 31 bits
 MAX_NAME_LENGTH = 128
+UNBOUNDED = 2**31 - 1
 
 DAEMON_LEARNERS = ("iga", "iga-window", "iga-model", "sage", "fixed")
 SIMULATOR_LEARNERS = ("q-learning", "reinforce", "actor-critic", "share-all", "mam", "rdm", "mar")
 LEARNERS = DAEMON_LEARNERS + SIMULATOR_LEARNERS
+# The others count flows, and keep something for each level of occupancy.
+_LEARNERS_OF_SIZES = ("iga", "iga-model", "fixed", "share-all")
+_MOST_LEVELS = 10_000_000
 
 DEFAULT_FILE = Path(__file__).parents[1] / "default.toml"
 
@@ -30,6 +34,8 @@ FileName = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 Slots = Annotated[int, Meta(ge=0, le=MAX_CAPACITY)]
 PositiveSlots = Annotated[int, Meta(ge=1, le=MAX_CAPACITY)]
 Reward = Annotated[float, Meta(ge=-1e15, le=1e15)]
+Share = Annotated[float, Meta(gt=0, lt=1)]
+Prefixes = tuple[Annotated[int, Meta(ge=0, le=32)], Annotated[int, Meta(ge=0, le=128)]]
 Values = Annotated[tuple[int | str, ...], Meta(min_length=1)] | None
 Networks = Annotated[tuple[str, ...], Meta(min_length=1)] | None
 
@@ -52,9 +58,17 @@ class ClassConfig(Section, frozen=True):
     limit: Slots | None = None
     min_limit: Slots = 0
     max_limit: Slots | None = None
+    size: PositiveSlots = 1
+    min_slots: Slots = 0
+    max_slots: Slots | None = None
+    max_per_source: PositiveSlots | None = None
+    max_blocking: Share | None = None
+    baseline_limit: Slots | None = None
 
     def __post_init__(self) -> None:
         _ = self.rules
+        if self.min_slots > _or(self.max_slots, self.min_slots):
+            raise BadRequest(f"min_slots ({self.min_slots}) is over max_slots ({self.max_slots}).")
 
     @cached_property
     def rules(self) -> Match:
@@ -77,6 +91,14 @@ class Bounds(NamedTuple):
     highest: tuple[int, ...]
 
 
+class ClassBounds(NamedTuple):
+    """On what a class itself holds. A maximum that is not set is UNBOUNDED."""
+
+    min_slots: int
+    max_slots: int
+    max_per_source: int
+
+
 class PoolConfig(Section, frozen=True):
     name: Name
     capacity: PositiveSlots
@@ -89,6 +111,8 @@ class PoolConfig(Section, frozen=True):
     shadow: bool = False
     default_class: str | None = None
     servers: PositiveSlots | None = None
+    fair_share: bool = False
+    source_prefixes: Prefixes = (32, 128)
 
     def __post_init__(self) -> None:
         _require_distinct(self.class_names, "classes")
@@ -96,11 +120,44 @@ class PoolConfig(Section, frozen=True):
             raise _unknown("learner", self.learner, LEARNERS)
         _ = self.default_position
         self._check_room_for_limits()
+        self._check_guarantees()
+        self._check_sizes()
+        self._check_baseline()
         self.check_limits(self.starting_limits)
 
     @cached_property
     def class_names(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.classes)
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """Of each class's flows, unless a request gives its own."""
+        return tuple(each.size for each in self.classes)
+
+    @cached_property
+    def class_bounds(self) -> tuple[ClassBounds, ...]:
+        return tuple(
+            ClassBounds(
+                each.min_slots, _or(each.max_slots, UNBOUNDED), _or(each.max_per_source, UNBOUNDED)
+            )
+            for each in self.classes
+        )
+
+    @cached_property
+    def has_class_bounds(self) -> bool:
+        return any(each.min_slots or each.max_slots is not None for each in self.classes)
+
+    @cached_property
+    def counts_sources(self) -> bool:
+        return self.fair_share or any(each.max_per_source for each in self.classes)
+
+    @cached_property
+    def baseline_limits(self) -> tuple[int, ...] | None:
+        """None unless some class has one. The others' are then as high as allowed."""
+        given = [each.baseline_limit for each in self.classes]
+        if all(limit is None for limit in given):
+            return None
+        return tuple(map(_or, given, self.bounds.highest))
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -162,6 +219,46 @@ class PoolConfig(Section, frozen=True):
                 raise BadRequest(
                     f"Class {name!r} has no possible limit: min_limit and keep_order ask for at "
                     f"least {lowest}; capacity, reserve and max_limit allow at most {highest}."
+                )
+
+    def _check_guarantees(self) -> None:
+        guaranteed = sum(each.min_slots for each in self.classes)
+        if guaranteed > self.capacity:
+            raise BadRequest(
+                f"The min_slots add up to {guaranteed}, over capacity {self.capacity}."
+            )
+        reserved = 0
+        for each in self.classes:
+            reserved, guaranteed = reserved + each.reserve, guaranteed - each.min_slots
+            if reserved + guaranteed > self.capacity:
+                raise BadRequest(
+                    f"The classes after {each.name!r} have {guaranteed} min_slots, but reserves "
+                    f"leave them only {self.capacity - reserved}."
+                )
+
+    def _check_sizes(self) -> None:
+        sized = next((each.name for each in self.classes if each.size > 1), None)
+        if self.servers and (sized or self.has_class_bounds):
+            raise BadRequest("A queue (`servers`) has no sizes, min_slots or max_slots.")
+        if self.learner in _LEARNERS_OF_SIZES:
+            return
+        if sized:
+            raise BadRequest(
+                f"The learner {self.learner!r} cannot handle sizes, which class {sized!r} has: "
+                "use 'iga'."
+            )
+        if self.capacity > _MOST_LEVELS:
+            raise BadRequest(
+                f"The learner {self.learner!r} cannot handle a capacity over {_MOST_LEVELS:,}: "
+                "use 'iga'."
+            )
+
+    def _check_baseline(self) -> None:
+        for each in self.classes:
+            if _or(each.baseline_limit, 0) > self.capacity:
+                raise BadRequest(
+                    f"The baseline_limit {each.baseline_limit} of class {each.name!r} is over "
+                    f"capacity {self.capacity}."
                 )
 
 

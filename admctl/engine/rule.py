@@ -9,10 +9,10 @@ A flow is admitted if it fits in the pool, and
 It reads no memory, so a loop around it can run in vector lanes, and unused bounds fold away.
 """
 
+from admctl.config import UNBOUNDED as UNBOUNDED
 from admctl.events import Cause
 from admctl.jit import plain_or_inline
 
-UNBOUNDED = 2**31 - 1
 SLOTS_PER_STEP = 8  # under fair share, a source's limit is one lower for so many that it holds
 
 # Plain integers, which numba folds into the machine code.

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.changes import Changes
-from admctl.config import MAX_CAPACITY
 from admctl.engine import log, records
 from admctl.engine.engine import NO_OWNER
 from admctl.jit import Array
@@ -19,8 +18,7 @@ from admctl.store.notes import STOPPED, Note
 from admctl.store.reader import Reader, Run
 from admctl.store.segments import Segments
 
-# Slots and shadowed flows, each with as much headroom again.
-_MOST_ROWS = 4 * MAX_CAPACITY
+_MOST_ROWS = 2 * records.MAX_FLOWS  # those that hold slots, and those shadowed
 _PLAUSIBLE_ROWS = 1 << 20
 _FIRST_SEGMENT = 1
 
