@@ -227,7 +227,11 @@ class Pool:
 
 
 def _same_problem(old: PoolConfig, new: PoolConfig) -> bool:
-    return replace(old, lease_seconds=new.lease_seconds, shadow=new.shadow) == new
+    def problem(config: PoolConfig) -> PoolConfig:
+        classes = tuple(replace(each, baseline_limit=None) for each in config.classes)
+        return replace(config, lease_seconds=1.0, shadow=False, classes=classes)
+
+    return problem(old) == problem(new)
 
 
 def _not_edited(old: PoolConfig, new: PoolConfig) -> list[str]:

@@ -135,6 +135,11 @@ class PoolConfig(Section, frozen=True):
         return tuple(each.size for each in self.classes)
 
     @cached_property
+    def most_flows(self) -> int:
+        """That fit at once, unless their requests ask for less than their class's size."""
+        return max(self.capacity // min(self.sizes), 1)
+
+    @cached_property
     def class_bounds(self) -> tuple[ClassBounds, ...]:
         return tuple(
             ClassBounds(
@@ -276,6 +281,8 @@ class Config(Section, frozen=True):
     )
     listen: str = "127.0.0.1:50051"
     http: str = "127.0.0.1:9464"
+    api: str | None = None  # the JSON calls
+    http_names: tuple[str, ...] = ()
     tls: TlsConfig | None = None
     insecure: bool = False  # allow `listen` off loopback without TLS
     public_http: bool = False  # allow `http` off loopback

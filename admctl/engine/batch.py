@@ -1,6 +1,6 @@
 """The kernels: loops over many events or rows, one call a batch."""
 
-from admctl.engine import leases, quiet, steps, table
+from admctl.engine import leases, quiet, refusals, sources, stairway, steps, table
 from admctl.engine.classifier import Classifier
 from admctl.engine.intrinsics import at
 from admctl.engine.records import FREE, LOOK_AHEAD, NONE, State
@@ -53,11 +53,16 @@ def expire(state: State, most: int) -> int:
 
 
 @inline
-def _look_ahead(state: State, events: Array, start: int, index: int) -> None:
+def _detail(details: Array, index: int) -> Record:
+    return at(details, min(index, len(details) - 1))
+
+
+@inline
+def _look_ahead(state: State, events: Array, details: Array, start: int, index: int) -> None:
     """Overlap a large table's cache misses, each of which reveals the address of the next.
 
     Ask for the bucket of a far event, the row of a nearer one, and the neighbours in lease order
-    of a nearer one still.
+    and source's count of a nearer one still.
     """
     pool = state.pool[0]
     far, nearer, nearest = index + 3 * _STAGE, index + 2 * _STAGE, index + _STAGE
@@ -68,8 +73,15 @@ def _look_ahead(state: State, events: Array, start: int, index: int) -> None:
         row = table.likely_row(state, pool.hashes_ahead[nearer & _RING])
         pool.rows_ahead[nearer & _RING] = row
         table.prefetch_row(state, row)
-    if start <= nearest < len(events) and pool.rows_ahead[nearest & _RING] != NONE:
-        leases.prefetch_neighbours(state, pool.rows_ahead[nearest & _RING])
+    if start <= nearest < len(events):
+        row = pool.rows_ahead[nearest & _RING]
+        if row != NONE:
+            leases.prefetch_neighbours(state, row)
+        if pool.counts_sources:
+            tenant = (
+                _detail(details, nearest).tenant if row == NONE else at(state.flows, row).tenant
+            )
+            sources.prefetch_bucket(state, sources.source_of(state, at(events, nearest), tenant))
 
 
 @lean_kernel
@@ -93,16 +105,15 @@ def decide(
     # Replay must be exact. On the wall clock, a mass expiry must not hold up this batch.
     expiries_left = MAX_TIME_US if now_us == BY_EVENTS else _LEASES_PER_EVENT + len(events)
     class_count, timed = classifier.tables[0].class_count, now_us == BY_EVENTS
-    detail_stride = 1 if len(details) > 1 else 0
     large = pool.rows_used > _ROWS_THAT_STAY_CACHED
     for index in range(start - 3 * _STAGE if large else start, start):
-        _look_ahead(state, events, start, index)
+        _look_ahead(state, events, details, start, index)
     for index in range(start, len(events)):
         if pool.arrivals >= pause_at_arrivals or not table.has_free_row(state):
             return index
         event, result = at(events, index), at(results, index)
         if large:
-            _look_ahead(state, events, start, index)
+            _look_ahead(state, events, details, start, index)
         result.fault = _fault(event, class_count, timed)
         if result.fault:
             continue
@@ -113,14 +124,25 @@ def decide(
         if event.op == steps.ADMIT and quiet.turns(pool):
             return index
         hashed = pool.hashes_ahead[index & _RING] if large else table.hash_of(state, event)
-        detail = at(details, index * detail_stride)
-        outcome, cause, class_id, former = steps.apply(
-            state, classifier, event, detail, hashed, True
-        )
+        detail = _detail(details, index)
+        outcome, cause, claim, former = steps.apply(state, classifier, event, detail, hashed, True)
+        if cause and len(state.refusers):
+            refusals.remember(state, event, detail.tenant, claim, cause)
+        class_id = claim.class_id
         result.outcome, result.cause, result.class_id = outcome, cause, class_id
         result.occupancy, result.limit = pool.occupancy, at(state.classes, class_id).limit
-        result.former_owner, pool.last_class_id = former, class_id
+        result.former_owner = former
     return len(events)
+
+
+@lean_kernel
+def foresee(state: State, event: Array, details: Array, class_ids: Array, into: Array) -> None:
+    """Describe what one new flow would meet in each class, as a refusal is. It changes nothing."""
+    pool, flow, draws = state.pool[0], event[0], state.pool[0].draws
+    for index, class_id in enumerate(class_ids):
+        claim, tenant = steps.claim_of(state, flow, details[index], class_id), details[index].tenant
+        refusals.describe(state, into[index], flow, tenant, claim, stairway.refusal(state, claim))
+    pool.draws = draws
 
 
 @lean_kernel

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.config import PoolConfig, check_owner
-from admctl.engine import batch, index, leases, quiet, records, retries, table
+from admctl.config import ClassBounds, PoolConfig, check_owner
+from admctl.engine import batch, index, leases, quiet, records, refusals, retries, sources, table
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
 from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
@@ -54,8 +54,8 @@ def _word(field: str) -> int:
 
 
 # Places in `Engine.words`.
-NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED, LAST_CLASS_ID = map(
-    _word, ("now_us", "occupancy", "arrivals", "rows_used", "rows_changed", "last_class_id")
+NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED = map(
+    _word, ("now_us", "occupancy", "arrivals", "rows_used", "rows_changed")
 )
 _TURNED = _word("turned")
 
@@ -116,19 +116,21 @@ class Engine:
     ) -> None:
         """`seed` drives a soft stairway. `log_buffer` gives the log so many zeroed bytes."""
         self._log_buffer = log_buffer
-        self.log = DecisionLog(log_buffer(buffer_bytes(config.capacity)))
+        self.log = DecisionLog(log_buffer(buffer_bytes(config.most_flows)))
         self._rows = 0  # that the growing arrays have room for
         self._growing = {
             "flows": (GrowingArray(records.FLOW), 1),
             "changed": (GrowingArray(np.dtype(np.int32)), 1),
             "flow_buckets": (GrowingArray(records.FLOW_BUCKET), _MOST_BUCKETS_PER_ROW),
+            "source_buckets": (GrowingArray(records.SOURCE_BUCKET), _MOST_BUCKETS_PER_ROW),
         }
         self.state = State(
             pool=np.zeros(1, records.POOL),
             classes=np.zeros(records.CLASS_IDS, records.CLASS),
             **self._views(),
             owned=np.zeros(records.OWNER_IDS, np.int32),
-            rejections=retries.with_room_for(config.capacity),
+            rejections=retries.with_room_for(config.most_flows),
+            **refusals.new_arrays(),
             log=self.log.ring,
             log_length=self.log.length,
         )
@@ -140,6 +142,8 @@ class Engine:
         pool["room"], pool["mask"] = _ROWS_PER_GROWTH, _FEWEST_BUCKETS - 1
         pool["draws"] = (seed << 40) % 2**64
         pool["hash_key"] = [secrets.randbits(64) for _ in pool["hash_key"]]
+        self.source_key = secrets.token_bytes(records.SOURCE_KEY_BYTES)
+        self._counted_by: tuple[int, int] | None = None  # the prefixes, if sources are counted
         self.state.owned[NO_OWNER] = 1  # so that it is never given to a name
         self._owners_in_waiting: set[int] = set()
         self.owners = Ids("owners", self._owner_ids_in_use)
@@ -166,14 +170,45 @@ class Engine:
         classes["reward_per_us"][ids] = [
             each.reward_per_second / MICROSECONDS for each in config.classes
         ]
-        classes["size"][ids] = 1
+        classes["size"][ids] = config.sizes
+        self._set_bounds(config)
         classes["lowest"][ids], classes["highest"][ids] = config.bounds
         self.enforce(Policy(config.starting_limits))
-        self._reserve(min(config.capacity + config.capacity // 8, _MOST_ROWS_RESERVED))
-        if len(self.log.buffer) < buffer_bytes(config.capacity):
-            self._resize_log(buffer_bytes(config.capacity))
-        rejections = retries.with_room_for(config.capacity, self.state.rejections)
+        self._reserve(min(config.most_flows * 9 // 8, _MOST_ROWS_RESERVED))
+        if len(self.log.buffer) < buffer_bytes(config.most_flows):
+            self._resize_log(buffer_bytes(config.most_flows))
+        rejections = retries.with_room_for(config.most_flows, self.state.rejections)
         self.state = self.state._replace(rejections=rejections)
+
+    def _set_bounds(self, config: PoolConfig) -> None:
+        pool, classes = self._pool, self.state.classes
+        classes["min_slots"] = 0  # a removed class is promised nothing
+        for name, values in zip(
+            ClassBounds._fields, zip(*config.class_bounds, strict=True), strict=True
+        ):
+            classes[name][self.class_ids] = values
+        pool["promised"] = np.maximum(classes["min_slots"] - classes["slots"], 0).sum()
+        pool["fair_share"], pool["counts_sources"] = config.fair_share, config.counts_sources
+        pool["bounded"] = (
+            config.has_class_bounds or config.counts_sources or config.capacity > MAX_FLOWS
+        )
+        pool["source_masks"] = sources.masks(config.source_prefixes)
+        counted_by = config.source_prefixes if config.counts_sources else None
+        if counted_by != self._counted_by:
+            self._counted_by = counted_by
+            self._growing["source_buckets"][0].clear()
+            self.state = self.state._replace(**self._views())
+            if counted_by and self.rows_used:
+                sources.count_all(self.state)
+
+    @property
+    def source_key(self) -> bytes:
+        """Stored, so that a source keeps its mark in the log. Set it before there are flows."""
+        return bytes(self._pool["source_key"])
+
+    @source_key.setter
+    def source_key(self, key: bytes) -> None:
+        self._pool["source_key"] = np.frombuffer(key, np.uint64)
 
     def enforce(self, policy: Policy) -> None:
         self.state.classes["limit"][self.class_ids] = policy.clamped(self.config)
@@ -261,6 +296,8 @@ class Engine:
         if _LEAST_BUCKETS_PER_ROW * room > buckets:
             pool["split"] += _BUCKETS_PER_GROWTH
             index.rehome(self.state, self.state.flow_buckets, start)
+            if self._counted_by:
+                index.rehome(self.state, self.state.source_buckets, start)
             if pool["split"] == buckets:
                 pool["mask"], pool["split"] = 2 * buckets - 1, 0
 
@@ -319,6 +356,7 @@ class Engine:
         for ids, names in ((self.classes, classes), (self.owners, owners)):
             for id_, name in names.items():
                 ids.assign(name, id_)
+        self._counted_by = None
         self.configure(self.config)
 
     # Readings
@@ -369,11 +407,6 @@ class Engine:
     @property
     def rows_used(self) -> int:
         return self.words[ROWS_USED]
-
-    @property
-    def last_class(self) -> str:
-        """The class of the latest event's flow, if the flow was known or new."""
-        return self.classes.names.get(self.words[LAST_CLASS_ID], "")
 
     @property
     def limits(self) -> dict[str, int]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from admctl.engine.intrinsics import at
-from admctl.engine.records import State
+from admctl.engine.records import Claim, State
 from admctl.jit import Array, inline, plain_or_inline
 
 # The kinds of entry. Ask about them through the predicates below, never by their order.
@@ -37,7 +37,7 @@ ENTRY = np.dtype(
         ("kind", "u1"),
         ("cause", "u1"),  # for a rejection
         ("size", "<i4"),
-        ("source", "<u4"),  # a keyed mark; 0 if the flow has none, or its class does not count them
+        ("source", "<u4"),  # a keyed mark; 0 if the flow has none, or the pool does not count them
         ("source_slots", "<i4"),  # held by that source in that class, just before this entry
     ],
     align=True,
@@ -98,9 +98,9 @@ def slot_change(kind: Any) -> Any:
     return 1 * takes_slots(kind) - 1 * frees_slots(kind)
 
 
-def buffer_bytes(capacity: int) -> int:
-    """Room for a pool to turn over four times, within the fewest and most entries."""
-    entries = min(max(1 << (8 * capacity - 1).bit_length(), _FEWEST_ENTRIES), _MOST_ENTRIES)
+def buffer_bytes(flows: int) -> int:
+    """Room for so many flows to turn over four times, within the fewest and most entries."""
+    entries = min(max(1 << (8 * flows - 1).bit_length(), _FEWEST_ENTRIES), _MOST_ENTRIES)
     return _HEADER_BYTES + entries * ENTRY.itemsize
 
 
@@ -152,14 +152,13 @@ class DecisionLog:
 
 
 @inline
-def append(
-    state: State, kind: int, class_id: int, size: int, cause: int, held_us: int, back: int
-) -> int:
+def append(state: State, kind: int, claim: Claim, cause: int, held_us: int, back: int) -> int:
     """Log what is about to happen to the pool, and return the entry's number."""
     pool, index = state.pool[0], state.log_length[0]
     entry = at(state.log, index & (len(state.log) - 1))
     entry.time_us, entry.occupancy = pool.now_us, pool.occupancy
-    entry.kind, entry.class_id, entry.size, entry.cause = kind, class_id, size, cause
+    entry.kind, entry.class_id, entry.size, entry.cause = kind, claim.class_id, claim.size, cause
+    entry.source, entry.source_slots = claim.source & 0xFFFF_FFFF, claim.source_slots
     entry.held_us, entry.back = held_us, min(back, FAR_BACK)
     state.log_length[0] = index + 1
     return index

@@ -23,6 +23,9 @@ class GrowingArray:
     def view(self) -> Array:
         return np.frombuffer(self._pages, self._dtype)
 
+    def clear(self) -> None:
+        self._pages = _zeroed(len(self._pages))
+
     def grow(self, length: int) -> None:
         size = length * self._dtype.itemsize
         try:
@@ -30,10 +33,16 @@ class GrowingArray:
         except (BufferError, SystemError):
             old, self._pages = self._pages, _zeroed(size)
             self._pages.write(old)
-        if size >= _WORTH_HUGE_PAGES:
-            with suppress(AttributeError, OSError):
-                self._pages.madvise(mmap.MADV_HUGEPAGE)
+        _prefer_huge_pages(self._pages)
 
 
 def _zeroed(size: int) -> mmap.mmap:
-    return mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    _prefer_huge_pages(pages)
+    return pages
+
+
+def _prefer_huge_pages(pages: mmap.mmap) -> None:
+    if len(pages) >= _WORTH_HUGE_PAGES:
+        with suppress(AttributeError, OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)

@@ -70,6 +70,8 @@ FLOW = np.dtype(
     align=True,
 )
 FLOW_BUCKET = np.dtype([("hash", "<u4"), ("value", "<u4")], align=True)  # the value is row + 1
+SOURCE_BUCKET = np.dtype([("hash", "<u4"), ("value", "<u4"), ("tag", "<u4")], align=True)
+SOURCE_KEY_BYTES = 24
 
 CLASS_IDS = 256
 CLASS = np.dtype(
@@ -81,6 +83,9 @@ CLASS = np.dtype(
         ("reward", "f8"),
         ("reward_per_us", "f8"),
         ("size", "i8"),  # of a flow whose request gives none
+        ("min_slots", "i8"),
+        ("max_slots", "i8"),
+        ("max_per_source", "i8"),
         ("live", "i8"),  # flows that hold slots
         ("slots", "i8"),
         ("shadowed", "i8"),  # flows that shadow mode let through
@@ -108,6 +113,12 @@ POOL = np.dtype(
         ("most_shadowed", "i8"),
         ("lease_us", "i8"),
         ("shadow", "?"),
+        ("fair_share", "?"),
+        ("counts_sources", "?"),
+        ("bounded", "?"),  # by more than its limits
+        ("promised", "i8"),  # all classes' unused min_slots
+        ("source_key", "u8", (SOURCE_KEY_BYTES // 8,)),
+        ("source_masks", "u8", (3,)),
         ("softness", "f8"),
         ("draws", "u8"),
         ("arrivals", "i8"),
@@ -121,7 +132,6 @@ POOL = np.dtype(
         ("quiet_after_us", "i8"),
         ("quiet", "i8"),
         ("turned", "i8"),
-        ("last_class_id", "i8"),  # of the latest event's flow
         ("oldest", "i8"),
         ("newest", "i8"),
         ("first_free", "i8"),
@@ -138,18 +148,26 @@ POOL = np.dtype(
 )
 
 
+class Claim(NamedTuple):
+    """What a flow asks for, or holds."""
+
+    class_id: int
+    size: int
+    source: int  # see `sources`
+    bucket: int  # the source's
+    source_slots: int  # that the source holds in the class
+
+
 class State(NamedTuple):
     pool: Array  # one POOL record
     classes: Array  # CLASS by class id
     flows: Array  # FLOW by row
     flow_buckets: Array  # FLOW_BUCKET; see `index`
+    source_buckets: Array  # SOURCE_BUCKET; see `sources`
     changed: Array  # rows written since the store last asked
     owned: Array  # how many rows each owner id has
     rejections: Array  # see `retries`
+    refusers: Array  # see `refusals`
+    refusals: Array
     log: Array  # see `log`
     log_length: Array  # one number: entries ever written
-
-    @property
-    def buckets(self) -> Array:
-        """Nothing: the index needs no warming now. To go when `LivePool` stops asking."""
-        return np.zeros(0, np.int64)

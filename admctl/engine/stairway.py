@@ -9,19 +9,46 @@ import math
 import numpy as np
 
 from admctl.engine import rule
-from admctl.engine.records import MAX_FLOWS, State
+from admctl.engine.intrinsics import at
+from admctl.engine.records import MAX_FLOWS, Claim, State
 from admctl.engine.table import uniform_from
 from admctl.jit import Record, inline
 
 
 @inline
-def refusal(state: State, tally: Record, size: int) -> int:
-    """Why a flow of this size, in the class of this tally, would be refused; or ADMITS."""
-    pool, most = state.pool[0], rule.UNBOUNDED
-    if pool.live >= MAX_FLOWS:
-        return rule.FULL
+def refusal(state: State, claim: Claim) -> int:
+    """Why the claim would be refused, or ADMITS."""
+    pool, tally, size = state.pool[0], at(state.classes, claim.class_id), claim.size
     limit = _drawn_limit(pool, tally, size) if pool.softness else tally.limit
-    return rule.refusal(size, pool.occupancy, pool.capacity, limit, 0, 0, most, 0, 0, most, False)
+    if not pool.bounded:
+        most = rule.UNBOUNDED
+        return rule.refusal(
+            size, pool.occupancy, pool.capacity, limit, 0, 0, most, 0, 0, most, False
+        )
+    return rule.refusal(
+        size,
+        pool.occupancy,
+        pool.capacity if pool.live < MAX_FLOWS else 0,
+        limit,
+        tally.slots,
+        tally.min_slots,
+        tally.max_slots,
+        promised_to_others(pool, tally),
+        claim.source_slots,
+        tally.max_per_source if claim.source else rule.UNBOUNDED,
+        pool.fair_share,
+    )
+
+
+@inline
+def unused(tally: Record) -> int:
+    """What is left of a class's `min_slots`."""
+    return max(tally.min_slots - tally.slots, 0)
+
+
+@inline
+def promised_to_others(pool: Record, tally: Record) -> int:
+    return pool.promised - unused(tally)
 
 
 @inline

@@ -8,10 +8,10 @@ would be under enforcement.
 from typing import NamedTuple
 
 from admctl.config import MAX_CAPACITY
-from admctl.engine import leases, log, rule, stairway, table
+from admctl.engine import leases, log, rule, sources, stairway, table
 from admctl.engine.classifier import Classifier, class_id_of
 from admctl.engine.intrinsics import at, signed
-from admctl.engine.records import LIVE, LIVE_ADOPTED, MAX_FLOWS, NONE, SHADOWED, State
+from admctl.engine.records import LIVE, LIVE_ADOPTED, MAX_FLOWS, NONE, SHADOWED, Claim, State
 from admctl.engine.retries import is_retry
 from admctl.events import Op, Outcome
 from admctl.jit import Record, inline
@@ -30,17 +30,10 @@ ADMIT, RELEASE, RENEW, ADOPT = map(int, Op)
 ) = map(int, Outcome)
 
 
-class Claim(NamedTuple):
-    """What a flow asks for, or holds."""
-
-    class_id: int
-    size: int
-
-
 class Answer(NamedTuple):
     outcome: int
     cause: int
-    class_id: int
+    claim: Claim  # but for a decision, only its class
     former_owner: int  # whose flow it was, if the event ended it or gave it to another
 
 
@@ -60,26 +53,23 @@ def apply(
     if not holds_slots and (event.op == ADMIT or event.op == ADOPT):
         if event.op == ADOPT and row != NONE and pool.shadow:
             leases.extend(state, row, detail.owner_id)
-            return Answer(
-                SHADOW_REJECTED, rule.ADMITS, signed(at(state.flows, row).class_id), former
-            )
+            return _undecided(SHADOW_REJECTED, signed(at(state.flows, row).class_id), former)
         class_id = class_id_of(classifier, event)
         tally = at(state.classes, class_id)
-        size = min(signed(detail.size), MAX_CAPACITY + 1) if detail.size else tally.size
-        claim = Claim(class_id, size)
+        claim = claim_of(state, event, detail, class_id)
         outcome, cause, kind, is_news = _judge(state, event, claim, allowed)
         if kind == log.REJECTED:
             if is_news:
-                log.append(state, kind, class_id, size, cause, 0, 0)
+                log.append(state, kind, claim, cause, 0, 0)
         else:
             flow = _take_row(state, event, detail, hashed, bucket, row, is_news)
             if is_news:
-                flow.log_index = log.append(state, kind, class_id, size, cause, 0, 0)
+                flow.log_index = log.append(state, kind, claim, cause, 0, 0)
             _seat(state, flow, claim, kind)
         tally.outcomes[outcome] += 1
         if cause:
             tally.causes[cause] += 1
-        return Answer(outcome, cause, class_id, 0 if kind == log.REJECTED else former)
+        return Answer(outcome, cause, claim, 0 if kind == log.REJECTED else former)
 
     if row != NONE:
         class_id = signed(at(state.flows, row).class_id)
@@ -90,9 +80,22 @@ def apply(
         if holds_slots:
             outcome = RELEASED if event.op == RELEASE else RENEWED
             at(state.classes, class_id).outcomes[outcome] += 1
-            return Answer(outcome, rule.ADMITS, class_id, former)
+            return _undecided(outcome, class_id, former)
     pool.unknown_flows += 1
-    return Answer(UNKNOWN_FLOW, rule.ADMITS, 0, former)
+    return _undecided(UNKNOWN_FLOW, 0, former)
+
+
+@inline
+def _undecided(outcome: int, class_id: int, former_owner: int) -> Answer:
+    return Answer(outcome, rule.ADMITS, Claim(class_id, 0, 0, 0, 0), former_owner)
+
+
+@inline
+def claim_of(state: State, event: Record, detail: Record, class_id: int) -> Claim:
+    """A size that no pool could hold is cut down, to fit the log."""
+    usual = at(state.classes, class_id).size
+    size = min(signed(detail.size), MAX_CAPACITY + 1) if detail.size else usual
+    return sources.claim_of(state, event, detail.tenant, class_id, size)
 
 
 @inline
@@ -113,7 +116,7 @@ def _judge(state: State, event: Record, claim: Claim, allowed: bool) -> tuple[in
         if pool.occupancy + claim.size > pool.most_slots or pool.live >= MAX_FLOWS:
             return REJECTED_FULL, rule.FULL, log.REJECTED, False
         return ADOPTED, rule.ADMITS, log.ADOPTED, True
-    cause = stairway.refusal(state, at(state.classes, claim.class_id), claim.size)
+    cause = stairway.refusal(state, claim)
     if not (cause or allowed):
         cause = rule.LIMIT
     retry = is_retry(state, event, not cause)
@@ -142,7 +145,9 @@ def _take_row(
         leases.end(state, row)
         _count_shadowed(state, flow, -1)
         if is_news:
-            _log_end(state, flow, log.SHADOW_LOST, state.pool[0].now_us)
+            _log_end(
+                state, flow, sources.claim_in(state, flow), log.SHADOW_LOST, state.pool[0].now_us
+            )
             flow.started_us = state.pool[0].now_us
     leases.begin(state, row, owner_id)
     flow.tenant = detail.tenant
@@ -169,8 +174,11 @@ def _occupy(state: State, claim: Claim, flows: int) -> None:
     pool, tally = state.pool[0], at(state.classes, claim.class_id)
     tally.earned += tally.reward_per_us * tally.slots * (pool.now_us - tally.earned_at_us)
     tally.earned_at_us = pool.now_us
-    tally.live += flows
-    tally.slots += flows * claim.size
+    slots = tally.slots + flows * claim.size
+    if pool.bounded:
+        sources.count(state, claim, flows)
+        pool.promised += max(tally.min_slots - slots, 0) - stairway.unused(tally)
+    tally.live, tally.slots = tally.live + flows, slots
     pool.live += flows
     pool.occupancy += flows * claim.size
 
@@ -184,24 +192,34 @@ def _count_shadowed(state: State, flow: Record, flows: int) -> None:
 
 
 @inline
-def _log_end(state: State, flow: Record, kind: int, until_us: int) -> None:
+def _log_end(state: State, flow: Record, claim: Claim, kind: int, until_us: int) -> None:
     held_us, back = until_us - flow.started_us, state.log_length[0] - flow.log_index
-    log.append(state, kind, flow.class_id, flow.size, rule.ADMITS, held_us, back)
+    log.append(state, kind, claim, rule.ADMITS, held_us, back)
+
+
+@inline
+def _kind_of_end(flow: Record, released: bool) -> int:
+    if flow.status == LIVE:
+        return log.RELEASED if released else log.LOST
+    if flow.status == SHADOWED:
+        return log.SHADOW_RELEASED if released else log.SHADOW_LOST
+    return log.ADOPTED_LEFT
 
 
 @inline
 def vacate(state: State, bucket: int, row: int, released: bool) -> None:
     """Forget a flow. Unless it was released, its end went unseen and is no measured duration."""
     flow = at(state.flows, row)
-    until_us = state.pool[0].now_us if released else flow.heard_us
+    claim, until_us = (
+        sources.claim_in(state, flow),
+        state.pool[0].now_us if released else flow.heard_us,
+    )
+    _log_end(state, flow, claim, _kind_of_end(flow, released), until_us)
     if flow.status == SHADOWED:
-        _log_end(state, flow, log.SHADOW_RELEASED if released else log.SHADOW_LOST, until_us)
         _count_shadowed(state, flow, -1)
         state.pool[0].shadow_ends += 1
     else:
-        kind = log.RELEASED if released else log.LOST
-        _log_end(state, flow, log.ADOPTED_LEFT if flow.status == LIVE_ADOPTED else kind, until_us)
-        _occupy(state, Claim(signed(flow.class_id), signed(flow.size)), -1)
+        _occupy(state, claim, -1)
     leases.end(state, row)
     table.remove(state, bucket, row)
 

@@ -32,7 +32,7 @@ def uniform_from(counter: Any) -> float:
 
 
 @inline
-def _keyed_product(word: Any, key: Any) -> Any:
+def keyed_product(word: Any, key: Any) -> Any:
     return ((word + key) & _LOW_HALF) * (((word >> _HALF) + (key >> _HALF)) & _LOW_HALF)
 
 
@@ -41,12 +41,12 @@ def fingerprint(flow: Record, key: Any) -> Any:
     """64 bits of a flow's identity. `flow` is an event or a row."""
     ports = np.uint64(flow.src_port | flow.dst_port << 16) | np.uint64(flow.protocol) << _HALF
     return scramble(
-        _keyed_product(flow.src_head, key[0])
-        + _keyed_product(flow.src_tail, key[1])
-        + _keyed_product(flow.dst_head, key[2])
-        + _keyed_product(flow.dst_tail, key[3])
-        + _keyed_product(ports, key[4])
-        + _keyed_product(flow.id, key[5])
+        keyed_product(flow.src_head, key[0])
+        + keyed_product(flow.src_tail, key[1])
+        + keyed_product(flow.dst_head, key[2])
+        + keyed_product(flow.dst_tail, key[3])
+        + keyed_product(ports, key[4])
+        + keyed_product(flow.id, key[5])
     )
 
 

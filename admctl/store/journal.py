@@ -17,6 +17,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from admctl.store import notes
 from admctl.store.layout import ENTRY_BYTES, ROW_BYTES
 from admctl.store.notes import STOPPED, Note
 from admctl.store.recovery import Recovery, Tail
@@ -162,6 +163,9 @@ class Journal:
             self._retire_older()
         else:
             self._snapshot = Snapshot(self.pool.engine, self._writer, urgent=True)
+        if tail.stopped:  # or a power cut in the next second would pass for that clean stop
+            self._writer.write(note=Note(boot=notes.boot()))
+            segment.sync()
 
     def _advance_snapshot(self) -> None:
         if not self._snapshot or self._arrears:

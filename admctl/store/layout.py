@@ -5,19 +5,22 @@ twice does no harm, and losing one loses only what it held.
 """
 
 import struct
+from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh32_intdigest
 
-VERSION = 1
+from admctl.jit import plain_or_inline
+
+VERSION = 2
 
 _MAGIC = b"admctl\r\n"
 _FILE_HEADER = struct.Struct("<8sII")
 FILE_HEADER_BYTES = _FILE_HEADER.size
 
-MARKER = b"\xad\x4d\xc7\x1f"
+MARKER = b"\xad\x4d\xc7\x2f"
 SEAL = struct.Struct("<4sIQ")  # marker, size, checksum of all that follows the seal
-COUNTS = struct.Struct("<qqqIIII")  # as in FRAME, from `now_us` on
+HEADER = struct.Struct(SEAL.format + "qqqIIIIII")  # the fields of FRAME
 FRAME = np.dtype(
     [
         ("marker", "<u4"),
@@ -30,6 +33,8 @@ FRAME = np.dtype(
         ("rows", "<u4"),
         ("freed", "<u4"),
         ("rows_used", "<u4"),
+        ("entry_details", "<u4"),  # as many as entries, or none if all are as by default
+        ("row_details", "<u4"),  # the same for rows
     ]
 )
 ENTRY = np.dtype(
@@ -38,7 +43,7 @@ ENTRY = np.dtype(
         ("held_us", "<f4"),
         ("back", "<i4"),
         ("occupancy", "<i4"),
-        ("kind", "u1"),
+        ("kind", "u1"),  # with the cause above its KIND_BITS
         ("class_id", "u1"),
     ]
 )
@@ -62,10 +67,27 @@ ROW = np.dtype(
     ]
 )
 FREED = np.dtype([("row", "<u4")])
+ENTRY_DETAIL = np.dtype([("size", "<i4"), ("source", "<u4"), ("source_slots", "<i4")])
+ROW_DETAIL = np.dtype([("size", "<i4"), ("tenant", "<u8")])
+KIND_BITS = 4
 
-FRAME_BYTES, ENTRY_BYTES, ROW_BYTES, FREED_BYTES = (
-    each.itemsize for each in (FRAME, ENTRY, ROW, FREED)
+FRAME_BYTES, ENTRY_BYTES, ROW_BYTES, FREED_BYTES, ENTRY_DETAIL_BYTES, ROW_DETAIL_BYTES = (
+    each.itemsize for each in (FRAME, ENTRY, ROW, FREED, ENTRY_DETAIL, ROW_DETAIL)
 )
+
+
+class Format(NamedTuple):
+    """How to find one version's frames."""
+
+    marker: bytes
+    header: struct.Struct
+
+
+# Format 1 has no details, and its header ends before their counts.
+FORMATS = {
+    1: Format(b"\xad\x4d\xc7\x1f", struct.Struct(SEAL.format + "qqqIIII")),
+    VERSION: Format(MARKER, HEADER),
+}
 
 
 def file_header(version: int = VERSION) -> bytes:
@@ -80,5 +102,10 @@ def version_in(header: bytes) -> int | None:
     return version if header == file_header(version) else None
 
 
-def note_offset(entries: int, rows: int, freed: int) -> int:
-    return FRAME_BYTES + entries * ENTRY_BYTES + rows * ROW_BYTES + freed * FREED_BYTES
+@plain_or_inline
+def body_bytes(
+    entries: int, rows: int, freed: int, entry_details: int = 0, row_details: int = 0
+) -> int:
+    """What lies between a frame's header and its note."""
+    details = entry_details * ENTRY_DETAIL_BYTES + row_details * ROW_DETAIL_BYTES
+    return entries * ENTRY_BYTES + rows * ROW_BYTES + freed * FREED_BYTES + details

@@ -1,30 +1,39 @@
-"""The small part of the state, which changes seldom: settings, policy and names."""
+"""The small part of the state, which changes seldom: settings, limits and names.
 
+What is stored has a schema of its own. Settings and the learner's step are kept as plain tables,
+and turned into today's classes as far as they go, so that a key which has come or gone since loses
+nothing else.
+"""
+
+import math
 from contextlib import suppress
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import DecodeError, Meta, Struct, ValidationError, convert, field, msgpack
+from msgspec import DecodeError, Meta, Struct, ValidationError, convert, field, msgpack, to_builtins
 from msgspec.structs import asdict
 
 from admctl.changes import Change
-from admctl.config import Name, PoolConfig
-from admctl.engine.records import CLASS_IDS, OWNER_IDS
+from admctl.config import ClassConfig, Name, PoolConfig
+from admctl.engine.records import CLASS_IDS, NEVER, OWNER_IDS, SOURCE_KEY_BYTES
 from admctl.learning.step import Step
 from admctl.pool import Pool
 
 STOPPED = ""  # as a boot: the journal was closed
+_ESSENTIALS = ("limits", "softness", "reason")  # of a step
 
+Table = dict[str, Any]
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 PositiveCount = Annotated[int, Meta(ge=1, le=1 << 62)]
 ClassId = Annotated[int, Meta(ge=0, lt=CLASS_IDS)]
 OwnerId = Annotated[int, Meta(ge=1, lt=OWNER_IDS)]
+SourceKey = Annotated[bytes, Meta(min_length=SOURCE_KEY_BYTES, max_length=SOURCE_KEY_BYTES)]
 
 
 class Learning(Struct):
-    step: dict[str, Any]  # the policy's fields beside the step's own
+    step: Table  # the policy's fields beside the step's own
     class_ids: tuple[ClassId, ...]  # in the order of the step's limits
     frozen: bool
     steps_taken: Count
@@ -34,13 +43,27 @@ class Learning(Struct):
 class Note(Struct, omit_defaults=True):
     """Each part replaces the one before it. Names add up, as do changes with no `config`."""
 
-    config: PoolConfig | None = None
-    policy: Learning | None = None
+    config: Table | None = None
+    learning: Learning | None = field(default=None, name="policy")
     classes: dict[ClassId, Name] = field(default_factory=dict)
     owners: dict[OwnerId, Name] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
+    source_key: SourceKey | None = None
     boot: str | None = None  # of the machine, when the journal was opened
     complete: bool = False  # from here on, this segment needs no older one
+
+
+class _ClassOutline(Struct):
+    name: str
+    limit: int | None = None
+
+
+class _Outline(Struct):
+    """All of the settings that carrying limits over needs."""
+
+    name: str
+    capacity: int
+    classes: list[_ClassOutline] = field(name="class")
 
 
 # A learner's step may hold numpy's numbers.
@@ -53,8 +76,8 @@ def encode(note: Note) -> bytes:
     try:
         return _encode(note)
     except (AttributeError, OverflowError):
-        assert note.policy
-        note.policy.step["memory"] = {}
+        assert note.learning
+        note.learning.step = {key: note.learning.step[key] for key in _ESSENTIALS}
         return _encode(note)
 
 
@@ -66,12 +89,38 @@ def decode(data: memoryview) -> Note | None:
         return None
 
 
-def step_from(stored: dict[str, Any]) -> Step | None:
-    """None if it makes no sense."""
-    try:
-        return convert({**stored, "policy": stored}, Step)
-    except ValidationError:
-        return None
+def config_from(stored: Table) -> PoolConfig | None:
+    """The settings without keys that are unknown today; failing that, their outline; or None."""
+    with suppress(ValidationError):
+        classes = [_known(each, ClassConfig) for each in convert(stored.get("class"), list[Table])]
+        return convert({**_known(stored, PoolConfig), "class": classes}, PoolConfig)
+    with suppress(ValidationError):
+        return convert(to_builtins(convert(stored, _Outline)) | {"keep_order": False}, PoolConfig)
+    return None
+
+
+def _known(table: Table, section: type[Struct]) -> Table:
+    return {key: table[key] for key in section.__struct_encode_fields__ if key in table}
+
+
+def step_from(stored: Table, class_count: int) -> Step | None:
+    """The step; failing that, its limits and reason; or None."""
+    for kept in (stored, {key: stored[key] for key in _ESSENTIALS if key in stored}):
+        with suppress(ValidationError):
+            step = convert({**kept, "policy": kept}, Step)
+            if _is_sound(step, class_count):
+                return step
+    return None
+
+
+def _is_sound(step: Step, class_count: int) -> bool:
+    estimates = (each for each in (step.arrival_rates, step.mean_holds) if each)
+    return (
+        {len(step.policy.limits), *map(len, estimates)} == {class_count}
+        and all(map(math.isfinite, (*step.policy.limits, step.policy.softness)))
+        and step.wait_arrivals < NEVER // 2
+        and (not step.suspended or _is_sound(step.suspended, class_count))
+    )
 
 
 @cache
@@ -101,7 +150,7 @@ class Notes:
         if pool.step is self._step and pool.frozen == self._frozen and not new_changes:
             return Note(owners=self._new_owners()) if engine.owners.changed else None
         changes = list(islice(reversed(pool.changes.latest), new_changes))
-        return Note(policy=self._policy(), owners=self._new_owners(), changes=changes[::-1])
+        return Note(learning=self._learning(), owners=self._new_owners(), changes=changes[::-1])
 
     def mark_stored(self) -> None:
         pool = self._pool
@@ -112,11 +161,12 @@ class Notes:
     def in_full(self, complete: bool = False) -> Note:
         """All but the owners that are stored already, of which there may be very many."""
         return Note(
-            config=self._engine.config,
-            policy=self._policy(),
+            config=self._settings(),
+            learning=self._learning(),
             classes=self._engine.classes.names,
             owners=self._new_owners(),
             changes=list(self._pool.changes),
+            source_key=self._engine.source_key,
             boot=boot(),
             complete=complete,
         )
@@ -125,10 +175,14 @@ class Notes:
         names = self._engine.owners.names
         return Note(owners={id_: names[id_] for id_ in ids if id_ in names})
 
+    def _settings(self) -> Table:
+        table: Table = to_builtins(self._engine.config)
+        return table
+
     def _new_owners(self) -> dict[int, str]:
         return {id_: name for id_, name in self._engine.owners.changed.items() if name}
 
-    def _policy(self) -> Learning:
+    def _learning(self) -> Learning:
         pool = self._pool
         step = asdict(pool.step)
         step |= asdict(step.pop("policy"))

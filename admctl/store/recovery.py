@@ -1,6 +1,5 @@
 """Rebuilds a pool from its segments, trusting nothing in them, and says what was lost."""
 
-import math
 import os
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from admctl.changes import Changes
 from admctl.engine import log, records
 from admctl.engine.engine import NO_OWNER
 from admctl.jit import Array
-from admctl.learning.step import Step
 from admctl.pool import Anchor, Pool
 from admctl.store import frames, layout, notes
 from admctl.store.folder import StateError, StateFolder
@@ -30,6 +28,7 @@ class Tail(NamedTuple):
     size: int  # up to any write that a kill cut off
     frames: int
     complete: bool
+    stopped: bool  # its last word is that the journal was closed
 
 
 class Recovered(NamedTuple):
@@ -122,8 +121,9 @@ class _Contents:
                 self._unsound += self._apply(run)
             if problem := finished and _describe_damage(reader, self._unsound):
                 self._problems[number] = problem
-            else:
-                self.tail = Tail(number, reader.sound_bytes, reader.frames, self._stored.complete)
+            elif reader.version == layout.VERSION:  # an older one is replaced by a snapshot
+                complete, stopped = self._stored.complete, self._stored.boot == STOPPED
+                self.tail = Tail(number, reader.sound_bytes, reader.frames, complete, stopped)
         except OSError as error:
             if finished:
                 problem = f"cannot be read to its end ({error.strerror}), and the rest is lost"
@@ -176,6 +176,7 @@ class _Contents:
         flows["log_index"] = _within_log(flows["log_index"], end)
         classes, owners = self._class_names(flows), _distinct(self._stored.owners)
         _replace_nameless(flows, "owner_id", owners, NO_OWNER)
+        engine.source_key = self._stored.source_key or engine.source_key
         engine.restore(flows, self._now_us, classes, owners)
         self._restore_policy()
 
@@ -213,11 +214,17 @@ class _Contents:
     def _restore_policy(self) -> None:
         pool, stored = self._pool, self._stored
         pool.changes = self._changes
-        step = notes.step_from(stored.policy.step) if stored.policy else None
-        if stored.config and stored.policy and step and _belong_together(stored, step):
-            pool.frozen, pool.steps_taken = stored.policy.frozen, stored.policy.steps_taken
-            pool.anchors = {name: Anchor(*each) for name, each in stored.policy.anchors.items()}
-            pool.carry_on(stored.config, step)
+        learning, config = stored.learning, notes.config_from(stored.config or {})
+        # A lost frame may have come between the settings and the step.
+        if (
+            learning
+            and config
+            and config.class_names == _names(learning.class_ids, stored)
+            and (step := notes.step_from(learning.step, len(config.classes)))
+        ):
+            pool.frozen, pool.steps_taken = learning.frozen, learning.steps_taken
+            pool.anchors = {name: Anchor(*each) for name, each in learning.anchors.items()}
+            pool.carry_on(config, step)
             return
         pool.enforce(pool.step)
         self._damage.append("the stored limits are lost, so it learns afresh from the log.")
@@ -238,7 +245,8 @@ def _describe_damage(reader: Reader, unsound: int) -> str:
 
 
 def _merge(stored: Note, note: Note) -> None:
-    stored.config, stored.policy = note.config or stored.config, note.policy or stored.policy
+    stored.config, stored.learning = note.config or stored.config, note.learning or stored.learning
+    stored.source_key = note.source_key or stored.source_key
     stored.boot = stored.boot if note.boot is None else note.boot
     stored.complete |= note.complete
     for names, news in ((stored.classes, note.classes), (stored.owners, note.owners)):
@@ -265,19 +273,5 @@ def _within_log(indices: Array, end: int) -> Array:
     return np.where((indices >= 0) & (indices < end), indices, -log.FAR_BACK)
 
 
-def _belong_together(stored: Note, step: Step) -> bool:
-    """Whether the step is one for these settings: a lost frame may have come between them."""
-    assert stored.config and stored.policy
-    names = tuple(map(stored.classes.get, stored.policy.class_ids))
-    sizes = {
-        len(step.policy.limits),
-        len(step.arrival_rates or names),
-        len(step.mean_holds or names),
-    }
-    return (
-        names == stored.config.class_names
-        and sizes == {len(names)}
-        and all(map(math.isfinite, (*step.policy.limits, step.policy.softness)))
-        and step.wait_arrivals < records.NEVER // 2
-        and (not step.suspended or _belong_together(stored, step.suspended))
-    )
+def _names(class_ids: tuple[int, ...], stored: Note) -> tuple[str | None, ...]:
+    return tuple(map(stored.classes.get, class_ids))

@@ -3,18 +3,20 @@
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from admctl.engine.engine import NOW_US, ROWS_CHANGED, ROWS_USED
+from admctl.engine.engine import NOW_US, ROWS_CHANGED
 from admctl.engine.records import NEVER
 from admctl.jit import Array, for_types_of
 from admctl.pool import Pool
 from admctl.store import frames, layout, notes
-from admctl.store.layout import COUNTS, ENTRY_BYTES, FRAME_BYTES, MARKER, ROW_BYTES, SEAL
+from admctl.store.layout import FRAME_BYTES, MARKER, SEAL
 from admctl.store.notes import Note, Notes
 from admctl.store.segments import Segment, Segments
 
 NO_ROWS = np.zeros(0, np.int32)
 
-_BUFFER_BYTES = 8 << 20  # holds the largest batch; only the part in use takes memory
+_MOST_ENTRY_BYTES = layout.ENTRY_BYTES + layout.ENTRY_DETAIL_BYTES
+_MOST_ROW_BYTES = layout.ROW_BYTES + layout.ROW_DETAIL_BYTES
+_BUFFER_BYTES = 12 << 20  # holds the largest batch; only the part in use takes memory
 
 
 class Writer:
@@ -28,7 +30,7 @@ class Writer:
         self._buffer = np.empty(_BUFFER_BYTES, np.uint8)
         state = pool.engine.state
         self._pack = for_types_of(
-            frames.pack, self._buffer, state.flows, NO_ROWS, 0, state.log, 0, 0
+            frames.pack, self._buffer, state.pool, state.flows, NO_ROWS, 0, state.log, 0, 0, 0
         )
         self.notes = Notes(pool)
         self.log_end = pool.engine.log.end  # entries before this one are stored
@@ -90,18 +92,22 @@ class Writer:
         note: Note | None,
     ) -> memoryview:
         state, text = self._engine.state, b"" if note is None else notes.encode(note)
-        room = FRAME_BYTES + entries * ENTRY_BYTES + len(rows) * ROW_BYTES + len(text)
+        room = FRAME_BYTES + entries * _MOST_ENTRY_BYTES + len(rows) * _MOST_ROW_BYTES + len(text)
         buffer = self._buffer if room <= _BUFFER_BYTES else np.empty(room, np.uint8)
-        held, freed = self._pack(
-            buffer, state.flows, rows, heard_by_us, state.log, first_entry, entries
+        note_at = self._pack(
+            buffer,
+            state.pool,
+            state.flows,
+            rows,
+            heard_by_us,
+            state.log,
+            first_entry,
+            entries,
+            self.log_end,
         )
-        note_at = layout.note_offset(entries, held, freed)
         frame = buffer.data[: note_at + len(text)]
-        frame[note_at:] = text
-        self.now_us, rows_used = self._words[NOW_US], self._words[ROWS_USED]
-        log_end = max(self.log_end, first_entry + entries)
-        COUNTS.pack_into(
-            frame, SEAL.size, self.now_us, log_end, first_entry, entries, held, freed, rows_used
-        )
+        if text:
+            frame[note_at:] = text
+        self.now_us = self._words[NOW_US]
         SEAL.pack_into(frame, 0, MARKER, len(frame), xxh3_64_intdigest(frame[SEAL.size :], seed))
         return frame

@@ -1,9 +1,11 @@
 """What a pool should do, as a dictionary."""
 
+from functools import cache
+from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
 from admctl.engine.records import SHADOWED
-from admctl.events import MICROSECONDS, Op, Outcome
+from admctl.events import MICROSECONDS, Cause, Op, Outcome
 from tests.engine.tools import identities, rows_of
 
 
@@ -12,6 +14,8 @@ class Flow(NamedTuple):
     owner: str
     heard_us: int
     has_slot: bool  # not if shadow mode let it through
+    size: int = 1
+    tenant: int = 0
 
 
 class Model:
@@ -20,40 +24,86 @@ class Model:
 
     @property
     def occupancy(self):
-        return sum(flow.has_slot for flow in self.flows.values())
+        return sum(flow.size for flow in self.flows.values() if flow.has_slot)
+
+    def held(self, name, source=None):
+        return sum(
+            flow.size
+            for key, flow in self.flows.items()
+            if flow.has_slot
+            and flow.traffic_class == name
+            and (source is None or source == self.source(key, flow.tenant))
+        )
+
+    def source(self, key, tenant):
+        return tenant or network_of(*key[:2], *self.config.source_prefixes)
 
     def expire(self, now_us):
         oldest_us = now_us - round(self.config.lease_seconds * MICROSECONDS)
         self.flows = {key: flow for key, flow in self.flows.items() if flow.heard_us > oldest_us}
 
-    def apply(self, op, key, traffic_class, owner, now_us):
+    def apply(self, op, key, traffic_class, owner, now_us, size=0, tenant=0):
+        """The outcome and the cause."""
         flow = self.flows.get(key)
         has_slot, owner = bool(flow and flow.has_slot), owner or (flow.owner if flow else "")
         if op == Op.RELEASE:
             self.flows.pop(key, None)
-            return Outcome.RELEASED if has_slot else Outcome.UNKNOWN_FLOW
+            return Outcome.RELEASED if has_slot else Outcome.UNKNOWN_FLOW, Cause.NONE
         if has_slot or op == Op.RENEW or (op == Op.ADOPT and flow and self.config.shadow):
             if flow:
                 self.flows[key] = flow._replace(owner=owner, heard_us=now_us)
             slotless = Outcome.UNKNOWN_FLOW if op == Op.RENEW else Outcome.SHADOW_REJECTED
-            return Outcome.RENEWED if has_slot else slotless
-        fits = op == Op.ADOPT or self.occupancy < self.limits[traffic_class]
-        if fits or self.config.shadow:
-            self.flows[key] = Flow(traffic_class, owner, now_us, fits)
+            return Outcome.RENEWED if has_slot else slotless, Cause.NONE
+        settings = self.config.classes[self.config.position(traffic_class)]
+        size = size or settings.size
+        cause = (
+            Cause.NONE if op == Op.ADOPT else self.cause(settings, self.source(key, tenant), size)
+        )
+        if not cause or self.config.shadow:
+            self.flows[key] = Flow(traffic_class, owner, now_us, not cause, size, tenant)
             seated = Outcome.ADOPTED if op == Op.ADOPT else Outcome.ADMITTED
-            return seated if fits else Outcome.SHADOW_REJECTED
-        full = self.occupancy >= self.config.capacity
-        return Outcome.REJECTED_FULL if full else Outcome.REJECTED_RESERVED
+            return Outcome.SHADOW_REJECTED if cause else seated, cause
+        fits = self.occupancy + size <= self.config.capacity
+        return Outcome.REJECTED_RESERVED if fits else Outcome.REJECTED_FULL, cause
+
+    def cause(self, settings, source, size):
+        """The table of docs/configuration.md."""
+        config, name = self.config, settings.name
+        occupancy, own = self.occupancy + size, self.held(name) + size
+        sources = self.held(name, source) if source else 0
+        others = [each for each in config.classes if each is not settings and each.min_slots]
+        promised = sum(max(each.min_slots - self.held(each.name), 0) for each in others)
+        unguaranteed = own > settings.min_slots
+        broken = {
+            Cause.MAX_SLOTS: settings.max_slots is not None and own > settings.max_slots,
+            Cause.MAX_PER_SOURCE: source and sources + size > (settings.max_per_source or 1e99),
+            Cause.FULL: occupancy > config.capacity,
+            Cause.LIMIT: unguaranteed and occupancy > self.limits[name],
+            Cause.MIN_SLOTS: unguaranteed and config.capacity - occupancy < promised,
+            Cause.FAIR_SHARE: unguaranteed
+            and config.fair_share
+            and occupancy > self.limits[name] - sources // 8,
+        }
+        return next((cause for cause in broken if broken[cause]), Cause.NONE)
+
+
+@cache
+def network_of(head, tail, ipv4_bits, ipv6_bits):
+    address = ip_address(head.to_bytes(8, "little") + tail.to_bytes(8, "little"))
+    if address.is_unspecified:
+        return None
+    ipv4 = address.ipv4_mapped
+    return ip_network((ipv4, ipv4_bits) if ipv4 else (address, ipv6_bits), strict=False)
 
 
 def flows_in(engine):
     """An engine's flows, as the model keeps them."""
     rows = rows_of(engine)
-    values = rows[["class_id", "owner_id", "heard_us", "status"]].tolist()
+    values = rows[["class_id", "owner_id", "heard_us", "status", "size", "tenant"]].tolist()
     classes, owners = engine.classes.names, engine.owners.names
     return {
-        key: Flow(classes[class_id], owners[owner_id], heard_us, status != SHADOWED)
-        for key, (class_id, owner_id, heard_us, status) in zip(
+        key: Flow(classes[class_id], owners[owner_id], heard_us, status != SHADOWED, *rest)
+        for key, (class_id, owner_id, heard_us, status, *rest) in zip(
             identities(rows), values, strict=True
         )
     }
@@ -63,10 +113,35 @@ def random_flow(random):
     """The fields of one of a thousand or so flows, many of which differ in only one."""
     addresses = ["10.0.0.1", "10.0.0.2", "2001:db8::1", "2001:db9::1"]
     return {
-        "src": random.choice(addresses),
+        "src": random.choice([*addresses, "2001:db8::2", ""]),
         "dst": random.choice(addresses),
         "src_port": random.choice([80, 65535]),
         "dst_port": random.choice([80, 65535]),
         "protocol": random.choice([6, 17]),
         "id": random.choice([0, 1, 2, 3, 4, 5, 1 << 32, 2**64 - 1]),
     }
+
+
+def random_detail(random):
+    """A size and a tenant, each most often left out."""
+    return random.choice([0, 0, 0, 1, 9, 17]), random.choice([0, 0, 0, 1, 2**64 - 1])
+
+
+def random_bounds(random, capacity, class_count):
+    """Keys for a pool, and for each of its classes."""
+
+    def some(**keys):
+        return {key: value for key, value in keys.items() if random.random() < 0.4}
+
+    prefixes = [random.choice([0, 24, 31]), random.choice([0, 31, 64, 127])]
+    share = capacity // class_count
+    classes = [
+        some(
+            size=random.choice([1, 2, 5]),
+            min_slots=random.randint(0, share),
+            max_slots=random.randint(share, capacity),
+            max_per_source=random.randint(1, capacity),
+        )
+        for _ in range(class_count)
+    ]
+    return some(fair_share=True, source_prefixes=prefixes), classes

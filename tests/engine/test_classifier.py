@@ -3,14 +3,14 @@ from random import Random
 
 import pytest
 
-from tests.engine.tools import admit, new_pool, release
+from admctl.events import Op
+from tests.engine import tools
+from tests.engine.tools import admit, new_pool
 
 
 def class_of(pool, **fields):
     admit(pool, **fields)
-    name = pool.engine.last_class
-    release(pool, **fields)
-    return name
+    return tools.class_of(pool, tools.event(Op.RELEASE, **fields))
 
 
 @pytest.mark.parametrize(

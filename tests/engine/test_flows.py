@@ -14,6 +14,7 @@ from tests.engine.tools import (
     admit,
     adopt,
     check_consistent,
+    class_of,
     event,
     live_ids,
     many,
@@ -42,7 +43,7 @@ def test_a_repeated_admit_takes_no_second_slot_and_keeps_the_class():
     pool = new_pool()
     admit(pool, 1, GOLD)
     assert admit(pool, 1, BULK) == Outcome.RENEWED
-    assert (pool.engine.occupancy, pool.engine.last_class) == (1, "gold")
+    assert (pool.engine.occupancy, class_of(pool, event(Op.RENEW))) == (1, "gold")
 
 
 def test_a_repeated_release_and_a_late_renewal_change_nothing():

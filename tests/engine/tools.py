@@ -4,9 +4,10 @@ import msgspec
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.engine.batch import BY_EVENTS
 from admctl.engine.engine import as_events
 from admctl.engine.records import EVENT_DTYPE, FREE, NONE, SHADOWED
-from admctl.events import EVENT, MICROSECONDS, Op, Outcome, pack_address
+from admctl.events import DETAIL, EVENT, MICROSECONDS, Op, Outcome, pack_address
 from admctl.pool import Pool
 
 GOLD, BULK = 1, 2
@@ -39,13 +40,28 @@ def many(op, ids, number=0, at=0):
 
 
 def _sender(op):
-    def send(pool, id=1, number=0, at=0, owner="", **fields):
-        return Outcome(pool.decide(event(op, id, number, at, **fields), owner=owner)[0])
+    def send(pool, id=1, number=0, at=0, owner="", size=0, tenant=0, **fields):
+        packed, columns = (
+            event(op, id, number, at, **fields),
+            (size.to_bytes(4, "little"), tenant.to_bytes(8, "little")),
+        )
+        return Outcome(pool.decide(packed, BY_EVENTS, owner, *columns)[0])
 
     return send
 
 
 admit, release, renew, adopt = map(_sender, Op)
+
+
+def result_of(pool, packed, size=0, tenant=0):
+    return pool.answer(packed, DETAIL.pack(tenant, size, 0))[0]
+
+
+def class_of(pool, packed):
+    """The name of the class that the event's flow is in."""
+    result = result_of(pool, packed)
+    assert result["outcome"] not in (0, Outcome.UNKNOWN_FLOW)
+    return pool.engine.classes.names[result["class_id"]]
 
 
 def whole_log(pool):
@@ -79,6 +95,12 @@ def check_consistent(engine):
     assert pool["shadowed"] == len(rows) - len(holders)
     assert len(set(identities(rows))) == len(rows) == np.count_nonzero(state.flow_buckets["value"])
     assert (state.classes["live"] == np.bincount(holders["class_id"], minlength=256)).all()
+    counted = holders[(holders["src_head"] | holders["src_tail"] | holders["tenant"]) != 0]
+    assert (
+        state.source_buckets["value"].sum() == counted["size"].sum() * engine.config.counts_sources
+    )
+    unused = np.maximum(state.classes["min_slots"] - state.classes["slots"], 0)
+    assert pool["promised"] == unused[engine.class_ids].sum()
     owned = np.bincount(rows["owner_id"], minlength=max(engine.owners.names) + 1)
     assert (state.owned[1 : len(owned)] == owned[1:]).all()
     by_lease = _chain(engine, pool["oldest"])

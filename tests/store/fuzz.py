@@ -33,9 +33,10 @@ from tests.store.disk import Disk, SteppedFolder
 
 SETTINGS = settings(
     {"name": "gold", "reward": 5, "dscp": [46], "sources": ["10.0.0.0/8", "fd00::/8"]},
-    {"name": "bulk", "reward": 1},
+    {"name": "bulk", "reward": 1, "size": 2, "min_slots": 4},
     learner="iga",
     capacity=20,
+    fair_share=True,
 )
 EDGES = [0, 1, 2, 255, 256, 65535, 2**20, 2**31 - 1, 2**31, 2**32 - 1, 2**62, 2**63, 2**64 - 1]
 
@@ -47,7 +48,9 @@ def canaries():
     rows, results = np.ones(1, np.int32), np.zeros(2, RESULT_DTYPE)
     overruns = {
         "engine": lambda: engine.decide(events, np.zeros(1, DETAIL_DTYPE), results[:1]),
-        "store": lambda: frames.pack(spare, state.flows[:1], rows, 0, state.log, 0, 0),
+        "store": lambda: frames.pack(
+            spare, state.pool, state.flows[:1], rows, 0, state.log, 0, 0, 0
+        ),
     }
     return {name: _raises_index_error(overrun) for name, overrun in overruns.items()}
 

@@ -24,6 +24,7 @@ CALL = {
     "dst_port": 5061,
     "protocol": 17,
 }
+SIZE, TENANT = 2, 2**63 + 5
 DOWNLOAD = {"src": "2001:db8::1", "dst": "2001:db8::2", "dst_port": 443, "protocol": 6}
 
 
@@ -39,7 +40,7 @@ def write(path):
         journal.commit()
         pool.take(Step(Policy((3, 1)), "Gold is worth more.", memory={"steps": 1}))
         pool.frozen = True
-        admit(pool, 9, BULK, at=4)
+        admit(pool, 9, BULK, at=4, size=SIZE, tenant=TENANT)
         release(pool, 8, at=5)
         renew(pool, 7, at=6, **CALL)
 

@@ -17,14 +17,13 @@ from random import Random
 from typing import NamedTuple
 from unittest import mock
 
-from admctl.events import MICROSECONDS, Op
+from admctl.events import DETAIL, MICROSECONDS, Op
 from admctl.learning.step import Step
 from admctl.policy import Policy
 from admctl.pool import Pool
-from admctl.store import layout
 from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery
-from tests.engine.model import Model, flows_in, random_flow
+from tests.engine.model import Model, flows_in, random_bounds, random_detail, random_flow
 from tests.engine.tools import check_consistent, event, identities, settings, whole_log
 from tests.store.disk import Disk, Killed, SteppedFolder
 
@@ -45,7 +44,7 @@ class Picture(NamedTuple):
 
 def picture_of(pool):
     policy = (pool.step, pool.frozen, pool.steps_taken, list(pool.changes))
-    engine, log = pool.engine, whole_log(pool)[1 - LOG_ENTRIES :][list(layout.ENTRY.names)].tolist()
+    engine, log = pool.engine, whole_log(pool)[1 - LOG_ENTRIES :].tolist()
     return Picture(flows_in(engine), engine.log.end, log, engine.limits, policy)
 
 
@@ -68,9 +67,15 @@ class Simulation:
     def random_settings(self):
         random = self.random
         names = random.sample(CLASSES, random.randint(1, len(CLASSES)))
+        capacity = random.choice([1, 5, 30, 30, 600])
+        bounds, by_class = random_bounds(random, capacity, len(names))
         return settings(
-            *({"name": name, "reward": random.choice([1, 2])} for name in names),
-            capacity=random.choice([1, 5, 30, 30, 600]),
+            *(
+                {"name": name, "reward": random.choice([1, 2]), **keys}
+                for name, keys in zip(names, by_class, strict=True)
+            ),
+            **bounds,
+            capacity=capacity,
             lease_seconds=random.choice([10, 100, 1000]),
             learner=random.choice(["iga", "fixed"]),
             shadow=random.random() < 0.2,
@@ -118,11 +123,17 @@ class Simulation:
             for (op, flow), number in zip(requests, numbers, strict=True)
         )
         keys = identities(packed)
+        plain = self.random.random() < 0.5  # so that some frames have no details
+        details = [(0, 0) if plain else random_detail(self.random) for _ in requests]
         expected = [
-            self.model.apply(op, key, names[number - 1], owner, now_us)
-            for (op, _), key, number in zip(requests, keys, numbers, strict=True)
+            self.model.apply(op, key, names[number - 1], owner, now_us, *detail)
+            for (op, _), key, number, detail in zip(requests, keys, numbers, details, strict=True)
         ]
-        assert self.pool.decide(packed, now_us, owner).tolist() == expected
+        owner_id = self.pool.engine.owner_id(owner)
+        packed_details = b"".join(DETAIL.pack(tenant, size, owner_id) for size, tenant in details)
+        results = self.pool.answer(packed, packed_details, now_us)
+        assert results[["outcome", "cause"]].tolist() == expected
+        self.seen.update(f"refused by {cause.name.lower()}" for _, cause in expected if cause)
         self.touched.update(keys)
         self.seen["events"] += len(keys)
         return keys

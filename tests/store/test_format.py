@@ -1,30 +1,44 @@
+import json
 import shutil
 import struct
-from contextlib import closing
+import tomllib
+from contextlib import closing, suppress
+from itertools import count
+from unittest import mock
 
 import msgspec
 import pytest
 import xxhash
+from msgspec.structs import replace
 
+from admctl.config import PoolConfig
 from admctl.engine import log
-from admctl.events import MICROSECONDS, Op, Outcome, pack_address
+from admctl.events import MICROSECONDS, Cause, Op, Outcome, pack_address
 from admctl.pool import Pool
-from admctl.store import layout
+from admctl.store import layout, notes
 from admctl.store.folder import StateError, StateFolder
-from admctl.store.journal import Journal
+from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery
 from tests.engine.model import Flow, flows_in
-from tests.engine.tools import event, identities, release, whole_log
-from tests.store.sample import CALL, DOWNLOAD, SAMPLES, SETTINGS
+from tests.engine.tools import check_consistent, event, identities, release, whole_log
+from tests.store.disk import Disk, Killed, SteppedFolder
+from tests.store.sample import CALL, DOWNLOAD, SAMPLES, SETTINGS, SIZE, TENANT, write
 
 
-@pytest.fixture
-def sample(tmp_path):
-    (path,) = shutil.copytree(SAMPLES / "format-1", tmp_path / "state").iterdir()
+def copied(name, tmp_path):
+    return shutil.copytree(SAMPLES / name, tmp_path / "state")
+
+
+@pytest.fixture(params=layout.FORMATS)
+def sample(request, tmp_path):
+    (path,) = copied(f"format-{request.param}", tmp_path).iterdir()
     return path
 
 
 def test_the_stored_sample_opens(sample):
+    is_first = layout.version_in(sample.read_bytes()[:16]) == 1
+    size, tenant = (1, 0) if is_first else (SIZE, TENANT)
+    refused = (log.REJECTED, Cause.LIMIT, 1) if is_first else (log.SHADOWED, Cause.FULL, SIZE)
     with (
         closing(StateFolder(sample.parent)) as folder,
         closing(Journal(Recovery(folder, Pool(SETTINGS)))) as journal,
@@ -35,42 +49,47 @@ def test_the_stored_sample_opens(sample):
         assert list(map(flows_in(pool.engine).get, identities(flows))) == [
             Flow("gold", "east", 6 * MICROSECONDS, has_slot=True),
             Flow("bulk", "", 2 * MICROSECONDS, has_slot=True),
-            Flow("bulk", "", 4 * MICROSECONDS, has_slot=False),
+            Flow("bulk", "", 4 * MICROSECONDS, has_slot=False, size=size, tenant=tenant),
         ]
         assert (pool.engine.occupancy, pool.engine.limits) == (2, {"gold": 3, "bulk": 1})
         assert (pool.frozen, pool.steps_taken, pool.step.memory) == (True, 1, {"steps": 1})
         assert pool.changes[-1].reason == "Gold is worth more."
         assert release(pool, 7, at=10, **CALL) == Outcome.RELEASED
-        assert whole_log(pool)[list(log.ENTRY.names[:6])].tolist() == [
-            (1_000_000, 0, 0, 0, 0, log.ADMITTED),
-            (2_000_000, 0, 0, 1, 1, log.ADOPTED),
-            (3_000_000, 0, 0, 2, 1, log.ADMITTED),
-            (4_000_000, 0, 0, 3, 1, log.REJECTED),
-            (5_000_000, 2_000_000, 2, 3, 1, log.RELEASED),
-            (10_000_000, 9_000_000, 5, 2, 0, log.RELEASED),
+        assert whole_log(pool)[list(log.ENTRY.names[:8])].tolist() == [
+            (1_000_000, 0, 0, 0, 0, log.ADMITTED, Cause.NONE, 1),
+            (2_000_000, 0, 0, 1, 1, log.ADOPTED, Cause.NONE, 1),
+            (3_000_000, 0, 0, 2, 1, log.ADMITTED, Cause.NONE, 1),
+            (4_000_000, 0, 0, 3, 1, *refused),
+            (5_000_000, 2_000_000, 2, 3, 1, log.RELEASED, Cause.NONE, 1),
+            (10_000_000, 9_000_000, 5, 2, 0, log.RELEASED, Cause.NONE, 1),
         ]
 
 
-def test_the_sample_can_be_read_from_the_documented_layout_alone(sample):
-    content, rows, notes = sample.read_bytes(), {}, []
+def test_the_sample_can_be_read_from_the_documented_layout_alone():
+    (sample,) = (SAMPLES / "format-2").iterdir()
+    content, rows, notes, details = sample.read_bytes(), {}, [], []
     assert sample.name == f"pool-uplink-{xxhash.xxh32_hexdigest(b'uplink')}.000000001.journal"
-    assert content[:16] == b"admctl\r\n\1\0\0\0" + xxhash.xxh32_digest(b"\1\0\0\0")[::-1]
+    assert content[:16] == b"admctl\r\n\2\0\0\0" + xxhash.xxh32_digest(b"\2\0\0\0")[::-1]
     content = content[16:]
     while content:
         marker, size, checksum = struct.unpack_from("<4sIQ", content)
         frame, content = content[:size], content[size:]
-        assert (marker.hex(), checksum) == ("ad4dc71f", xxhash.xxh3_64_intdigest(frame[16:], 1))
-        entries, held, freed = struct.unpack_from("<III", frame, 40)
-        rows_at = 56 + 22 * entries
+        assert (marker.hex(), checksum) == ("ad4dc72f", xxhash.xxh3_64_intdigest(frame[16:], 1))
+        entries, held, freed, _, entry_details, row_details = struct.unpack_from("<6I", frame, 40)
+        rows_at = 64 + 22 * entries
         freed_at = rows_at + 77 * held
         for row in struct.iter_unpack("<16s16sHHBBHQqqqIB", frame[rows_at:freed_at]):
             rows[row[-2]] = row
         for number in struct.unpack_from(f"<{freed}I", frame, freed_at):
             del rows[number]
-        notes.append(frame[freed_at + 4 * freed :])
+        row_details_at = freed_at + 4 * freed + 12 * entry_details
+        note_at = row_details_at + 12 * row_details
+        details += struct.iter_unpack("<iQ", frame[row_details_at:note_at])
+        notes.append(frame[note_at:])
     addresses = map(pack_address, (CALL["src"], CALL["dst"]))
     assert rows[0] == (*addresses, 5060, 5061, 17, 0, 1, 7, 1_000_000, 6_000_000, 0, 0, 1)
     assert sorted(rows) == [0, 1, 3]
+    assert (SIZE, TENANT) in details
     assert msgspec.msgpack.decode(notes[0])["classes"] == {0: "gold", 1: "bulk"}
 
 
@@ -79,7 +98,7 @@ def test_a_newer_format_is_refused_and_left_untouched(sample):
     newer.write_bytes(layout.file_header(layout.VERSION + 1) + b"from the future")
     sample.write_bytes(sample.read_bytes()[:-1])
     before = {path: path.read_bytes() for path in sample.parent.iterdir()}
-    with closing(StateFolder(sample.parent)) as folder, pytest.raises(StateError, match="format 2"):
+    with closing(StateFolder(sample.parent)) as folder, pytest.raises(StateError, match="format 3"):
         Journal(Recovery(folder, Pool(SETTINGS)))
     assert {path: path.read_bytes() for path in sample.parent.iterdir()} == before
 
@@ -94,3 +113,79 @@ def test_a_flipped_bit_in_the_version_is_damage_and_costs_no_flow(sample):
     ):
         assert journal.losses
         assert journal.pool.engine.occupancy == 2
+
+
+RELEASED = json.loads((SAMPLES / "format-1-learnt.json").read_text())
+RELEASED_SETTINGS = msgspec.convert(tomllib.loads(RELEASED["settings"]), PoolConfig)
+
+
+def assert_all_is_as_released(journal):
+    pool, engine = journal.pool, journal.pool.engine
+    assert journal.losses == []
+    flows = [[key[-1], *flow[:3]] for key, flow in flows_in(engine).items()]
+    assert sorted(flows) == RELEASED["flows"]
+    assert list(map(list, whole_log(pool)[list(log.ENTRY.names[:6])].tolist())) == RELEASED["log"]
+    assert [list(change[:3]) for change in pool.changes] == RELEASED["changes"]
+    assert (engine.limits, pool.steps_taken) == (RELEASED["limits"], RELEASED["steps_taken"])
+    assert pool.frozen
+    check_consistent(engine)
+
+
+@pytest.mark.parametrize("fair_share", [False, True])
+def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, fair_share):
+    """Each start gets a little further than the last, until one gets to the end."""
+    path, config = (
+        copied("format-1-learnt", tmp_path),
+        replace(RELEASED_SETTINGS, fair_share=fair_share),
+    )
+
+    def start(folder):
+        return Journal(Recovery(folder, Pool(config)), upkeep=Upkeep(slice_bytes=1000))
+
+    with Disk().mounted() as disk:
+        for kills in count():
+            disk.bytes_until_killed = 997 * kills
+            with closing(SteppedFolder(path)) as folder, suppress(Killed):
+                journal = start(folder)
+                assert_all_is_as_released(journal)
+                journal.close()
+                folder.settle()
+                break
+        disk.bytes_until_killed = None
+        assert kills > 10
+        assert [layout.version_in(each.read_bytes()[:16]) for each in path.iterdir()] == [2]
+        with closing(SteppedFolder(path)) as folder:
+            journal = start(folder)
+            assert_all_is_as_released(journal)
+    journal.pool.frozen = False
+    journal.pool.learn()  # from the memory that the released learner left
+
+
+@pytest.mark.parametrize(
+    ("settings_keys", "class_keys", "step_keys", "memory"),
+    [
+        ({"colour": 1}, {"shape": 2}, {"mood": 3}, {"steps": 1}),
+        ({"learner": "one to come"}, {"dscp": "of another type"}, {}, {}),
+        ({}, {}, {"wait_arrivals": "of another type"}, {}),
+    ],
+)
+def test_keys_from_another_version_lose_no_frozen_limits(
+    tmp_path, settings_keys, class_keys, step_keys, memory
+):
+    encode = notes.encode
+
+    def as_another_version(note):
+        if note.config:
+            classes = [each | class_keys for each in note.config["class"]]
+            note.config = note.config | settings_keys | {"class": classes}
+        if note.learning:
+            note.learning.step |= step_keys
+        return encode(note)
+
+    with mock.patch.object(notes, "encode", as_another_version):
+        write(tmp_path)
+    with closing(StateFolder(tmp_path)) as folder:
+        pool = Pool(SETTINGS)
+        assert Recovery(folder, pool).finish().losses == []
+    assert (pool.frozen, pool.engine.limits) == (True, {"gold": 3, "bulk": 1})
+    assert pool.step.memory == memory

@@ -18,7 +18,18 @@ from admctl.store.folder import StateError, StateFolder
 from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery
 from admctl.store.snapshot import snapshot_bytes
-from tests.engine.tools import BULK, GOLD, admit, live_ids, many, release, renew, settings
+from tests.engine.tools import (
+    BULK,
+    GOLD,
+    admit,
+    class_of,
+    event,
+    live_ids,
+    many,
+    renew,
+    settings,
+    whole_log,
+)
 from tests.store.disk import Disk, Killed, SteppedFolder
 
 SMALL = Upkeep(slice_bytes=4096, slack_bytes=20_000, chore_seconds=0)
@@ -128,7 +139,7 @@ def test_settings_edited_while_down_apply_as_a_reload_would(machine):
     pool = machine.start(settings("new", "bulk", capacity=20, learner="iga"))
     assert pool.engine.limits == {"new": 20, "bulk": 16}
     assert [each.live for each in pool.engine.counts().values()] == [0, 1]
-    assert (release(pool, 1), pool.engine.last_class) == (Outcome.RELEASED, "gold")
+    assert class_of(pool, event(Op.RELEASE, 1)) == "gold"
 
 
 def test_a_step_whose_memory_cannot_be_stored_is_stored_without_it(machine):
@@ -357,3 +368,13 @@ def test_a_limit_set_by_hand_does_not_drift_over_restarts(machine):
     machine.journal.commit()
     limits = [machine.start(settings(capacity=each)).engine.limits["bulk"] for each in (20, 100)]
     assert limits == [0, 3]
+
+
+def test_a_source_keeps_its_slots_and_its_mark_across_a_restart(machine):
+    config = settings({"name": "any", "max_per_source": 5}, capacity=100)
+    admit(machine.start(config), 1, size=4, tenant=7)
+    machine.journal.commit()
+    pool = machine.start(config)
+    assert admit(pool, 2, size=2, tenant=7) == Outcome.REJECTED_RESERVED
+    (before, _), (after, slots) = whole_log(pool)[["source", "source_slots"]].tolist()
+    assert before == after != 0 and slots == 4

@@ -1,0 +1,99 @@
+"""Each source's latest refusals, with the numbers that decided them, for `admctl why`.
+
+A source writes only to a ring of its own, so however hard it floods, it pushes out no other's.
+Its hash picks a set of four rings, and a newcomer takes them over in turn. All this stays in
+memory: it is in no log and no file.
+"""
+
+import numpy as np
+
+from admctl.engine import sources, stairway
+from admctl.engine.intrinsics import at, signed
+from admctl.engine.records import EVENT_WORDS, Claim, State
+from admctl.engine.table import scramble
+from admctl.jit import Array, Record, inline
+
+RING_LENGTH = 16
+
+_WAYS = 4
+_SETS = 512
+_SOURCELESS_RINGS = 64  # that flows with no source share
+
+_SET = np.dtype(
+    [("sources", "u4", (_WAYS,)), ("counts", "u4", (_WAYS,)), ("turn", "u4")], align=True
+)
+# Counts are as they stood before the flow.
+REFUSAL = np.dtype(
+    [
+        ("event", EVENT_WORDS),  # with the pool's time
+        ("tenant", "u8"),
+        ("size", "i4"),
+        ("occupancy", "i4"),
+        ("capacity", "i4"),
+        ("limit", "i4"),
+        ("class_slots", "i4"),
+        ("max_slots", "i4"),
+        ("promised", "i4"),
+        ("source_slots", "i4"),
+        ("max_per_source", "i4"),
+        ("class_id", "u1"),
+        ("cause", "u1"),
+        ("shadow", "?"),
+    ],
+    align=True,
+)
+
+
+def new_arrays(sets: int = _SETS) -> dict[str, Array]:
+    """With no sets, nothing is remembered."""
+    return {
+        "refusers": np.zeros(sets, _SET),
+        "refusals": np.zeros(sets * _WAYS * RING_LENGTH, REFUSAL),
+    }
+
+
+def remembered(state: State) -> Array:
+    """The places in `state.refusals` that hold one. Each ring's are oldest first."""
+    counts = state.refusers["counts"].reshape(-1, 1).astype(np.int64)
+    numbers = counts + np.arange(-RING_LENGTH, 0)
+    places: Array = RING_LENGTH * np.arange(len(counts))[:, None] + numbers % RING_LENGTH
+    return places[numbers >= 0]
+
+
+@inline
+def _next_place(state: State, source: int) -> int:
+    number, mark = source >> 32 & (_SETS - 1), source & 0xFFFF_FFFF
+    rings = at(state.refusers, number)
+    way = 0
+    while way < _WAYS and rings.sources[way] != mark:
+        way += 1
+    if way == _WAYS:
+        way = rings.turn & (_WAYS - 1)
+        rings.turn, rings.sources[way], rings.counts[way] = way + 1, mark, 0
+    count = rings.counts[way]
+    rings.counts[way] = count + 1
+    return (number * _WAYS + way) * RING_LENGTH + (count & (RING_LENGTH - 1))
+
+
+@inline
+def remember(state: State, event: Record, tenant: int, claim: Claim, cause: int) -> None:
+    source = claim.source or sources.source_of(state, event, tenant)
+    if source == sources.NO_SOURCE:
+        ring = signed(scramble(event.id)) & (_SOURCELESS_RINGS - 1)
+        source = ring << 32 | 1
+    describe(state, at(state.refusals, _next_place(state, source)), event, tenant, claim, cause)
+
+
+@inline
+def describe(
+    state: State, into: Record, event: Record, tenant: int, claim: Claim, cause: int
+) -> None:
+    pool, tally = state.pool[0], at(state.classes, claim.class_id)
+    into.event = event
+    into.event.time_us, into.tenant = pool.now_us, tenant
+    into.size, into.source_slots = claim.size, claim.source_slots
+    into.occupancy, into.capacity, into.limit = pool.occupancy, pool.capacity, tally.limit
+    into.class_slots, into.max_slots = tally.slots, tally.max_slots
+    into.promised = stairway.promised_to_others(pool, tally)
+    into.max_per_source = tally.max_per_source
+    into.class_id, into.cause, into.shadow = claim.class_id, cause, pool.shadow

@@ -1,0 +1,124 @@
+"""How many slots each source holds in each class.
+
+A flow's source is its tenant, or else the leading bits of its source address. It is known here
+only by a hash under a secret key. The counts are a second `index`, with a bucket for each source
+and class that holds slots, so it never has more than the flows' index, and grows in step with it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from admctl.engine import index
+from admctl.engine.intrinsics import at, prefetch, signed
+from admctl.engine.records import FREE, SHADOWED, Claim, State
+from admctl.engine.table import keyed_product, scramble
+from admctl.events import IPV4_PREFIX
+from admctl.jit import Array, Record, inline, lean_kernel, plain_or_inline
+
+NO_SOURCE = 0
+
+_LOW_HALF = np.uint64(0xFFFF_FFFF)
+_IPV4_TAIL = np.uint64(int.from_bytes(IPV4_PREFIX[8:], "little"))
+_CLASS_BITS = 0xFF
+
+
+def masks(prefixes: tuple[int, int]) -> list[int]:
+    """The words of an address that make a source: IPv4's tail, then IPv6's head and tail."""
+    leading = (96 + prefixes[0], prefixes[1])
+    packed = b"".join((2**128 - 2 ** (128 - bits)).to_bytes(16) for bits in leading)
+    words: list[int] = np.frombuffer(packed, "<u8")[1:].tolist()
+    return words
+
+
+@plain_or_inline
+def _is_ipv4(head: Any, tail: Any) -> Any:
+    return (head == 0) & (tail & _LOW_HALF == _IPV4_TAIL)
+
+
+@inline
+def _network(pool: Record, head: Any, tail: Any) -> tuple[Any, Any]:
+    """An address without the bits that do not tell sources apart."""
+    if _is_ipv4(head, tail):
+        return head, tail & pool.source_masks[0]
+    return head & pool.source_masks[1], tail & pool.source_masks[2]
+
+
+def in_network(state: State, flows: Array, head: Any, tail: Any) -> Any:
+    """Which of these rows or events have an address that makes one source with the given one."""
+    ipv4_mask, head_mask, tail_mask = state.pool[0]["source_masks"]
+    heads, tails = flows["src_head"], flows["src_tail"]
+    if _is_ipv4(head, tail):
+        return _is_ipv4(heads, tails) & ((tails ^ tail) & ipv4_mask == 0)
+    is_ipv6 = ~_is_ipv4(heads, tails) & (heads | tails != 0)
+    return is_ipv6 & ((heads ^ head) & head_mask | (tails ^ tail) & tail_mask == 0)
+
+
+@inline
+def source_of(state: State, flow: Record, tenant: int) -> int:
+    """A positive 63-bit hash, or NO_SOURCE. `flow` is an event or a row."""
+    pool = state.pool[0]
+    if tenant:
+        word = keyed_product(tenant, pool.source_key[0])
+    elif flow.src_head | flow.src_tail:
+        head, tail = _network(pool, flow.src_head, flow.src_tail)
+        word = keyed_product(head, pool.source_key[1]) + keyed_product(tail, pool.source_key[2])
+    else:
+        return NO_SOURCE
+    return signed(scramble(word) >> np.uint64(1)) | 1
+
+
+@inline
+def _tag(source: int, class_id: int) -> int:
+    """With the bucket's hash, 55 bits of the source: too many for two to be taken for one."""
+    return source & 0xFFFF_FFFF & ~_CLASS_BITS | class_id
+
+
+@inline
+def prefetch_bucket(state: State, source: int) -> None:
+    prefetch(state.source_buckets, index.home(state, source >> 32), 0)
+
+
+@inline
+def claim_of(state: State, flow: Record, tenant: int, class_id: int, size: int) -> Claim:
+    """What a flow asks for or holds, with its source if the pool counts them."""
+    source = source_of(state, flow, tenant) if state.pool[0].counts_sources else NO_SOURCE
+    if source == NO_SOURCE:
+        return Claim(class_id, size, NO_SOURCE, 0, 0)
+    hashed, tag = source >> 32, _tag(source, class_id)
+    bucket = index.home(state, hashed)
+    while at(state.source_buckets, bucket).value:
+        entry = at(state.source_buckets, bucket)
+        if (entry.hash == hashed) & (entry.tag == tag):
+            break
+        bucket += 1
+    return Claim(class_id, size, source, bucket, signed(at(state.source_buckets, bucket).value))
+
+
+@inline
+def claim_in(state: State, flow: Record) -> Claim:
+    return claim_of(state, flow, flow.tenant, signed(flow.class_id), signed(flow.size))
+
+
+@inline
+def count(state: State, claim: Claim, flows: int) -> None:
+    """Count a flow in (1) or out (-1). No other may have been counted since the claim was made."""
+    if claim.source == NO_SOURCE:
+        return
+    entry, slots = at(state.source_buckets, claim.bucket), claim.source_slots + flows * claim.size
+    if slots > 0:
+        entry.hash, entry.tag = claim.source >> 32, _tag(claim.source, claim.class_id)
+        entry.value = slots
+    else:
+        index.empty(state, state.source_buckets, claim.bucket)
+
+
+@lean_kernel
+def count_all(state: State) -> None:
+    """Fill empty buckets from the rows."""
+    rows = state.pool[0].rows_used
+    for row in range(rows):
+        flow, ahead = state.flows[row], state.flows[min(row + 16, rows - 1)]
+        prefetch_bucket(state, source_of(state, ahead, ahead.tenant))
+        if flow.status != FREE and flow.status != SHADOWED:
+            count(state, claim_in(state, flow), 1)
