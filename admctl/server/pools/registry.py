@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
 from admctl.config.names import nearest
@@ -104,8 +105,10 @@ class Pools:
 
 def load_kernels() -> None:
     """Use each of the engine's kernels once, so that no caller waits for the compiler."""
-    pool = Pool(PoolConfig("scratch", 1, (ClassConfig("any"),)))
+    config = PoolConfig("scratch", 1, (ClassConfig("any"),))
+    pool = Pool(config)
     pool.decide(batches.from_flow(pb.Flow(id=1), Op.ADMIT, 0), 0)
+    pool.reconfigure(replace(config, fair_share=True))
     for _ in range(8):  # until the index splits
         pool.engine.grow()
     pool.engine.expire(0, 1)
