@@ -21,5 +21,9 @@ class Unavailable(AdmctlError):
     """The daemon cannot decide just now. Nothing was changed, so the request may be repeated."""
 
 
-class UnknownPool(BadRequest):
+class UnknownName(BadRequest):
+    """A request names something, such as a class, that does not exist."""
+
+
+class UnknownPool(UnknownName):
     """A request names a pool that the daemon lacks."""

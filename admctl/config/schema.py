@@ -12,7 +12,7 @@ from msgspec import Meta, Struct, field
 from admctl.config import toml
 from admctl.config.match import Match, address_ranges, port_range, single_values
 from admctl.config.names import dscp_number, hint, protocol_number
-from admctl.errors import BadRequest, LimitExceeded
+from admctl.errors import BadRequest, LimitExceeded, UnknownName
 
 MAX_POOLS = 64
 MAX_CLASSES = 64
@@ -314,7 +314,7 @@ def _or(setting: int | None, default: int) -> int:
 
 def _unknown(what: str, name: str, valid: Collection[str]) -> BadRequest:
     shown = name[:MAX_NAME_LENGTH]
-    return BadRequest(f"There is no {what} {shown!r}; {hint(name, valid)}.")
+    return UnknownName(f"There is no {what} {shown!r}; {hint(name, valid)}.")
 
 
 def _require_distinct(names: Iterable[str], what: str) -> None:

@@ -11,7 +11,7 @@ from enum import StrEnum, auto
 from math import ceil
 from time import monotonic
 
-from admctl.errors import AdmctlError, LimitExceeded, UnknownPool
+from admctl.errors import AdmctlError, LimitExceeded, UnknownName, UnknownPool
 from admctl.server import logs
 from admctl.terminal import count, duration
 
@@ -62,10 +62,11 @@ class GatewayProblems:
         too_much = isinstance(error, LimitExceeded)
         self.refusals["resource_exhausted" if too_much else "invalid_argument"] += 1
         if isinstance(error, UnknownPool):
-            problem, cause = Problem.UNKNOWN_POOL, str(error)
+            problem = Problem.UNKNOWN_POOL
         else:
             problem = Problem.OVER_LIMIT if too_much else Problem.MALFORMED
-            cause = _QUOTED.sub("[…]", str(error))  # what the caller sent may be an address
+        # Apart from a name, what the caller sent may be an address.
+        cause = str(error) if isinstance(error, UnknownName) else _QUOTED.sub("[…]", str(error))
         if call in _ENVOY_CALLS:
             self.report(problem, f"Refused Envoy's {call}. {cause}", "envoy_refused")
         elif call in _OWN_CALLS:
