@@ -53,7 +53,7 @@ class Daemon:
         self.state_dir = self.folder / "state"
         self.log_file = self.folder / "daemon.log"
         self.address = self.http = "127.0.0.1:0"
-        self.process = self.channel = None
+        self.process = self.channel = self.api = None
         self._flags = [*map(str, flags)]
         self._env = os.environ | (env or {})
         self._prefix, self._credentials = prefix, credentials
@@ -72,6 +72,8 @@ class Daemon:
     def start(self):
         """Start, or start again on the same ports and state."""
         addresses = ["--listen", self.address, "--http", self.http]
+        if self.api:  # the port that --api was given last time
+            self._flags += ["--api", self.api]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [*self._prefix, *ADMCTL, "serve", *addresses, *self._flags],
@@ -86,7 +88,7 @@ class Daemon:
             self.kill()
             raise
         (serving,) = self.logged("serving")
-        self.address, self.http = serving["listen"], serving["http"]
+        self.address, self.http, self.api = serving["listen"], serving["http"], serving.get("api")
         self.channel = self.new_channel()
         self.stub = AdmissionStub(self.channel)
         return self

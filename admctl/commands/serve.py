@@ -25,6 +25,9 @@ def serve(
     http: Annotated[
         str | None, Option(metavar="ADDRESS", help="HOST:PORT for metrics and the status page.")
     ] = None,
+    api: Annotated[
+        str | None, Option(metavar="ADDRESS", help="HOST:PORT or unix:PATH for the JSON calls.")
+    ] = None,
     state_dir: Annotated[
         Path | None, Option(help="Where flows and learning survive a restart.")
     ] = None,
@@ -55,6 +58,7 @@ def serve(
         file=config or DEFAULT_FILE,
         listen=listen,
         http=http,
+        api=api,
         clock=clock.value,
         state_dir=state_dir,
         no_state=no_state,

@@ -4,6 +4,7 @@ import asyncio
 import struct
 from collections.abc import Sequence
 from operator import attrgetter
+from typing import NamedTuple
 
 from admctl.config import PoolConfig
 from admctl.errors import BadRequest, LimitExceeded
@@ -15,11 +16,15 @@ from admctl.events import (
     MAX_PROTOCOL,
     OP_COLUMN,
     Op,
+    flow_id,
     pack_address,
     pack_event,
+    tenant_id,
 )
 from admctl.server.limits import MAX_BATCH_EVENTS
 from admctl.v1 import admission_pb2 as pb
+
+BatchRequest = pb.DecideRequest | pb.ReconcileRequest
 
 EVENTS_PER_SLICE = 512
 
@@ -33,7 +38,15 @@ _MOST = {
     "op": max(Op).value,
     "class": _NO_SUCH_CLASS,
 }
-_event_numbers = attrgetter(*_MOST, "time_us", "id")
+_event_numbers = attrgetter(*_MOST, "time_us")
+
+
+class Packed(NamedTuple):
+    """A batch as the engine takes it. Either column may be empty."""
+
+    records: bytes
+    sizes: bytes
+    tenants: bytes
 
 
 def from_flow(flow: pb.Flow, op: int, time_us: int, dscp: int = 0, class_number: int = 0) -> bytes:
@@ -48,47 +61,55 @@ def from_flow(flow: pb.Flow, op: int, time_us: int, dscp: int = 0, class_number:
             op,
             class_number,
             time_us,
-            flow.id,
+            flow_id(flow.id, key) if (key := flow.key) else flow.id,
         )
     except struct.error:
         numbers = (flow.src_port, flow.dst_port, flow.protocol, dscp)
         raise BadRequest(_out_of_range(numbers)) from None
 
 
-def from_either(events: Sequence[pb.Event], packed: bytes) -> bytes:
-    """A batch in either encoding. Past `EVENTS_PER_SLICE` messages, use `in_slices`."""
-    _check_batch(events, packed)
-    return packed or _pack_events(events, 0, len(events))
+def from_either(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
+    """A request's batch in either encoding. Past `EVENTS_PER_SLICE` messages, use `in_slices`."""
+    given = _packed_part(events, request)
+    return _pack_events(events, 0, len(events)) if events else given
 
 
-async def in_slices(events: Sequence[pb.Event], packed: bytes) -> bytes:
+async def in_slices(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
     """As `from_either`, letting other calls through."""
-    _check_batch(events, packed)
-    slices = []
+    slices = [_packed_part(events, request)]
     for start in range(0, len(events), EVENTS_PER_SLICE):
         await asyncio.sleep(0)
         slices.append(_pack_events(events, start, start + EVENTS_PER_SLICE))
-    return packed or b"".join(slices)
+    return Packed(*map(b"".join, zip(*slices, strict=True)))
 
 
-def _check_batch(events: Sequence[pb.Event], packed: bytes) -> None:
-    count = len(events) or len(packed) // EVENT.size
+def _packed_part(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
+    packed = Packed(request.packed, request.sizes, request.tenants)
+    count = len(events) or len(packed.records) // EVENT.size
     if count > MAX_BATCH_EVENTS:
         raise LimitExceeded(f"The batch has {count} events, over the limit of {MAX_BATCH_EVENTS}.")
-    if events and packed:
-        raise BadRequest("A batch must be either messages or `packed`, not both.")
+    if events and any(packed):
+        raise BadRequest("A batch must be either messages, or `packed` and its columns, not both.")
+    return packed
 
 
-def _pack_events(events: Sequence[pb.Event], start: int, stop: int) -> bytes:
-    records = []
+def _pack_events(events: Sequence[pb.Event], start: int, stop: int) -> Packed:
+    records, sizes, tenants = [], [], []
     try:
         for event in events[start:stop]:
             source, destination = pack_address(event.src_ip), pack_address(event.dst_ip)
-            records.append(pack_event(source, destination, *_event_numbers(event)))
+            id_ = flow_id(event.id, key) if (key := event.key) else event.id
+            records.append(pack_event(source, destination, *_event_numbers(event), id_))
+            sizes.append(event.size)
+            tenants.append(tenant_id(name) if (name := event.tenant) else 0)
     except (struct.error, BadRequest) as error:
         fault = error if isinstance(error, BadRequest) else _out_of_range(_event_numbers(event))
         raise BadRequest(f"Event {start + len(records) + 1} of {len(events)}: {fault}") from None
-    return b"".join(records)
+    return Packed(
+        b"".join(records),
+        struct.pack(f"<{len(sizes)}I", *sizes),
+        struct.pack(f"<{len(tenants)}Q", *tenants),
+    )
 
 
 def _out_of_range(numbers: Sequence[int]) -> str:

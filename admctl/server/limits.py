@@ -8,7 +8,8 @@ MAX_REASON_LENGTH = 500
 
 MAX_STREAMS = 1024
 MAX_CONNECTIONS = 4096  # on each port that takes calls
-MAX_HTTP_CONNECTIONS = 64
+MAX_HTTP_CONNECTIONS = 64  # on the status port
+MAX_HTTP_REQUEST_BYTES = 64 << 10
 MAX_CALLS_PER_CONNECTION = 8192  # at once; a client queues the rest
 MAX_HEADER_BYTES = 16 << 10
 MAX_HELD_BYTES = 192 << 20  # of requests and responses on their way, for all of a port's peers

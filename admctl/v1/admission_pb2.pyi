@@ -19,6 +19,16 @@ class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OUTCOME_SHADOW_REJECTED: _ClassVar[Outcome]
     OUTCOME_ADOPTED: _ClassVar[Outcome]
 
+class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    CAUSE_UNSPECIFIED: _ClassVar[Cause]
+    CAUSE_FULL: _ClassVar[Cause]
+    CAUSE_MAX_SLOTS: _ClassVar[Cause]
+    CAUSE_MAX_PER_SOURCE: _ClassVar[Cause]
+    CAUSE_LIMIT: _ClassVar[Cause]
+    CAUSE_FAIR_SHARE: _ClassVar[Cause]
+    CAUSE_MIN_SLOTS: _ClassVar[Cause]
+
 class Op(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     OP_UNSPECIFIED: _ClassVar[Op]
@@ -35,6 +45,13 @@ OUTCOME_RELEASED: Outcome
 OUTCOME_UNKNOWN_FLOW: Outcome
 OUTCOME_SHADOW_REJECTED: Outcome
 OUTCOME_ADOPTED: Outcome
+CAUSE_UNSPECIFIED: Cause
+CAUSE_FULL: Cause
+CAUSE_MAX_SLOTS: Cause
+CAUSE_MAX_PER_SOURCE: Cause
+CAUSE_LIMIT: Cause
+CAUSE_FAIR_SHARE: Cause
+CAUSE_MIN_SLOTS: Cause
 OP_UNSPECIFIED: Op
 OP_ADMIT: Op
 OP_RELEASE: Op
@@ -42,23 +59,25 @@ OP_RENEW: Op
 OP_ADOPT: Op
 
 class Flow(_message.Message):
-    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id")
+    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "key")
     SRC_IP_FIELD_NUMBER: _ClassVar[int]
     DST_IP_FIELD_NUMBER: _ClassVar[int]
     SRC_PORT_FIELD_NUMBER: _ClassVar[int]
     DST_PORT_FIELD_NUMBER: _ClassVar[int]
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
     src_ip: str
     dst_ip: str
     src_port: int
     dst_port: int
     protocol: int
     id: int
-    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ...) -> None: ...
+    key: str
+    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "dscp", "op", "time_us")
+    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "dscp", "op", "time_us", "key", "size", "tenant")
     SRC_IP_FIELD_NUMBER: _ClassVar[int]
     DST_IP_FIELD_NUMBER: _ClassVar[int]
     SRC_PORT_FIELD_NUMBER: _ClassVar[int]
@@ -69,6 +88,9 @@ class Event(_message.Message):
     OP_FIELD_NUMBER: _ClassVar[int]
     CLASS_FIELD_NUMBER: _ClassVar[int]
     TIME_US_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
     src_ip: str
     dst_ip: str
     src_port: int
@@ -78,39 +100,50 @@ class Event(_message.Message):
     dscp: int
     op: Op
     time_us: int
-    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., dscp: _Optional[int] = ..., op: _Optional[_Union[Op, str]] = ..., time_us: _Optional[int] = ..., **kwargs) -> None: ...
+    key: str
+    size: int
+    tenant: str
+    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., dscp: _Optional[int] = ..., op: _Optional[_Union[Op, str]] = ..., time_us: _Optional[int] = ..., key: _Optional[str] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., **kwargs) -> None: ...
 
 class AdmitRequest(_message.Message):
-    __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us")
+    __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us", "size", "tenant", "fails_open")
     POOL_FIELD_NUMBER: _ClassVar[int]
     FLOW_FIELD_NUMBER: _ClassVar[int]
     DSCP_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     TIME_US_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    FAILS_OPEN_FIELD_NUMBER: _ClassVar[int]
     pool: str
     flow: Flow
     dscp: int
     traffic_class: str
     owner: str
     time_us: int
-    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ...) -> None: ...
+    size: int
+    tenant: str
+    fails_open: bool
+    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., fails_open: _Optional[bool] = ...) -> None: ...
 
 class AdmitResponse(_message.Message):
-    __slots__ = ("admitted", "outcome", "traffic_class", "occupancy", "limit", "lease_seconds")
+    __slots__ = ("admitted", "outcome", "traffic_class", "occupancy", "limit", "lease_seconds", "cause")
     ADMITTED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
     OCCUPANCY_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
     admitted: bool
     outcome: Outcome
     traffic_class: str
     occupancy: int
     limit: int
     lease_seconds: float
-    def __init__(self, admitted: _Optional[bool] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., traffic_class: _Optional[str] = ..., occupancy: _Optional[int] = ..., limit: _Optional[int] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
+    cause: Cause
+    def __init__(self, admitted: _Optional[bool] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., traffic_class: _Optional[str] = ..., occupancy: _Optional[int] = ..., limit: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., cause: _Optional[_Union[Cause, str]] = ...) -> None: ...
 
 class ReleaseRequest(_message.Message):
     __slots__ = ("pool", "flow", "owner", "time_us")
@@ -151,20 +184,26 @@ class RenewResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
 
 class AdoptRequest(_message.Message):
-    __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us")
+    __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us", "size", "tenant", "fails_open")
     POOL_FIELD_NUMBER: _ClassVar[int]
     FLOW_FIELD_NUMBER: _ClassVar[int]
     DSCP_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     TIME_US_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    FAILS_OPEN_FIELD_NUMBER: _ClassVar[int]
     pool: str
     flow: Flow
     dscp: int
     traffic_class: str
     owner: str
     time_us: int
-    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ...) -> None: ...
+    size: int
+    tenant: str
+    fails_open: bool
+    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., fails_open: _Optional[bool] = ...) -> None: ...
 
 class AdoptResponse(_message.Message):
     __slots__ = ("outcome", "lease_seconds")
@@ -593,32 +632,38 @@ class GetPolicyHistoryResponse(_message.Message):
     def __init__(self, changes: _Optional[_Iterable[_Union[PolicyChange, _Mapping]]] = ..., time_us: _Optional[int] = ..., class_names: _Optional[_Iterable[str]] = ..., frozen: _Optional[bool] = ...) -> None: ...
 
 class FlowFilter(_message.Message):
-    __slots__ = ("owner", "traffic_class", "idle_seconds", "flow")
+    __slots__ = ("owner", "traffic_class", "idle_seconds", "flow", "tenant")
     OWNER_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
     IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     FLOW_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
     owner: str
     traffic_class: str
     idle_seconds: float
     flow: Flow
-    def __init__(self, owner: _Optional[str] = ..., traffic_class: _Optional[str] = ..., idle_seconds: _Optional[float] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ...) -> None: ...
+    tenant: str
+    def __init__(self, owner: _Optional[str] = ..., traffic_class: _Optional[str] = ..., idle_seconds: _Optional[float] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., tenant: _Optional[str] = ...) -> None: ...
 
 class LiveFlow(_message.Message):
-    __slots__ = ("flow", "traffic_class", "owner", "age_seconds", "idle_seconds", "adopted")
+    __slots__ = ("flow", "traffic_class", "owner", "age_seconds", "idle_seconds", "adopted", "size", "tenant_id")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     ADOPTED_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_ID_FIELD_NUMBER: _ClassVar[int]
     flow: Flow
     traffic_class: str
     owner: str
     age_seconds: float
     idle_seconds: float
     adopted: bool
-    def __init__(self, flow: _Optional[_Union[Flow, _Mapping]] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., age_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., adopted: _Optional[bool] = ...) -> None: ...
+    size: int
+    tenant_id: int
+    def __init__(self, flow: _Optional[_Union[Flow, _Mapping]] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., age_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., adopted: _Optional[bool] = ..., size: _Optional[int] = ..., tenant_id: _Optional[int] = ...) -> None: ...
 
 class ListFlowsRequest(_message.Message):
     __slots__ = ("pool", "filter", "most")

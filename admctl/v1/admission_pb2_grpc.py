@@ -28,8 +28,8 @@ if _version_not_supported:
 class AdmissionStub:
     """Decides which flows may take a slot in a gateway's bounded pools.
 
-    A flow is admitted when its pool's occupancy is under its class's limit. It holds the slot until
-    it is released, or until it has not been heard of for the length of a lease.
+    A flow is admitted when it leaves its pool's occupancy within its class's limit. It holds its
+    slots until it is released, or until it has not been heard of for the length of a lease.
 
     A request that names no pool means the first. A malformed request is refused with
     INVALID_ARGUMENT, and one past a stated limit with RESOURCE_EXHAUSTED. Neither changes anything.
@@ -116,8 +116,8 @@ class AdmissionStub:
 class AdmissionServicer:
     """Decides which flows may take a slot in a gateway's bounded pools.
 
-    A flow is admitted when its pool's occupancy is under its class's limit. It holds the slot until
-    it is released, or until it has not been heard of for the length of a lease.
+    A flow is admitted when it leaves its pool's occupancy within its class's limit. It holds its
+    slots until it is released, or until it has not been heard of for the length of a lease.
 
     A request that names no pool means the first. A malformed request is refused with
     INVALID_ARGUMENT, and one past a stated limit with RESOURCE_EXHAUSTED. Neither changes anything.
@@ -307,8 +307,8 @@ def add_AdmissionServicer_to_server(servicer, server):
 class Admission:
     """Decides which flows may take a slot in a gateway's bounded pools.
 
-    A flow is admitted when its pool's occupancy is under its class's limit. It holds the slot until
-    it is released, or until it has not been heard of for the length of a lease.
+    A flow is admitted when it leaves its pool's occupancy within its class's limit. It holds its
+    slots until it is released, or until it has not been heard of for the length of a lease.
 
     A request that names no pool means the first. A malformed request is refused with
     INVALID_ARGUMENT, and one past a stated limit with RESOURCE_EXHAUSTED. Neither changes anything.

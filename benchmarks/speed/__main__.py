@@ -21,6 +21,7 @@ class Part(StrEnum):
     CLIENT = "client"
     UNARY = "unary"
     CONNECTIONS = "connections"
+    JSON_CALLS = "json_calls"
     TAIL = "tail"
     LEARNER = "learner"
     MEMORY = "memory"

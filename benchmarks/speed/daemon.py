@@ -27,7 +27,7 @@ class Daemon:
     http: str
     config_file: Path
     workload: Workload
-    api_port: int = 0
+    api_port: int
 
     def send(self, events: Array) -> None:
         """Send some of the workload's events, untimed, and check the answers."""
@@ -69,12 +69,13 @@ def started(
     environment: Mapping[str, str] | None = None,
 ) -> Iterator[Daemon]:
     """An empty daemon, with a workload of so many live flows that is yet to be sent."""
-    port, http = free_port(), f"127.0.0.1:{free_port()}"
+    port, api_port, http = free_port(), free_port(), f"127.0.0.1:{free_port()}"
     with scratch_folder() as folder:
         config_file = folder / "admctl.toml"
         config_file.write_text(pool_toml(capacity, settings))
         command: list[object] = [sys.executable, "-m", "admctl", "serve", "--config", config_file]
         command += ["--listen", f"127.0.0.1:{port}", "--http", http, *flags]
+        command += ["--api", f"127.0.0.1:{api_port}"]
         with (
             serving([*command, "--state-dir", folder / "state"], port, environment) as server,
             grpc.insecure_channel(server.address) as channel,
@@ -82,7 +83,7 @@ def started(
             AdmissionStub(channel).GetStatus(
                 pb.GetStatusRequest(), wait_for_ready=True, timeout=300
             )
-            yield Daemon(server, channel, http, config_file, Workload(live, id_))
+            yield Daemon(server, channel, http, config_file, Workload(live, id_), api_port)
 
 
 @contextmanager

@@ -34,12 +34,12 @@ def _shared(tmp_path_factory, *flags):
 
 @pytest.fixture(scope="session")
 def wall(tmp_path_factory):
-    yield from _shared(tmp_path_factory)
+    yield from _shared(tmp_path_factory, "--api", "127.0.0.1:0")
 
 
 @pytest.fixture(scope="session")
 def replay(tmp_path_factory):
-    yield from _shared(tmp_path_factory, "--clock", "events")
+    yield from _shared(tmp_path_factory, "--clock", "events", "--api", "127.0.0.1:0")
 
 
 @pytest.fixture(scope="session")

@@ -2,15 +2,15 @@
 
 import tomllib
 
-import numpy as np
 import pytest
+from google.protobuf import json_format
 
 from admctl.config import Config, toml
 from admctl.errors import BadRequest
-from admctl.events import EVENT, MICROSECONDS, Op, Outcome, pack_address
+from admctl.events import EVENT, MICROSECONDS, Op, Outcome, flow_id, pack_address, tenant_id
 from admctl.pool import Pool
 from admctl.v1 import admission_pb2 as pb
-from tests.server.tools import BULK, CLASSES, GOLD, pool_toml, refusal
+from tests.server.tools import BULK, CLASSES, GOLD, pool_toml, post, refusal
 
 ADMIT, RELEASE, RENEW, ADOPT = Op
 GOLD_CLASS, BULK_CLASS = CLASSES
@@ -44,19 +44,45 @@ class Way:
 
 
 def packed(event):
+    """Its record, its size and its tenant."""
     addresses = map(pack_address, (event.src_ip, event.dst_ip))
-    names = ("src_port", "dst_port", "protocol", "dscp", "op", "class", "time_us", "id")
-    return EVENT.pack(*addresses, *(getattr(event, name) for name in names))
+    names = ("src_port", "dst_port", "protocol", "dscp", "op", "class", "time_us")
+    numbers = [*(getattr(event, name) for name in names), flow_id(event.id, event.key)]
+    return {
+        "packed": EVENT.pack(*addresses, *numbers),
+        "sizes": event.size.to_bytes(4, "little"),
+        "tenants": tenant_id(event.tenant).to_bytes(8, "little"),
+    }
+
+
+def as_unary(event):
+    flow = {name: getattr(event, name) for name in pb.Flow.DESCRIPTOR.fields_by_name}
+    fields, call = {"flow": flow, "time_us": event.time_us}, Op(event.op).name.title()
+    if event.op in (ADMIT, ADOPT):
+        name = ["", "gold", "bulk", "unheard-of"][getattr(event, "class")]
+        fields |= {"traffic_class": name, "dscp": event.dscp}
+        fields |= {"size": event.size, "tenant": event.tenant}
+    return call, getattr(pb, f"{call}Request")(**fields)
 
 
 class Unary(Way):
     def deliver(self, event):
-        flow = {name: getattr(event, name) for name in pb.Flow.DESCRIPTOR.fields_by_name}
-        fields, call = {"flow": flow, "time_us": event.time_us}, Op(event.op).name.title()
-        if event.op in (ADMIT, ADOPT):
-            name = ["", "gold", "bulk", "unheard-of"][getattr(event, "class")]
-            fields |= {"dscp": event.dscp, "traffic_class": name}
-        return getattr(self.daemon.stub, call)(getattr(pb, f"{call}Request")(**fields)).outcome
+        name, request = as_unary(event)
+        return getattr(self.daemon.stub, name)(request).outcome
+
+
+class Json(Way):
+    def deliver(self, event):
+        name, request = as_unary(event)
+        body = json_format.MessageToDict(request, preserving_proto_field_name=True)
+        status, reply = post(self.daemon.api, f"/v1/{name.lower()}", body)
+        if status == 400:
+            raise BadRequest(reply["error"])
+        assert status == (429 if reply["outcome"].startswith("OUTCOME_REJECTED") else 200)
+        return pb.Outcome.Value(reply["outcome"])
+
+    def refusal(self, *args, **fields):
+        return InProcess.refusal(self, *args, **fields)
 
 
 class Messages(Way):
@@ -66,7 +92,7 @@ class Messages(Way):
 
 class Packed(Way):
     def deliver(self, event):
-        request = pb.DecideRequest(packed=packed(event))
+        request = pb.DecideRequest(**packed(event))
         return next(self.daemon.stub.Decide(iter([request]))).outcomes[0]
 
 
@@ -81,7 +107,7 @@ class InProcess(Way):
         return toml.convert(tomllib.loads(pool_toml(**settings)), Config, "test").pool()
 
     def deliver(self, event):
-        return self.pool.decide(np.frombuffer(packed(event), np.uint8))[0]
+        return self.pool.decide(**packed(event))[0]
 
     def refusal(self, *args, **fields):
         with pytest.raises(BadRequest) as refused:
@@ -98,8 +124,8 @@ class InProcess(Way):
 @pytest.fixture(
     params=[
         pytest.param((way, daemon), id=f"{way.__name__}{daemon.removeprefix('replay')}")
-        for way in (InProcess, Unary, Messages, Packed)
-        for daemon in ("replay", "replay_on_grpcio")[: 1 if way is InProcess else 2]
+        for way in (InProcess, Unary, Json, Messages, Packed)
+        for daemon in ("replay", "replay_on_grpcio")[: 1 if way in (InProcess, Json) else 2]
     ]
 )
 def way(request):
@@ -137,6 +163,33 @@ def test_every_field_is_part_of_a_flows_identity(way):
         assert way.send(ADMIT, **flow | {field: others.get(field, 17)}) == Outcome.ADMITTED
     respelt = {"src_ip": "::ffff:192.0.2.1", "dst_ip": "2001:DB8:0::1"}
     assert way.send(RELEASE, **flow | respelt) == Outcome.RELEASED
+
+
+def test_a_key_is_part_of_a_flows_identity_and_enough_alone(way):
+    way.open(capacity=10)
+    flows = [{"key": "a84b@pc33"}, {"key": "A84b@pc33"}, {"key": "a84b@pc33", "id": 1}, {"id": 1}]
+    assert {way.send(ADMIT, **flow) for flow in flows} == {Outcome.ADMITTED}
+    assert way.send(RENEW, key="a84b@pc33") == Outcome.RENEWED
+    assert way.send(RELEASE, key="a84b@pc33") == Outcome.RELEASED
+    assert way.occupancy() == 3
+
+
+def test_a_flow_takes_its_own_size_or_else_its_classs(way):
+    way.open(capacity=10**9, classes=[GOLD_CLASS, BULK_CLASS | {"size": 300}])
+    assert [way.send(ADMIT, 1), way.send(ADMIT, 2, size=10**9 - 400)] == [Outcome.ADMITTED] * 2
+    assert [way.send(ADMIT, 3), way.send(ADMIT, 3, size=2**32 - 1)] == [Outcome.REJECTED_FULL] * 2
+    assert way.send(ADOPT, 4, size=150) == Outcome.ADOPTED
+    assert way.occupancy() == 10**9 + 50
+    way.send(RELEASE, 2)
+    assert way.occupancy() == 450
+
+
+def test_a_flows_source_is_its_tenant_or_else_its_address(way):
+    way.open(capacity=10, classes=[GOLD_CLASS, BULK_CLASS | {"max_per_source": 1}])
+    sources = [{"tenant": "a"}, {"tenant": "b"}, {}]
+    for id_, outcome in [(10, Outcome.ADMITTED), (20, Outcome.REJECTED_RESERVED)]:
+        for number, source in enumerate(sources):
+            assert way.send(ADMIT, id_ + number, src_ip="192.0.2.1", **source) == outcome
 
 
 def test_a_repeated_release_or_one_for_a_rejected_flow_changes_nothing(way):

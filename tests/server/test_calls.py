@@ -9,7 +9,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from admctl.events import Op, Outcome
+from admctl.events import Cause, Op, Outcome, tenant_id
 from admctl.server.limits import MAX_BATCH_EVENTS, MAX_MESSAGE_BYTES
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import wait_until
@@ -34,7 +34,11 @@ def test_admit_explains_its_decision(either):
         admitted=True, outcome=Outcome.ADMITTED, traffic_class="gold", limit=4, **both
     )
     assert second == pb.AdmitResponse(
-        outcome=Outcome.REJECTED_RESERVED, traffic_class="bulk", limit=1, **both
+        outcome=Outcome.REJECTED_RESERVED,
+        traffic_class="bulk",
+        limit=1,
+        cause="CAUSE_LIMIT",
+        **both,
     )
 
 
@@ -71,6 +75,9 @@ def test_a_bad_admit_is_told_its_fault(either, fields, cause):
         ({"events": [*[SOUND] * 600, {"op": 1, "dst_ip": "x"}]}, "Event 601 of 601: 'x' is not"),
         ({"events": [SOUND, {"op": -1, "id": 1}]}, "Event 2 of 2: The op -1"),
         ({"events": [SOUND], "packed": bytes(56)}, "not both"),
+        ({"events": [SOUND], "sizes": bytes(4)}, "not both"),
+        ({"packed": events(1, [1, 2]).tobytes(), "sizes": bytes(4)}, "2 events need 8"),
+        ({"packed": events(1, [1, 2]).tobytes(), "tenants": bytes(17)}, "2 events need 16"),
     ],
 )
 def test_a_malformed_batch_is_refused_whole(either, fields, cause):
@@ -88,6 +95,35 @@ def test_a_batch_over_the_size_limit_is_refused_and_one_at_it_is_not(either):
     assert str(MAX_MESSAGE_BYTES) in refusal(send, either, packed=too_long, code=EXHAUSTED)
     assert either.status().arrivals == 0
     assert len(send(either, packed=records[1:].tobytes()).outcomes) == MAX_BATCH_EVENTS
+
+
+def test_the_causes_are_the_engines_and_a_batch_has_one_for_each_event(wall):
+    assert pb.Cause.items()[1:] == [(f"CAUSE_{each.name}", each) for each in Cause if each]
+    wall.fresh_pool(classes=[CLASSES[0], CLASSES[1] | {"max_slots": 1}])
+    flows = [{"op": Op.ADMIT, "id": id_} for id_ in (1, 2)]
+    reply = send(wall, events=[*flows, {"op": Op.ADMIT, "id": 3, "dscp": 46, "size": 4}])
+    assert list(reply.causes) == [Cause.NONE, Cause.MAX_SLOTS, Cause.FULL]
+
+
+def test_reconciled_flows_keep_their_sizes_and_are_found_by_tenant_or_key(wall):
+    def listed(**wanted):
+        pages = wall.stub.ListFlows(pb.ListFlowsRequest(filter=wanted))
+        return [(each.size, each.tenant_id) for page in pages for each in page.flows]
+
+    flows = [{"key": f"call-{n}", "size": n, "tenant": "ab"[n % 2]} for n in range(1, 601)]
+    wall.fresh_pool(capacity=10**6).stub.Reconcile(
+        iter([pb.ReconcileRequest(owner="east", flows=flows)])
+    )
+    assert wall.status().occupancy == sum(range(601))
+    assert listed(flow={"key": "call-599"}) == [(599, tenant_id("b"))]
+    assert wall.stub.FreeFlows(pb.FreeFlowsRequest(filter={"tenant": "a"})).freed == 300
+    assert wall.status().occupancy == sum(range(1, 601, 2))
+
+
+def test_an_unknown_class_from_a_caller_that_fails_open_goes_by_the_rules(wall):
+    request = pb.AdmitRequest(flow={"id": 1}, dscp=46, traffic_class="blk", fails_open=True)
+    assert wall.fresh_pool().stub.Admit(request).traffic_class == "gold"
+    assert any("no class 'blk'" in each for each in wall.status().problems)
 
 
 def test_an_empty_batch_tells_the_lease_and_the_instance(either):

@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import socket
-from contextlib import ExitStack
 
 import grpc
 import numpy as np
@@ -13,7 +11,7 @@ import trustme
 from admctl.errors import ConfigError
 from admctl.events import Op
 from admctl.server import logs
-from admctl.server.limits import MAX_HTTP_CONNECTIONS, MAX_STREAMS
+from admctl.server.limits import MAX_STREAMS
 from admctl.server.process.settings import Options
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub
@@ -34,6 +32,10 @@ TLS = '[tls]\ncert = "server.pem"\nkey = "server.key"\nclient_ca = "ca.pem"\n'
         (f'listen = "0.0.0.0:1"\n{TLS}', None),
         (f'http = "0.0.0.0:2"\n{TLS}', "public_http"),
         ('http = "0.0.0.0:2"\npublic_http = true', None),
+        ('api = "127.0.0.1:3"', None),
+        ('api = "0.0.0.0:3"\npublic_http = true', r"\[tls\]"),
+        ('api = "0.0.0.0:3"\ninsecure = true', None),
+        (f'api = "0.0.0.0:3"\n{TLS}', None),
         ('listen = "50051"', "not HOST:PORT or unix:PATH"),
         ('http = "127.0.0.1:65536"', "not HOST:PORT"),
     ],
@@ -155,39 +157,3 @@ def test_logs_are_json_and_say_how_many_lines_were_held_back(capfd, monkeypatch)
     lines = [json.loads(line) for line in capfd.readouterr().err.splitlines()]
     assert [line["event"] for line in lines] == [*["flood"] * 10, "other", "flood"]
     assert (lines[0]["pool"], lines[-1]["suppressed"]) == ("a\nb", 90)
-
-
-def http_connection(daemon):
-    host, port = daemon.http.split(":")
-    return socket.create_connection((host, port))
-
-
-@pytest.mark.parametrize(
-    ("request_", "status"),
-    [
-        (b"GET /healthz", b"200"),
-        (b"HEAD /metrics", b"200"),
-        (b"POST /status.json", b"405"),
-        (b"GET /../admctl.toml", b"404"),
-        (b"GET /status.json?pool=%ff", b"400"),
-        (b"\x16\x03\x01", b"400"),
-    ],
-)
-def test_the_http_port_only_reads(wall, request_, status):
-    with http_connection(wall) as connection:
-        connection.sendall(request_ + b" HTTP/1.1\r\nHost: x\r\n\r\n")
-        assert connection.makefile("rb").readline().split()[1] == status
-
-
-def test_an_unknown_path_points_to_the_pages_and_not_their_scripts(wall):
-    with http_connection(wall) as connection:
-        connection.sendall(b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n")
-        answer = connection.makefile().read()
-    assert answer.endswith("Try one of /, /healthz, /metrics, /status.json, /timeline.json.\n")
-
-
-def test_idle_http_connections_do_not_lock_out_a_probe(wall):
-    with ExitStack() as stack:
-        idle = [stack.enter_context(http_connection(wall)) for _ in range(MAX_HTTP_CONNECTIONS)]
-        assert wall.get("/healthz") == "ok\n"
-        assert idle[0].recv(1) == b""

@@ -1,7 +1,9 @@
 """Short ways to write configurations and events, and to send them."""
 
+import http.client
 import json
 import queue
+from contextlib import closing
 
 import grpc
 import numpy as np
@@ -10,6 +12,7 @@ import pytest
 from admctl.engine.records import EVENT_DTYPE
 from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.v1 import admission_pb2 as pb
+from tests.daemon import PATIENCE_SECONDS
 
 GOLD, BULK = 1, 2
 CLASSES = ({"name": "gold", "reward": 10, "dscp": ["EF"]}, {"name": "bulk", "reward": 1})
@@ -61,6 +64,15 @@ def refusal(call, *args, code=grpc.StatusCode.INVALID_ARGUMENT, **fields):
         call(*args, **fields)
     assert refused.value.code() == code, refused.value.details()
     return refused.value.details()
+
+
+def post(address, path, body, **headers):
+    """The status and the JSON of the answer to a JSON call."""
+    headers = {"Content-Type": "application/json"} | headers
+    with closing(http.client.HTTPConnection(address, timeout=PATIENCE_SECONDS)) as connection:
+        connection.request("POST", path, body if type(body) is bytes else json.dumps(body), headers)
+        response = connection.getresponse()
+        return response.status, json.load(response)
 
 
 class Requests:

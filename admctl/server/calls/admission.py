@@ -6,11 +6,13 @@ from collections.abc import AsyncIterator
 from functools import lru_cache, partial
 from typing import Any
 
-from admctl.config import check_owner
+from admctl.config import MAX_NAME_LENGTH, check_owner
+from admctl.config.names import hint
 from admctl.errors import BadRequest
-from admctl.events import FORWARDED, RESULT, Op, Outcome
+from admctl.events import FORWARDED, RESULT, Op, Outcome, tenant_id
 from admctl.pool import Pool
 from admctl.server import batches
+from admctl.server.gateway_problems import Problem
 from admctl.server.pacing import pause
 from admctl.server.pools.gatherer import Answer, Call, outcomes
 from admctl.server.pools.live_pool import LivePool
@@ -19,7 +21,7 @@ from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb
 
 _ADMIT, _RELEASE, _RENEW, _ADOPT = map(int, Op)  # an enum's members are slow to look up
-_CLASS_ID = 3  # its place in a result
+_CAUSE, _CLASS_ID = 1, 3  # their places in a result
 _SWEEPS_PER_SLICE = 16
 _packing: set[asyncio.Task[None]] = set()  # the loop keeps no task alive
 
@@ -45,7 +47,7 @@ def renew(pools: Pools, request: pb.RenewRequest, call: Call) -> None:
 def decide(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
     """Answer one message of a stream."""
     if len(request.events) <= batches.EVENTS_PER_SLICE:
-        _add_batch(pools, request, batches.from_either(request.events, request.packed), call)
+        _add_batch(pools, request, batches.from_either(request.events, request), call)
     else:
         _packing.add(task := asyncio.create_task(_decide_in_slices(pools, request, call)))
         task.add_done_callback(_packing.discard)
@@ -63,14 +65,16 @@ async def reconcile(
     counts: Counter[int] = Counter()
     request: pb.ReconcileRequest | None = first
     while request is not None:
-        packed = batches.as_adoptions(await batches.in_slices(request.flows, request.packed))
+        records, sizes, tenants = await batches.in_slices(request.flows, request)
         if (
             request.owner not in ("", owner)
             or pools.named(request.pool or live.config.name) != live
         ):
             raise BadRequest("All of Reconcile's messages must be for one pool and one owner.")
-        packed = batches.renumbered(packed, request.class_names, live.config)
-        decided = await live.gatherer.decide(packed, owner)
+        records = batches.renumbered(
+            batches.as_adoptions(records), request.class_names, live.config
+        )
+        decided = await live.gatherer.decide(records, owner, sizes, tenants)
         counts.update({outcome: decided.count(outcome) for outcome in Outcome})
         request = await anext(requests, None)
     return pb.ReconcileResponse(
@@ -92,34 +96,52 @@ def watch_notices(
     return pools.named(request.pool).gatherer.notices.watch(request.owner, after)
 
 
+def class_number(pools: Pools, live: LivePool, name: str, fails_open: bool) -> int:
+    """For an event. To refuse a caller that fails open would let its flow pass uncounted."""
+    classes = live.config.class_names
+    if name in classes or not fails_open:
+        return live.config.position(name) + 1
+    cause = _no_such_class(name[:MAX_NAME_LENGTH], classes)
+    pools.gateway_problems.report(Problem.UNKNOWN_CLASS, cause)
+    return 0
+
+
+@lru_cache(maxsize=64)
+def _no_such_class(name: str, classes: tuple[str, ...]) -> str:
+    return f"There is no class {name!r}; {hint(name, classes)}."
+
+
 def _ask_for_slot(
     pools: Pools, request: pb.AdmitRequest | pb.AdoptRequest, call: Call, op: int, answer: Answer
 ) -> None:
     live, class_name = pools.named(request.pool), request.traffic_class
-    class_number = live.config.position(class_name) + 1 if class_name else 0
-    event = batches.from_flow(request.flow, op, request.time_us, request.dscp, class_number)
-    live.gatherer.add(event, answer, call, request.owner)
+    number = class_number(pools, live, class_name, request.fails_open) if class_name else 0
+    event = batches.from_flow(request.flow, op, request.time_us, request.dscp, number)
+    tenant = tenant_id(name) if (name := request.tenant) else 0
+    live.gatherer.add(event, answer, call, request.owner, request.size, tenant)
 
 
 async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
     try:
-        _add_batch(pools, request, await batches.in_slices(request.events, request.packed), call)
+        _add_batch(pools, request, await batches.in_slices(request.events, request), call)
     except Exception as error:
         call.refuse(error)
 
 
-def _add_batch(pools: Pools, request: pb.DecideRequest, packed: bytes, call: Call) -> None:
+def _add_batch(pools: Pools, request: pb.DecideRequest, packed: batches.Packed, call: Call) -> None:
     live = pools.named(request.pool)
-    packed = batches.renumbered(packed, request.class_names, live.config)
+    records = batches.renumbered(packed.records, request.class_names, live.config)
     answer = partial(_decide_response, pools, live.gatherer.notices, request.owner)
-    live.gatherer.add_batch(packed, answer, call, request.owner)
+    live.gatherer.add_batch(records, answer, call, request.owner, packed.sizes, packed.tenants)
 
 
 def _decide_response(
     pools: Pools, notices: Notices, owner: str, pool: Pool, results: bytes
 ) -> bytes:
+    causes = results[_CAUSE :: RESULT.size]
     return pb.DecideResponse(
         outcomes=outcomes(results),
+        causes=b"" if causes.count(0) == len(causes) else causes,
         lease_seconds=pool.config.lease_seconds,
         instance=pools.instance,
         last_notice=notices.latest.get(owner, 0),
@@ -145,13 +167,14 @@ def _release_response(_: Pool, result: bytes) -> bytes:
 
 @lru_cache(maxsize=1 << 14)
 def _explained(result: bytes, class_name: str, lease_seconds: float) -> bytes:
-    outcome, _, _, _, occupancy, limit, *_ = RESULT.unpack(result)
+    outcome, cause, _, _, occupancy, limit, *_ = RESULT.unpack(result)
     return pb.AdmitResponse(
         admitted=outcome in FORWARDED,
         outcome=outcome,
         traffic_class=class_name,
         occupancy=occupancy,
         limit=limit,
+        cause=cause,
         lease_seconds=lease_seconds,
     ).SerializeToString()
 

@@ -1,13 +1,14 @@
 """The calls that list live flows and free stuck ones."""
 
 from collections.abc import AsyncIterator
+from typing import Any
 
 import numpy as np
 
 from admctl.engine.engine import Engine, as_events
 from admctl.engine.records import LIVE, LIVE_ADOPTED, NONE
 from admctl.errors import BadRequest
-from admctl.events import MICROSECONDS, unpack_address
+from admctl.events import MICROSECONDS, tenant_id, unpack_address
 from admctl.jit import Array
 from admctl.server import batches, logs
 from admctl.server.pacing import pause
@@ -18,10 +19,12 @@ from admctl.v1 import admission_pb2 as pb
 _ROWS_PER_SCAN = 1 << 14
 _FLOWS_PER_PAGE = 128
 _DROPS_PER_SLICE = 1024
+_NUMBERS = ("src_port", "dst_port", "protocol", "id")
 _COLUMNS = {
     "src_ip": ("src_head", "src_tail"),
     "dst_ip": ("dst_head", "dst_tail"),
-    **{name: (name,) for name in ("src_port", "dst_port", "protocol", "id")},
+    "key": ("id",),
+    **{name: (name,) for name in _NUMBERS},
 }
 
 
@@ -45,7 +48,8 @@ async def list_flows(
 async def free_flows(pools: Pools, request: pb.FreeFlowsRequest) -> pb.FreeFlowsResponse:
     _require_understood(request)
     live, wanted = pools.named(request.pool), request.filter
-    narrowed = wanted.owner or wanted.traffic_class or wanted.idle_seconds or wanted.flow.ByteSize()
+    named = wanted.owner or wanted.traffic_class or wanted.tenant
+    narrowed = named or wanted.idle_seconds or wanted.flow.ByteSize()
     if not (narrowed or request.all):
         raise BadRequest("Say which flows to free, or that you mean all of them.")
     scan, freed = _Scan(live, wanted), 0
@@ -84,6 +88,8 @@ class _Scan:
         }
         if wanted.owner:
             self._equal["owner_id"] = engine.owners.by_name.get(wanted.owner, NONE)
+        if wanted.tenant:
+            self._equal["tenant"] = tenant_id(wanted.tenant)
         if wanted.traffic_class:
             if wanted.traffic_class not in engine.classes.by_name:
                 live.config.position(wanted.traffic_class)  # raises, naming the nearest
@@ -106,25 +112,24 @@ class _Scan:
 
 def _messages(engine: Engine, rows: Array) -> list[pb.LiveFlow]:
     flows, now_us = engine.state.flows[rows], engine.now_us
-    fields = ["src_port", "dst_port", "protocol", "id"]
-    details = flows[["class_id", "owner_id", "started_us", "heard_us", "status"]].tolist()
+    ends = zip(_addresses(flows, "src_ip"), _addresses(flows, "dst_ip"), strict=True)
     return [
         pb.LiveFlow(
-            flow=pb.Flow(src_ip=source, dst_ip=destination, **dict(zip(fields, rest, strict=True))),
-            traffic_class=engine.classes.names[class_id],
-            owner=engine.owners.names[owner_id],
-            age_seconds=(now_us - started_us) / MICROSECONDS,
-            idle_seconds=(now_us - heard_us) / MICROSECONDS,
-            adopted=status == LIVE_ADOPTED,
+            flow=pb.Flow(src_ip=source, dst_ip=destination, **{key: row[key] for key in _NUMBERS}),
+            traffic_class=engine.classes.names[row["class_id"]],
+            owner=engine.owners.names[row["owner_id"]],
+            age_seconds=(now_us - row["started_us"]) / MICROSECONDS,
+            idle_seconds=(now_us - row["heard_us"]) / MICROSECONDS,
+            adopted=row["status"] == LIVE_ADOPTED,
+            size=row["size"],
+            tenant_id=row["tenant"],
         )
-        for source, destination, rest, (class_id, owner_id, started_us, heard_us, status) in zip(
-            _addresses(flows, "src_ip"),
-            _addresses(flows, "dst_ip"),
-            flows[fields].tolist(),
-            details,
-            strict=True,
-        )
+        for (source, destination), row in zip(ends, _as_dicts(flows), strict=True)
     ]
+
+
+def _as_dicts(flows: Array) -> list[dict[str, Any]]:
+    return [dict(zip(flows.dtype.names or (), row, strict=True)) for row in flows.tolist()]
 
 
 def _addresses(flows: Array, field: str) -> list[str]:

@@ -1,15 +1,15 @@
 """A bound on the memory that a port's peers can make the daemon hold, all told."""
 
-from admctl.server.fronts.listener import Peer
-from admctl.server.gateway_problems import GatewayProblems, Problem
+from admctl.server.fronts.listener import Peer, Report
+from admctl.server.gateway_problems import Problem
 from admctl.server.limits import MAX_HELD_BYTES
 
 
 class MemoryBudget:
     """Past the limit, the connection that holds most is cut."""
 
-    def __init__(self, problems: GatewayProblems) -> None:
-        self._problems = problems
+    def __init__(self, report: Report) -> None:
+        self._report = report
         self._held: dict[Peer, int] = {}
         self._total = 0
 
@@ -21,7 +21,7 @@ class MemoryBudget:
             greediest = max(self._held, key=self._held.__getitem__)
             self.release(greediest)
             greediest.cut()
-            self._problems.report(
+            self._report(
                 Problem.OVER_LIMIT,
                 f"Unfinished requests and unread responses took {MAX_HELD_BYTES >> 20} MiB, the "
                 "limit, so the connection with the most was cut.",

@@ -1,28 +1,24 @@
-"""A small read-only HTTP server: one GET a connection, answered from a table of routes."""
+"""HTTP/1.1 for the JSON calls and the status port. llhttp parses it, by way of httptools.
+
+A connection's requests are handled one at a time, and only while its responses are being read.
+"""
 
 import asyncio
-import contextlib
-import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections import deque
+from collections.abc import Callable
+from functools import lru_cache
 from http import HTTPStatus
 from typing import NamedTuple
-from urllib.parse import parse_qsl
 
-import h11
+import httptools
 
-from admctl.addresses import TcpAddress, cannot_listen
-from admctl.errors import AdmctlError
-from admctl.server.limits import MAX_HTTP_CONNECTIONS
+from admctl.addresses import Address
+from admctl.server.fronts.budget import MemoryBudget
+from admctl.server.fronts.listener import Listener, Peer, Port, Report
+from admctl.server.gateway_problems import Problem
+from admctl.server.limits import MAX_HTTP_REQUEST_BYTES
 
-_PATIENCE_SECONDS = 30
-_ASSETS = (".css", ".js", ".svg")
-_HEADERS = [
-    ("Allow", "GET, HEAD"),
-    ("Cache-Control", "no-store"),
-    ("Connection", "close"),
-    ("Content-Security-Policy", "default-src 'self'; base-uri 'none'; frame-ancestors 'none'"),
-    ("X-Content-Type-Options", "nosniff"),
-]
+_PARSED_AT_ONCE = 4096  # bytes; a flood of tiny requests takes far more room once parsed
 
 
 class Response(NamedTuple):
@@ -31,7 +27,19 @@ class Response(NamedTuple):
     status: int = HTTPStatus.OK
 
 
-Route = Callable[[Mapping[str, str]], Response | Awaitable[Response]]  # given the query
+class Request:
+    __slots__ = ("body", "headers", "keep_alive", "method", "target")
+
+    method: bytes
+    keep_alive: bool
+
+    def __init__(self) -> None:
+        self.target = self.body = b""
+        self.headers: dict[bytes, bytes] = {}  # by their names in lower case
+
+
+Handler = Callable[[Request, Callable[[Response], None]], None]
+"""Is given a request, and a function to call with the response, at once or later."""
 
 
 def text(sentence: str, status: int = HTTPStatus.OK) -> Response:
@@ -39,68 +47,140 @@ def text(sentence: str, status: int = HTTPStatus.OK) -> Response:
 
 
 class HttpServer:
-    def __init__(self, routes: Mapping[str, Route]) -> None:
-        self._routes = routes
-        self._open: list[asyncio.StreamWriter] = []
+    def __init__(self, handle: Handler, headers: str, limit: int, report: Report) -> None:
+        """`headers` are the lines that every response has, and `limit` is on connections."""
+        budget = MemoryBudget(report)
+        self._listener = Listener(
+            lambda listener: _Connection(listener, budget, handle, headers),
+            "http/1.1",
+            limit,
+            report,
+        )
 
-    async def start(self, address: TcpAddress) -> TcpAddress:
+    def start(self, port: Port) -> Address:
+        return self._listener.start(port)
+
+    async def stop(self) -> None:
+        await self._listener.stop()
+
+
+class _Connection(Peer):
+    def __init__(
+        self, listener: Listener, budget: MemoryBudget, handle: Handler, headers: str
+    ) -> None:
+        super().__init__(listener)
+        self._budget, self._handle, self._headers = budget, handle, headers
+        self._parser = httptools.HttpRequestParser(self)
+        self._unparsed = b""
+        self._arriving, self._arrived_bytes = Request(), 0
+        self._waiting: deque[Request] = deque()
+        self._in_hand: Request | None = None
+        self._farewell: Response | None = None  # to whatever follows the waiting requests
+        self._is_paused = self._is_backed_up = self._is_leaving = False
+
+    # From the parser
+
+    def on_url(self, part: bytes) -> None:
+        self._arriving.target += part
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._arriving.headers[name.lower()] = value
+
+    def on_body(self, part: bytes) -> None:
+        self._arriving.body += part
+
+    def on_message_complete(self) -> None:
+        request, self._arriving, self._arrived_bytes = self._arriving, Request(), 0
+        request.method = self._parser.get_method()
+        request.keep_alive = self._parser.should_keep_alive()
+        self._waiting.append(request)
+
+    # From the transport
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += data
+        self._proceed()
+
+    def eof_received(self) -> bool:
+        """A caller may close its side and still read the answer, though not over TLS."""
+        self.go_away()
+        return self.transport.can_write_eof()
+
+    def pause_writing(self) -> None:
+        self._is_backed_up = True
+
+    def resume_writing(self) -> None:
+        self._is_backed_up = False
+        self._proceed()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._budget.release(self)
+
+    def go_away(self) -> None:
+        self._is_leaving = True
+        if not self._has_work():
+            self.hang_up()
+
+    def _has_work(self) -> bool:
+        return bool(self._in_hand or self._waiting or self._farewell)
+
+    def _proceed(self) -> None:
+        if not (self._in_hand or self._is_backed_up or self.is_gone):
+            while self._unparsed and not (self._waiting or self._farewell):
+                self._parse_some()
+            if self._waiting:
+                self._in_hand = self._waiting.popleft()
+                self.listener.note_call(self)
+                self._handle(self._in_hand, self._respond)
+            elif self._farewell:
+                self._in_hand = self._arriving
+                self._in_hand.method, self._in_hand.keep_alive = b"", False
+                self._respond(self._farewell)
+            elif self._arriving.headers.pop(b"expect", None):
+                self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if self._unparsed or self._is_paused:
+            self._hold_back()
+
+    def _parse_some(self) -> None:
+        data, self._unparsed = self._unparsed[:_PARSED_AT_ONCE], self._unparsed[_PARSED_AT_ONCE:]
+        self._arrived_bytes += len(data)
         try:
-            self._server = await asyncio.start_server(self._converse, *address)
-        except OSError as error:
-            raise cannot_listen(address, error) from None
-        return TcpAddress(*self._server.sockets[0].getsockname()[:2])
+            if self._arrived_bytes > MAX_HTTP_REQUEST_BYTES:
+                too_long = f"The request is over the limit of {MAX_HTTP_REQUEST_BYTES} bytes."
+                self._farewell = text(too_long, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+                self.listener.report(Problem.OVER_LIMIT, too_long)
+            else:
+                self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self._farewell = text("That is not plain HTTP/1.1.", HTTPStatus.BAD_REQUEST)
 
-    def stop(self) -> None:
-        self._server.close()
-        for writer in self._open:
-            writer.transport.abort()
+    def _hold_back(self) -> None:
+        if not (self.is_gone or self.transport.is_closing()):
+            self._is_paused = bool(self._unparsed)
+            (self.transport.pause_reading if self._is_paused else self.transport.resume_reading)()
+            self._budget.charge(self, len(self._unparsed))
 
-    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        # The oldest gives way, so that idle connections cannot lock out a health probe.
-        if len(self._open) >= MAX_HTTP_CONNECTIONS:
-            self._open.pop(0).transport.abort()
-        self._open.append(writer)
-        try:
-            with contextlib.suppress(OSError, RuntimeError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
-                    writer.writelines(await self._exchange(reader))
-                    writer.close()
-                    await writer.wait_closed()
-        finally:
-            writer.transport.abort()
-            if writer in self._open:
-                self._open.remove(writer)
-
-    async def _exchange(self, reader: asyncio.StreamReader) -> list[bytes]:
-        connection = h11.Connection(h11.SERVER)
-        try:
-            while (request := connection.next_event()) is h11.NEED_DATA:
-                connection.receive_data(await reader.read(4096))
-        except h11.RemoteProtocolError as error:
-            return _encode(connection, text("That is not HTTP.", error.error_status_hint), True)
-        if not isinstance(request, h11.Request):
-            return []
-        return _encode(connection, await self._respond(request), request.method != b"HEAD")
-
-    async def _respond(self, request: h11.Request) -> Response:
-        path, _, query = request.target.decode(errors="replace").partition("?")
-        if request.method not in (b"GET", b"HEAD"):
-            return text("This port is read-only.", HTTPStatus.METHOD_NOT_ALLOWED)
-        if path not in self._routes:
-            pages = sorted(each for each in self._routes if not each.endswith(_ASSETS))
-            return text(f"Try one of {', '.join(pages)}.", HTTPStatus.NOT_FOUND)
-        try:
-            response = self._routes[path](dict(parse_qsl(query)))
-            return await response if inspect.isawaitable(response) else response
-        except AdmctlError as error:
-            return text(str(error), HTTPStatus.BAD_REQUEST)
+    def _respond(self, response: Response) -> None:
+        request, self._in_hand = self._in_hand, None
+        if not request or self.is_gone or self.transport.is_closing():
+            return
+        body, content_type, status = response
+        stays = request.keep_alive and (not self._is_leaving or self._has_work())
+        head = _head(status, content_type, len(body), stays, self._headers)
+        self.transport.write(head if request.method == b"HEAD" else head + body)
+        if not stays:
+            self.hang_up()
+        elif self._unparsed or self._has_work():
+            asyncio.get_running_loop().call_soon(self._proceed)
 
 
-def _encode(connection: h11.Connection, response: Response, with_body: bool) -> list[bytes]:
-    sized = [("Content-Type", response.content_type), ("Content-Length", str(len(response.body)))]
-    head = h11.Response(
-        status_code=response.status,
-        reason=HTTPStatus(response.status).phrase,
-        headers=[*sized, *_HEADERS],
-    )
-    return [connection.send(head), response.body if with_body else b""]
+@lru_cache(maxsize=256)
+def _head(status: int, content_type: str, length: int, stays: bool, headers: str) -> bytes:
+    return (
+        f"HTTP/1.1 {status:d} {HTTPStatus(status).phrase}\r\n"
+        f"Content-Type: {content_type}\r\n"
+        f"Content-Length: {length}\r\n"
+        f"Connection: {'keep-alive' if stays else 'close'}\r\n"
+        f"{headers}\r\n"
+    ).encode()

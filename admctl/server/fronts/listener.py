@@ -27,6 +27,9 @@ _LINGER_SECONDS = 0.1
 _REST_SECONDS = 0.1
 
 
+Report = Callable[[Problem, str], None]
+
+
 class Tls(Protocol):
     """The certificates as they now stand."""
 
@@ -51,26 +54,35 @@ class Peer(asyncio.Protocol):
     def __init__(self, listener: "Listener") -> None:
         self.listener = listener
         self.opening: asyncio.Task[None] | None = None
+        self.is_gone = False  # once it is, nothing more may be written
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport, self.opening = cast(asyncio.Transport, transport), None
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.is_gone = True
         self.listener.forget(self)
+
+    def go_away(self) -> None:
+        """The daemon is stopping: answer the calls that have been read, and then `hang_up`."""
+        raise NotImplementedError
 
     def hang_up(self) -> None:
         """Close once the peer has read all. Closing over unread input would reset the connection,
         and could take our last replies with it."""
-        if self.transport.is_closing():
+        was_gone, self.is_gone = self.is_gone, True
+        if was_gone or self.transport.is_closing():
             return
         self.transport.set_protocol(_Departing(self))
+        self.transport.resume_reading()
         if self.transport.can_write_eof():
             self.transport.write_eof()
         else:
             self.transport.close()
-        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.cut)
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.transport.close)
 
     def cut(self) -> None:
+        self.is_gone = True
         self.listener.forget(self)
         if self.opening:
             self.opening.cancel()
@@ -94,11 +106,11 @@ class Listener:
         new_peer: Callable[["Listener"], Peer],
         protocol: str,
         limit: int,
-        report: Callable[[Problem, str], None] = lambda *_: None,
+        report: Report,
     ) -> None:
         """`protocol` is the name to agree on in a TLS handshake."""
         self._new_peer, self._protocol, self._limit = new_peer, protocol, limit
-        self._report = report
+        self.report = report
         self._sockets: list[socket.socket] = []
         # Each in order of last use.
         self._strangers: OrderedDict[Peer, None] = OrderedDict()
@@ -125,20 +137,16 @@ class Listener:
             self._watch(listening)
         return address
 
-    def stop_accepting(self) -> None:
-        """Free the address for a successor."""
+    async def stop(self) -> None:
+        """Free the address for a successor at once. Then see the peers off, within a grace."""
         if self._sockets and isinstance(self._port.address, UnixAddress):
             with contextlib.suppress(OSError):
                 self._port.address.path.unlink()
         while self._sockets:
             self._loop.remove_reader(self._sockets[-1].fileno())
             self._sockets.pop().close()
-        for peer in [peer for peer in self._strangers if peer.opening]:
-            peer.cut()
-
-    async def close(self) -> None:
-        """Wait a little for the peers to leave, and cut those that stay."""
-        self.stop_accepting()
+        for peer in [*self._strangers, *self._callers]:
+            (peer.cut if peer.opening else peer.go_away)()
         deadline = self._loop.time() + GRACE_SECONDS
         while len(self) and self._loop.time() < deadline:
             await pause()
@@ -173,7 +181,7 @@ class Listener:
                 larger = max(self._strangers, self._callers, key=len)
                 next(iter(larger)).cut()
                 cause = f"{self._limit} connections were open, the limit, so an idle one was cut."
-                self._report(Problem.OVER_LIMIT, cause)
+                self.report(Problem.OVER_LIMIT, cause)
             self._attend(accepted)
 
     def _attend(self, accepted: socket.socket) -> None:
@@ -198,8 +206,6 @@ class Listener:
             )
         except ssl.SSLError as error:
             reason = getattr(error, "verify_message", None) or error.reason or "unknown cause"
-            self._report(
-                Problem.TLS_HANDSHAKE, f"OpenSSL says: {reason.lower().replace('_', ' ')}."
-            )
+            self.report(Problem.TLS_HANDSHAKE, f"OpenSSL says: {reason.lower().replace('_', ' ')}.")
         except OSError:
             pass  # it hung up or never spoke, as a probe of the port does

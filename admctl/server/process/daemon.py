@@ -16,7 +16,9 @@ from admctl.server.calls.standard import Health
 from admctl.server.fronts import envoy, http, metrics, page
 from admctl.server.fronts.grpc.reference import ReferenceServer
 from admctl.server.fronts.grpc.server import Server
+from admctl.server.fronts.json_calls import JsonCalls
 from admctl.server.fronts.listener import Port
+from admctl.server.fronts.status_port import Route, StatusPort
 from admctl.server.pools.registry import Pools, load_kernels
 from admctl.server.process.certificates import Certificates
 from admctl.server.process.reloads import keep_certificates_current, keep_configuration_current
@@ -35,8 +37,8 @@ class Daemon:
         self._stopping = asyncio.Event()
         self._health = Health()
 
-    async def run(self, on_serving: Callable[[str, str], None]) -> None:
-        """Serve until SIGTERM or SIGINT. `on_serving` is given the gRPC and HTTP addresses."""
+    async def run(self, on_serving: Callable[[str, str, str], None]) -> None:
+        """Serve until SIGTERM or SIGINT. `on_serving` gets the gRPC, HTTP and JSON addresses."""
         load_kernels()
         try:
             # A fault in any task ends the daemon: it is better restarted than half alive.
@@ -51,19 +53,25 @@ class Daemon:
             raise refusals.exceptions[0] from None
 
     async def _serve(
-        self, pools: Pools, tasks: asyncio.TaskGroup, on_serving: Callable[[str, str], None]
+        self, pools: Pools, tasks: asyncio.TaskGroup, on_serving: Callable[[str, str, str], None]
     ) -> None:
         table = service.method_table(pools, self._health, envoy.EnvoyBridge(pools).methods())
         front = ReferenceServer(table) if self._options.transport == "grpcio" else Server(table)
-        web = http.HttpServer(self._routes(pools))
+        web = StatusPort(self._routes(pools), self._settings.http_names)
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
         async with contextlib.AsyncExitStack() as stack:
             http_address = await web.start(self._settings.http)
-            stack.callback(web.stop)
+            stack.push_async_callback(web.stop)
             listen = await front.start(self._port(self._settings.listen))
             stack.push_async_callback(front.stop)
+            api = ""
+            if self._settings.api:
+                json_calls = JsonCalls(table, self._settings.http_names)
+                api = str(await json_calls.start(self._port(self._settings.api)))
+                stack.push_async_callback(json_calls.stop)
             pools.describe_daemon = lambda: pb.DaemonStatus(
                 listen=str(listen),
+                api=api,
                 transport=self._options.transport,
                 tls=bool(self._certificates),
                 connections=front.open_connections,
@@ -73,7 +81,7 @@ class Daemon:
                 stack.callback(task.cancel)
             self._take_signals()
             self._health.set(True)
-            on_serving(str(listen), str(http_address))
+            on_serving(str(listen), str(http_address), api)
             _tell_systemd("READY=1")
             await self._stopping.wait()
             self._health.set(False)
@@ -83,7 +91,7 @@ class Daemon:
     def _port(self, address: Address) -> Port:
         return Port(address, self._certificates, 0o666 if self._options.public_socket else 0o660)
 
-    def _routes(self, pools: Pools) -> dict[str, http.Route]:
+    def _routes(self, pools: Pools) -> dict[str, Route]:
         return {
             **page.routes(pools),
             "/metrics": lambda _: metrics.scrape(pools),

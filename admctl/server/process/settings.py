@@ -23,6 +23,8 @@ class Settings(NamedTuple):
     listen: Address
     http: TcpAddress
     tls: TlsFiles | None
+    api: Address | None = None
+    http_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Options:
     file: Path = config.DEFAULT_FILE
     listen: str | None = None
     http: str | None = None
+    api: str | None = None
     clock: str = "wall"
     state_dir: Path | None = None
     no_state: bool = False
@@ -46,17 +49,23 @@ class Options:
         listen = addresses.parse(self.listen or given.listen, self._source("listen", self.listen))
         http = addresses.parse_tcp(self.http or given.http, self._source("http", self.http))
         insecure = self.insecure or given.insecure
-        if not (given.tls or insecure or listen.is_local()):
-            raise ConfigError(
-                f"Anyone who can reach {listen} could take or free every slot. Add a [tls] table "
-                "with cert, key and client_ca, or opt out with insecure = true or --insecure."
-            )
+        api_text = self.api or given.api
+        api = addresses.parse(api_text, self._source("api", self.api)) if api_text else None
+        for address in (listen, api):
+            if address and not (given.tls or insecure or address.is_local()):
+                raise ConfigError(
+                    f"Anyone who can reach {address} could take or free every slot. Add a [tls] "
+                    "table with cert, key and client_ca, or opt out with insecure = true or "
+                    "--insecure."
+                )
         if not (self.public_http or given.public_http or insecure or http.is_local()):
             raise ConfigError(
                 f"Anyone who can reach {http} could read the metrics and the status page. To "
                 "allow that, set public_http = true or pass --public-http."
             )
-        return Settings(given.pools, listen, http, self._tls_files(given.tls))
+        return Settings(
+            given.pools, listen, http, self._tls_files(given.tls), api, given.http_names
+        )
 
     def state_folder(self, listen: Address) -> Path | None:
         """By default each port or socket has its own. Port 0 is never the same daemon twice."""

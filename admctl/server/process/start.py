@@ -23,10 +23,12 @@ def serve(options: Options, as_json: bool) -> None:
     settings = options.load()
     settings.listen.require_free()
     settings.http.require_free()
+    if settings.api:
+        settings.api.require_free()
     state_dir = options.state_folder(settings.listen)
 
-    def announce(listen: str, http: str) -> None:
-        facts = {"listen": listen, "http": http, "clock": options.clock}
+    def announce(listen: str, http: str, api: str) -> None:
+        facts = {"listen": listen, "http": http, "api": api or None, "clock": options.clock}
         state = {"state_dir": str(state_dir) if state_dir else None}
         logs.info(
             "serving", "Serving." if state_dir else "Serving, with no state kept.", **facts, **state

@@ -61,7 +61,7 @@ class Connection(Peer):
         self._h2.set_local_window_size(_CONNECTION_WINDOW_BYTES)
         self._soon = asyncio.get_running_loop().call_soon
         self._after_write: dict[Callable[[], None], None] = {}
-        self._write_is_due = self._is_backed_up = self._is_gone = False
+        self._write_is_due = self._is_backed_up = False
         self._held_bytes = self._silent_seconds = 0
 
     # From the transport
@@ -148,7 +148,7 @@ class Connection(Peer):
         self._write_soon()
 
     def unsent_bytes(self, stream_id: int) -> int:
-        return 0 if self._is_gone else self._h2.queued_body_size(stream_id)
+        return 0 if self.is_gone else self._h2.queued_body_size(stream_id)
 
     def after_write(self, callback: Callable[[], None]) -> None:
         """Call this once, when more has been sent. It does not cause a write."""
@@ -207,7 +207,7 @@ class Connection(Peer):
 
     def _write(self) -> None:
         self._write_is_due = False
-        if self._is_gone or self.transport.is_closing():
+        if self.is_gone or self.transport.is_closing():
             return
         if not self._is_backed_up:
             try:
@@ -223,18 +223,17 @@ class Connection(Peer):
         self._charge()
 
     def _charge(self) -> None:
-        if not self._is_gone:
+        if not self.is_gone:
             unsent = self._h2.queued_body_size() + self.transport.get_write_buffer_size()
             open_streams = len(self.streams) * _BYTES_PER_STREAM
             self._budget.charge(self, self._held_bytes + unsent + open_streams)
 
     def _hang_up(self) -> None:
         self._write()
-        self._drop_streams()
         self.hang_up()
+        self._drop_streams()
 
     def _drop_streams(self) -> None:
-        self._is_gone = True
         self._budget.release(self)
         self._after_write.clear()
         while self.streams:

@@ -12,8 +12,8 @@ from admctl.server.fronts.grpc.calls import GatheredCall, QuickCall, TaskCall
 from admctl.server.fronts.grpc.http2 import Connection
 from admctl.server.fronts.listener import Listener, Port
 from admctl.server.limits import PING_TIMEOUT_SECONDS, most_connections
-from admctl.server.pacing import pause
 
+_LAST_READ_SECONDS = 0.002  # for the streams to take what has been read
 _NOT_GRPC: Headers = ((b":status", b"415"),)
 
 
@@ -21,7 +21,7 @@ class Server:
     def __init__(self, table: MethodTable) -> None:
         self._table = table
         self._methods = {path.encode(): method for path, method in table.by_path.items()}
-        budget = MemoryBudget(table.problems)
+        budget = MemoryBudget(table.problems.report)
         self._listener = Listener(
             lambda listener: Connection(listener, budget, self._begin),
             "h2",
@@ -41,12 +41,10 @@ class Server:
     async def stop(self) -> None:
         """Answer the calls that have been read. Callers learn that the rest were not begun."""
         self._pinging.cancel()
-        self._listener.stop_accepting()
-        for connection in self._connections():
-            connection.go_away()
-        await pause()  # for the streams to take what has been read
-        self._table.streams.interrupt_all(Unavailable("The daemon is stopping."))
-        await self._listener.close()
+        stopping = Unavailable("The daemon is stopping.")
+        loop = asyncio.get_running_loop()
+        loop.call_later(_LAST_READ_SECONDS, self._table.streams.interrupt_all, stopping)
+        await self._listener.stop()
 
     def _begin(self, connection: Connection, stream_id: int, headers: dict[bytes, bytes]) -> None:
         table, method = self._table, self._methods.get(headers.get(b":path", b""))

@@ -9,8 +9,9 @@ import msgspec
 
 from admctl.errors import BadRequest
 from admctl.server.calls.status import describe
-from admctl.server.fronts.http import Response, Route
+from admctl.server.fronts.http import Response
 from admctl.server.fronts.page.timeline import timeline
+from admctl.server.fronts.status_port import Route
 from admctl.server.pools.registry import Pools
 
 _CONTENT_TYPES = {

@@ -1,0 +1,150 @@
+"""Admit, Release, Renew and Adopt as JSON over HTTP, for gateways that cannot speak gRPC.
+
+This only translates. A body becomes the call's protobuf message, which goes to the same handler as
+a gRPC call's, and the response comes back the same way.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+from google.protobuf import json_format
+from google.protobuf.message import Message
+
+from admctl.addresses import Address
+from admctl.errors import BadRequest
+from admctl.events import Outcome
+from admctl.framing import Code
+from admctl.server.calls.table import Method, MethodTable
+from admctl.server.fronts.browsers import BrowserGuard
+from admctl.server.fronts.http import HttpServer, Request, Response
+from admctl.server.fronts.listener import Port
+from admctl.server.gateway_problems import Problem
+from admctl.server.limits import most_connections
+from admctl.v1 import admission_pb2 as pb
+
+_RESPONSE_TYPES: dict[str, Any] = {
+    "Admit": pb.AdmitResponse,
+    "Release": pb.ReleaseResponse,
+    "Renew": pb.RenewResponse,
+    "Adopt": pb.AdoptResponse,
+}
+_JSON = "application/json"
+_REJECTIONS = (Outcome.REJECTED_RESERVED, Outcome.REJECTED_FULL)
+_STATUSES = {
+    Code.UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
+    Code.INTERNAL: HTTPStatus.INTERNAL_SERVER_ERROR,
+}
+_decode = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class JsonCalls:
+    def __init__(self, table: MethodTable, names: Iterable[str] = ()) -> None:
+        """`names` are those by which a caller may ask for this host."""
+        self._table, self._names = table, names
+        self._methods = {
+            f"/v1/{method.name.lower()}".encode(): (method, _RESPONSE_TYPES[method.name])
+            for method in table.by_path.values()
+            if method.name in _RESPONSE_TYPES
+        }
+        report = table.problems.report
+        self._server = HttpServer(self._handle, "Allow: POST\r\n", most_connections(), report)
+
+    async def start(self, port: Port) -> Address:
+        self._guard = BrowserGuard(port, self._names)
+        return self._server.start(port)
+
+    async def stop(self) -> None:
+        await self._server.stop()
+
+    def _handle(self, request: Request, respond: Callable[[Response], None]) -> None:
+        if objection := self._objection(request):
+            if request.method == b"POST":  # anything else is no gateway's
+                self._table.problems.report(
+                    Problem.MALFORMED, f"Refused a JSON call. {objection[0]}"
+                )
+            respond(_error(*objection))
+            return
+        method, response_type = self._methods[request.target]
+        call = _Call(self._table, method, response_type, respond)
+        try:
+            method.handler(_message(method.request_type, request.body), call)
+        except Exception as error:
+            call.refuse(error)
+
+    def _objection(self, request: Request) -> tuple[str, HTTPStatus] | None:
+        if sentence := self._guard.against_call(request):
+            return sentence, HTTPStatus.FORBIDDEN
+        if request.target not in self._methods:
+            return f"The calls are {b', '.join(self._methods).decode()}.", HTTPStatus.NOT_FOUND
+        if request.method != b"POST":
+            return "A call is a POST.", HTTPStatus.METHOD_NOT_ALLOWED
+        # No form can send this type, and no script without asking leave, which is never given.
+        if not request.headers.get(b"content-type", b"").lower().startswith(b"application/json"):
+            return f"Send the header Content-Type: {_JSON}.", HTTPStatus.UNSUPPORTED_MEDIA_TYPE
+        return None
+
+
+class _Call:
+    __slots__ = ("_method", "_respond", "_response_type", "_table")
+
+    def __init__(
+        self,
+        table: MethodTable,
+        method: Method,
+        response_type: Any,
+        respond: Callable[[Response], None],
+    ) -> None:
+        self._table = table
+        self._method = method
+        self._response_type = response_type
+        self._respond = respond
+
+    def reply(self, response: bytes) -> None:
+        self._respond(_as_json(self._response_type, response))
+
+    def refuse(self, error: Exception) -> None:
+        refusal = self._table.refusal(self._method, error)
+        self._respond(_error(str(refusal), _STATUSES.get(refusal.code, HTTPStatus.BAD_REQUEST)))
+
+
+def _message(kind: type[Message], body: bytes) -> Message:
+    try:
+        # A stranger's bytes in a key must not make a call fail, as its gateway would fail open.
+        fields = _decode(body.decode(errors="replace"))
+        try:
+            return kind(**fields)
+        except (TypeError, ValueError):
+            # Ten times slower, but it knows camelCase and quoted numbers, and explains faults.
+            return json_format.ParseDict(fields, kind())
+    except (msgspec.DecodeError, json_format.ParseError, RecursionError) as error:
+        fault = " ".join(str(error).split())[:300].rstrip(".")
+        raise BadRequest(f"The body is not a valid {kind.__name__}: {fault}.") from None
+
+
+@lru_cache(maxsize=1 << 12)
+def _as_json(kind: Any, response: bytes) -> Response:
+    message = kind.FromString(response)
+    fields = {
+        name: enum_names[getattr(message, name)] if enum_names else getattr(message, name)
+        for name, enum_names in _fields_of(kind)
+    }
+    status = HTTPStatus.TOO_MANY_REQUESTS if message.outcome in _REJECTIONS else HTTPStatus.OK
+    return Response(msgspec.json.encode(fields), _JSON, status.value)
+
+
+@lru_cache
+def _fields_of(kind: Any) -> list[tuple[str, dict[int, str] | None]]:
+    return [
+        (
+            field.name,
+            field.enum_type and {each.number: each.name for each in field.enum_type.values},
+        )
+        for field in kind.DESCRIPTOR.fields
+    ]
+
+
+def _error(sentence: str, status: HTTPStatus) -> Response:
+    return Response(msgspec.json.encode({"error": sentence}), _JSON, status)

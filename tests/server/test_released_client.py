@@ -1,0 +1,47 @@
+"""The Python client of version 0.1, as it was released, against today's daemon."""
+
+import io
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+from tests import needs
+from tests.daemon import PATIENCE_SECONDS
+from tests.server.tools import CLASSES
+
+RELEASE = "434e238"
+PROGRAM = """
+import sys
+import admctl.client as released
+
+print(released.__file__)
+with released.Client(sys.argv[1], fail_open=False, timeout_seconds=60) as client:
+    flows = [released.Flow("192.0.2.1", "192.0.2.2", port, 443, "tcp") for port in (1, 2, 3)]
+    with client.flow(flows[0], dscp="EF") as held:
+        print(held.outcome.name, *(client.admit(each).outcome.name for each in flows[1:]))
+        print(client.renew(flows[1]).name, client.reconcile().dropped, client.status().occupancy)
+    print(client.release(flows[1]).name, client.status().occupancy)
+"""
+
+
+def test_the_released_client_works_with_sizes_and_source_bounds_that_it_does_not_know(
+    wall, tmp_path
+):
+    git = [needs.program("git"), "-C", Path(__file__).parents[2], "archive", RELEASE, "admctl"]
+    archive = subprocess.run(git, capture_output=True)
+    if archive.returncode:
+        needs.unavailable("needs the repository's history")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(tmp_path, filter="data")
+    wall.fresh_pool(
+        capacity=20, classes=[CLASSES[0], CLASSES[1] | {"size": 5, "max_per_source": 5}]
+    )
+    command = [sys.executable, "-c", PROGRAM, wall.address]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=PATIENCE_SECONDS)
+    assert printed.splitlines() == [
+        str(tmp_path / "admctl/client/__init__.py"),
+        "ADMITTED ADMITTED REJECTED_RESERVED",
+        "RENEWED 0 6",
+        "RELEASED 0",
+    ]
