@@ -1,6 +1,10 @@
 """What makes one stairway better than another: more reward, within the blocking targets.
 
 Every search is handed an objective, and compares candidates only by their `merits`.
+
+A target is about room in the pool, so it is judged as a quiet source would find it. Flows over
+their class's or source's own cap are left out, and those that fair share holds back do not count
+as refused. One flooding source then cannot shut other classes out through a target.
 """
 
 from typing import NamedTuple
@@ -9,11 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from admctl.config import PoolConfig
+from admctl.events import Cause
 from admctl.jit import Array
 
 NO_TARGET = 1.0
 
+CROWDED = (Cause.FULL, Cause.LIMIT, Cause.MIN_SLOTS)  # refusals that count against a target
+CAPPED = (Cause.MAX_SLOTS, Cause.MAX_PER_SOURCE)  # those that are left out
+
 _TOKEN_SHARE = 1e-3
+_NEAR_ENOUGH = 1.1  # times the least blocking possible, where a target cannot be met
 
 
 class Scores(NamedTuple):
@@ -21,6 +30,13 @@ class Scores(NamedTuple):
 
     reward: Array
     blocking: Array  # the share of each class that is refused
+    counted: Array = np.zeros(0)  # the same, as it counts against a target
+
+
+def counted_blocking(by_cause: Array) -> Array:
+    """From counts or shares of arrivals, whose last axis is the `Cause`; NONE means admitted."""
+    judged = by_cause.sum(axis=-1) - by_cause[..., CAPPED].sum(axis=-1)
+    return by_cause[..., CROWDED].sum(axis=-1) / np.maximum(judged, 1e-12)
 
 
 class Objective(NamedTuple):
@@ -30,11 +46,13 @@ class Objective(NamedTuple):
 
     @classmethod
     def of(cls, pool: PoolConfig) -> "Objective":
-        return cls(
-            tuple(each.reward for each in pool.classes),
-            tuple(each.reward_per_second for each in pool.classes),
-            (NO_TARGET,) * len(pool.classes),
-        )
+        """With targets and no rewards, it is to carry the most flows, each by its class's size."""
+        classes = pool.classes
+        targets = tuple(each.max_blocking or NO_TARGET for each in classes)
+        unpaid = not any(each.reward or each.reward_per_second for each in classes)
+        by_size = unpaid and min(targets) < NO_TARGET
+        rewards = tuple(float(each.size if by_size else each.reward) for each in classes)
+        return cls(rewards, tuple(each.reward_per_second for each in classes), targets)
 
     @property
     def targeted(self) -> list[int]:
@@ -58,10 +76,26 @@ class Objective(NamedTuple):
         for_slots = np.take(self.rewards_per_second, positions) * np.multiply(seconds, sizes)
         return np.take(self.rewards, positions) + for_slots
 
-    def merits(self, scores: Scores) -> Array:
+    def merits(self, rewards: Array, counted: Array) -> Array:
         """A row for each candidate, to be compared from the left; higher is better.
 
         First comes how far it falls short of each target, in class order, and then its reward.
         """
-        short = np.minimum(np.subtract(self.max_blocking, scores.blocking), 0)
-        return np.column_stack([short[:, self.targeted], scores.reward])
+        short = np.minimum(np.subtract(self.max_blocking, counted), 0)
+        return np.column_stack([short[:, self.targeted], rewards])
+
+    def missed(self, counted: ArrayLike) -> list[int]:
+        """The positions of the classes that this blocking, by class, leaves over their targets."""
+        return np.flatnonzero(np.minimum(counted, NO_TARGET) > self.max_blocking).tolist()
+
+    def eased(self, least_counted: Array) -> "Objective | None":
+        """What to aim at if the best candidate has this blocking; None if it meets every target.
+
+        The first target missed gives way to a little over what proved possible. Without that, the
+        later classes would be shut out for the last sliver of a gain.
+        """
+        if not (missed := self.missed(least_counted)):
+            return None
+        targets = list(self.max_blocking)
+        targets[missed[0]] = min(_NEAR_ENOUGH * float(least_counted[missed[0]]), NO_TARGET)
+        return self._replace(max_blocking=tuple(targets))

@@ -13,8 +13,12 @@ import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.jit import Array
+from admctl.objective import Objective, Scores
 
 Merits = Callable[[Array], Array]  # a row for each candidate, as from `Objective.merits`
+
+_LEAST_CLIMB = 3000  # candidates that a climb may try, however small the budget
+_NUDGES = (1, -1, 2, -2, 4, -4)
 
 
 class Space(NamedTuple):
@@ -23,11 +27,20 @@ class Space(NamedTuple):
     lowest: Array
     highest: Array
     ordered: bool  # no number may exceed the one before it
+    unit: int = 1  # a shorter step would change nothing
+    sizes: tuple[int, ...] = ()  # more steps worth trying: room for one flow more, or one less
 
     @classmethod
-    def of(cls, pool: PoolConfig) -> "Space":
+    def of(cls, pool: PoolConfig, unit: int = 1) -> "Space":
         """The pool's stairways."""
-        return cls(np.array(pool.bounds.lowest), np.array(pool.bounds.highest), pool.keep_order)
+        sizes = tuple({size for size in pool.sizes if size > unit})
+        return cls(
+            np.array(pool.bounds.lowest),
+            np.array(pool.bounds.highest),
+            pool.keep_order,
+            unit,
+            sizes,
+        )
 
     @property
     def span(self) -> int:
@@ -43,7 +56,8 @@ class Space(NamedTuple):
 
     def around(self, point: Array, directions: Array) -> Array:
         """The point, then every other that is a step away. Of equals, the highest comes first."""
-        ladder = 1 << np.arange(self.span.bit_length() + 1)
+        doublings = range((self.span // self.unit).bit_length() + 1)
+        ladder = np.array(sorted({*(self.unit << each for each in doublings), *self.sizes}))
         steps = np.concatenate([[0], ladder[::-1], -ladder]).reshape(-1, *[1] * point.ndim)
         points = self.inside(point + steps * directions[:, None], steps > 0)
         if point.ndim > 1:
@@ -53,15 +67,21 @@ class Space(NamedTuple):
 
     def all_points(self, most: int) -> Array | None:
         """From the highest down, or None if there may be more than `most`."""
-        spans = [range(high, low - 1, -1) for low, high in zip(*self[:2], strict=True)]
+        ends = list(zip(self.lowest.tolist(), self.highest.tolist(), strict=True))
+        spans = [range(high, low - self.unit, -self.unit) for low, high in ends]
+        values = range(self.highest.max(), self.lowest.min() - self.unit, -self.unit)
         if math.prod(map(len, spans)) <= most:
             points = np.array(list(product(*spans)))
-            return points[(np.diff(points) <= 0).all(axis=1)] if self.ordered else points
-        values = range(self.highest.max(), self.lowest.min() - 1, -1)
-        if self.ordered and math.comb(len(values) + len(spans) - 1, len(spans)) <= most:
+        elif self.ordered and math.comb(len(values) + len(spans) - 1, len(spans)) <= most:
             points = np.array(list(combinations_with_replacement(values, len(spans))))
-            return points[((self.lowest <= points) & (points <= self.highest)).all(axis=1)]
-        return None
+        else:
+            return None
+        return self.inside(points)
+
+
+def alone_and_with_later(size: int) -> Array:
+    """Each number alone, and each with all after it."""
+    return np.vstack([np.eye(size, dtype=int), np.tri(size, dtype=int).T[:-1]])[::-1]
 
 
 def best_first(merits: Array) -> Array:
@@ -86,43 +106,80 @@ def climb(
 
 
 class Search:
-    """Climbs that remember every candidate, so that none is judged twice."""
+    """For the best point by an objective. It remembers every candidate, so none is scored twice."""
 
-    def __init__(self, space: Space, merits: Merits) -> None:
-        self.space, self._merits = space, merits
-        self._tried: dict[tuple[int, ...], list[float]] = {}
-        size = len(space.lowest)
-        # Each number alone, and each with all after it.
-        self._directions = np.vstack([np.eye(size, dtype=int), np.tri(size, dtype=int).T[:-1]])[
-            ::-1
-        ]
+    def __init__(
+        self, space: Space, objective: Objective, score: Callable[[Array], Scores]
+    ) -> None:
+        self.space, self._objective, self._score = space, objective, score
+        self._directions = alone_and_with_later(len(space.lowest))
+        self._tried: dict[tuple[int, ...], list[float]] = {}  # the reward, then counted blocking
+        self._most_tries = 0
+
+    def run(self, guesses: Iterable[Sequence[int] | Array], budget: int) -> tuple[int, ...]:
+        """`budget` counts candidates. If all fit in it, all are tried. Ties go to the highest."""
+        everything = self.space.all_points(budget)
+        starts = [self.space.highest, *guesses]
+        self.merits(self.space.inside(np.array(starts)) if everything is None else everything)
+        while True:
+            if everything is None:
+                self._most_tries = len(self._tried) + max(budget, _LEAST_CLIMB)
+                self.explore(len(self._tried) + budget)
+            best = tuple(self.best().tolist())
+            if not (eased := self._objective.eased(np.array(self._tried[best][1:]))):
+                return best
+            self._objective, budget = eased, budget // 2
+
+    def explore(self, most_tries: int) -> None:
+        """Climb, and then look nearby for a higher peak.
+
+        Along the edge of a target, one limit can rise only if another falls. So each number in
+        turn is nudged and held there, while the others climb.
+        """
+        peak, before = self.climb_from(self.best()), None
+        while peak is not before:
+            before = peak
+            for nudge, held in product(_NUDGES, range(len(peak))):
+                if self.tries >= most_tries:
+                    return
+                step = nudge * self.space.unit * (np.arange(len(peak)) == held)
+                others = self._directions[self._directions[:, held] == 0]
+                rival = self.climb_from(self.space.inside(peak + step, nudge > 0), others)
+                if best_first(self.merits(np.array([peak, rival])))[0]:
+                    # What helped once may help many times over.
+                    peak = self.climb_from(
+                        climb(self.space, rival, (rival - peak)[None], self.merits)
+                    )
 
     @property
     def tries(self) -> int:
         return len(self._tried)
 
-    @property
-    def best(self) -> tuple[int, ...]:
+    def best(self) -> Array:
         """Of all that were tried. Ties go to the first."""
-        return max(self._tried, key=self._tried.__getitem__)
+        first = best_first(self._merits_of(list(self._tried.values())))[0]
+        return np.array(list(self._tried)[first])
 
     def merits(self, points: Array) -> Array:
         keys = list(map(tuple, points.tolist()))
         if new := [key for key in dict.fromkeys(keys) if key not in self._tried]:
-            self._tried.update(zip(new, self._merits(np.array(new)).tolist(), strict=True))
-        return np.array([self._tried[key] for key in keys])
+            scores = self._score(np.array(new))
+            rows = np.column_stack([scores.reward, scores.counted]).tolist()
+            self._tried.update(zip(new, rows, strict=True))
+        return self._merits_of([self._tried[key] for key in keys])
 
-    def climb_from_best(self, starts: Iterable[Sequence[int]]) -> Array:
-        points = self.space.inside(np.array(list(starts)))
-        return self.climb_from(points[best_first(self.merits(points))[0]])
-
-    def climb_from(self, point: Array) -> Array:
+    def climb_from(self, point: Array, directions: Array | None = None) -> Array:
         """Climb in one direction after another, until none helps."""
         while True:
             before = point
-            for direction in self._directions:
-                point = climb(self.space, point, direction[None], self.merits)
-            if (point == before).all():
+            for direction in self._directions if directions is None else directions:
+                if self.tries < self._most_tries:
+                    point = climb(self.space, point, direction[None], self.merits)
+            if point is before:
                 return point
             # The sum of those moves follows a ridge that lies aslant.
             point = climb(self.space, point, (point - before)[None], self.merits)
+
+    def _merits_of(self, rows: list[list[float]]) -> Array:
+        table = np.array(rows)
+        return self._objective.merits(table[:, 0], table[:, 1:])

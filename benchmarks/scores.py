@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from admctl import terminal
 from admctl.config import ClassConfig, PoolConfig
-from admctl.queueing.ascent import optimum
+from admctl.sizing import unbounded
 from admsim import scenario
 from admsim.hindsight import Hindsight
-from admsim.run import simulate, unbounded, with_limits
+from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
 from admsim.traces import read_trace
 from admsim.traffic.flows import Flows
@@ -100,7 +100,7 @@ def _shares(case: Scenario, flows: Flows, learner: str, seed: int) -> list[float
     best = hindsight.run_stairway(hindsight.limits).reward
     rivals = [replace(case.pool, learner=learner), unbounded(case.pool)]
     if case.traffic and case.exact_model:
-        rivals.append(with_limits(case.pool, optimum(case.exact_model)))
+        rivals.append(with_limits(case.pool, case.exact_model.optimum()))
     return [simulate(each, flows, seed, traffic=case.traffic).reward / best for each in rivals]
 
 

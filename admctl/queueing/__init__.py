@@ -1,1 +1,1 @@
-"""The exact model of a pool under Poisson arrivals and exponential holds."""
+"""Models of a pool under Poisson arrivals and exponential holds. Start at `solver.model_of`."""

@@ -10,20 +10,14 @@ neighbours on the same stair also move together, by their rate-weighted sum.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.jit import Array, inline, kernel
-from admctl.policy import Policy
-from admctl.queueing.model import Model
 
-_TIE = 1e-11  # of the terms compared: anything closer is rounding error
-_MOST_ROUNDS = 200
-# These bound the time spent looking for other peaks.
-_MOST_JUMPS = 64
-_MOST_STATES_JUMPED = 500_000  # jumps times capacity
+TIE = 1e-11  # of the terms compared: anything closer is rounding error
 
 
 class QDifferences(NamedTuple):
@@ -42,56 +36,8 @@ def ascend(pool: PoolConfig, limits: Sequence[int], signs: QDifferences) -> tupl
     return tuple(moved.tolist())
 
 
-def exact_signs(model: Model, limits: Sequence[int]) -> QDifferences:
-    costs = model.evaluate(limits).slot_costs
-    return QDifferences(
-        model.arrival_rates, model.rewards, model.rewards_per_second, model.stays, costs
-    )
-
-
-def climb(model: Model, limits: Sequence[int]) -> tuple[int, ...]:
-    """Ascend with the model's exact signs to the best stairway within the pool's bounds."""
-    best = _nearest_peak(model, tuple(limits))
-    while _may_have_other_peaks(model):
-        peaks = (_nearest_peak(model, start) for start in _jumps(model.pool, best))
-        rival = max(peaks, key=model.reward_rate, default=best)
-        rate = model.reward_rate(best)
-        if model.reward_rate(rival) <= rate + _TIE * abs(rate):
-            break
-        best = rival
-    return best
-
-
-def optimum(model: Model) -> tuple[int, ...]:
-    return climb(model, model.pool.bounds.highest)
-
-
-def _nearest_peak(model: Model, limits: tuple[int, ...]) -> tuple[int, ...]:
-    for _ in range(_MOST_ROUNDS):
-        before, limits = limits, ascend(model.pool, limits, exact_signs(model, limits))
-        if limits == before:
-            break
-    return limits
-
-
-def _may_have_other_peaks(model: Model) -> bool:
-    """There is one peak as long as admitting only gets worse as the pool fills.
-
-    It may not, past the cap on a valuable class, or in a queue that pays for waiting.
-    """
-    pays_for_waiting = model.pool.servers and (model.rewards_per_second > 0).any()
-    return bool(pays_for_waiting) or len(set(model.pool.bounds.highest)) > 1
-
-
-def _jumps(pool: PoolConfig, limits: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """The stairways with one class moved to a cap or to its floor."""
-    jumps = [pool.bounds.highest, pool.bounds.lowest]
-    for position, floor in enumerate(pool.bounds.lowest):
-        for limit in sorted({floor, *pool.bounds.highest}):
-            jumps.append((*limits[:position], limit, *limits[position + 1 :]))
-    distinct = dict.fromkeys(Policy(tuple(jump)).clamped(pool) for jump in jumps)
-    distinct.pop(limits, None)
-    return list(distinct)[: min(_MOST_STATES_JUMPED // pool.capacity, _MOST_JUMPS)]
+def climb(model: Any, limits: Sequence[int]) -> tuple[int, ...]:
+    return model.optimum(limits)
 
 
 @kernel
@@ -137,5 +83,5 @@ def _walk(signs: QDifferences, first: int, last: int, limit: int, floor: int, ce
 def _sign(signs: QDifferences, rate: float, per_flow: float, per_second: float, m: int) -> int:
     for_stay, cost = per_second * signs.stays[m], rate * signs.slot_costs[m]
     difference = per_flow + for_stay - cost
-    tie = _TIE * (abs(per_flow) + abs(for_stay) + abs(cost))
+    tie = TIE * (abs(per_flow) + abs(for_stay) + abs(cost))
     return 1 if difference > tie else -1 if difference < -tie else 0

@@ -5,19 +5,19 @@ queue, retries, lost releases), a climb on the simulator itself has the last wor
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from admctl.config import PoolConfig
+from admctl.config import MAX_CAPACITY, PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admctl.learning.replay.scan import LANES, Replay
 from admctl.learning.replay.timeline import Arrivals, leaving_order
 from admctl.objective import Objective, Scores
 from admctl.policy import Policy
-from admctl.search import Space
+from admctl.search import Search, Space
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import play_stairway
 from admsim.gateway.result import Result
@@ -25,7 +25,7 @@ from admsim.run import simulate, with_limits
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import Traffic
 from admsim.tuning import static_rules
-from admsim.tuning.search import best_point
+from admsim.tuning.search import EvolvingSearch
 from admsim.tuning.static_rules import Caps
 
 TUNED_RULES = ("mam", "rdm", "mar")
@@ -34,7 +34,9 @@ TUNED_RULES = ("mam", "rdm", "mar")
 _STAIRWAY_DECISIONS = 10**9
 _CAPS_DECISIONS = 3 * 10**8
 _MOST_CANDIDATES = 50_000
+_QUICK_CANDIDATES = 256
 _SIMULATED_CANDIDATES = 64
+_FEW_CLASSES = 8  # with more, each candidate costs more, and the budget shrinks to match
 _CANDIDATES_PER_SCAN = 4 * LANES
 _FLOWS_PER_STRETCH = 1024
 
@@ -45,7 +47,7 @@ class Tuned(NamedTuple):
 
 
 def best_stairway(pool: PoolConfig, flows: Flows, traffic: Sequence[Traffic] = ()) -> Tuned:
-    """The fixed limits, within the pool's bounds and order, that earn most on these flows."""
+    """The fixed limits that earn most on these flows, within the pool's bounds and targets."""
     hindsight = Hindsight(pool, flows, traffic)
     return Tuned(hindsight.limits, hindsight.run_stairway(hindsight.limits).reward)
 
@@ -63,21 +65,32 @@ class Hindsight:
     ) -> None:
         """`traffic` and `seed` are as for `simulate`."""
         self._pool, self._flows, self._traffic, self._seed = pool, flows, traffic, seed
-        self._objective = Objective.of(pool)
+        self.objective = Objective.of(pool)
         self._stretches = 1 + len(flows) // _FLOWS_PER_STRETCH
+        self._most_candidates = _MOST_CANDIDATES
         self._caps: dict[str, Caps] = {}
+
+    def at(self, pool: PoolConfig) -> "Hindsight":
+        """The same flows and classes in another pool, with a search that is quick."""
+        other = Hindsight(pool, self._flows, self._traffic, self._seed)
+        other._arrivals, other._most_candidates = self._arrivals, _QUICK_CANDIDATES
+        return other
 
     @cached_property
     def limits(self) -> tuple[int, ...]:
         """Of the best fixed stairway."""
-        pool = self._pool
-        return self._tune(
-            Space.of(pool),
-            lambda limits: self._replay.run(limits, limits, self._stretches).scores,
-            self.run_stairway,
-            _STAIRWAY_DECISIONS,
-            pool.starting_limits,
-        )
+        return self.optimum()
+
+    def optimum(self, start: Sequence[int] | None = None) -> tuple[int, ...]:
+        space = Space.of(self._pool, self._replay.common_size)
+        guess = start or self._pool.starting_limits
+        return self._tune(space, self._replayed, self.run_stairway, _STAIRWAY_DECISIONS, guess)
+
+    def scores(self, stairways: Array) -> Scores:
+        """How each row of limits fares on these flows."""
+        if self._is_queue or self._flows_react:
+            return self._simulated(self.run_stairway, stairways)
+        return _in_scans(lambda limits: self._replayed(limits, counting=True), stairways)
 
     def caps(self, rule: str) -> Caps:
         """The best settings of one of `TUNED_RULES`."""
@@ -116,7 +129,7 @@ class Hindsight:
         def run(point: Sequence[int]) -> Result:
             return self.run_caps(as_caps(point))
 
-        space = Space(lowest, highest, nested)
+        space = Space(lowest, highest, nested, self._replay.common_size)
         return as_caps(self._tune(space, replayed, run, _CAPS_DECISIONS, guess))
 
     def _tune(
@@ -127,36 +140,55 @@ class Hindsight:
         decisions: int,
         guess: Sequence[int],
     ) -> tuple[int, ...]:
-        merits = self._objective.merits
-
-        def in_scans(points: Array) -> Array:
-            firsts = range(_CANDIDATES_PER_SCAN, len(points), _CANDIDATES_PER_SCAN)
-            return np.vstack([merits(replayed(part)) for part in np.split(points, firsts)])
-
-        def simulated(points: Array) -> Array:
-            return np.vstack([merits(_scores(run(point))) for point in points.tolist()])
-
         guesses = [guess]
-        if (self._pool.servers or self._pool.capacity) >= self._pool.capacity:
-            budget = min(decisions // max(len(self._flows), 1), _MOST_CANDIDATES)
-            best = best_point(in_scans, space, budget, guesses)
-            if not any(each.retry_after or each.lost_releases for each in self._traffic):
+        if not self._is_queue:
+            budget = min(decisions // max(len(self._flows), 1), self._most_candidates)
+            budget //= 1 + len(guess) // _FEW_CLASSES
+            search = EvolvingSearch(space, self.objective, partial(_in_scans, replayed))
+            guesses.append(best := search.run(guesses, budget))
+            if not self._flows_react:
                 return best
-            guesses.append(best)
-        return best_point(simulated, space, _SIMULATED_CANDIDATES, guesses)
+        simulated = partial(self._simulated, run)
+        return Search(space, self.objective, simulated).run(guesses, _SIMULATED_CANDIDATES)
+
+    @property
+    def _is_queue(self) -> bool:
+        return (self._pool.servers or self._pool.capacity) < self._pool.capacity
+
+    @property
+    def _flows_react(self) -> bool:
+        return any(each.retry_after or each.lost_releases for each in self._traffic)
+
+    def _replayed(self, limits: Array, counting: bool = False) -> Scores:
+        return self._replay.run(limits, limits, self._stretches, counting=counting).scores
+
+    def _simulated(self, run: Callable[[Sequence[int]], Result], points: Array) -> Scores:
+        results = [run(point) for point in points.tolist()]
+        classes = [result.classes.values() for result in results]
+        return Scores(
+            np.array([result.reward for result in results]),
+            np.array([[each.blocking for each in row] for row in classes]),
+            np.array([[each.blocking for each in row] for row in classes]),
+        )
 
     @cached_property
     def _replay(self) -> Replay:
+        return Replay(self._pool, self.objective, self._arrivals)
+
+    @cached_property
+    def _arrivals(self) -> Arrivals:
         flows = self._flows
-        arrivals = Arrivals(
+        size = flows.slots(self._pool.sizes)
+        return Arrivals(
             position=np.ascontiguousarray(flows.position),
             leaves_before=leaving_order(flows.start_us, flows.hold_us),
-            value=self._objective.worth(flows.position, flows.hold_us / MICROSECONDS),
+            value=self.objective.worth(flows.position, flows.hold_us / MICROSECONDS, size),
+            size=np.minimum(size, MAX_CAPACITY + 1).astype(np.int32),
             busyness=np.zeros(len(flows)),
+            source=flows.source,
         )
-        return Replay(self._objective, arrivals)
 
 
-def _scores(result: Result) -> Scores:
-    blocking = [each.blocking for each in result.classes.values()]
-    return Scores(np.array([result.reward]), np.array([blocking]))
+def _in_scans(replayed: Callable[[Array], Scores], points: Array) -> Scores:
+    parts = np.split(points, range(_CANDIDATES_PER_SCAN, len(points), _CANDIDATES_PER_SCAN))
+    return Scores(*map(np.concatenate, zip(*map(replayed, parts), strict=True)))

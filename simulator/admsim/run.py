@@ -5,11 +5,12 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from admctl.config import SIMULATOR_LEARNERS, ClassConfig, PoolConfig
+from admctl.config import SIMULATOR_LEARNERS, PoolConfig
 from admctl.engine.records import NEVER
 from admctl.learning.learners import Learner
 from admctl.policy import Policy
 from admctl.pool import Pool
+from admctl.sizing import unbounded as unbounded
 from admsim.gateway import gateway
 from admsim.gateway.agents import Agent, agent_named
 from admsim.gateway.loop import Loop, new_loop, play_stairway
@@ -59,12 +60,6 @@ def simulate(
 def with_limits(pool: PoolConfig, limits: Sequence[int]) -> PoolConfig:
     """The pool with a fixed stairway."""
     classes = [replace(each, limit=limit) for each, limit in zip(pool.classes, limits, strict=True)]
-    return replace(pool, learner="fixed", classes=tuple(classes))
-
-
-def unbounded(pool: PoolConfig) -> PoolConfig:
-    """The pool with no control: every class may take any free slot."""
-    classes = [ClassConfig(each.name, each.reward, each.reward_per_second) for each in pool.classes]
     return replace(pool, learner="fixed", classes=tuple(classes))
 
 

@@ -1,6 +1,5 @@
 """A scenario: one pool of a configuration file, with the traffic offered to it."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +17,7 @@ from admsim.traffic.schedule import RateCurve
 from admsim.traffic.table import Traffic
 
 if TYPE_CHECKING:
-    from admctl.queueing.model import Model
+    from admctl.queueing.base import PoolModel
 
 
 @dataclass(frozen=True)
@@ -41,29 +40,32 @@ class Scenario:
         return [_long_run_rate(each) for each in self.traffic]
 
     @cached_property
-    def model(self) -> "Model":
-        """The birth-death model with the true long-run rates, whether or not it fits."""
-        from admctl.queueing.model import Model
+    def model(self) -> "PoolModel":
+        """With the true long-run rates, whether or not it fits."""
+        return self.model_for(self.pool)
+
+    def model_for(self, pool: PoolConfig) -> "PoolModel":
+        """Of the same traffic in another pool with the same classes."""
+        from admctl.queueing.solver import model_of
 
         self._require_arrivals()
         if not any(self.arrival_rates):
             raise ConfigError(f"{self.source} has no lasting traffic: every schedule ends at 0.")
         any_hold = max(each.mean_hold or 0.0 for each in self.traffic)
         holds = [each.mean_hold or any_hold for each in self.traffic]
-        return Model(self.pool, self.arrival_rates, holds)
+        return model_of(pool, self.arrival_rates, holds)
 
     @property
-    def exact_model(self) -> "Model | None":
+    def exact_model(self) -> "PoolModel | None":
         return None if self.departures_from_model() else self.model
 
     def departures_from_model(self) -> list[str]:
-        """What the traffic has that the model does not; nothing where the model is exact."""
+        """What the scenario has that the model only approximates; nothing where it is exact."""
         self._require_arrivals()
         active = [each for each in self.traffic if each.arrival_rate]
         found = [feature for each in active for feature in each.departures_from_model()]
-        holds = [each.mean_hold or 0.0 for each in active]
-        if not math.isclose(min(holds), max(holds)):
-            found.append("mean holds that differ by class")
+        if any(self.arrival_rates):
+            found += self.model.approximations
         return list(dict.fromkeys(found))
 
     def _require_arrivals(self) -> None:

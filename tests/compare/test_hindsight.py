@@ -5,14 +5,14 @@ import pytest
 from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
+from admctl.objective import Objective, Scores
 from admctl.policy import Policy
-from admctl.search import Space
+from admctl.search import Search, Space
 from admsim.hindsight import Hindsight, best_stairway
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import Traffic
-from admsim.tuning.search import best_point
 from admsim.tuning.static_rules import Caps
 
 CLASSES = (ClassConfig("a", 5), ClassConfig("b", 1, reward_per_second=0.5), ClassConfig("c", 3))
@@ -121,12 +121,12 @@ def test_queues_and_retries_are_tuned_on_the_simulator(servers, retry_after):
 def test_a_climb_crosses_a_large_ordered_space_in_few_tries():
     target, tried = np.array([90_000, 71_234, 71_234, 17]), []
 
-    def rewards(points):
+    def scores(points):
         tried.extend(points)
-        return -((points - target) ** 2).sum(axis=1, keepdims=True)
+        return Scores(-((points - target) ** 2).sum(axis=1), *np.zeros((2, len(points), 3)))
 
     space = Space(np.zeros(4, int), np.full(4, 100_000), ordered=True)
-    assert best_point(rewards, space, budget=0) == tuple(target)
+    assert Search(space, Objective.of(POOL), scores).run([], budget=0) == tuple(target)
     assert (np.diff(tried) <= 0).all()
     assert len(tried) < 3000
 

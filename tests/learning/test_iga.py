@@ -6,11 +6,11 @@ from msgspec.structs import replace
 from admctl.events import Outcome
 from admctl.learning.step import Step
 from admctl.pool import Pool
-from admctl.queueing.ascent import optimum
 from admctl.queueing.model import Model
+from admctl.sizing import unbounded
 from admsim import scenario
 from admsim.hindsight import best_stairway
-from admsim.run import simulate, unbounded, with_limits
+from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
 from admsim.traffic.flows import Flows, joined
 from admsim.traffic.table import Traffic
@@ -33,7 +33,7 @@ def poisson(rates, holds, arrivals, seed=0, after=None):
 
 def share_of_optimum(pool, rates, hold, limits):
     model = Model(pool, rates, hold)
-    return model.reward_rate(list(limits)) / model.reward_rate(optimum(model))
+    return model.reward_rate(list(limits)) / model.reward_rate(model.optimum())
 
 
 def score(pool, flows, traffic=()):
@@ -46,7 +46,7 @@ def score(pool, flows, traffic=()):
 def test_poisson_traffic_is_learnt(learner, name):
     case = scenario.load(name)
     limits = simulate(replace(case.pool, learner=learner), case.flows(5000, seed=0)).limits
-    best = case.model.reward_rate(optimum(case.model))
+    best = case.model.reward_rate(case.model.optimum())
     assert case.model.reward_rate(list(limits.values())) >= 0.995 * best
 
 

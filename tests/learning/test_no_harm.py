@@ -9,9 +9,9 @@ from admctl.events import MICROSECONDS, Outcome
 from admctl.learning.step import Step
 from admctl.policy import Policy
 from admctl.pool import Pool
-from admctl.queueing.ascent import optimum
 from admctl.queueing.model import Model
-from admsim.run import simulate, unbounded
+from admctl.sizing import unbounded
+from admsim.run import simulate
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic
 from tests.learning.tools import admitted, feed, merged, spell
@@ -84,7 +84,7 @@ def test_no_class_is_shut_out_for_a_gain_too_small_to_matter(learner):
     feed(pool, spell(0, 60, [300, 0.5], 1))
     assert pool.engine.limits["b"] > 75
     exact = Model(pool.config, [300, 0.5], 1)
-    assert optimum(exact) == (100, 0)
+    assert exact.optimum() == (100, 0)
 
 
 SHUT_OUT = Step(Policy((10, 0)), "Learnt.", wait_arrivals=10**9, hold_seconds=1)

@@ -28,7 +28,9 @@ def replayed(pool, limits, entries=10**6):
     history, limits = history_of(pool), np.array([limits])
     flows = join(history.last(entries), len(pool.config.classes), history.moment.now_us)
     doubt, busyness = np.ones(len(pool.config.classes)), np.zeros(len(flows.arrivals))
-    replay = replay_of(Objective.of(pool.config), flows, doubt, busyness, history.moment)
+    replay = replay_of(
+        pool.config, Objective.of(pool.config), flows, doubt, busyness, history.moment
+    )
     return replay.run(limits, limits, 3).rewards.sum()
 
 
@@ -42,8 +44,11 @@ def test_each_lane_earns_what_a_plain_simulation_does():
     calm, busy = np.maximum(calm, busy), np.minimum(calm, busy)
     changes = np.zeros(400, STANDING)
     changes["before"], changes["slots"] = np.arange(400), np.diff(standing, prepend=0)
-    arrivals = Arrivals(positions, leaving_order(starts, holds), values, busyness, changes)
-    replay = Replay(Objective.of(pool_of(14, {}, {}, {})), arrivals)
+    arrivals = Arrivals(
+        positions, leaving_order(starts, holds), values, np.ones(400, "i4"), busyness, None, changes
+    )
+    pool = pool_of(14, {}, {}, {})
+    replay = Replay(pool, Objective.of(pool), arrivals)
 
     scores = replay.run(calm, busy, 7, counting=True).scores
     for lane in range(40):

@@ -1,11 +1,9 @@
-import itertools
-
 import numpy as np
 import pytest
 
 from admctl.policy import Policy
-from admctl.queueing.ascent import climb, optimum
 from admctl.queueing.model import Model
+from tests.learning.chains import every_stairway
 from tests.simulator.helpers import pool_of
 
 SLIDES = [{"reward": reward} for reward in (20, 15, 4, 3)]
@@ -27,7 +25,7 @@ WEBER = [{"reward": reward + 0.1 / 0.3, "reward_per_second": -0.1} for reward in
 )
 def test_known_optima(pool, rates, hold, limits, reward_rate):
     model = Model(pool, rates, hold)
-    assert optimum(model) == limits
+    assert model.optimum() == limits
     assert model.reward_rate(limits) == pytest.approx(reward_rate, abs=1e-6)
 
 
@@ -55,13 +53,6 @@ def random_model(seed, bounded):
     return Model(pool, rng.exponential(capacity / 2, count), rng.uniform(0.3, 2))
 
 
-def every_stairway(pool):
-    ranges = [range(lowest, highest + 1) for lowest, highest in zip(*pool.bounds, strict=True)]
-    return [
-        limits for limits in itertools.product(*ranges) if Policy(limits).clamped(pool) == limits
-    ]
-
-
 def reward_rate_by_linear_algebra(model, limits):
     """From the generator matrix. Rewards per second count over a flow's wait and service."""
     size, servers = model.pool.capacity + 1, model.pool.servers or model.pool.capacity
@@ -87,7 +78,7 @@ def test_the_ascent_ends_at_the_brute_force_optimum_from_any_start(bounded):
         assert model.reward_rate(start) == pytest.approx(
             reward_rate_by_linear_algebra(model, start)
         )
-        for found in (optimum(model), climb(model, start)):
+        for found in (model.optimum(), model.optimum(start)):
             assert found in stairways
             assert model.reward_rate(found) == pytest.approx(best), f"seed {seed}"
 
@@ -95,7 +86,7 @@ def test_the_ascent_ends_at_the_brute_force_optimum_from_any_start(bounded):
 @pytest.mark.parametrize("load", [0.01, 1, 2, 1000])
 def test_no_single_step_improves_on_the_optimum_of_a_large_pool(load):
     model = Model(pool_of(20_000, *SLIDES), SLIDES_RATES * 20_000 * load, 1)
-    limits = optimum(model)
+    limits = model.optimum()
     best = model.reward_rate(limits)
     for step in [*np.eye(4, dtype=int), *-np.eye(4, dtype=int)]:
         assert model.reward_rate(Policy(tuple(limits + step)).clamped(model.pool)) <= best * (
@@ -107,10 +98,10 @@ def test_a_million_slots_earn_nearly_the_fluid_bound():
     # Voice and video offer 600,000 erlangs, which leaves 400,000 slots for web's reward of 4.
     model = Model(pool_of(10**6, *SLIDES), SLIDES_RATES * 2e6, 1)
     bound = 200_000 * 20 + 400_000 * 15 + 400_000 * 4
-    assert bound * 0.9999 < model.reward_rate(optimum(model)) < bound
+    assert bound * 0.9999 < model.reward_rate(model.optimum()) < bound
 
 
 def test_unequal_holds_are_not_called_exact():
     pool = pool_of(5, {"reward": 2}, {"reward": 1})
-    assert Model(pool, [1, 1], [3, 3]).exact
-    assert not Model(pool, [1, 1], [3, 4]).exact
+    assert not Model(pool, [1, 1], [3, 3]).approximations
+    assert Model(pool, [1, 1], [3, 4]).approximations

@@ -6,9 +6,10 @@ from pytest import approx
 
 from admctl.learning.step import Step
 from admctl.policy import Policy
+from admctl.sizing import unbounded
 from admsim import scenario
 from admsim.gateway.policy import Adoption, worth
-from admsim.run import simulate, unbounded, with_limits
+from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import Traffic

@@ -56,7 +56,7 @@ def logged_flows(history: History) -> FilledFlows:
 
 def fit_curves(flows: LoggedFlows, class_count: int) -> Curves:
     tallies: Array = np.zeros((4, class_count, _BINS))
-    for part in flows:
+    for part in (flows.arrivals, flows.others):
         _tally(part, tallies)
     ended, held_us = tallies[0].sum(axis=1), tallies[2:].sum(axis=(0, 2))
     common_hold_us = held_us.sum() / max(ended.sum(), 1)

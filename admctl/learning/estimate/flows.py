@@ -19,7 +19,7 @@ _FLOW = np.dtype(
         ("start_us", "i8"),
         ("held_us", "f8"),
         ("leaves_before", "i4"),  # the first arrival that found it gone, or NOT_SEEN
-        ("standing", "i4"),  # slots held at its arrival by adopted flows and those from before
+        ("entry", "i4"),  # which of the entries is its arrival
         ("position", "u1"),
         ("knowledge", "u1"),
     ],
@@ -30,16 +30,17 @@ _FLOW = np.dtype(
 class LoggedFlows(NamedTuple):
     arrivals: Array  # in order
     others: Array  # no arrivals, but they show durations: retries that got in, remembered flows
+    entries: Array  # that they were read from
 
     def with_remembered(self, position: Array, held_us: Array) -> "LoggedFlows":
         remembered = np.zeros(len(position), _FLOW)
         remembered["position"], remembered["held_us"] = position, held_us
         remembered["knowledge"] = MEASURED
-        return LoggedFlows(self.arrivals, np.concatenate([self.others, remembered]))
+        return self._replace(others=np.concatenate([self.others, remembered]))
 
 
 def join(entries: Array, class_count: int, now_us: int) -> LoggedFlows:
-    return LoggedFlows(*_join(entries, class_count, now_us))
+    return LoggedFlows(*_join(entries, class_count, now_us), entries)
 
 
 @kernel
@@ -48,21 +49,17 @@ def _join(entries: Array, class_count: int, now_us: int) -> tuple[Array, Array]:
     flows = np.empty(len(entries), _FLOW)
     flow_of_entry = np.full(len(entries), NOT_SEEN, np.int32)
     arrivals, first_readmitted = 0, len(entries)
-    standing = entries[0].occupancy if len(entries) else 0
     for index in range(len(entries)):
         entry = entries[index]
         if log.is_end(entry.kind):
             origin = flow_of_entry[index - entry.back] if 0 < entry.back <= index else NOT_SEEN
             if origin == NOT_SEEN:
-                standing -= log.frees_slots(entry.kind)
                 continue
             flow = flows[origin]
             flow.leaves_before, flow.held_us = arrivals, entry.held_us
             if log.is_measured(entry.kind):
                 flow.knowledge, flow.held_us = MEASURED, entry.time_us - flow.start_us
-        elif entry.kind == log.ADOPTED or entry.class_id >= class_count:
-            standing += log.takes_slots(entry.kind)
-        else:
+        elif log.is_decision(entry.kind) and entry.class_id < class_count:
             readmitted = entry.kind == log.READMITTED
             first_readmitted -= readmitted
             flow_of_entry[index] = first_readmitted if readmitted else arrivals
@@ -71,5 +68,5 @@ def _join(entries: Array, class_count: int, now_us: int) -> tuple[Array, Array]:
             flow.start_us, flow.position = entry.time_us, entry.class_id
             flow.knowledge = AT_LEAST if forwarded else UNKNOWN
             flow.held_us = now_us - entry.time_us if forwarded else 0
-            flow.leaves_before, flow.standing = NOT_SEEN, standing
+            flow.leaves_before, flow.entry = NOT_SEEN, index
     return flows[:arrivals], flows[first_readmitted:]

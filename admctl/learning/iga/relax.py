@@ -32,8 +32,8 @@ def relaxed(
         tries = np.repeat(limits[None], len(floors), axis=0)
         tries[..., position] = np.maximum.outer(floors, own)
         tries = space.inside(tries, rising=True)
-        reward, blocking = score(tries)
+        reward, counted, _ = score(tries)
         depth = (space.highest - tries).sum(axis=-1).reshape(len(tries), -1).mean(axis=1)
         price = _PRICE_OF_SHUTTING_OUT * abs(reward[0]) * depth / pool.capacity
-        limits = tries[best_first(objective.merits(Scores(reward - price, blocking)))[0]]
+        limits = tries[best_first(objective.merits(reward - price, counted))[0]]
     return limits

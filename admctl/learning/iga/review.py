@@ -27,7 +27,7 @@ from admctl.learning.iga.model import (
 from admctl.learning.iga.plan import Plan
 from admctl.learning.iga.relax import relaxed
 from admctl.learning.reasons import describe_gain, relative_gain
-from admctl.learning.replay.ascent import Trial, ascend, try_plans
+from admctl.learning.replay.ascent import STRETCHES, Trial, ascend, try_plans
 from admctl.learning.replay.logged import replay_of
 from admctl.learning.step import Step
 from admctl.objective import Objective, Scores
@@ -127,7 +127,7 @@ def _by_replay(
         stride = update_stride(fit, moment.log_end)
         found = fit_forecast(start_us, position, worth, fit.common_hold_us, stride)
         forecast, busyness = found or (forecast, busyness)
-    replay = replay_of(objective, flows, fit.benefit_of_doubt(), busyness, moment)
+    replay = replay_of(pool, objective, flows, fit.benefit_of_doubt(), busyness, moment)
 
     kept = [old.calm, old.busy] if forecast else [np.add(old.calm, old.busy) // 2] * 2
     starts = np.array([[modelled.policy.limits] * 2, kept, [pool.bounds.highest] * 2], np.int64)
@@ -138,8 +138,7 @@ def _by_replay(
         return _by_model(pool, modelled, fit, moment.log_end + trusted_for, shifted=False)
 
     def score(plans: Array) -> Scores:
-        rewards, blocking = replay.run(plans[:, 0], plans[:, 1], 24)
-        return Scores(rewards.sum(axis=1), blocking)
+        return replay.run(plans[:, 0], plans[:, 1], STRETCHES).scores
 
     (best,) = try_plans(replay, relaxed(pool, objective, best.plan, score)[None])
     if not best.beats(sharing, _TO_BEAT_SHARING):

@@ -5,6 +5,7 @@ A plan here is an array of two stairways, for calm and for busy times, the secon
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +13,21 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.jit import Array
 from admctl.learning.replay.scan import Replay
-from admctl.objective import Scores
-from admctl.search import Space, climb
+from admctl.objective import Objective
+from admctl.search import Space, alone_and_with_later, best_first, climb
 
-_STRETCHES = 24
+STRETCHES = 24
 _TO_STEP = 0.5  # standard errors
 _MOST_STEPS = 6
+_MOST_STEPS_TO_TARGETS = 16
+_FINEST_STEP = 2**-16  # of the capacity
 
 
 class Trial(NamedTuple):
     plan: Array
     rewards: Array  # by stretch of the log
-    blocking: Array  # by class, if the objective has targets
+    blocking: Array  # as in `Scores`, if the objective has targets
+    counted: Array
 
     @property
     def reward(self) -> float:
@@ -34,24 +38,40 @@ class Trial(NamedTuple):
 
 
 def try_plans(replay: Replay, plans: Array) -> list[Trial]:
-    tally = replay.run(plans[:, 0], plans[:, 1], _STRETCHES)
+    tally = replay.run(plans[:, 0], plans[:, 1], STRETCHES)
     return [Trial(*row) for row in zip(plans, *tally, strict=True)]
+
+
+def best_of(objective: Objective, trials: Sequence[Trial]) -> Trial:
+    rewards = np.array([each.reward for each in trials])
+    return trials[
+        best_first(objective.merits(rewards, np.array([each.counted for each in trials])))[0]
+    ]
 
 
 def ascend(pool: PoolConfig, replay: Replay, start: Trial, split: bool) -> Trial:
     """Take the best step while one helps. Calm and busy limits part only if `split`."""
+    objective, best, classes = replay.objective, start, len(pool.classes)
 
     def merits(plans: Array) -> Array:
-        rewards, blocking = replay.run(plans[:, 0], plans[:, 1], _STRETCHES)
-        gains = _assured_gain(rewards - rewards[0], _TO_STEP)
-        return replay.objective.merits(Scores(gains, blocking))
+        tally = replay.run(plans[:, 0], plans[:, 1], STRETCHES)
+        gains = _assured_gain(tally.rewards - tally.rewards[0], _TO_STEP)
+        return objective.merits(gains, tally.counted)
 
+    moved, most_steps = np.eye(classes, dtype=int), _MOST_STEPS
+    if objective.targeted:
+        moved, most_steps = alone_and_with_later(classes), _MOST_STEPS_TO_TARGETS
     parts = np.array([(1, 1), (1, 0), (0, 1)] if split else [(1, 1)])
-    classes = np.eye(len(pool.classes), dtype=int)
-    directions = (parts[:, None, :, None] * classes[:, None]).reshape(-1, *start.plan.shape)
-    plan = climb(Space.of(pool), start.plan, directions, merits, _MOST_STEPS)
-    return start if plan is start.plan else try_plans(replay, plan[None])[0]
+    directions = (parts[:, None, :, None] * moved[:, None]).reshape(-1, *start.plan.shape)
+    space = Space.of(pool, max(replay.common_size, int(_FINEST_STEP * pool.capacity)))
+    while True:
+        plan = climb(space, best.plan, directions, merits, most_steps)
+        if plan is not best.plan:
+            [best] = try_plans(replay, plan[None])
+        if not (eased := objective.eased(best.counted)):
+            return best
+        objective = eased
 
 
 def _assured_gain(gains: Array, standard_errors: float) -> Array:
-    return gains.sum(axis=-1) - standard_errors * gains.std(axis=-1) * math.sqrt(_STRETCHES)
+    return gains.sum(axis=-1) - standard_errors * gains.std(axis=-1) * math.sqrt(STRETCHES)

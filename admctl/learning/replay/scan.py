@@ -2,22 +2,28 @@
 
 The change in reward between limits L and L + 1 on the same flows is the summed Q-difference at
 that step, free of any assumption about the traffic. A replay is one pass over the flows' timeline
-with the engine's own rule, in which each candidate is a vector lane.
+with the engine's own rule, in which each candidate is a vector lane. Slots are whole numbers, so
+it decides exactly as the engine would at any capacity.
 
 A candidate is two stairways, for calm and for busy times, and each arrival says how far between
 them its limit lies. An ordinary stairway is the same twice.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from admctl.config import PoolConfig
 from admctl.engine.rule import ADMITS, UNBOUNDED, refusal
+from admctl.events import Cause
 from admctl.jit import Array, Record, background_kernel, inline
-from admctl.learning.replay.timeline import NO_SEAT, Arrivals, in_order
-from admctl.objective import Objective, Scores
+from admctl.learning.replay.timeline import NO_SEAT, NO_SOURCE, Arrivals, in_order
+from admctl.objective import Objective, Scores, counted_blocking
 
 LANES = 32  # candidates cost the same up to each multiple of this
+
+_CAUSES = len(Cause)
 
 
 class LaneCaps(NamedTuple):
@@ -31,11 +37,18 @@ class Tally(NamedTuple):
     """What came of a replay, a row for each candidate."""
 
     rewards: Array  # by stretch of the timeline
-    blocking: Array  # by class; zeros unless refusals were counted
+    blocking: Array  # as in `Scores`; zeros unless refusals were counted
+    counted: Array
 
     @property
     def scores(self) -> Scores:
-        return Scores(self.rewards.sum(axis=-1), self.blocking)
+        return Scores(self.rewards.sum(axis=-1), self.blocking, self.counted)
+
+
+class _Bounds(NamedTuple):
+    capacity: int
+    fair_share: bool
+    by_class: Array  # min_slots, max_slots and max_per_source
 
 
 class _Lanes(NamedTuple):
@@ -46,58 +59,95 @@ class _Lanes(NamedTuple):
     seated: Array  # slots by seat
     occupancy: Array
     class_slots: Array
-    covered: Array  # slots under the cap that is being checked
-    busy: Array  # whether the latest arrival would pass a cap
+    source_slots: Array
+    promised: Array  # the unused `min_slots` of all classes
+    limits: Array  # these three are of the event in hand
+    causes: Array
+    changes: Array
     rewards: Array  # by stretch
-    admitted: Array  # by class
+    by_cause: Array  # arrivals, by class and cause
 
 
 class Replay:
-    def __init__(self, objective: Objective, arrivals: Arrivals) -> None:
-        self.objective = objective
-        self._timeline = in_order(arrivals)
-        self._arrived = np.bincount(arrivals.position, minlength=len(objective.rewards))
+    def __init__(self, pool: PoolConfig, objective: Objective, arrivals: Arrivals) -> None:
+        self.objective, self._sizes = objective, arrivals.size
+        self.arrived = np.bincount(arrivals.position, minlength=len(pool.classes))
+        self._timeline = in_order(
+            arrivals if pool.counts_sources else arrivals._replace(source=None)
+        )
+        self._bounds = None
+        if pool.has_class_bounds or self._timeline.sources > 1:
+            # Standing flows may be of a class that a reload removed: one more, after the last.
+            by_class = np.array([*pool.class_bounds, (0, UNBOUNDED, UNBOUNDED)], np.int32)
+            self._bounds = _Bounds(pool.capacity, pool.fair_share, by_class)
+
+    @cached_property
+    def common_size(self) -> int:
+        """The largest number of slots that divides every flow's size."""
+        return 1 if self._sizes.min(initial=2) == 1 else max(int(np.gcd.reduce(self._sizes)), 1)
 
     def run(
         self,
         calm: Array,
         busy: Array,
         stretches: int,
+        *,
+        own_bounds: bool = True,
         caps: LaneCaps | None = None,
         counting: bool = False,
     ) -> Tally:
         """Try candidates, each a row of limits in `calm` and `busy`.
 
         Rewards are summed in single precision within a stretch, so give a long run many.
+        Without `own_bounds`, those of classes and sources are lifted.
         Refusals are counted if `counting`, or if the objective has targets.
         """
         count, classes = calm.shape
-        width, counting = -(-count // LANES) * LANES, counting or bool(self.objective.targeted)
+        bounds, counting = (
+            self._bounds if own_bounds else None,
+            counting or bool(self.objective.targeted),
+        )
+        width = -(-count // LANES) * LANES
 
-        def by_lane(rows: Array, dtype: type) -> Array:
-            columns: Array = np.zeros((classes, width), dtype)
+        def zeros(*shape: int) -> Array:
+            return np.zeros((*shape, width), np.int32)
+
+        def by_lane(rows: Array) -> Array:
+            columns = zeros(classes)
             columns[:, :count] = rows.T
             return columns
 
         lanes = _Lanes(
-            calm=by_lane(calm, np.int32),
-            drop=by_lane(calm - busy, np.float64 if caps else np.float32),
-            seated=np.zeros((self._timeline.seats, width), np.int32),
-            occupancy=np.zeros(width, np.int32),
-            class_slots=np.zeros((classes, width), np.int32),
-            covered=np.zeros(width, np.int32),
-            busy=np.zeros(width, np.int32),
+            calm=by_lane(calm),
+            drop=by_lane(calm - busy),
+            seated=zeros(self._timeline.seats),
+            occupancy=zeros(),
+            class_slots=zeros(classes + 1),
+            source_slots=zeros(self._timeline.sources if bounds else 0),
+            promised=zeros() + (int(bounds.by_class[:, 0].sum()) if bounds else 0),
+            limits=zeros(),
+            causes=zeros(),
+            changes=zeros(),
             rewards=np.zeros((stretches, width), np.float32),
-            admitted=np.zeros((classes, width), np.int32),
+            by_cause=zeros(classes, _CAUSES),
         )
-        lane_caps = caps and caps._replace(slots=by_lane(caps.slots, np.int32))
-        _scan(self._timeline.events, lanes, lane_caps, counting)
-        refused = (self._arrived - lanes.admitted.T[:count]) * counting
-        return Tally(lanes.rewards.T[:count].astype(float), refused / np.maximum(self._arrived, 1))
+        caps = caps and caps._replace(slots=by_lane(caps.slots))
+        _scan(self._timeline.events, lanes, bounds, caps, counting)
+
+        rewards, by_cause = lanes.rewards.T[:count].astype(float), lanes.by_cause[..., :count]
+        if not counting:
+            return Tally(rewards, np.zeros(calm.shape), np.zeros(calm.shape))
+        refused = self.arrived - by_cause[:, ADMITS].T
+        if not bounds:
+            by_cause[:, Cause.LIMIT] = refused.T
+        blocking = refused / np.maximum(self.arrived, 1)
+        return Tally(rewards, blocking, counted_blocking(by_cause.transpose(2, 0, 1)))
 
 
 @background_kernel
-def _scan(events: Array, lanes: _Lanes, caps: LaneCaps | None, counting: bool) -> None:
+def _scan(
+    events: Array, lanes: _Lanes, bounds: _Bounds | None, caps: LaneCaps | None, counting: bool
+) -> None:
     """numba compiles this apart for each argument that is None, without the code that needs it."""
     width, stretches = len(lanes.occupancy), len(lanes.rewards)
     for stretch in range(stretches):
@@ -108,37 +158,101 @@ def _scan(events: Array, lanes: _Lanes, caps: LaneCaps | None, counting: bool) -
             if seat == NO_SEAT:
                 for lane in range(width):
                     lanes.occupancy[lane] += size
-                continue
-            if caps is not None:
-                _check_caps(lanes, caps, event)
-            for lane in range(width):
-                limit = lanes.calm[position, lane]
-                if caps is not None:
-                    limit = np.int32(limit - lanes.busy[lane] * lanes.drop[position, lane])
-                elif busyness:
-                    drop = np.int32(busyness * lanes.drop[position, lane] + np.float32(0.5))
-                    limit = np.int32(limit - drop)
-                occupancy = lanes.occupancy[lane]
-                cause = refusal(
-                    size, occupancy, limit, limit, 0, 0, UNBOUNDED, 0, 0, UNBOUNDED, False
-                )
-                taken = size * (cause == ADMITS)
-                change = taken - lanes.seated[seat, lane]
-                lanes.seated[seat, lane], lanes.occupancy[lane] = taken, occupancy + change
-                lanes.rewards[stretch, lane] += value * np.float32(cause == ADMITS)
-                if caps is not None:
-                    lanes.class_slots[position, lane] += change
-            if counting:
+                    lanes.changes[lane] = size
+            else:
+                if caps is not None and size:
+                    _limits_by_caps(lanes, caps, event)
+                if bounds is not None and size:
+                    _judge(lanes, bounds, event)
                 for lane in range(width):
-                    lanes.admitted[position, lane] += lanes.seated[seat, lane] > 0
+                    if bounds is not None:
+                        admitted = lanes.causes[lane] == ADMITS
+                    elif caps is not None:
+                        admitted = _is_within(size, lanes.occupancy[lane], lanes.limits[lane])
+                    else:
+                        limit = _limit(lanes, position, busyness, lane)
+                        admitted = _is_within(size, lanes.occupancy[lane], limit)
+                    change = size * admitted - lanes.seated[seat, lane]
+                    lanes.seated[seat, lane] = size * admitted
+                    lanes.occupancy[lane] += change
+                    lanes.rewards[stretch, lane] += value * np.float32(admitted)
+                    if bounds is not None or caps is not None:
+                        lanes.changes[lane] = change
+                if counting and bounds is None:
+                    for lane in range(width):
+                        lanes.by_cause[position, ADMITS, lane] += lanes.seated[seat, lane] > 0
+                elif counting and size:
+                    for cause in range(_CAUSES):
+                        for lane in range(width):
+                            lanes.by_cause[position, cause, lane] += lanes.causes[lane] == cause
+            if bounds is not None:
+                _count_slots(lanes, event, bounds.by_class[position, 0])
+            elif caps is not None:
+                _count_slots(lanes, event, 0)
 
 
 @inline
-def _check_caps(lanes: _Lanes, caps: LaneCaps, event: Record) -> None:
-    own, size, held = event.position, event.size, lanes.covered
-    for lane in range(len(held)):
-        held[lane], lanes.busy[lane] = size, 0
+def _limit(lanes: _Lanes, position: int, busyness: float, lane: int) -> int:
+    limit = lanes.calm[position, lane]
+    if busyness:
+        drop = busyness * np.float32(lanes.drop[position, lane]) + np.float32(0.5)
+        return np.int32(limit - np.int32(drop))  # type: ignore[return-value]
+    return limit
+
+
+@inline
+def _is_within(size: int, occupancy: int, limit: int) -> bool:
+    """The rule where only a limit applies."""
+    return refusal(size, occupancy, limit, limit, 0, 0, UNBOUNDED, 0, 0, UNBOUNDED, False) == ADMITS
+
+
+@inline
+def _judge(lanes: _Lanes, bounds: _Bounds, event: Record) -> None:
+    position, size, source, busyness = event.position, event.size, event.source, event.busyness
+    least, most = bounds.by_class[position, 0], bounds.by_class[position, 1]
+    per_source = UNBOUNDED if source == NO_SOURCE else bounds.by_class[position, 2]
+    for lane in range(len(lanes.causes)):
+        held = lanes.class_slots[position, lane]
+        lanes.causes[lane] = refusal(
+            size,
+            lanes.occupancy[lane],
+            bounds.capacity,
+            _limit(lanes, position, busyness, lane),
+            held,
+            least,
+            most,
+            lanes.promised[lane] - max(least - held, 0),
+            lanes.source_slots[source, lane],
+            per_source,
+            bounds.fair_share,
+        )
+
+
+@inline
+def _count_slots(lanes: _Lanes, event: Record, least: int) -> None:
+    """Add the event's changes to its class's and its source's slots."""
+    position, source, width = event.position, event.source, len(lanes.changes)
+    if least:
+        for lane in range(width):
+            held = lanes.class_slots[position, lane]
+            lanes.promised[lane] += min(held, least) - min(held + lanes.changes[lane], least)
+    for lane in range(width):
+        lanes.class_slots[position, lane] += lanes.changes[lane]
+    if source != NO_SOURCE and len(lanes.source_slots):
+        for lane in range(width):
+            lanes.source_slots[source, lane] += lanes.changes[lane]
+
+
+@inline
+def _limits_by_caps(lanes: _Lanes, caps: LaneCaps, event: Record) -> None:
+    own, covered, width = event.position, lanes.changes, len(lanes.limits)
+    for lane in range(width):
+        covered[lane], lanes.limits[lane] = event.size, lanes.calm[own, lane]
     for position in range(len(caps.slots) - 1, -1, -1) if caps.nested else range(own, own - 1, -1):
-        for lane in range(len(held)):
-            held[lane] += lanes.class_slots[position, lane]
-            lanes.busy[lane] |= (position <= own) & (held[lane] > caps.slots[position, lane])
+        for lane in range(width):
+            covered[lane] += lanes.class_slots[position, lane]
+        if position <= own:
+            for lane in range(width):
+                busy = lanes.calm[own, lane] - lanes.drop[own, lane]
+                over = covered[lane] > caps.slots[position, lane]
+                lanes.limits[lane] = busy if over else lanes.limits[lane]

@@ -1,6 +1,6 @@
 """Arrivals and departures put in order once, so that each replay is a single pass over them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,9 +8,12 @@ from admctl.jit import Array, inline, kernel
 
 # Slots taken, or freed if negative, by flows that are there whatever the limits: those adopted,
 # and those from before the first arrival.
-STANDING = np.dtype([("before", "i8"), ("slots", "i8"), ("position", "u1")], align=True)
+STANDING = np.dtype(
+    [("before", "i8"), ("slots", "i8"), ("source", "u8"), ("position", "u1")], align=True
+)
 
 NO_SEAT = -1
+NO_SOURCE = 0
 
 # An event sets what its seat holds, so a departure is an arrival of no size and no value.
 _EVENT = np.dtype(
@@ -18,6 +21,7 @@ _EVENT = np.dtype(
         ("seat", "i4"),  # no two overlapping flows share one; NO_SEAT for standing slots
         ("position", "i4"),
         ("size", "i4"),
+        ("source", "i4"),  # a number for its source in its class, passed on when that has left
         ("value", "f4"),
         ("busyness", "f4"),
     ],
@@ -31,13 +35,34 @@ class Arrivals(NamedTuple):
     position: Array  # uint8
     leaves_before: Array  # int64: the first later arrival that finds it gone, or their number
     value: Array  # float64: earned if admitted
+    size: Array  # int32
     busyness: Array  # float64, from 0 (calm) to 1 (busy)
+    source: Array | None = None  # any whole numbers, or NO_SOURCE
     standing: Array = np.zeros(0, STANDING)  # in order, each `before` the arrival of that number
 
 
 class Timeline(NamedTuple):
     events: Array
     seats: int
+    sources: int
+
+
+def in_order(arrivals: Arrivals) -> Timeline:
+    count, standing = len(arrivals.position), arrivals.standing
+    sources = np.zeros(count + len(standing), np.int64)
+    if arrivals.source is not None:
+        marks = np.concatenate([arrivals.source.astype(np.uint64), standing["source"]])
+        sources = source_numbers(marks, np.concatenate([arrivals.position, standing["position"]]))
+    events, seats = _in_order(arrivals._replace(source=sources[:count]), sources[count:])
+    return Timeline(
+        events, seats, 1 if arrivals.source is None else _reuse_sources(events, len(sources))
+    )
+
+
+def source_numbers(sources: Array, positions: Array) -> Array:
+    """A small number for each source in each class."""
+    keys = sources.astype(np.uint64) * np.uint64(257) + positions
+    return np.where(sources == NO_SOURCE, NO_SOURCE, np.unique(keys, return_inverse=True)[1] + 1)
 
 
 @inline
@@ -69,7 +94,7 @@ def leaving_order(start_us: Array, hold_us: Array, known: Array | None = None) -
 
 
 @kernel
-def in_order(arrivals: Arrivals) -> Timeline:
+def _in_order(arrivals: Any, standing_sources: Array) -> tuple[Array, int]:
     """Interleave the events by a counting sort, and hand out seats."""
     count = len(arrivals.position)
     places = np.zeros(count + 1, np.int64)  # where the next event before each arrival goes
@@ -82,10 +107,11 @@ def in_order(arrivals: Arrivals) -> Timeline:
         places[flow], place = place, place + places[flow] + 1
 
     events = np.zeros(place, _EVENT)
-    for change in arrivals.standing:
+    for index, change in enumerate(arrivals.standing):
         event = events[places[change.before]]
         places[change.before] += 1
         event.seat, event.position, event.size = NO_SEAT, change.position, change.slots
+        event.source = standing_sources[index]
 
     free_seats, free, seats, done = np.empty(count + 1, np.int32), 0, 0, 0
     for flow in range(count):
@@ -100,6 +126,27 @@ def in_order(arrivals: Arrivals) -> Timeline:
         places[arrivals.leaves_before[flow]] += 1
         arrival.seat = departure.seat = free_seats[free]
         arrival.position = departure.position = arrivals.position[flow]
-        arrival.size, arrival.value = 1, arrivals.value[flow]
+        arrival.source = departure.source = arrivals.source[flow]
+        arrival.size, arrival.value = arrivals.size[flow], arrivals.value[flow]
         arrival.busyness = departure.busyness = arrivals.busyness[flow]
-    return Timeline(events[:done], seats)
+    return events[:done], seats
+
+
+@kernel
+def _reuse_sources(events: Array, count: int) -> int:
+    """Renumber sources so that a replay's memory follows those present at once, and count them."""
+    present, renumbered = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int32)
+    free_numbers, free, numbers = np.empty(count + 1, np.int32), 0, 1
+    for event in events:
+        source = event.source
+        if source != NO_SOURCE:
+            if not present[source]:
+                if free == 0:
+                    free_numbers[0], free, numbers = numbers, 1, numbers + 1
+                free -= 1
+                renumbered[source] = free_numbers[free]
+            # A source with standing slots is present for good.
+            present[source] += 1 if event.size or event.seat == NO_SEAT else -1
+            event.source = free_numbers[free] = renumbered[source]
+            free += not present[source]
+    return numbers

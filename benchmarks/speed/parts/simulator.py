@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from admsim import scenario
+from admsim.gateway.policy import birth_death
 from benchmarks.speed.figures import Figure, require
 from benchmarks.speed.peers import simpy_loss
 from benchmarks.speed.processes import scratch_folder, timed_command
@@ -26,7 +27,7 @@ def measure(scale: Scale) -> Iterator[Figure]:
 
 
 def _simpy_rate(arrivals: int) -> float:
-    model = scenario.load("slides").model
+    model = birth_death(scenario.load("slides").model)
     started = time.perf_counter()
     share = simpy_loss.admitted_share(
         model.arrival_rates.tolist(), model.mean_hold, _STAIRWAY, arrivals
@@ -51,7 +52,7 @@ def _admsim_rate(learner: str, arrivals: int) -> float:
 
 def _require_exact(who: str, admitted_share: float, arrivals: int) -> None:
     """The allowance is for chance, and for a learner's neighbouring stairways."""
-    model = scenario.load("slides").model
+    model = birth_death(scenario.load("slides").model)
     exact = 1 - model.arrival_rates @ model.blocking(_STAIRWAY) / model.arrival_rates.sum()
     close = abs(admitted_share - exact) < 0.01 + 3 / math.sqrt(arrivals)
     require(close, f"{who} admitted {admitted_share:.4f} of the flows, not {exact:.4f}.")

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from statistics import median
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.queueing.ascent import optimum
 from admctl.queueing.model import Model
 from benchmarks.speed.figures import Figure, require
 from benchmarks.speed.scale import Scale
@@ -26,7 +25,7 @@ def _solve(slots: int) -> float:
     rates = [1.25 * slots * share for share in (0.1, 0.2, 0.4, 0.3)]
     started = time.perf_counter()
     model = Model(PoolConfig("uplink", slots, classes), rates, 1.0)
-    limits = optimum(model)
+    limits = model.optimum()
     seconds = time.perf_counter() - started
     *others, last = limits
     best = model.reward_rate(limits) * (1 + 1e-9)

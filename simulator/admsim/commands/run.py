@@ -19,12 +19,11 @@ from admsim.commands.options import (
     Seed,
 )
 from admsim.commands.traces import Recorded, with_recorded
-from admsim.gateway.policy import ClassCaps
 from admsim.signals import unwinding_on_signals
 from admsim.wording import amount, percent
 
 if TYPE_CHECKING:
-    from admctl.queueing.model import Model
+    from admctl.queueing.base import PoolModel
     from admsim.gateway.result import Result
     from admsim.remote.target import Target
     from admsim.scenario import Scenario
@@ -146,8 +145,8 @@ def _last(results: Iterable["Result"], advance: Callable[[int], object]) -> "Res
     return result
 
 
-def _summary(pool: PoolConfig, result: "Result", model: "Model | None") -> dict[str, Any]:
-    from admsim.gateway.policy import worth
+def _summary(pool: PoolConfig, result: "Result", model: "PoolModel | None") -> dict[str, Any]:
+    from admsim.gateway.policy import can_value, worth
 
     summary = {
         "pool": pool.name,
@@ -162,7 +161,7 @@ def _summary(pool: PoolConfig, result: "Result", model: "Model | None") -> dict[
             for name, each in result.classes.items()
         },
     }
-    if model and not isinstance(result.policy, ClassCaps):
+    if model and can_value(model, result.policy):
         summary |= worth(model, result.history, result.end_us)._asdict()
         if not result.history_is_whole:
             del summary["regret"]

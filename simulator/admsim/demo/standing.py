@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from admctl.events import MICROSECONDS
-from admctl.queueing.ascent import optimum
-from admctl.queueing.model import Model
+from admctl.queueing.base import PoolModel
+from admctl.sizing import unbounded
 from admctl.v1.admission_pb2 import GetStatusResponse
 from admsim.gateway.policy import reward_rates
 from admsim.gateway.result import Result
-from admsim.run import simulate, unbounded
+from admsim.run import simulate
 from admsim.traffic.flows import Flows
 
 NEAR = 0.01  # of the optimum
@@ -35,10 +35,10 @@ class Standing:
 
 
 class Referee:
-    def __init__(self, model: Model, flows: Flows) -> None:
+    def __init__(self, model: PoolModel, flows: Flows) -> None:
         self._model, self._flows = model, flows
         self._no_control = unbounded(model.pool)
-        self._optimum = optimum(model)
+        self._optimum = model.optimum()
         self.optimal_reward_rate = model.reward_rate(self._optimum)
         self._share_all_rate = model.reward_rate(self._no_control.starting_limits)
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.queueing.ascent import optimum
-from admctl.queueing.model import Model
+from admctl.queueing.base import PoolModel
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic
 
@@ -46,11 +45,11 @@ def ucrl_ac(service_rate: float) -> Scenario:
     return scenario(20, (1, 1), 1 / service_rate, rewards, (-cost, -cost), servers=5)
 
 
-def best_rate(model: Model) -> float:
-    return model.reward_rate(optimum(model))
+def best_rate(model: PoolModel) -> float:
+    return model.reward_rate(model.optimum())
 
 
-def share_all(model: Model) -> float:
+def share_all(model: PoolModel) -> float:
     """The share of the optimum that no control earns."""
     return model.reward_rate(model.pool.bounds.highest) / best_rate(model)
 

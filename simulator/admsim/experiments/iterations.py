@@ -22,6 +22,7 @@ from admsim.experiments.report import (
     share_panel,
 )
 from admsim.experiments.runs import ascent_shares, play, progress, theta_shares
+from admsim.gateway.policy import birth_death
 from admsim.scenario import Scenario
 
 _LAST = 40
@@ -62,7 +63,7 @@ def estimators(effort: Effort) -> Report:
         tried = [(label, _run(case, 1000, effort, each)) for label, each in settings.items()]
         best[name] = max(tried, key=lambda found: found[1].shares.mean())
     smart_runs, naive_runs, fractional_runs = (runs for _, runs in best.values())
-    exact = theta_shares(case, exact_ascent(case.model))
+    exact = theta_shares(case, exact_ascent(birth_death(case.model)))
     lines = [line(name, _ITERATIONS, runs.shares) for name, (_, runs) in best.items()]
     lines.append(line("exact signs", _ITERATIONS, [exact.take(_ITERATIONS, mode="clip")]))
     stopped = f"{percent(exact[-1])} after {len(exact) - 1} iterations"
@@ -115,7 +116,9 @@ def service_rate(effort: Effort) -> Report:
 def slots(effort: Effort) -> Report:
     sizes = effort.pick([5, 10, 20, 40, 80, 160], [5, 10])
     pools = [cases.slides(size, arrival_rate=size / 10) for size in sizes]
-    exact = line("exact signs", sizes, [[len(exact_ascent(case.model)) - 1 for case in pools]])
+    exact = line(
+        "exact signs", sizes, [[len(exact_ascent(birth_death(case.model))) - 1 for case in pools]]
+    )
     runs = [_run(case, 100 * case.pool.capacity, effort, last=3 * _LAST) for case in pools]
     windows = _needed("smart windows", sizes, runs)
     learners = [

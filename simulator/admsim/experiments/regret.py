@@ -57,7 +57,7 @@ def run(effort: Effort) -> Report:
 
 def regrets(case: Scenario, learner: str, times: Array, seed: int) -> Array:
     """The optimum's reward rate less that of the policy in force, integrated up to each time."""
-    expected = times[-1] * case.model.arrival_rates.sum()
+    expected = times[-1] * sum(case.arrival_rates)
     history = play(case, learner, round(expected + 6 * np.sqrt(expected)), seed).history
     shortfalls = cases.best_rate(case.model) - reward_rates(case.model, history)
     changes = np.minimum([*(each.time_us / MICROSECONDS for each in history), np.inf], times[-1])

@@ -10,7 +10,7 @@ from admsim.baselines.table import Tuning
 from admsim.baselines.tabular import tuned_agent
 from admsim.baselines.thresholds import Ascent, Variant, admit_probabilities
 from admsim.experiments.cases import best_rate
-from admsim.gateway.policy import Adoption, ChanceTable, reward_rates
+from admsim.gateway.policy import Adoption, ChanceTable, birth_death, reward_rates
 from admsim.gateway.result import Result
 from admsim.run import simulate
 from admsim.scenario import Scenario
@@ -59,5 +59,5 @@ def ascent_shares(
 
 def theta_shares(case: Scenario, thetas: list[Array]) -> Array:
     policies = (admit_probabilities(theta, len(case.pool.classes)) for theta in thetas)
-    rates = [case.model.evaluate_randomised(policy).reward_rate for policy in policies]
+    rates = [birth_death(case.model).evaluate_randomised(policy).reward_rate for policy in policies]
     return np.array(rates) / best_rate(case.model)

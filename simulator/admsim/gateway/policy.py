@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.errors import BadRequest
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admctl.learning.sage.soft_stairway import admit_probabilities
 from admctl.policy import Policy
-from admctl.queueing.ascent import optimum
+from admctl.queueing.base import PoolModel
 from admctl.queueing.model import Model
 
 
@@ -37,18 +38,33 @@ class Adoption(NamedTuple):
     policy: Policy
 
 
-def reward_rate(model: Model, policy: Policy) -> float:
+def birth_death(model: PoolModel) -> Model:
+    """The only model that can value a policy which admits by chance."""
+    if not isinstance(model, Model):
+        raise BadRequest(
+            "A policy that admits by chance can be valued only in a pool of up to a million "
+            "slots, with no sizes, min_slots or max_slots."
+        )
+    return model
+
+
+def can_value(model: PoolModel, policy: Policy) -> bool:
+    by_chance = isinstance(policy, ChanceTable) or policy.softness
+    return isinstance(model, Model) if by_chance else not isinstance(policy, ClassCaps)
+
+
+def reward_rate(model: PoolModel, policy: Policy) -> float:
     """Exact, per second, for a policy that reads only occupancy."""
     if isinstance(policy, ChanceTable):
-        return model.evaluate_randomised(policy.admit_probabilities).reward_rate
+        return birth_death(model).evaluate_randomised(policy.admit_probabilities).reward_rate
     if policy.softness:
         limits, occupancies = np.array(policy.limits), np.arange(model.pool.capacity)
         chances = admit_probabilities(model.pool, limits, policy.softness, occupancies)
-        return model.evaluate_randomised(chances.T).reward_rate
+        return birth_death(model).evaluate_randomised(chances.T).reward_rate
     return model.reward_rate([round(limit) for limit in policy.limits])
 
 
-def reward_rates(model: Model, history: Sequence[Adoption]) -> Array:
+def reward_rates(model: PoolModel, history: Sequence[Adoption]) -> Array:
     """Of each policy in turn. A stairway that comes back is not solved again."""
     known: dict[object, float] = {}
     rates = np.empty(len(history))
@@ -66,7 +82,7 @@ class Worth(NamedTuple):
     regret: float  # the optimum's reward rate less that of the policy in force, over time
 
 
-def worth(model: Model, history: Sequence[Adoption], end_us: int) -> Worth:
-    rates, best = reward_rates(model, history), model.reward_rate(optimum(model))
+def worth(model: PoolModel, history: Sequence[Adoption], end_us: int) -> Worth:
+    rates, best = reward_rates(model, history), model.reward_rate(model.optimum())
     times_us = np.minimum([*(adoption.time_us for adoption in history), end_us], end_us)
     return Worth(float(rates[-1]), best, float((best - rates) @ np.diff(times_us)) / MICROSECONDS)

@@ -5,55 +5,49 @@ A space that fits the budget is tried whole. Otherwise a climb finds the broad s
 spends the budget on other peaks, and its best members climb again.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from admctl.jit import Array
-from admctl.search import Merits, Search, Space, best_first
+from admctl.objective import Objective, Scores
+from admctl.search import Search, Space, best_first
 
 _POPULATION = 64
 _GENERATIONS = 48
 _FINALISTS = 3
 
 
-def best_point(
-    merits: Merits, space: Space, budget: int, guesses: Iterable[Sequence[int]] = ()
-) -> tuple[int, ...]:
-    """`budget` counts candidates, but cuts no climb short. Ties go to the first tried."""
-    if (points := space.all_points(budget)) is not None:
-        return tuple(points[best_first(merits(points))[0]].tolist())
-    search = Search(space, merits)
-    evolution = _Evolution(search)
-    search.climb_from_best([space.highest.tolist(), *guesses])
-    for round_ in range(budget // (_POPULATION * _GENERATIONS)):
-        if search.tries >= budget:
-            break
-        # Every other population starts afresh, so as not to be drawn to the known peak.
-        for finalist in evolution.run(None if round_ % 2 else search.best)[:_FINALISTS]:
-            if search.tries < budget:
-                search.climb_from(finalist)
-    return search.best
-
-
-class _Evolution:
-    def __init__(self, search: Search) -> None:
-        self._merits, self._space = search.merits, search.space
+class EvolvingSearch(Search):
+    def __init__(
+        self, space: Space, objective: Objective, score: Callable[[Array], Scores]
+    ) -> None:
+        super().__init__(space, objective, score)
         self._random = np.random.default_rng(0)
 
-    def run(self, near: Sequence[int] | None) -> Array:
+    def explore(self, most_tries: int) -> None:
+        budget = most_tries - self.tries
+        super().explore(self.tries + budget // 4)
+        for round_ in range(budget // (_POPULATION * _GENERATIONS)):
+            if self.tries >= most_tries:
+                break
+            # Every other population starts afresh, so as not to be drawn to the known peak.
+            for finalist in self._evolve(None if round_ % 2 else self.best())[:_FINALISTS]:
+                self.climb_from(finalist)
+
+    def _evolve(self, near: Array | None) -> Array:
         """Distinct members of a population after some generations, best first."""
-        lowest, highest = self._space.lowest, self._space.highest
+        lowest, highest = self.space.lowest, self.space.highest
         shape = (_POPULATION, len(lowest))
         if near is None:
             members = self._random.integers(lowest, highest, shape, endpoint=True)
         else:
-            members = np.add(near, self._jumps(shape))
+            members = near + self._jumps(shape)
         members = self._allowed(members)
-        merits = self._merits(members)
+        merits = self.merits(members)
         for _ in range(_GENERATIONS):
             children = self._allowed(self._children(members, merits))
-            child_merits = self._merits(children)
+            child_merits = self.merits(children)
             places = np.argsort(best_first(np.vstack([child_merits, merits])))
             better = places[:_POPULATION] < places[_POPULATION:]
             members[better], merits[better] = children[better], child_merits[better]
@@ -75,8 +69,9 @@ class _Evolution:
 
     def _jumps(self, shape: tuple[int, ...]) -> Array:
         """As likely to be 1 to 10 as 10 to 100."""
-        sizes = ((self._space.span + 1) ** self._random.random(shape)).astype(int)
-        return sizes * self._random.choice([-1, 1], shape)
+        unit = self.space.unit
+        steps = ((self.space.span // unit + 1) ** self._random.random(shape)).astype(int)
+        return steps * unit * self._random.choice([-1, 1], shape)
 
     def _allowed(self, points: Array) -> Array:
-        return self._space.inside(points, self._random.random((len(points), 1)) < 0.5)
+        return self.space.inside(points, self._random.random((len(points), 1)) < 0.5)

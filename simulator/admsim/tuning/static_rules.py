@@ -53,4 +53,5 @@ def replayed(replay: Replay, capacity: int, rules: Sequence[Caps], stretches: in
     caps, reserves, nested = map(np.array, zip(*rules, strict=True))
     under = np.full_like(caps, capacity)
     over = under - reserves[:, None]
-    return replay.run(under, over, stretches, LaneCaps(caps, bool(nested[0]))).scores
+    lane_caps = LaneCaps(caps, bool(nested[0]))
+    return replay.run(under, over, stretches, own_bounds=False, caps=lane_caps).scores

@@ -1,0 +1,135 @@
+"""A pool of any capacity, with sizes and classes' own bounds, by the recursion.
+
+Slots are counted in cells, as large as they can be without changing the answer. Where that would
+leave too many, they are made larger: up to a fraction of the usual size, and beyond it only for
+so many flows that chance hardly matters.
+
+`min_slots` and `max_slots` split a class's arrivals three ways: those within its guarantee, which
+no limit stops; those over its cap, which never get in; and the rest. The shares come from a chain
+of the class's own count, and that chain from the pool's blocking, so the two are solved in turn.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from admctl.config import PoolConfig
+from admctl.engine.rule import UNBOUNDED
+from admctl.jit import Array
+from admctl.objective import Objective, Scores
+from admctl.queueing.base import UNEQUAL_HOLDS, Demand, Limits, PoolModel
+from admctl.queueing.recursion import reach, refused_shares
+
+_MOST_TURNS = 10  # between the pool's recursion and the classes' own chains
+_SETTLED = 1e-4  # of a blocking
+
+
+class _Grid(NamedTuple):
+    affordable: int  # cells that may be visited before any precision is given up
+    per_flow: int  # the fewest cells that a flow of the usual size should span
+    most_visited: int  # however fine a cell that asks for
+    most_in_use: int
+
+
+_FINE, _COARSE = _Grid(1 << 16, 16, 1 << 18, 1 << 24), _Grid(256, 4, 1 << 13, 1 << 17)
+
+
+class SizedModel(PoolModel):
+    def __init__(
+        self,
+        pool: PoolConfig,
+        demand: Demand,
+        objective: Objective | None = None,
+        quick: bool = False,
+    ) -> None:
+        super().__init__(pool, demand, objective, quick)
+        self._grid = _COARSE if quick else _FINE
+        self._min_slots, self._max_slots = np.array(pool.class_bounds)[:, :2].T
+        self._bounded = np.flatnonzero(
+            (self._min_slots > 0) | (self._max_slots < pool.capacity)
+        ).tolist()
+
+    @property
+    def approximations(self) -> list[str]:
+        sizes = self.demand.sizes[self.demand.arrival_rates > 0]
+        found = {
+            "flows of unequal size": len(set(sizes)) > 1 or (sizes % 1).any(),
+            UNEQUAL_HOLDS: self.demand.holds_differ,
+            "min_slots or max_slots": len(self._bounded),
+            "very many flows at once": self._cell > self.demand.common_size,
+        }
+        return [feature for feature, present in found.items() if present]
+
+    def optimum(self, start: Limits | None = None) -> tuple[int, ...]:
+        cells = min(max(self._width / self._cell, self._grid.affordable), self._in_use / self._cell)
+        turns = _MOST_TURNS if len(self._bounded) else 1
+        return self._search([start], (100 + 4 * cells) * len(self.demand.sizes) * turns, self._cell)
+
+    def scores(self, stairways: Array) -> Scores:
+        if len(self._bounded):
+            return self._scores_within_bounds(stairways)
+        limits = stairways[:, self.demand.positions]
+        blocking = self._refused(np.tile(self.demand.erlangs, (len(limits), 1)), limits)
+        return self._scores_from_blocking(blocking)
+
+    @cached_property
+    def _in_use(self) -> float:
+        return min(float(self.demand.erlangs @ self.demand.sizes), self.pool.capacity)
+
+    @cached_property
+    def _width(self) -> float:
+        """How many slots the recursion visits, at most."""
+        largest = self.demand.sizes[self.demand.erlangs > 0].max(initial=1)
+        return min(2 * reach(self._in_use, largest), self.pool.capacity)
+
+    @cached_property
+    def _cell(self) -> int:
+        demand, grid, common = self.demand, self._grid, self.demand.common_size
+        loads = demand.erlangs * demand.sizes
+        usual_size = loads @ demand.sizes / max(loads.sum(), 1e-100)
+        wanted = min(self._width / grid.affordable, usual_size / grid.per_flow)
+        needed = max(self._width / grid.most_visited, self._in_use / grid.most_in_use)
+        return common * max(int(wanted / common), math.ceil(needed / common), 1)
+
+    def _refused(self, erlangs: Array, limits: Array) -> Array:
+        """The columns are the demand's kinds, once or more."""
+        sizes = np.resize(self.demand.sizes, limits.shape[1]) / self._cell
+        cells = np.ascontiguousarray(limits // self._cell, np.int64)
+        return refused_shares(erlangs, sizes, cells, self._grid.affordable)
+
+    def _scores_within_bounds(self, stairways: Array) -> Scores:
+        demand, at = self.demand, self.demand.positions
+        guaranteed, capped, unused = np.zeros((3, *stairways.shape))
+        blocking, no_limit = np.zeros((len(stairways), len(at))), np.full(len(at), UNBOUNDED)
+        for _ in range(_MOST_TURNS):
+            for position in self._bounded:
+                own = self._own_count(position, blocking)
+                guaranteed[:, position], capped[:, position], unused[:, position] = own
+            promised = unused.sum(axis=1, keepdims=True) - unused
+            limits = np.minimum(stairways, np.rint(self.pool.capacity - promised))[:, at]
+            contending = np.maximum(1 - guaranteed - capped, 0)[:, at]
+            erlangs = np.hstack([contending * demand.erlangs, guaranteed[:, at] * demand.erlangs])
+            limits = np.hstack([limits, np.broadcast_to(no_limit, limits.shape)])
+            before, blocking = blocking, self._refused(erlangs, limits)[:, : len(at)]
+            if (abs(blocking - before) <= _SETTLED * blocking).all():
+                break
+        return self._scores_from_blocking(contending * blocking, capped[:, at])
+
+    def _own_count(self, position: int, blocking: Array) -> tuple[Array, Array, Array]:
+        """The shares of a class's flows within its guarantee and over its cap; and unused slots."""
+        own = self.demand.positions == position
+        least, most = self._min_slots[position], self._max_slots[position]
+        sizes, loads = self.demand.sizes[own], (self.demand.erlangs * self.demand.sizes)[own]
+        if not loads.any():
+            return np.array(least >= sizes.max(initial=1)), np.array(0.0), least
+        size = loads @ sizes / loads.sum()
+        erlangs, refused = loads.sum() / size, blocking[:, own] @ loads / loads.sum()
+        seats = least // size
+        # Flows that the pool would refuse get in only up to the guarantee. The third is a probe.
+        offered = erlangs * np.column_stack([refused, 1 - refused, 0 * refused])
+        limits = np.tile(np.array([seats, most // size, seats - 1], np.int64), (len(refused), 1))
+        beyond, capped, nearly = refused_shares(offered, np.ones(3), limits, 0).T
+        held = erlangs * (1 - nearly) + seats * beyond  # within the guarantee, by Little's law
+        return 1 - beyond, capped, np.maximum(least - held * size, 0)

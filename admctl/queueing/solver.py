@@ -1,0 +1,32 @@
+"""The model that suits a pool and its traffic."""
+
+from numpy.typing import ArrayLike
+
+from admctl.config import PoolConfig
+from admctl.objective import Objective
+from admctl.queueing.base import Demand, PoolModel
+from admctl.queueing.model import Model
+from admctl.queueing.sized import SizedModel
+from admctl.queueing.whole import WholeChain
+
+_MOST_OCCUPANCIES = 1 << 20  # for the birth-death model, which visits each
+
+
+def model_of(
+    pool: PoolConfig,
+    arrival_rates: ArrayLike,
+    mean_holds: ArrayLike,
+    sizes: ArrayLike | None = None,
+    objective: Objective | None = None,
+    positions: ArrayLike | None = None,
+    quick: bool = False,
+) -> PoolModel:
+    """The arrays are as for `Demand.of`. A `quick` model gives up some precision for time."""
+    demand = Demand.of(pool, arrival_rates, mean_holds, sizes, positions)
+    one_slot_each = positions is None and (demand.sizes == 1).all() and not pool.has_class_bounds
+    if one_slot_each and (pool.servers or pool.capacity <= _MOST_OCCUPANCIES):
+        return Model(pool, arrival_rates, mean_holds, objective, quick)
+    sized = SizedModel(pool, demand, objective, quick)
+    if quick or not sized.approximations:
+        return sized
+    return WholeChain.if_small(pool, demand, objective) or sized
