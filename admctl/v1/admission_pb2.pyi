@@ -359,7 +359,7 @@ class GetStatusResponse(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ..., api_revision: _Optional[int] = ...) -> None: ...
 
 class TrafficStatus(_message.Message):
-    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands")
+    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands", "calls", "batches")
     COUNTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     STOPPED_FIELD_NUMBER: _ClassVar[int]
@@ -367,6 +367,8 @@ class TrafficStatus(_message.Message):
     EXPIRED_LAST_MINUTE_FIELD_NUMBER: _ClassVar[int]
     ADOPTED_LAST_MINUTE_FIELD_NUMBER: _ClassVar[int]
     EXAMPLE_COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    BATCHES_FIELD_NUMBER: _ClassVar[int]
     counted_seconds: float
     idle_seconds: float
     stopped: bool
@@ -374,7 +376,9 @@ class TrafficStatus(_message.Message):
     expired_last_minute: int
     adopted_last_minute: int
     example_commands: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ...) -> None: ...
+    calls: int
+    batches: int
+    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ..., calls: _Optional[int] = ..., batches: _Optional[int] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
     __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams")
@@ -401,6 +405,14 @@ class Decisions(_message.Message):
     admitted: int
     rejected: int
     def __init__(self, admitted: _Optional[int] = ..., rejected: _Optional[int] = ...) -> None: ...
+
+class Blocking(_message.Message):
+    __slots__ = ("requests", "rejected")
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    REJECTED_FIELD_NUMBER: _ClassVar[int]
+    requests: int
+    rejected: int
+    def __init__(self, requests: _Optional[int] = ..., rejected: _Optional[int] = ...) -> None: ...
 
 class Comparison(_message.Message):
     __slots__ = ("arrivals", "seconds", "actual", "baseline", "no_control", "behind_baseline", "behind_no_control")
@@ -497,11 +509,11 @@ class ClassStatus(_message.Message):
     causes: _containers.ScalarMap[str, int]
     rejecting: str
     last_minute: Decisions
-    last_hour: Decisions
+    last_hour: Blocking
     max_blocking: float
     over_target: bool
     baseline_limit: int
-    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Decisions, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ...) -> None: ...
 
 class LearnerStatus(_message.Message):
     __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change", "moved_seconds_ago", "estimates_age_seconds", "slots_needed")
