@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -33,8 +34,12 @@ def status(
     for sentence in _overview(reply):
         terminal.say(sentence)
     _show_by_class(reply, _counts(reply))
+    _show_by_class(reply, _promises(reply))
+    terminal.say()
     for sentence in _learning(reply):
         terminal.say(sentence)
+    if reply.HasField("comparison"):
+        _show_comparison(reply)
     for index, remark in enumerate(reply.remarks):
         terminal.say(remark)
         for command in reply.traffic.example_commands if index == 0 else ():
@@ -67,10 +72,10 @@ def _show_by_class(reply: "GetStatusResponse", columns: Columns) -> None:
         for heading, column in cells.items()
         if any(cell is not None for cell in column)
     }
-    names = [each.name for each in reply.classes]
-    terminal.say()
-    terminal.show(terminal.table(["Class", *kept], zip(names, *kept.values(), strict=True)))
-    terminal.say()
+    if kept:
+        rows = zip([each.name for each in reply.classes], *kept.values(), strict=True)
+        terminal.say()
+        terminal.show(terminal.table(["Class", *kept], rows))
 
 
 def _counts(reply: "GetStatusResponse") -> Columns:
@@ -81,9 +86,56 @@ def _counts(reply: "GetStatusResponse") -> Columns:
         "Would reject" if reply.shadow else "Rejected": lambda each: each.rejected,
         "Blocked": _blocked,
         "Last minute": lambda each: _blocked(each.last_minute),
-        "Arrivals/s": lambda each: _rate(each.arrival_rate) if each.arrival_rate else None,
+        "Arrivals/s": lambda each: _rough(each.arrival_rate) if each.arrival_rate else None,
         "Mean hold": lambda each: duration(hold) if (hold := each.mean_hold_seconds) else None,
     }
+
+
+def _promises(reply: "GetStatusResponse") -> Columns:
+    """Sizes, bounds and targets, and which bound rejected how many."""
+    sized = any(each.size > 1 or each.slots > each.live for each in reply.classes)
+    return {
+        "Size": lambda each: each.size if sized else None,
+        "Slots": lambda each: each.slots if sized else None,
+        "Min slots": lambda each: each.min_slots or None,
+        "Max slots": lambda each: each.max_slots if each.HasField("max_slots") else None,
+        "Per source": lambda each: each.max_per_source or None,
+        "Target": lambda each: percent(each.max_blocking) if each.max_blocking else None,
+        "Last hour": _against_target,
+        "Rejected by": _causes,
+    }
+
+
+def _against_target(each: "ClassStatus") -> str | None:
+    hour = each.last_hour
+    return percent(hour.rejected / hour.requests) if each.max_blocking and hour.requests else None
+
+
+def _causes(each: "ClassStatus") -> str | None:
+    commonest = Counter(dict(each.causes)).most_common()
+    return ", ".join(f"{cause} {number:,}" for cause, number in commonest if number) or None
+
+
+def _show_comparison(reply: "GetStatusResponse") -> None:
+    scores = reply.comparison
+    named = {
+        "In force": scores.actual,
+        "Your limits": scores.baseline,
+        "No control": scores.no_control,
+    }
+    rows = [
+        [name, *(percent(score.blocking[name]) for score in named.values())]
+        for name in (each.name for each in reply.classes)
+        if name in scores.actual.blocking
+    ]
+    rows.append(["Reward", *(_rough(score.reward) for score in named.values())])
+    terminal.say()
+    terminal.say(
+        f"The latest {count(scores.arrivals, 'flow')}, over {duration(scores.seconds)}, "
+        "as they went and replayed under other limits:"
+    )
+    terminal.show(terminal.table(["Blocked", *named], rows))
+    terminal.say()
 
 
 def _blocked(counts: "ClassStatus | Decisions") -> str | None:
@@ -91,8 +143,8 @@ def _blocked(counts: "ClassStatus | Decisions") -> str | None:
     return percent(counts.rejected / asked) if asked else None
 
 
-def _rate(per_second: float) -> str:
-    return f"{per_second:,.0f}" if per_second >= 100 else f"{per_second:.3g}"
+def _rough(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
 
 
 def _learning(reply: "GetStatusResponse") -> Iterator[str]:

@@ -381,7 +381,7 @@ class TrafficStatus(_message.Message):
     def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ..., calls: _Optional[int] = ..., batches: _Optional[int] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
-    __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams")
+    __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams", "json_calls")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     LISTEN_FIELD_NUMBER: _ClassVar[int]
     API_FIELD_NUMBER: _ClassVar[int]
@@ -389,6 +389,7 @@ class DaemonStatus(_message.Message):
     TLS_FIELD_NUMBER: _ClassVar[int]
     CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
     STREAMS_FIELD_NUMBER: _ClassVar[int]
+    JSON_CALLS_FIELD_NUMBER: _ClassVar[int]
     version: str
     listen: str
     api: str
@@ -396,7 +397,8 @@ class DaemonStatus(_message.Message):
     tls: bool
     connections: int
     streams: int
-    def __init__(self, version: _Optional[str] = ..., listen: _Optional[str] = ..., api: _Optional[str] = ..., transport: _Optional[str] = ..., tls: _Optional[bool] = ..., connections: _Optional[int] = ..., streams: _Optional[int] = ...) -> None: ...
+    json_calls: int
+    def __init__(self, version: _Optional[str] = ..., listen: _Optional[str] = ..., api: _Optional[str] = ..., transport: _Optional[str] = ..., tls: _Optional[bool] = ..., connections: _Optional[int] = ..., streams: _Optional[int] = ..., json_calls: _Optional[int] = ...) -> None: ...
 
 class Decisions(_message.Message):
     __slots__ = ("admitted", "rejected")

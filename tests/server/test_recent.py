@@ -36,6 +36,7 @@ def test_the_last_minute_forgets_what_the_last_hour_keeps():
     assert watched.wait(59).minute.rise() == {
         ("web", "admitted"): 3,
         ("web", "rejected"): 17,
+        ("web", "crowded"): 17,
         REQUESTS: 20,
     }
     assert not watched.wait(1).minute.rise()

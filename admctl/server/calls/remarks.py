@@ -4,11 +4,17 @@ import shlex
 from collections.abc import Iterator
 from math import ceil
 
-from admctl.terminal import count, duration
+from admctl.terminal import count, duration, percent
 from admctl.v1 import admission_pb2 as pb
 
 
 def remarks(status: pb.GetStatusResponse) -> Iterator[str]:
+    yield from _traffic(status)
+    yield from _targets(status)
+    yield from _comparison(status)
+
+
+def _traffic(status: pb.GetStatusResponse) -> Iterator[str]:
     traffic = status.traffic
     if not traffic.HasField("idle_seconds"):
         yield (
@@ -35,6 +41,34 @@ def remarks(status: pb.GetStatusResponse) -> Iterator[str]:
             f"is not releasing its flows, or not renewing them within "
             f"{duration(status.lease_seconds)}."
         )
+
+
+def _targets(status: pb.GetStatusResponse) -> Iterator[str]:
+    for each in status.classes:
+        if each.over_target:
+            hour = each.last_hour
+            yield (
+                f"Class {each.name!r} is over its target of {percent(each.max_blocking)}: "
+                f"{percent(hour.rejected / hour.requests)} {'would be' if status.shadow else 'was'}"
+                f" rejected in the last hour ({hour.rejected:,} of {hour.requests:,})."
+            )
+
+
+def _comparison(status: pb.GetStatusResponse) -> Iterator[str]:
+    scores, learner = status.comparison, status.learner
+    by_hand = learner.frozen or learner.name == "fixed"
+    for behind, rival, score in (
+        (scores.behind_baseline, "your baseline limits", scores.baseline),
+        (scores.behind_no_control, "no control", scores.no_control),
+    ):
+        if behind:
+            ours, theirs = scores.actual.reward, score.reward
+            richer = f"earned {percent((theirs - ours) / abs(ours or theirs or 1))} more"
+            yield (
+                f"{'The limits in force are' if by_hand else 'The learner is'} behind {rival}, "
+                f"which on the latest {count(scores.arrivals, 'flow')} would have "
+                f"{richer if theirs > ours else 'come nearer a blocking target'}."
+            )
 
 
 def example_commands(status: pb.GetStatusResponse) -> list[str]:

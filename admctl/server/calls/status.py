@@ -1,21 +1,35 @@
 """A pool as it stands, for GetStatus, the metrics and the status page alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from itertools import pairwise
 from typing import Any
 
-from admctl.events import MICROSECONDS, Outcome
+import msgspec
+
+from admctl.engine.rule import refusal
+from admctl.events import MICROSECONDS, Cause, Outcome
 from admctl.plain import plain
 from admctl.pool import Change, Pool
 from admctl.server.calls.remarks import example_commands, remarks
 from admctl.server.pools.live_pool import LivePool
-from admctl.server.pools.recent import ADOPTED, EXPIRED, REJECTIONS, REQUESTS, Recent
+from admctl.server.pools.recent import (
+    ADOPTED,
+    EXPIRED,
+    REJECTIONS,
+    REQUESTS,
+    against_target,
+    is_over,
+)
 from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb
 
 _VERSION = version("admctl")
+_CLASS_SETTINGS = (
+    *("name", "reward", "reward_per_second", "size", "min_slots", "max_slots", "max_per_source"),
+    *("max_blocking", "baseline_limit"),
+)
 # An unknown flow has no class.
 _CLASS_OUTCOMES = {each: each.name.lower() for each in Outcome if each != Outcome.UNKNOWN_FLOW}
 
@@ -57,7 +71,9 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         api_revision=1,
         problems=[*filter(None, problems), *pools.gateway_problems.sentences()],
         load=engine.load,
-        traffic=_traffic(live.recent),
+        fair_share=config.fair_share,
+        comparison=msgspec.to_builtins(live.comparer.latest),
+        traffic=_traffic(live),
         daemon=daemon_status(pools),
     )
     status.remarks.extend(remarks(status))
@@ -76,8 +92,8 @@ def change_message(change: Change) -> pb.PolicyChange:
     return pb.PolicyChange(time_us=change.time_us, limits=change.limits, reason=change.reason)
 
 
-def _traffic(recent: Recent) -> pb.TrafficStatus:
-    minute = recent.minute.rise()
+def _traffic(live: LivePool) -> pb.TrafficStatus:
+    recent, minute = live.recent, live.recent.minute.rise()
     return pb.TrafficStatus(
         counted_seconds=recent.counted_seconds,
         idle_seconds=recent.idle_seconds,
@@ -85,35 +101,57 @@ def _traffic(recent: Recent) -> pb.TrafficStatus:
         requests_per_second=recent.minute.rate(REQUESTS),
         expired_last_minute=minute[EXPIRED],
         adopted_last_minute=minute[ADOPTED],
+        calls=live.gatherer.calls,
+        batches=sum(live.latency.counts),
     )
 
 
-def _classes(live: LivePool) -> list[pb.ClassStatus]:
-    step, counts = live.pool.step, live.pool.engine.counts().values()
-    minute = live.recent.minute.rise()
-    return [
-        pb.ClassStatus(
-            name=config.name,
-            limit=live.limits[config.name],
+def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
+    step, counts = live.pool.step, live.pool.engine.counts()
+    minute, hour = live.recent.minute.rise(), live.recent.hour.rise()
+    causes = _causes_now(live, [each.slots for each in counts.values()])
+    for position, (config, cause) in enumerate(zip(live.config.classes, causes, strict=True)):
+        name, count, target = config.name, counts[config.name], config.max_blocking
+        rejections, requests = against_target(hour, name)
+        yield pb.ClassStatus(
+            **{key: getattr(config, key) for key in _CLASS_SETTINGS},
+            limit=live.limits[name],
             soft_limit=step.policy.limits[position],
+            rejecting=cause.name.lower() if cause else "",
             live=count.live,
+            slots=count.slots,
+            shadowed=count.shadowed,
             admitted=count.outcomes[Outcome.ADMITTED],
             rejected=sum(count.outcomes[each] for each in REJECTIONS),
-            outcomes={name: count.outcomes[each] for each, name in _CLASS_OUTCOMES.items()},
+            outcomes={label: count.outcomes[each] for each, label in _CLASS_OUTCOMES.items()},
+            causes={each.name.lower(): number for each, number in count.causes.items()},
             earned=count.earned,
             arrival_rate=_estimate(step.arrival_rates, position),
             mean_hold_seconds=_estimate(step.mean_holds, position),
-            reward=config.reward,
-            reward_per_second=config.reward_per_second,
-            slots=count.slots,
-            shadowed=count.shadowed,
-            rejecting="limit" if live.pool.engine.occupancy >= live.limits[config.name] else "",
-            last_minute=pb.Decisions(
-                admitted=minute[config.name, "admitted"], rejected=minute[config.name, "rejected"]
-            ),
+            last_minute={key: minute[name, key] for key in ("admitted", "rejected")},
+            last_hour={"rejected": rejections, "requests": requests},
+            over_target=target is not None and is_over(target, rejections, requests),
         )
-        for position, (config, count) in enumerate(zip(live.config.classes, counts, strict=True))
-    ]
+
+
+def _causes_now(live: LivePool, slots_held: Sequence[int]) -> Iterator[Cause]:
+    """What the rule would say to each class's usual flow, from a source that holds nothing."""
+    config, occupancy = live.config, live.pool.engine.occupancy
+    classes = list(zip(config.classes, config.class_bounds, slots_held, strict=True))
+    unused = [max(bounds.min_slots - slots, 0) for _, bounds, slots in classes]
+    for (each, bounds, slots), own_unused in zip(classes, unused, strict=True):
+        cause = refusal(
+            size=each.size,
+            occupancy=occupancy,
+            capacity=config.capacity,
+            limit=live.limits[each.name],
+            class_slots=slots,
+            promised=sum(unused) - own_unused,
+            source_slots=0,
+            fair_share=config.fair_share,
+            **bounds._asdict(),
+        )
+        yield Cause(cause)
 
 
 def _learner(live: LivePool) -> pb.LearnerStatus:

@@ -43,6 +43,7 @@ _decode = msgspec.json.Decoder(dict[str, Any]).decode
 class JsonCalls:
     def __init__(self, table: MethodTable, names: Iterable[str] = ()) -> None:
         """`names` are those by which a caller may ask for this host."""
+        self.calls = 0
         self._table, self._names = table, names
         self._methods = {
             f"/v1/{method.name.lower()}".encode(): (method, _RESPONSE_TYPES[method.name])
@@ -67,6 +68,7 @@ class JsonCalls:
                 )
             respond(_error(*objection))
             return
+        self.calls += 1
         method, response_type = self._methods[request.target]
         call = _Call(self._table, method, response_type, respond)
         try:

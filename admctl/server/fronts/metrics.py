@@ -26,6 +26,7 @@ from admctl.v1 import admission_pb2 as pb
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _SAMPLES_PER_SLICE = 64
+_RIVALS = ("baseline", "no_control")
 
 # Each table maps a metric's name to the field it is read from and its help.
 _BY_POOL = {
@@ -35,18 +36,24 @@ _BY_POOL = {
     "idle_seconds": ("traffic.idle_seconds", "Time since a flow last asked for a slot."),
     "shadow": ("shadow", "1 if every flow is let through, whatever the decision."),
     "arrivals_total": ("arrivals", "Flows that asked for a slot, retries aside."),
+    "calls_total": ("traffic.calls", "Calls decided, from any front."),
     "leases_expired_total": ("expired", "Flows whose leases ran out."),
     "learner_steps_total": ("learner.steps", "Learning steps taken."),
     "learner_failures_total": ("learner.failures", "Learning steps that failed or hung."),
     "learner_frozen": ("learner.frozen", "1 if an operator has stopped the learner."),
     "estimated_gain_ratio": ("learner.gain", "Estimated extra reward over sharing all slots."),
+    "slots_needed": ("learner.slots_needed", "About how many slots would meet every target."),
     "estimates_age_seconds": ("learner.estimates_age_seconds", "Age of the estimates' traffic."),
 }
 _BY_CLASS = {
-    "limit": ("limit", "The class is admitted while occupancy is under this."),
+    "limit": ("limit", "A flow is admitted if occupancy then stays within this."),
     "live_flows": ("live", "Flows that hold slots."),
     "held_slots": ("slots", "Slots that the class's flows hold."),
     "shadowed_flows": ("shadowed", "Running flows that only shadow mode let through."),
+    "min_slots": ("min_slots", "Slots that are always there for the class."),
+    "max_slots": ("max_slots", "The most slots that the class may hold."),
+    "max_blocking_ratio": ("max_blocking", "The class's target."),
+    "over_target": ("over_target", "1 if the last hour's blocking is clearly over the target."),
     "reward_earned": ("earned", "Reward earned so far. Holding costs make it fall."),
     "estimated_arrivals_per_second": ("arrival_rate", "The learner's estimate of the rate."),
     "estimated_hold_seconds": ("mean_hold_seconds", "The learner's estimate of the mean hold."),
@@ -61,6 +68,7 @@ _BY_JOURNAL = {
 }
 _BY_DAEMON = {
     "open_connections": ("connections", "gRPC connections."),
+    "json_calls_total": ("json_calls", "JSON calls taken."),
     "open_streams": ("streams", "Streaming calls in progress."),
 }
 _BY_PROBLEM = {
@@ -118,7 +126,8 @@ def _pool_families(pools: Pools, live: LivePool) -> Iterator[Metric]:
     status = status_of(pools, live)
     health = live.journal.health if live.journal else None
     pool = status.pool
-    yield _decisions(status)
+    yield from _decisions(status)
+    yield from _comparison(status)
     for name, (field, help_) in _BY_POOL.items():
         yield _family(name, help_, ["pool"], {(pool,): _reading(status, field)})
     for name, (field, help_) in _BY_CLASS.items():
@@ -128,7 +137,6 @@ def _pool_families(pools: Pools, live: LivePool) -> Iterator[Metric]:
         yield _family(name, help_, ["pool"], {(pool,): getattr(health, field, 0)})
     notes = {(pool,): len(live.pool.step.notes)}
     yield _family("learner_notes", "Things that the learner asks to be put right.", ["pool"], notes)
-    yield _family("calls_total", "Calls decided.", ["pool"], {(pool,): live.gatherer.calls})
     yield _latency(live)
 
 
@@ -140,14 +148,41 @@ def _reading(message: Any, path: str) -> float:
     return math.nan if unset else getattr(message, field)
 
 
-def _decisions(status: pb.GetStatusResponse) -> Metric:
+def _decisions(status: pb.GetStatusResponse) -> Iterator[Metric]:
     counts: dict[tuple[str, ...], float] = {
         (status.pool, each.name, outcome): count
         for each in status.classes
         for outcome, count in sorted(each.outcomes.items())
     }
     counts[status.pool, "", "unknown_flow"] = status.unknown_flows
-    return _family("decisions_total", "Events by outcome.", ["pool", "class", "outcome"], counts)
+    yield _family("decisions_total", "Events by outcome.", ["pool", "class", "outcome"], counts)
+    counts = {
+        (status.pool, each.name, cause): count
+        for each in status.classes
+        for cause, count in sorted(each.causes.items())
+    }
+    yield _family("rejections_total", "Rejections by cause.", ["pool", "class", "cause"], counts)
+    shares = {
+        (status.pool, each.name): each.last_hour.rejected / (each.last_hour.requests or math.nan)
+        for each in status.classes
+    }
+    yield _family("blocking_ratio", "The last hour's blocking.", ["pool", "class"], shares)
+
+
+def _comparison(status: pb.GetStatusResponse) -> Iterator[Metric]:
+    pool, comparison, made = status.pool, status.comparison, status.HasField("comparison")
+    scores = {limits: getattr(comparison, limits) for limits in ("actual", *_RIVALS)}
+    rewards = {(pool, limits): each.reward if made else math.nan for limits, each in scores.items()}
+    blocking = {
+        (pool, each.name, limits): score.blocking.get(each.name, math.nan)
+        for each in status.classes
+        for limits, score in scores.items()
+    }
+    behind = {(pool, limits): getattr(comparison, f"behind_{limits}") for limits in _RIVALS}
+    by_pool, by_class = ["pool", "limits"], ["pool", "class", "limits"]
+    yield _family("compared_reward", "Reward on the latest flows.", by_pool, rewards)
+    yield _family("compared_blocking_ratio", "Blocking of the latest flows.", by_class, blocking)
+    yield _family("learner_behind", "1 if these limits would have done better.", by_pool, behind)
 
 
 def _latency(live: LivePool) -> Metric:

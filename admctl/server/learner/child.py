@@ -1,4 +1,5 @@
 """The learner's process. For each job it maps a pool's log, takes one step and answers.
+A job may instead ask how the pool's limits compare with its baseline.
 
 Messages are MessagePack behind their length, on a socket that also carries the log's descriptor.
 """
@@ -15,6 +16,7 @@ from numba.core.event import install_timer
 
 from admctl.config import PoolConfig
 from admctl.engine.log import DecisionLog
+from admctl.learning.baseline import Comparison, compare
 from admctl.learning.history import History, Moment, for_learner
 from admctl.learning.learners import learner_named
 from admctl.learning.step import Step
@@ -25,11 +27,12 @@ LENGTH = struct.Struct("<Q")
 class Job(msgspec.Struct):
     config: bytes
     moment: Moment
-    previous: Step
+    previous: Step | None  # None asks for a comparison
 
 
 class Answer(msgspec.Struct):
     step: Step | None = None
+    comparison: Comparison | None = None
     failure: str = ""
     cpu_seconds: float = 0.0  # apart from compiling, which happens once
 
@@ -54,6 +57,9 @@ def _answer(job: Job, log_descriptor: int) -> bytes:
     try:
         config = _config(job.config)
         log = DecisionLog(mmap.mmap(log_descriptor, 0, access=mmap.ACCESS_READ))
+        if job.previous is None:
+            comparison = compare(config, History(log, job.moment))
+            return msgspec.msgpack.encode(Answer(comparison=comparison))
         learner_named(config.learner)  # importing it is no part of the step's cost
         started, compiling_seconds = time.process_time(), list[float]()
         with install_timer("numba:compiler_lock", compiling_seconds.append):

@@ -8,6 +8,8 @@ import sys
 
 import msgspec
 
+from admctl.learning.baseline import Comparison
+from admctl.learning.step import Step
 from admctl.pool import Pool
 from admctl.server.learner.child import LENGTH, Answer, Job
 from admctl.server.learner.shared_log import SharedBuffer
@@ -38,7 +40,7 @@ class LearnerProcess:
             if not pool.step_is_due:
                 return
             config, previous, arrivals = pool.config, pool.last_step, pool.engine.arrivals
-            answer = await self._ask(pool)
+            answer = await self._ask(pool, previous)
             self.cpu_seconds += answer.cpu_seconds
             self._rest_seconds = _LEAST_REST_SECONDS + _REST_PER_CPU_SECOND * answer.cpu_seconds
         if not answer.step:
@@ -48,6 +50,13 @@ class LearnerProcess:
         if not pool.frozen and pool.config is config and pool.last_step is previous:
             pool.take(answer.step, pool.engine.arrivals - arrivals)
 
+    async def compare(self, pool: Pool) -> Comparison | None:
+        async with self._turn:
+            answer = await self._ask(pool, None)
+        if answer.failure:
+            raise LearnerFailed(answer.failure)
+        return answer.comparison
+
     def stop(self) -> None:
         if self._child:
             (process, link), self._child, self.pid = self._child, None, None
@@ -55,13 +64,13 @@ class LearnerProcess:
             link.close()
             asyncio.get_running_loop().run_in_executor(None, process.wait)
 
-    async def _ask(self, pool: Pool) -> Answer:
+    async def _ask(self, pool: Pool, previous: Step | None) -> Answer:
         log, answered = pool.engine.log.buffer, False
         if not isinstance(log, SharedBuffer):
             raise LearnerFailed("Its log could not be shared: raise the limit on file size")
         try:
             async with asyncio.timeout(self._patience_seconds):
-                answer = await _exchange(self._link(), pool, log)
+                answer = await _exchange(self._link(), pool, previous, log)
             answered = True
             return answer
         except TimeoutError:
@@ -87,9 +96,11 @@ class LearnerProcess:
         return self._child[1]
 
 
-async def _exchange(link: socket.socket, pool: Pool, log: SharedBuffer) -> Answer:
+async def _exchange(
+    link: socket.socket, pool: Pool, previous: Step | None, log: SharedBuffer
+) -> Answer:
     encode = msgspec.msgpack.encode
-    job = encode(Job(encode(pool.config), pool.moment(), pool.last_step))
+    job = encode(Job(encode(pool.config), pool.moment(), previous))
     socket.send_fds(link, [LENGTH.pack(len(job))], [log.descriptor])
     await asyncio.get_running_loop().sock_sendall(link, job)
     (length,) = LENGTH.unpack(await _receive(link, LENGTH.size))

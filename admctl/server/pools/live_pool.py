@@ -17,6 +17,7 @@ from admctl.server.learner.child import checked_step, describe
 from admctl.server.learner.process import LearnerFailed, LearnerProcess
 from admctl.server.learner.shared_log import shared_buffer
 from admctl.server.pacing import pause
+from admctl.server.pools.comparing import Comparer
 from admctl.server.pools.gatherer import Gatherer
 from admctl.server.pools.latency import Latency
 from admctl.server.pools.recent import Recent
@@ -51,6 +52,7 @@ class LivePool:
         self.config = self.pool.config
         self.gatherer = Gatherer(self.pool, self._decide, timed=not on_wall_clock)
         self.recent = Recent(self.pool)
+        self.comparer = Comparer(self.pool)
         self.limits = self.pool.engine.limits
         self.pool.on_step.append(self._note_step)
         self._origin_ns = monotonic_ns() - 1000 * self.pool.engine.now_us

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from admctl.events import Outcome
+from admctl.objective import CAPPED, CROWDED
 from admctl.pool import Pool
 
 Counts = Counter[tuple[str, str]]  # by class name, or "" for the whole pool, and what was counted
@@ -15,6 +16,8 @@ REQUESTS, ADOPTED, EXPIRED = (("", what) for what in ("requests", "adopted", "ex
 _SAMPLES_PER_WINDOW = 60
 _SHORTEST_STOP_SECONDS = 5
 _REQUESTS_MISSED_IN_A_STOP = 5
+_TOLERANCE = 1.25
+_BEYOND_CHANCE = 3  # standard errors
 
 
 class Window:
@@ -86,11 +89,25 @@ class Recent:
         return unusual or idle >= self.minute.seconds
 
 
+def against_target(counts: Counts, name: str) -> tuple[int, int]:
+    """A class's rejections and requests, as `objective` says that they count against a target."""
+    requests = counts[name, "admitted"] + counts[name, "rejected"] - counts[name, "capped"]
+    return counts[name, "crowded"], requests
+
+
+def is_over(target: float, rejections: int, requests: int) -> bool:
+    """Clearly so: a learner aims at its target, and is a little over it half the time."""
+    allowed = target * requests
+    return rejections > max(_TOLERANCE * allowed, allowed + _BEYOND_CHANCE * allowed**0.5)
+
+
 def _counts_of(pool: Pool) -> Counts:
     counts: Counts = Counter({EXPIRED: pool.engine.expired})
     for name, each in pool.engine.counts().items():
         counts[name, "admitted"] = each.outcomes[Outcome.ADMITTED]
         counts[name, "rejected"] = sum(each.outcomes[outcome] for outcome in REJECTIONS)
         counts[REQUESTS] += counts[name, "admitted"] + counts[name, "rejected"]
+        counts[name, "crowded"] = sum(each.causes[cause] for cause in CROWDED)
+        counts[name, "capped"] = sum(each.causes[cause] for cause in CAPPED)
         counts[ADOPTED] += each.outcomes[Outcome.ADOPTED]
     return counts

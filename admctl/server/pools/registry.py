@@ -93,7 +93,9 @@ class Pools:
             raise LimitExceeded(f"{' '.join(refusals)} All other changes were made.")
 
     def _start_tasks(self, live: LivePool) -> None:
-        work = [live.keep_up(), *([live.keep_learning(self.learner)] if live.on_wall_clock else [])]
+        work = [live.keep_up(), live.comparer.keep_up(self.learner if live.on_wall_clock else None)]
+        if live.on_wall_clock:
+            work.append(live.keep_learning(self.learner))
         self._tasks[live] = [self._task_group.create_task(each) for each in work]
 
     async def _close(self, live: LivePool) -> None:

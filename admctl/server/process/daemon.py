@@ -64,14 +64,14 @@ class Daemon:
             stack.push_async_callback(web.stop)
             listen = await front.start(self._port(self._settings.listen))
             stack.push_async_callback(front.stop)
-            api = ""
+            api, json_calls = "", JsonCalls(table, self._settings.http_names)
             if self._settings.api:
-                json_calls = JsonCalls(table, self._settings.http_names)
                 api = str(await json_calls.start(self._port(self._settings.api)))
                 stack.push_async_callback(json_calls.stop)
             pools.describe_daemon = lambda: pb.DaemonStatus(
                 listen=str(listen),
                 api=api,
+                json_calls=json_calls.calls,
                 transport=self._options.transport,
                 tls=bool(self._certificates),
                 connections=front.open_connections,

@@ -13,7 +13,7 @@ export const count = formatter({ maximumFractionDigits: 0 });
 export const rough = formatter({ maximumSignificantDigits: 3 });
 export const exact = formatter({ maximumSignificantDigits: 15 });
 export const brief = (number) => (Math.abs(number) < 1e6 ? count : compact)(number);
-export const percent = (share) => (Math.abs(share) < 0.01 ? smallPercent : usualPercent)(share);
+export const percent = (ratio) => (Math.abs(ratio) < 0.01 ? smallPercent : usualPercent)(ratio);
 export const signedPercent = formatter({
   style: "percent",
   maximumFractionDigits: 1,
@@ -25,8 +25,8 @@ export const level = (slots) => (Number(slots.toPrecision(4)) === slots ? brief 
 
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-export const shareRejected = ({ admitted, rejected }) =>
-  admitted + rejected ? percent(rejected / (admitted + rejected)) : NOTHING;
+export const share = (part, whole) => (whole ? percent(part / whole) : NOTHING);
+export const shareRejected = ({ admitted, rejected }) => share(rejected, admitted + rejected);
 
 const unitFor = (seconds) => UNITS.find(([size]) => seconds >= size) ?? UNITS.at(-1);
 

@@ -2,7 +2,7 @@
 
 import { byId, choose, chosen, h, joined, prose, show } from "./dom.js";
 import { drawFigures } from "./figures.js";
-import { age, ago, count, counted, timeOfDay } from "./numbers.js";
+import { age, ago, count, counted, rough, timeOfDay } from "./numbers.js";
 import { drawStairway } from "./stairway.js";
 import { CHANGES_SHOWN, drawChanges, drawClasses, drawComparison } from "./tables.js";
 import { drawTimeline } from "./timeline.js";
@@ -52,7 +52,7 @@ function draw(status, timeline) {
   drawTimeline(timeline, status);
   drawClasses(status);
   drawChanges(status);
-  drawDaemon(status.daemon);
+  drawDaemon(status);
 }
 
 function drawNoSuchPool(sentence, pools) {
@@ -96,13 +96,15 @@ function drawLearner(status) {
   ]));
 }
 
-function drawDaemon({ version, listen, transport, tls, connections, streams, api }) {
+function drawDaemon({ daemon, traffic }) {
+  const { version, listen, transport, tls, connections, streams, api } = daemon;
   show("daemon", joined([
     `admctl ${version}`,
     `gRPC on ${listen} (${transport}${tls ? ", mutual TLS" : ""})`,
     connections !== null && counted(connections, "connection"),
     counted(streams, "stream"),
-    api && `JSON calls on ${api}`,
+    api && `${counted(daemon.json_calls, "JSON call")} on ${api}`,
+    traffic?.calls && `calls gathered ${rough(traffic.calls / traffic.batches)} to a batch`,
   ]));
 }
 

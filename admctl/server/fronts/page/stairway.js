@@ -1,12 +1,12 @@
 // The stairway: a bar for each class up to its limit, filled as far as the occupancy.
 
 import { along, byId, h, nameTag, show, tint } from "./dom.js";
-import { axisStart, count, level, percent, shareRejected, ticks } from "./numbers.js";
+import { axisStart, count, level, percent, share, shareRejected, ticks } from "./numbers.js";
 
 const MOST_SLOTS_DRAWN = 64;
 const DIGIT_WIDTH = 8;
 
-export function drawStairway({ classes, capacity, occupancy, shadow, learner }) {
+export function drawStairway({ classes, capacity, occupancy, shadow, learner, fair_share: fairShare }) {
   const start = axisStart(classes.map((each) => each.limit), capacity);
   const slots = capacity - start;
   const at = (height) => along((height - start) / slots);
@@ -29,7 +29,7 @@ export function drawStairway({ classes, capacity, occupancy, shadow, learner }) 
     h("span.recent", shareRejected(each.last_minute)),
     each.max_blocking !== null && h(
       `span.target.${each.over_target && "bad"}`,
-      `${shareRejected(each.last_hour)} `,
+      `${share(each.last_hour.rejected, each.last_hour.requests)} `,
       h("small", `${each.over_target ? "over " : ""}target ${percent(each.max_blocking)}`),
     ),
   ));
@@ -52,6 +52,7 @@ export function drawStairway({ classes, capacity, occupancy, shadow, learner }) 
 
   show("zoom-note", [
     start > 0 && `Showing the top ${count(slots)} slots.`,
+    fairShare && "Fair share lowers it for a source that holds many slots.",
     learner.softness > 0 && "These limits are soft: near one, admission is by chance.",
   ].filter(Boolean).join(" "));
 }

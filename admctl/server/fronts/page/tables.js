@@ -58,8 +58,7 @@ function rewardText({ reward, reward_per_second: perSecond }) {
 export function drawComparison({ comparison, classes, shadow }) {
   if (!comparison) return show("comparison");
   const { actual, baseline, no_control: noControl, arrivals, seconds } = comparison;
-  const scores = [["In force", actual], ["Your limits", baseline], ["No control", noControl]]
-    .filter(([, score]) => score);
+  const scores = [["In force", actual], ["Your limits", baseline], ["No control", noControl]];
   const blocking = (score) => ({ name }) => Object.hasOwn(score.blocking, name) && percent(score.blocking[name]);
   show(
     "comparison",

@@ -1,0 +1,169 @@
+"""What `admctl status` and the metrics tell an operator, from a real daemon."""
+
+import math
+
+import grpc
+import pytest
+
+from admctl.events import Op
+from admctl.server.pools.recent import is_over
+from admctl.v1 import admission_pb2 as pb
+from tests.daemon import Daemon, wait_until
+from tests.server.tools import decide, events, poisson, pool_toml, refusal
+
+
+@pytest.fixture
+def shown(command, replay):
+    """The command's output, with single spaces."""
+    return lambda: " ".join(command("status", "--target", replay.address).split())
+
+
+def admit(daemon, flow_id, traffic_class, **fields):
+    request = pb.AdmitRequest(flow={"id": flow_id}, traffic_class=traffic_class, **fields)
+    return daemon.stub.Admit(request)
+
+
+def test_a_new_pool_says_where_to_point_a_gateway_until_a_flow_comes(replay, shown):
+    replay.fresh_pool()
+    assert f"Point a gateway at {replay.address}, or try: admctl admit --id 1" in shown()
+    assert math.isnan(replay.metric("admctl_idle_seconds"))
+    admit(replay, 1, "gold")
+    assert "Waiting" not in shown()
+    assert replay.metric("admctl_idle_seconds") >= 0
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind", "cause"),
+    [
+        ({"pool": "uplnk"}, "unknown_pool", "There is no pool 'uplnk'"),
+        ({"traffic_class": "glod"}, "malformed", "There is no class 'glod'"),
+        ({"flow": {"src_ip": "192.0.2.300"}}, "malformed", "[…] is not an IPv4 or IPv6 address"),
+        ({"owner": "o" * 200}, "over_limit", "An owner's name may have at most"),
+    ],
+)
+def test_a_refused_call_is_counted_and_told_with_no_address(replay, shown, fields, kind, cause):
+    before = replay.fresh_pool().metric("admctl_gateway_problems_total", kind=kind)
+    with pytest.raises(grpc.RpcError):
+        replay.stub.Admit(pb.AdmitRequest(**{"flow": {"id": 1}} | fields))
+    assert replay.metric("admctl_gateway_problems_total", kind=kind) == before + 1
+    assert "Problem: Gateways may be failing open" in shown()
+    assert cause in shown()
+    assert "192.0.2.300" not in shown() + replay.log_file.read_text()
+
+
+def test_an_operators_typo_raises_no_alarm(replay):
+    before = replay.metric("admctl_gateway_problems_total")
+    refusal(replay.status, "uplnk")
+    assert replay.metric("admctl_gateway_problems_total") == before
+
+
+def test_flows_that_passed_unchecked_and_leases_that_ran_out_are_told(replay, shown):
+    replay.fresh_pool(lease_seconds=10)
+    decide(replay, events(Op.ADOPT, [1, 2, 3]))
+    decide(replay, events(Op.ADMIT, [4], seconds=60))
+    assert "3 flows had already passed when first counted" in shown()
+    assert "3 leases ran out in the last minute" in shown()
+
+
+def test_shadow_mode_gives_the_real_load_beside_the_load_if_enforced(replay, shown):
+    replay.fresh_pool(capacity=10, shadow=True)
+    decide(replay, events(Op.ADMIT, range(1, 26), 2))
+    decide(replay, events(Op.RELEASE, [1, 25]))
+    assert "23 slots really in use, where enforcing would have 9." in shown()
+    assert "Would admit Would reject" in shown()
+    names = ("load_slots", "occupancy", "shadowed_flows")
+    assert [replay.metric(f"admctl_{name}") for name in names] == [23, 9, 14]
+
+
+def test_a_freeze_is_no_move(replay):
+    replay.fresh_pool().stub.SetPolicy(pb.SetPolicyRequest(limits={"bulk": 2}, reason="by hand"))
+    decide(replay, events(Op.ADMIT, [1], seconds=90))
+    replay.stub.SetPolicy(pb.SetPolicyRequest(frozen=True))
+    learner = replay.status().learner
+    assert (learner.moved_seconds_ago, learner.last_change.reason[-7:]) == (90, "by hand")
+
+
+def test_slots_are_apart_from_flows_and_each_rejection_has_its_cause(replay, shown):
+    million = 10**6
+    classes = [
+        {"name": "voice", "size": million, "min_slots": 100 * million},
+        {"name": "video", "size": 200 * million, "max_slots": 600 * million},
+        {"name": "bulk", "size": 150 * million, "max_per_source": 150 * million},
+    ]
+    replay.fresh_pool(capacity=10**9, classes=classes)
+    decide(replay, events(Op.ADMIT, range(1, 6), 2))
+    for flow_id, tenant in enumerate(["acme", "acme", "initech", "hooli"], 10):
+        admit(replay, flow_id, "bulk", tenant=tenant, size=100 * million if flow_id > 12 else 0)
+    voice, video, bulk = replay.status().classes
+    assert (video.live, video.slots, bulk.live, bulk.slots) == (3, 600 * million, 2, 300 * million)
+    assert [each.rejecting for each in (voice, video, bulk)] == ["", "max_slots", "full"]
+    causes = {
+        (each.labels["class"], each.labels["cause"]): each.value
+        for each in replay.samples()
+        if each.name == "admctl_rejections_total" and each.value
+    }
+    assert causes == {
+        ("video", "max_slots"): 2,
+        ("bulk", "max_per_source"): 1,
+        ("bulk", "min_slots"): 1,
+    }
+    assert "900,000,000 of 1,000,000,000 slots in use" in shown()
+    assert "video 200,000,000 600,000,000 - 600,000,000 - max_slots 2" in shown()
+    assert "acme" not in replay.get("/metrics") + replay.get("/status.json?last=9")
+
+
+def test_blocking_is_held_against_the_target_but_a_capped_flood_is_not(replay, shown):
+    classes = [
+        {"name": "emergency", "max_blocking": 0.0001},
+        {"name": "capped", "max_blocking": 0.01, "max_slots": 1},
+    ]
+    replay.fresh_pool(capacity=8, classes=classes)
+    decide(replay, events(Op.ADMIT, range(1, 101), 2))
+    decide(replay, events(Op.ADMIT, range(101, 111), 1))
+    assert [each.over_target for each in replay.status().classes] == [True, False]
+    assert "'emergency' is over its target of 0.010%: 30.0% was rejected in the last" in shown()
+    assert replay.metric("admctl_blocking_ratio", class_="emergency") == 0.3
+    assert replay.metric("admctl_blocking_ratio", class_="capped") == 0
+    assert replay.metric("admctl_over_target") == 1
+
+
+@pytest.mark.parametrize(
+    ("rejections", "requests", "over"),
+    [(0, 0, False), (3, 100, False), (5, 100, True), (1200, 100_000, False), (1300, 100_000, True)],
+)
+def test_over_a_target_means_by_a_quarter_and_beyond_chance(rejections, requests, over):
+    assert is_over(0.01, rejections, requests) == over
+
+
+def with_baseline(limit, baseline_limit):
+    bulk = {"name": "bulk", "reward": 1, "limit": limit, "baseline_limit": baseline_limit}
+    return {"capacity": 10, "classes": [{"name": "gold", "reward": 10}, bulk]}
+
+
+@pytest.mark.parametrize(("limit", "baseline_limit", "behind"), [(10, 5, True), (5, 10, False)])
+def test_the_limits_in_force_are_scored_against_the_operators(
+    replay, shown, limit, baseline_limit, behind
+):
+    replay.fresh_pool(**with_baseline(limit, baseline_limit))
+    decide(replay, poisson([8, 12], 1, 4000, seed=1))
+    wait_until(lambda: replay.status().comparison.arrivals == 4000)
+    status = replay.status()
+    scores = status.comparison
+    assert dict(scores.actual.blocking) == {
+        each.name: pytest.approx(each.rejected / (each.admitted + each.rejected))
+        for each in status.classes
+    }
+    assert (scores.baseline.blocking["gold"] < scores.actual.blocking["gold"]) == behind
+    assert ("in force are behind your baseline limits" in shown()) == behind
+    assert "Blocked In force Your limits No control gold" in shown()
+    assert replay.metric("admctl_learner_behind", limits="baseline") == behind
+    assert replay.metric("admctl_compared_reward", limits="baseline") == scores.baseline.reward
+
+
+def test_on_the_wall_clock_the_learners_process_scores_them_until_they_are_removed(tmp_path):
+    with Daemon(tmp_path, pool_toml(**with_baseline(10, 5)), "--no-state") as daemon:
+        decide(daemon, poisson([8, 12], 1, 500, seed=1))
+        wait_until(lambda: daemon.status().comparison.arrivals)
+        assert daemon.children()
+        daemon.rewrite(pool_toml())
+        assert not daemon.status().HasField("comparison")
