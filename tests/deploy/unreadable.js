@@ -22,6 +22,7 @@
     if (box.left < frame.left - 1 || box.right > Math.min(frame.right, innerWidth) + 1) fault("out of its frame");
 
     const lines = [...range.getClientRects()];
+    if (lines.length > 1 && /^[\d,.%]+$/.test(text.data)) fault("a number on two lines");
     if (lines.some((line) => boxes.some((other) => overlap(line, other)))) fault("on another text");
     boxes.push(...lines);
 

@@ -80,6 +80,6 @@ export function ageTicks(seconds, most) {
  */
 export function axisStart(limits, capacity) {
   const spread = capacity - limits.reduce((low, limit) => Math.min(low, limit || low), capacity);
-  const zoomed = spread > 0 && spread < capacity / 5 && capacity > 50;
-  return zoomed ? capacity - Math.max(2 * spread, 10) : 0;
+  const zoomed = spread > 0 && spread < capacity / 20 && capacity > 50;
+  return zoomed ? capacity - roundStep(Math.max(1.5 * spread, 10)) : 0;
 }

@@ -51,8 +51,8 @@ export function drawStairway({ classes, capacity, occupancy, shadow, learner, fa
   );
 
   show("zoom-note", [
-    start > 0 && `Showing the top ${count(slots)} slots.`,
-    fairShare && "Fair share lowers it for a source that holds many slots.",
+    fairShare && "Fair share lowers that limit for a source that holds many slots.",
     learner.softness > 0 && "These limits are soft: near one, admission is by chance.",
+    start > 0 && `Showing the top ${level(slots)} slots.`,
   ].filter(Boolean).join(" "));
 }

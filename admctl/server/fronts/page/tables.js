@@ -1,8 +1,8 @@
 // The decisions by class, the comparison with other limits, and the latest changes of the limits.
 
 import { h, joined, nameTag, prose, show, tint } from "./dom.js";
-import { NOTHING, age, ago, brief, count, counted, duration, exact, percent } from "./numbers.js";
-import { rough, shareRejected, timeOfDay } from "./numbers.js";
+import { NOTHING, age, ago, brief, count, counted, duration, exact, level } from "./numbers.js";
+import { percent, rough, shareRejected, timeOfDay } from "./numbers.js";
 
 export const CHANGES_SHOWN = 5;
 const MOVES_NAMED = 6;
@@ -32,10 +32,10 @@ export function drawClasses(status) {
   ]));
   show("classes", byClass(classes, [
     ["reward", "Reward", rewardText],
-    ["size", "Size", (each) => sized && count(each.size)],
+    ["size", "Size", (each) => sized && level(each.size)],
     ["bounds", "Bounds", (each) => listed(BOUNDS.map((key) => [key, each[key]]))],
     ["live", "Live flows", (each) => count(each.live + each.shadowed)],
-    ["held", shadow ? "Slots would be" : "Slots", (each) => sized && count(each.slots)],
+    ["held", shadow ? "Slots would be" : "Slots", (each) => sized && level(each.slots)],
     ["admitted", shadow ? "Would be admitted" : "Admitted", (each) => count(each.admitted)],
     ["rejected", shadow ? "Would be rejected" : "Rejected", (each) => count(each.rejected)],
     ["share", "Share", (each) => each.admitted + each.rejected && shareRejected(each)],
@@ -47,7 +47,7 @@ export function drawClasses(status) {
 
 function listed(pairs) {
   const items = pairs.filter(([, number]) => number).map(([key, number]) =>
-    h("div", h("small", `${key} `), count(number)));
+    h("div", h("small", `${key} `), level(number)));
   return items.length && items;
 }
 

@@ -72,7 +72,7 @@ function frameFor({ classes, occupancy, capacity }) {
   const low = peak > 0 && peak < zoomed ? 0 : zoomed;
   const { width, height } = chart.getBoundingClientRect();
   const marks = ticks(low, high, 5);
-  const left = DIGIT_WIDTH * Math.max(...marks.map((mark) => level(mark).length)) + 10;
+  const left = DIGIT_WIDTH * Math.max(...marks.map((mark) => level(mark).length)) + 14;
   const [right, floor] = [width - MARGIN.right, height - MARGIN.bottom];
   const last = occupancy.length - 1;
   const within = (share) => Math.min(Math.max(share, 0), 1);
