@@ -47,6 +47,13 @@ groups:
           summary: Gateways name a class that admctl at {{ $labels.instance }} lacks.
           description: Those flows go by the match rules. `admctl status` names the class.
 
+      - alert: AdmctlCertificateExpired
+        expr: admctl_certificate_expired == 1
+        labels: {severity: critical}
+        annotations:
+          summary: The certificate of admctl at {{ $labels.instance }} is out of date.
+          description: No gateway can connect, so they may be failing open. Replace the files, and it takes them up.
+
       - alert: AdmctlRestarting
         expr: changes(process_start_time_seconds[15m]) > 2 and on (job, instance) admctl_build_info
         labels: {severity: warning}
@@ -84,6 +91,34 @@ groups:
           summary: The learner of pool {{ $labels.pool }} keeps failing.
           description: The limits stay as they were. `admctl status` gives the cause.
 
+      # The gauge covers an hour, so the rejections must also be going on.
+      - alert: AdmctlOverTarget
+        expr: |
+          admctl_over_target == 1
+          and sum without (cause) (rate(admctl_rejections_total{cause=~"full|limit|min_slots"}[15m])) > 0
+          unless ignoring (class) admctl_shadow == 1
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Class {{ $labels.class }} of pool {{ $labels.pool }} is over its blocking target.
+          description: '`admctl status` says by how much, and whether more slots are needed.'
+
+      - alert: AdmctlTargetsNeedSlots
+        expr: admctl_slots_needed > admctl_capacity
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} needs about {{ $value | humanize }} slots to meet its targets.
+          description: No limits can meet them all, so earlier classes come first. Add capacity, or ease a target.
+
+      - alert: AdmctlLearnerBehind
+        expr: admctl_learner_behind == 1 and ignoring (limits) admctl_idle_seconds < 900
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} would have done better under other limits ({{ $labels.limits }}).
+          description: '`admctl status` compares them by class, and `admctl policy set` puts yours in force.'
+
       - alert: AdmctlPoolOftenFull
         expr: |
           sum without (class, outcome) (rate(admctl_decisions_total{outcome="rejected_full"}[10m]))
@@ -104,14 +139,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Class {{ $labels.class }} of pool {{ $labels.pool }} is shut out.
-          description: Deep overload can do this to a low class. Raise its min_limit, or add capacity.
+          description: Deep overload can do this to a low class. Give it min_slots, or add capacity.
 
       - alert: AdmctlOverCapacity
         expr: admctl_occupancy > admctl_capacity
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Pool {{ $labels.pool }} holds more flows than it has slots.
+          summary: Pool {{ $labels.pool }} is over its capacity.
           description: Flows were adopted without a decision, or capacity was lowered. None is admitted.
 
       - alert: AdmctlReleasesLost

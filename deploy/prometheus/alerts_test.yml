@@ -208,7 +208,7 @@ tests:
           - exp_labels: {severity: warning, pool: uplink, class: bulk}
             exp_annotations:
               summary: Class bulk of pool uplink is shut out.
-              description: Deep overload can do this to a low class. Raise its min_limit, or add capacity.
+              description: Deep overload can do this to a low class. Give it min_slots, or add capacity.
 
   - name: more flows than slots, but not just as many
     interval: 1m
@@ -224,7 +224,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, pool: uplink}
             exp_annotations:
-              summary: Pool uplink holds more flows than it has slots.
+              summary: Pool uplink is over its capacity.
               description: Flows were adopted without a decision, or capacity was lowered. None is admitted.
 
   - name: a fifth of leases running out, but not a hundredth
@@ -279,3 +279,75 @@ tests:
             exp_annotations:
               summary: Pool uplink takes over 10 ms for one batch in a hundred.
               description: Look for CPU throttling, a slow disk, or very large batches.
+
+  - name: an expired certificate, until it is replaced
+    interval: 1m
+    input_series:
+      - {series: 'admctl_certificate_expired{instance="a"}', values: 0 1 1 0x5}
+    alert_rule_test:
+      - {alertname: AdmctlCertificateExpired, eval_time: 4m, exp_alerts: []}
+      - alertname: AdmctlCertificateExpired
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a}
+            exp_annotations:
+              summary: The certificate of admctl at a is out of date.
+              description: No gateway can connect, so they may be failing open. Replace the files, and it takes them up.
+
+  - name: a missed target, but not after one burst, nor in shadow mode
+    interval: 1m
+    input_series:
+      - {series: 'admctl_over_target{pool="uplink", class="sales"}', values: 1x40}
+      - {series: 'admctl_rejections_total{pool="uplink", class="sales", cause="limit"}', values: 0+2x40}
+      - {series: 'admctl_over_target{pool="uplink", class="burst"}', values: 0 1x40}
+      - {series: 'admctl_rejections_total{pool="uplink", class="burst", cause="limit"}', values: 0 500x40}
+      - {series: 'admctl_over_target{pool="uplink", class="kept"}', values: 0x40}
+      - {series: 'admctl_rejections_total{pool="uplink", class="kept", cause="limit"}', values: 0+2x40}
+      - {series: 'admctl_over_target{pool="trial", class="sales"}', values: 1x40}
+      - {series: 'admctl_rejections_total{pool="trial", class="sales", cause="limit"}', values: 0+2x40}
+      - {series: 'admctl_shadow{pool="trial"}', values: 1x40}
+      - {series: 'admctl_shadow{pool="uplink"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: AdmctlOverTarget, eval_time: 10m, exp_alerts: []}
+      - alertname: AdmctlOverTarget
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink, class: sales}
+            exp_annotations:
+              summary: Class sales of pool uplink is over its blocking target.
+              description: '`admctl status` says by how much, and whether more slots are needed.'
+
+  - name: targets that the capacity cannot meet
+    interval: 1m
+    input_series:
+      - {series: 'admctl_slots_needed{pool="trunk"}', values: 46x40}
+      - {series: 'admctl_capacity{pool="trunk"}', values: 40x40}
+      - {series: 'admctl_slots_needed{pool="ample"}', values: NaN NaN NaN}
+      - {series: 'admctl_capacity{pool="ample"}', values: 60x40}
+    alert_rule_test:
+      - {alertname: AdmctlTargetsNeedSlots, eval_time: 20m, exp_alerts: []}
+      - alertname: AdmctlTargetsNeedSlots
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: trunk}
+            exp_annotations:
+              summary: Pool trunk needs about 46 slots to meet its targets.
+              description: No limits can meet them all, so earlier classes come first. Add capacity, or ease a target.
+
+  - name: behind the baseline for an hour, but not on traffic that has stopped
+    interval: 1m
+    input_series:
+      - {series: 'admctl_learner_behind{pool="uplink", limits="baseline"}', values: 1x70}
+      - {series: 'admctl_learner_behind{pool="uplink", limits="no_control"}', values: 0x70}
+      - {series: 'admctl_idle_seconds{pool="uplink"}', values: 0x70}
+      - {series: 'admctl_learner_behind{pool="idle", limits="baseline"}', values: 1x70}
+      - {series: 'admctl_idle_seconds{pool="idle"}', values: 0+60x70}
+    alert_rule_test:
+      - {alertname: AdmctlLearnerBehind, eval_time: 30m, exp_alerts: []}
+      - alertname: AdmctlLearnerBehind
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: uplink, limits: baseline}
+            exp_annotations:
+              summary: Pool uplink would have done better under other limits (baseline).
+              description: '`admctl status` compares them by class, and `admctl policy set` puts yours in force.'
