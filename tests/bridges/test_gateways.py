@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from tests.bridges.proxies import EnvoyTcp
+from tests.bridges.proxies import EnvoyHttp, EnvoyTcp, Haproxy, Nginx
 from tests.bridges.router import Router
+from tests.bridges.sip import Kamailio
 from tests.bridges.traffic import blocking, calls, hang_up, offer, scenario, until
 
 pytestmark = pytest.mark.e2e
@@ -13,7 +14,7 @@ pytestmark = pytest.mark.e2e
 CAPACITY = 10
 
 
-@pytest.fixture(params=[EnvoyTcp, Router])
+@pytest.fixture(params=[EnvoyTcp, EnvoyHttp, Nginx, Haproxy, Kamailio, Router])
 def gateway(request, tmp_path):
     with request.param(tmp_path) as gateway:
         yield gateway

@@ -1,0 +1,143 @@
+# HTTP requests under admission control: envoy -c http.yaml, beside admctl with ../http/admctl.toml.
+# Clients connect to port 10000, and the backend is at 127.0.0.1:8080.
+
+static_resources:
+  listeners:
+    - name: guarded
+      address:
+        socket_address: { address: 127.0.0.1, port_value: 10000 }
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: backend
+                use_remote_address: true # not an address that the caller claims in X-Forwarded-For
+                stream_idle_timeout: 300s
+
+                route_config:
+                  request_headers_to_remove: [x-admctl-source, x-admctl-destination, x-admctl-start]
+                  virtual_hosts:
+                    - name: backend
+                      domains: ["*"]
+                      routes:
+                        # A POST of 10,000 bytes or more, or of unknown length, is a large request.
+                        - match:
+                            prefix: /
+                            headers:
+                              - { name: ":method", string_match: { exact: POST } }
+                              - name: content-length
+                                range_match: { start: 0, end: 10000 }
+                                invert_match: true
+                                treat_missing_header_as_empty: true
+                          metadata: { filter_metadata: { admctl: { size: "8" } } }
+                          route: { cluster: backend, timeout: 0s } # replies are streamed
+                        - match: { prefix: / }
+                          route: { cluster: backend, timeout: 0s }
+
+                http_filters:
+                  # Whatever checks API keys goes here. It must set X-Tier and X-Tenant, or callers
+                  # will choose their own.
+
+                  # Names the request. A caller can choose its X-Request-Id, but none of these.
+                  - name: envoy.filters.http.header_mutation
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                      mutations:
+                        request_mutations:
+                          - append:
+                              header: { key: x-admctl-key, value: "%UNIQUE_ID%" }
+                              append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                          - append:
+                              header: { key: x-admctl-source, value: "%DOWNSTREAM_REMOTE_ADDRESS%" }
+                              append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                          - append:
+                              header: { key: x-admctl-destination, value: "%DOWNSTREAM_LOCAL_ADDRESS%" }
+                              append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                          - append:
+                              header: { key: x-admctl-start, value: "%START_TIME(%s%6f)%" }
+                              append_action: OVERWRITE_IF_EXISTS_OR_ADD
+
+                  # Arrivals. The backend hears nothing of a request until it is admitted.
+                  - name: envoy.filters.http.ratelimit
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
+                      domain: backend # the pool
+                      rate_limits:
+                        - actions:
+                            - request_headers: { descriptor_key: source, header_name: x-admctl-source }
+                            - request_headers: { descriptor_key: destination, header_name: x-admctl-destination }
+                            - request_headers: { descriptor_key: start_us, header_name: x-admctl-start }
+                            - request_headers: { descriptor_key: key, header_name: x-admctl-key }
+                            - request_headers: { descriptor_key: class, header_name: x-tier, skip_if_absent: true }
+                            - request_headers: { descriptor_key: tenant, header_name: x-tenant, skip_if_absent: true }
+                            - metadata:
+                                descriptor_key: size
+                                source: ROUTE_ENTRY
+                                metadata_key: &size { key: admctl, path: [{ key: size }] }
+                                skip_if_absent: true
+                      timeout: 3s # with the default of 20 ms, a burst would slip through unchecked
+                      failure_mode_deny: false # traffic flows while admctl is down
+                      rate_limit_service:
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc: { cluster_name: admctl }
+
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+
+                # Departures, and renewals at a third of the pool's lease_seconds.
+                access_log_options:
+                  access_log_flush_interval: 10s
+                access_log:
+                  - name: envoy.access_loggers.http_grpc
+                    filter:
+                      header_filter: { header: { name: x-admctl-key, present_match: true } }
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.access_loggers.grpc.v3.HttpGrpcAccessLogConfig
+                      common_config:
+                        log_name: backend # the pool
+                        buffer_size_bytes: 0 # each report is sent at once, and none is dropped
+                        custom_tags:
+                          - { tag: key, request_header: { name: x-admctl-key } }
+                          - { tag: class, request_header: { name: x-tier } }
+                          - { tag: tenant, request_header: { name: x-tenant } }
+                          - { tag: size, metadata: { kind: { route: {} }, metadata_key: *size } }
+                        transport_api_version: V3
+                        grpc_service:
+                          envoy_grpc: { cluster_name: admctl }
+
+  clusters:
+    - name: backend
+      connect_timeout: 5s
+      # Envoy's own limits of 1,024 know nothing of classes, so they are lifted out of the way.
+      circuit_breakers:
+        thresholds:
+          - { max_connections: 1000000, max_pending_requests: 1000000 }
+      load_assignment:
+        cluster_name: backend
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: { address: 127.0.0.1, port_value: 8080 }
+
+    - name: admctl
+      connect_timeout: 1s
+      # A check that overflows these counts as a failure, and its connection passes unchecked.
+      circuit_breakers:
+        thresholds:
+          - { max_requests: 100000, max_pending_requests: 100000 }
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options: {}
+      load_assignment:
+        cluster_name: admctl
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: { address: 127.0.0.1, port_value: 50051 }
