@@ -3,8 +3,8 @@
 Every search is handed an objective, and compares candidates only by their `merits`.
 
 A target is about room in the pool, so it is judged as a quiet source would find it. Flows over
-their class's or source's own cap are left out, and those that fair share holds back do not count
-as refused. One flooding source then cannot shut other classes out through a target.
+their class's `max_slots` are left out, and those that only their source's bounds hold back do not
+count as refused. One flooding source then cannot shut other classes out through a target.
 """
 
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from admctl.jit import Array
 NO_TARGET = 1.0
 
 CROWDED = (Cause.FULL, Cause.LIMIT, Cause.MIN_SLOTS)  # refusals that count against a target
-CAPPED = (Cause.MAX_SLOTS, Cause.MAX_PER_SOURCE)  # those that are left out
+CAPPED = (Cause.MAX_SLOTS,)  # those that are left out
 
 _TOKEN_SHARE = 1e-3
 _NEAR_ENOUGH = 1.1  # times the least blocking possible, where a target cannot be met
@@ -30,7 +30,7 @@ class Scores(NamedTuple):
 
     reward: Array
     blocking: Array  # the share of each class that is refused
-    counted: Array = np.zeros(0)  # the same, as it counts against a target
+    counted: Array  # the same, as it counts against a target
 
 
 def counted_blocking(by_cause: Array) -> Array:

@@ -35,22 +35,21 @@ def refusal(
 ) -> int:
     """The first bound that refuses a flow of `size` slots, as a `Cause`; or ADMITS, which is 0.
 
-    A class's or source's own bounds come first, so that a flood which they hold back is not
-    blamed on a full pool. Counts are as they stand before the flow.
+    A source's own bounds come last, so that how often the others refuse is the same for every
+    source, and a flood cannot sway it. Counts are as they stand before the flow.
     `promised` is the other classes' unused `min_slots`. A flow with no source has no
     `source_slots`, and an UNBOUNDED `max_per_source`.
     """
     if class_slots + size > max_slots:
         return MAX_SLOTS
-    if source_slots + size > max_per_source:
-        return MAX_PER_SOURCE
     if occupancy + size > capacity:
         return FULL
-    if class_slots + size <= min_slots:
-        return ADMITS
-    if occupancy + size > limit:
+    unguaranteed = class_slots + size > min_slots
+    if unguaranteed & (occupancy + size > limit):
         return LIMIT
-    if occupancy + size > capacity - promised:
+    if unguaranteed & (occupancy + size > capacity - promised):
         return MIN_SLOTS
+    if source_slots + size > max_per_source:
+        return MAX_PER_SOURCE
     step = fair_share * (source_slots // SLOTS_PER_STEP)
-    return FAIR_SHARE if occupancy + size > limit - step else ADMITS
+    return FAIR_SHARE if unguaranteed & (occupancy + size > limit - step) else ADMITS

@@ -76,10 +76,10 @@ class Model:
         unguaranteed = own > settings.min_slots
         broken = {
             Cause.MAX_SLOTS: settings.max_slots is not None and own > settings.max_slots,
-            Cause.MAX_PER_SOURCE: source and sources + size > (settings.max_per_source or 1e99),
             Cause.FULL: occupancy > config.capacity,
             Cause.LIMIT: unguaranteed and occupancy > self.limits[name],
             Cause.MIN_SLOTS: unguaranteed and config.capacity - occupancy < promised,
+            Cause.MAX_PER_SOURCE: source and sources + size > (settings.max_per_source or 1e99),
             Cause.FAIR_SHARE: unguaranteed
             and config.fair_share
             and occupancy > self.limits[name] - sources // 8,
