@@ -119,8 +119,7 @@ class Search:
     def run(self, guesses: Iterable[Sequence[int] | Array], budget: int) -> tuple[int, ...]:
         """`budget` counts candidates. If all fit in it, all are tried. Ties go to the highest."""
         everything = self.space.all_points(budget)
-        starts = [self.space.highest, *guesses]
-        self.merits(self.space.inside(np.array(starts)) if everything is None else everything)
+        self.merits(self._starts(guesses) if everything is None else everything)
         while True:
             if everything is None:
                 self._most_tries = len(self._tried) + max(budget, _LEAST_CLIMB)
@@ -179,6 +178,13 @@ class Search:
                 return point
             # The sum of those moves follows a ridge that lies aslant.
             point = climb(self.space, point, (point - before)[None], self.merits)
+
+    def _starts(self, guesses: Iterable[Sequence[int] | Array]) -> Array:
+        starts = self.space.inside(np.array([self.space.highest, *guesses]))
+        if not self._objective.targeted:
+            return starts
+        # A climb meets a target by the first direction that can, however much that costs.
+        return np.vstack([starts, self.space.around(starts[0], self._directions)])
 
     def _merits_of(self, rows: list[list[float]]) -> Array:
         table = np.array(rows)

@@ -10,7 +10,7 @@ neighbours on the same stair also move together, by their rate-weighted sum.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,10 +34,6 @@ def ascend(pool: PoolConfig, limits: Sequence[int], signs: QDifferences) -> tupl
     lowest, highest = np.array(pool.bounds, np.int64)
     _ascend(moved, lowest, highest, pool.keep_order, signs)
     return tuple(moved.tolist())
-
-
-def climb(model: Any, limits: Sequence[int]) -> tuple[int, ...]:
-    return model.optimum(limits)
 
 
 @kernel

@@ -1,11 +1,17 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
 from admctl.events import Cause
+from admctl.learning.replay.ascent import ascend, try_plans
 from admctl.objective import Objective, counted_blocking
 from admctl.queueing.model import Model
 from admctl.queueing.solver import model_of
 from admctl.sizing import best_at, least_capacity
+from admsim.hindsight import Hindsight
+from admsim.scenario import Scenario
+from admsim.traffic.table import Traffic
 from tests.learning.chains import BruteForce, every_stairway
 from tests.simulator.helpers import pool_of
 
@@ -94,8 +100,58 @@ def test_without_rewards_a_flow_is_worth_its_size():
     assert Objective.of(pool).rewards == (4, 1)
 
 
-def test_a_flood_held_back_by_its_own_bounds_does_not_move_the_counted_blocking():
+def test_only_refusals_for_want_of_room_count_against_a_target():
     by_cause = np.zeros(len(Cause))
-    by_cause[[Cause.NONE, Cause.FULL, Cause.LIMIT]] = 90, 4, 6
-    by_cause[[Cause.MAX_PER_SOURCE, Cause.MAX_SLOTS]] = 10_000
+    by_cause[[Cause.FULL, Cause.LIMIT, Cause.MIN_SLOTS]] = 4, 5, 1
+    by_cause[[Cause.NONE, Cause.MAX_PER_SOURCE, Cause.FAIR_SHARE]] = 30
+    by_cause[Cause.MAX_SLOTS] = 10_000
     assert counted_blocking(by_cause) == pytest.approx(0.1)
+
+
+def replayed_trunk(*targets, erlangs=(12, 25), **settings):
+    pool = with_targets(30, *targets, **settings)
+    traffic = tuple(Traffic(arrival_rate=each, mean_hold=1) for each in erlangs)
+    return pool, Hindsight(pool, Scenario(pool, traffic).flows(100_000, seed=0))
+
+
+def ascended(pool, hindsight):
+    [sharing] = try_plans(hindsight._replay, np.array([[pool.bounds.highest] * 2]))
+    return ascend(pool, hindsight._replay, sharing, split=False)
+
+
+def test_hindsight_and_the_ascent_by_replay_find_the_same_limit_as_the_model():
+    pool, hindsight = replayed_trunk(0.01, None)
+    assert hindsight.limits == (30, 26)
+    assert ascended(pool, hindsight).plan.tolist() == [[30, 26]] * 2
+
+
+def test_by_replay_the_rest_share_the_cost_of_a_target():
+    pool, hindsight = replayed_trunk(0.01, None, None, erlangs=(12, 20, 5), keep_order=False)
+    [best] = hindsight.scores(np.array([hindsight.limits])).reward
+    [quick] = hindsight.scores(np.array([hindsight.at(pool).optimum()])).reward
+    trial = ascended(pool, hindsight)
+    assert trial.counted[0] <= 0.01
+    assert min(trial.reward, quick) >= 0.985 * best
+
+
+def test_by_replay_a_hopeless_target_does_not_shut_the_rest_out():
+    pool, hindsight = replayed_trunk(0.01, None, erlangs=(25, 25))
+    [[least, _]] = hindsight.scores(np.array([[30, 0]])).blocking
+    [found] = hindsight.scores(np.array([hindsight.limits])).blocking
+    for first, second in (found, ascended(pool, hindsight).blocking):
+        assert first <= 1.1 * least and second < 0.99
+
+
+def test_a_flood_from_one_source_does_not_sway_the_blocking_that_a_target_counts():
+    """A source at its cap takes no more for asking a hundred times as often."""
+    flooded = {"reward": 1, "max_blocking": 0.05, "max_per_source": 4, "max_limit": 22}
+    pool = pool_of(30, {"reward": 1}, flooded, {"reward": 1})
+    found = []
+    for flood in (30, 3000):
+        traffic = tuple(Traffic(arrival_rate=rate, mean_hold=1) for rate in (8, 4 + flood, 20))
+        flows = Scenario(pool, traffic).flows(300 * (32 + flood), seed=0)
+        greedy = np.random.default_rng(0).random(len(flows)) > 4 / (4 + flood)
+        flows = dataclasses.replace(flows, source=greedy.astype("u8"))
+        found.append(Hindsight(pool, flows).scores(np.array([[30, 22, 14], [30, 22, 18]])))
+    assert found[1].blocking[0, 1] > 0.99
+    assert found[1].counted[:, 1] == pytest.approx(found[0].counted[:, 1], rel=0.2)

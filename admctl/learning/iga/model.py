@@ -6,16 +6,14 @@ from msgspec.structs import replace
 from admctl.config import PoolConfig
 from admctl.engine.records import NEVER
 from admctl.events import MICROSECONDS
-from admctl.jit import Array
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import aims_for
 from admctl.learning.iga.relax import relaxed
 from admctl.learning.reasons import describe_gain, describe_move, relative_gain
 from admctl.learning.step import Step
-from admctl.objective import Objective, Scores
+from admctl.objective import Objective
 from admctl.policy import Policy
-from admctl.queueing.ascent import climb
 
 FEWEST_WAIT = 4  # arrivals
 _LONGEST_WAIT = 2048
@@ -75,13 +73,8 @@ def lacked_room(pool: PoolConfig, fit: Fit) -> bool:
 
 def model_step(pool: PoolConfig, objective: Objective, fit: Fit, previous: Step) -> Step:
     model, sober = fit.model(pool, objective), fit.model(pool, objective, hopeful=False)
-
-    def score(stairways: Array) -> Scores:
-        rewards = np.array([sober.reward_rate(each) for each in stairways])
-        return Scores(rewards, np.zeros(stairways.shape))
-
-    best = np.array(climb(model, previous.policy.clamped(pool)))
-    limits = tuple(relaxed(pool, objective, best, score).tolist())
+    best = np.array(model.optimum(previous.policy.clamped(pool)))
+    limits = tuple(relaxed(pool, objective, best, sober.scores).tolist())
     gain = relative_gain(model.reward_rate(limits), model.reward_rate(pool.bounds.highest))
     finding = (
         f"that earns most at the rates and holding times of the last {fit.arrivals:,} arrivals"

@@ -32,7 +32,7 @@ def relaxed(
         tries = np.repeat(limits[None], len(floors), axis=0)
         tries[..., position] = np.maximum.outer(floors, own)
         tries = space.inside(tries, rising=True)
-        reward, counted, _ = score(tries)
+        reward, _, counted = score(tries)
         depth = (space.highest - tries).sum(axis=-1).reshape(len(tries), -1).mean(axis=1)
         price = _PRICE_OF_SHUTTING_OUT * abs(reward[0]) * depth / pool.capacity
         limits = tries[best_first(objective.merits(reward - price, counted))[0]]

@@ -245,14 +245,14 @@ def _count_slots(lanes: _Lanes, event: Record, least: int) -> None:
 
 @inline
 def _limits_by_caps(lanes: _Lanes, caps: LaneCaps, event: Record) -> None:
-    own, covered, width = event.position, lanes.changes, len(lanes.limits)
+    own, size, width = event.position, event.size, len(lanes.limits)
+    covered, room = lanes.changes, lanes.limits
     for lane in range(width):
-        covered[lane], lanes.limits[lane] = event.size, lanes.calm[own, lane]
-    for position in range(len(caps.slots) - 1, -1, -1) if caps.nested else range(own, own - 1, -1):
+        covered[lane] = lanes.occupancy[lane] if caps.nested else lanes.class_slots[own, lane]
+        room[lane] = size
+    for position in range(0 if caps.nested else own, own + 1):
         for lane in range(width):
-            covered[lane] += lanes.class_slots[position, lane]
-        if position <= own:
-            for lane in range(width):
-                busy = lanes.calm[own, lane] - lanes.drop[own, lane]
-                over = covered[lane] > caps.slots[position, lane]
-                lanes.limits[lane] = busy if over else lanes.limits[lane]
+            room[lane] = min(room[lane], np.int32(caps.slots[position, lane] - covered[lane]))
+            covered[lane] -= lanes.class_slots[position, lane]
+    for lane in range(width):
+        lanes.limits[lane] = lanes.calm[own, lane] - (room[lane] < size) * lanes.drop[own, lane]
