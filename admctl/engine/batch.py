@@ -29,7 +29,9 @@ def _fault(event: Record, class_count: int, timed: bool) -> int:
         return BAD_DSCP
     if timed and not 0 <= event.time_us <= MAX_TIME_US:
         return BAD_TIME
-    words = event.id | event.src_head | event.src_tail | event.dst_head | event.dst_tail
+    if event.id | event.src_tail:  # as nearly all have
+        return SOUND
+    words = event.src_head | event.dst_head | event.dst_tail
     return SOUND if words or event.src_port or event.dst_port or event.protocol else EMPTY_FLOW
 
 
@@ -102,9 +104,9 @@ def decide(
     """
     pool = state.pool[0]
     pool.now_us = max(pool.now_us, now_us)
-    # Replay must be exact. On the wall clock, a mass expiry must not hold up this batch.
-    expiries_left = MAX_TIME_US if now_us == BY_EVENTS else _LEASES_PER_EVENT + len(events)
     class_count, timed = classifier.tables[0].class_count, now_us == BY_EVENTS
+    if not timed:  # a mass expiry must not hold up this batch
+        expire(state, _LEASES_PER_EVENT + len(events) - start)
     large = pool.rows_used > _ROWS_THAT_STAY_CACHED
     for index in range(start - 3 * _STAGE if large else start, start):
         _look_ahead(state, events, details, start, index)
@@ -114,13 +116,14 @@ def decide(
         event, result = at(events, index), at(results, index)
         if large:
             _look_ahead(state, events, details, start, index)
-        result.fault = _fault(event, class_count, timed)
-        if result.fault:
+        fault = _fault(event, class_count, timed)
+        if fault:
+            result.fault = fault
             continue
         if timed:
             pool.now_us = max(pool.now_us, event.time_us)
-        if leases.oldest_has_lapsed(state):
-            expiries_left -= expire(state, expiries_left)
+            if leases.oldest_has_lapsed(state):
+                expire(state, MAX_TIME_US)
         if event.op == steps.ADMIT and quiet.turns(pool):
             return index
         hashed = pool.hashes_ahead[index & _RING] if large else table.hash_of(state, event)

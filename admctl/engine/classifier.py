@@ -20,6 +20,8 @@ _TABLES = np.dtype(
     [
         ("class_count", "i8"),
         ("default_position", "i8"),
+        ("reads_ports", "?"),
+        ("reads_addresses", "?"),
         ("class_ids", "u1", (MAX_CLASSES,)),
         ("dscp", "u8", (MAX_DSCP + 1,)),
         ("protocols", "u8", (MAX_PROTOCOL + 1,)),
@@ -42,6 +44,8 @@ def build_classifier(config: PoolConfig, class_ids: Sequence[int]) -> Classifier
     rules = [each.rules for each in config.classes]
     tables = np.zeros(1, _TABLES)
     tables["class_count"], tables["default_position"] = len(rules), config.default_position
+    tables["reads_ports"] = any(each.src_ports or each.dst_ports for each in rules)
+    tables["reads_addresses"] = any(each.sources or each.destinations for each in rules)
     tables["class_ids"][0, : len(class_ids)] = class_ids
     for name in ("dscp", "protocols", "src_ports", "dst_ports"):
         _mark(tables[name][0], [getattr(each, name) for each in rules])
@@ -97,8 +101,9 @@ def position_of(classifier: Classifier, event: Record) -> int:
         return event.class_number - 1
     tables = classifier.tables[0]
     matches = tables.dscp[event.dscp] & tables.protocols[event.protocol]
-    if matches:
+    if tables.reads_ports:
         matches &= tables.src_ports[event.src_port] & tables.dst_ports[event.dst_port]
+    if tables.reads_addresses and matches:
         matches &= _classes_at(classifier.sources, event.src_head, event.src_tail)
         matches &= _classes_at(classifier.destinations, event.dst_head, event.dst_tail)
     return lowest_bit(matches) if matches else tables.default_position

@@ -82,6 +82,8 @@ def as_events(packed: bytes | Array) -> Array:
     """Bytes or an array of event records as the kernels take them, without a copy."""
     if isinstance(packed, np.ndarray):
         packed = np.ascontiguousarray(packed)
+        if packed.dtype is EVENT_WORDS:
+            return packed
     try:
         return np.frombuffer(packed, EVENT_WORDS)
     except ValueError:

@@ -46,6 +46,17 @@ def _choose(_typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     return types.int64(types.boolean, types.int64, types.int64), emit
 
 
+def _folded_product(_typing: Any, one: Any, other: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        word, wide = ir.IntType(64), ir.IntType(128)
+        product = builder.mul(*(builder.zext(each, wide) for each in arguments))
+        return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), word)
+
+    return types.uint64(types.uint64, types.uint64), emit
+
+
+# The two halves of a 128-bit product, XORed.
+folded_product: Callable[[Any, Any], Any] = intrinsic(_folded_product)
 # A choice that the compiler may not turn into a branch.
 choose: Callable[[bool, int, int], int] = intrinsic(_choose)
 # Takes an array, an index and an offset in bytes. It never faults, so any index is safe.

@@ -10,7 +10,7 @@ import numpy as np
 from admctl.engine import sources, stairway
 from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import EVENT_WORDS, Claim, State
-from admctl.engine.table import scramble
+from admctl.engine.table import spread
 from admctl.jit import Array, Record, inline
 
 RING_LENGTH = 16
@@ -79,7 +79,7 @@ def _next_place(state: State, source: int) -> int:
 def remember(state: State, event: Record, tenant: int, claim: Claim, cause: int) -> None:
     source = claim.source or sources.source_of(state, event, tenant)
     if source == sources.NO_SOURCE:
-        ring = signed(scramble(event.id)) & (_SOURCELESS_RINGS - 1)
+        ring = signed(spread(event.id)) & (_SOURCELESS_RINGS - 1)
         source = ring << 32 | 1
     describe(state, at(state.refusals, _next_place(state, source)), event, tenant, claim, cause)
 

@@ -12,7 +12,7 @@ import numpy as np
 from admctl.engine import index
 from admctl.engine.intrinsics import at, prefetch, signed
 from admctl.engine.records import FREE, SHADOWED, Claim, State
-from admctl.engine.table import keyed_product, scramble
+from admctl.engine.table import mix, spread
 from admctl.events import IPV4_PREFIX
 from admctl.jit import Array, Record, inline, lean_kernel, plain_or_inline
 
@@ -59,13 +59,13 @@ def source_of(state: State, flow: Record, tenant: int) -> int:
     """A positive 63-bit hash, or NO_SOURCE. `flow` is an event or a row."""
     pool = state.pool[0]
     if tenant:
-        word = keyed_product(tenant, pool.source_key[0])
+        word = mix(tenant, np.uint64(0), pool.source_key, 1)
     elif flow.src_head | flow.src_tail:
         head, tail = _network(pool, flow.src_head, flow.src_tail)
-        word = keyed_product(head, pool.source_key[1]) + keyed_product(tail, pool.source_key[2])
+        word = mix(head, tail, pool.source_key, 0)
     else:
         return NO_SOURCE
-    return signed(scramble(word) >> np.uint64(1)) | 1
+    return signed(spread(word) >> np.uint64(1)) | 1
 
 
 @inline

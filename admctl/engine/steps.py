@@ -172,8 +172,9 @@ def _seat(state: State, flow: Record, claim: Claim, kind: int) -> None:
 def _occupy(state: State, claim: Claim, flows: int) -> None:
     """Count a flow in (1) or out (-1)."""
     pool, tally = state.pool[0], at(state.classes, claim.class_id)
-    tally.earned += tally.reward_per_us * tally.slots * (pool.now_us - tally.earned_at_us)
-    tally.earned_at_us = pool.now_us
+    if tally.reward_per_us:
+        tally.earned += tally.reward_per_us * tally.slots * (pool.now_us - tally.earned_at_us)
+        tally.earned_at_us = pool.now_us
     slots = tally.slots + flows * claim.size
     if pool.bounded:
         sources.count(state, claim, flows)

@@ -1,7 +1,7 @@
 """The flow table: rows that never move, found through an `index`.
 
-Strangers choose the 5-tuples, so the hash is NH under a secret key: without the key, no two flows
-are likelier to collide than any others.
+Strangers choose the 5-tuples, so the hash multiplies their words in pairs after adding a secret
+key, as NH does: without the key, nobody can tell which flows will collide.
 """
 
 from typing import Any
@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from admctl.engine import index
-from admctl.engine.intrinsics import at, prefetch
+from admctl.engine.intrinsics import at, folded_product, prefetch
 from admctl.engine.records import FREE, NONE, State
 from admctl.jit import Record, inline, lean_kernel
 
 _HALF = np.uint64(32)
-_LOW_HALF = np.uint64(0xFFFF_FFFF)
+_GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)
 
 
 @inline
 def scramble(word: Any) -> Any:
     """Spread each bit of a 64-bit word over all the others."""
-    word = (word ^ (word >> _HALF)) * np.uint64(0x9E37_79B9_7F4A_7C15)
+    word = (word ^ (word >> _HALF)) * _GOLDEN_RATIO
     word = (word ^ (word >> np.uint64(29))) * np.uint64(0xBF58_476D_1CE4_E5B9)
     return word ^ (word >> _HALF)
 
@@ -32,21 +32,25 @@ def uniform_from(counter: Any) -> float:
 
 
 @inline
-def keyed_product(word: Any, key: Any) -> Any:
-    return ((word + key) & _LOW_HALF) * (((word >> _HALF) + (key >> _HALF)) & _LOW_HALF)
+def mix(one: Any, other: Any, key: Any, place: int) -> Any:
+    """Two 64-bit words, under two words of the key from `place` on."""
+    return folded_product(one + key[place], other + key[place + 1])
+
+
+@inline
+def spread(mixed: Any) -> Any:
+    """Finish a hash, so that flows in arithmetic progression do not give hashes in one."""
+    return folded_product(mixed, _GOLDEN_RATIO)
 
 
 @inline
 def fingerprint(flow: Record, key: Any) -> Any:
     """64 bits of a flow's identity. `flow` is an event or a row."""
     ports = np.uint64(flow.src_port | flow.dst_port << 16) | np.uint64(flow.protocol) << _HALF
-    return scramble(
-        keyed_product(flow.src_head, key[0])
-        + keyed_product(flow.src_tail, key[1])
-        + keyed_product(flow.dst_head, key[2])
-        + keyed_product(flow.dst_tail, key[3])
-        + keyed_product(ports, key[4])
-        + keyed_product(flow.id, key[5])
+    return spread(
+        mix(flow.src_head, flow.src_tail, key, 0)
+        + mix(flow.dst_head, flow.dst_tail, key, 2)
+        + mix(ports, flow.id, key, 4)
     )
 
 
@@ -128,6 +132,15 @@ def note_change(state: State, row: int) -> None:
 
 
 @inline
+def copy_identity(source: Record, target: Record) -> None:
+    """All is read before any is written, so that the compiler may move it in wide pieces."""
+    addresses = source.src_head, source.src_tail, source.dst_head, source.dst_tail
+    rest = source.src_port, source.dst_port, source.protocol, source.id
+    target.src_head, target.src_tail, target.dst_head, target.dst_tail = addresses
+    target.src_port, target.dst_port, target.protocol, target.id = rest
+
+
+@inline
 def insert(state: State, event: Record, hashed: int, bucket: int) -> int:
     """Give the event's flow a row, in the empty bucket that `find` returned."""
     pool = state.pool[0]
@@ -138,10 +151,7 @@ def insert(state: State, event: Record, hashed: int, bucket: int) -> int:
     else:
         pool.first_free = at(state.flows, row).newer
     flow = at(state.flows, row)
-    flow.src_head, flow.src_tail = event.src_head, event.src_tail
-    flow.dst_head, flow.dst_tail = event.dst_head, event.dst_tail
-    flow.src_port, flow.dst_port = event.src_port, event.dst_port
-    flow.protocol, flow.id = event.protocol, event.id
+    copy_identity(event, flow)
     _point(state, bucket, hashed, row)
     return row
 

@@ -7,6 +7,7 @@ from admctl.config import MAX_CAPACITY
 from admctl.engine import log, rule
 from admctl.engine.intrinsics import at, prefetch
 from admctl.engine.records import FREE, LIVE, SHADOWED
+from admctl.engine.table import copy_identity
 from admctl.events import Cause
 from admctl.jit import Array, Record, inline, lean_kernel
 from admctl.store.layout import (
@@ -37,13 +38,11 @@ class _Parts(NamedTuple):
 
 @inline
 def _copy_flow(source: Record, target: Record) -> None:
-    target.src_head, target.src_tail = source.src_head, source.src_tail
-    target.dst_head, target.dst_tail = source.dst_head, source.dst_tail
-    target.src_port, target.dst_port = source.src_port, source.dst_port
-    target.protocol, target.id = source.protocol, source.id
-    target.class_id, target.owner_id = source.class_id, source.owner_id
-    target.started_us, target.heard_us = source.started_us, source.heard_us
-    target.log_index, target.status = source.log_index, source.status
+    copy_identity(source, target)
+    times = source.started_us, source.heard_us, source.log_index
+    rest = source.class_id, source.owner_id, source.status
+    target.started_us, target.heard_us, target.log_index = times
+    target.class_id, target.owner_id, target.status = rest
 
 
 @inline
