@@ -1,7 +1,7 @@
 """The `admctl` command."""
 
 from admctl import terminal
-from admctl.commands import admit, bridge, check, export, flows, policy, release, serve, status
+from admctl.commands import admit, bridge, check, export, flows, policy, release, serve, status, why
 
 app = terminal.new_app("Admission control for gateways that fill up.")
 app.command()(serve.serve)
@@ -10,6 +10,7 @@ app.command()(status.status)
 app.command()(admit.admit)
 app.command()(release.release)
 app.command()(flows.flows)
+app.command()(why.why)
 app.command()(policy.policy)
 app.command()(export.export)
 app.add_typer(bridge.app, name="bridge")

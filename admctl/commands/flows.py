@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from admctl import terminal
-from admctl.commands import options
+from admctl.commands import holders, options
 from admctl.errors import BadRequest
 
 if TYPE_CHECKING:
@@ -28,28 +28,41 @@ def flows(
     most: Annotated[
         int | None,
         Option(
-            min=0, max=2**32 - 1, metavar="N", help="List at most so many; 0 is all. [default: 100]"
+            min=0,
+            max=2**32 - 1,
+            metavar="N",
+            help="List at most so many; 0 is all. [default: 100, or 20 with --top]",
         ),
+    ] = None,
+    top: Annotated[
+        holders.Grouping | None, Option(help="Add them up, and list who holds the most slots.")
     ] = None,
     free: Annotated[bool, Option("--free", help="Free the slots of all that match.")] = False,
     all_: Annotated[bool, Option("--all", help="Let --free go with no filter.")] = False,
     pool: options.Pool = "",
     as_json: terminal.AsJson = False,
 ) -> None:
-    """List live flows, or free stuck ones. Each filter given must match."""
+    """List live flows, say who holds the most, or free stuck ones. Each filter given must match."""
     from admctl.commands.connection import connect
     from admctl.commands.endpoints import parse_flow
     from admctl.v1 import admission_pb2 as pb
 
-    if free and most is not None:
-        raise BadRequest("--free frees every flow that matches, so it does not take --most.")
+    if free and (top or most is not None):
+        raise BadRequest(
+            "--free frees every flow that matches, so it does not take --most or --top."
+        )
     wanted = pb.FlowFilter(
         owner=owner,
         traffic_class=traffic_class,
         idle_seconds=idle,
         flow=parse_flow(source, destination, protocol, id_),
     )
-    with connect(connection) as daemon:
+    with connect(connection, top=top) as daemon:
+        if top:
+            by, most = f"GROUPING_{top.name}", 20 if most is None else most
+            request = pb.ListHoldersRequest(pool=pool, filter=wanted, by=by, most=most)
+            holders.show(daemon.ListHolders(request), top, as_json)
+            return
         if not free:
             most = 100 if most is None and not all_ else most
             _list(daemon, pb.ListFlowsRequest(pool=pool, filter=wanted, most=most), as_json)

@@ -308,6 +308,13 @@ class Engine:
         self._pool["now_us"] = max(self.now_us, now_us)
         return batch.expire(self.state, most)
 
+    def foresee(self, event: Array, tenant: int, sizes: Mapping[int, int]) -> Array:
+        """What one new flow would meet in each class, as refusals. `sizes` is by class id."""
+        details = np.array([(tenant, sizes.get(id_, 0), 0) for id_ in self.class_ids], DETAIL_DTYPE)
+        foreseen = np.zeros(len(details), refusals.REFUSAL)
+        batch.foresee(self.state, event, details, np.array(self.class_ids), foreseen)
+        return foreseen
+
     def begin_epoch(self) -> int:
         """Flows heard of from now on are safe from a `drop_unheard` with the result."""
         self._pool["epoch"] += 1

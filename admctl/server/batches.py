@@ -19,9 +19,9 @@ from admctl.events import (
     flow_id,
     pack_address,
     pack_event,
-    tenant_id,
 )
 from admctl.server.limits import MAX_BATCH_EVENTS
+from admctl.server.tenants import number_of
 from admctl.v1 import admission_pb2 as pb
 
 BatchRequest = pb.DecideRequest | pb.ReconcileRequest
@@ -29,6 +29,7 @@ BatchRequest = pb.DecideRequest | pb.ReconcileRequest
 EVENTS_PER_SLICE = 512
 
 _NO_SUCH_CLASS = 255
+_MOST_TENANT_NAMES = 1024
 
 _MOST = {
     "src_port": MAX_PORT,
@@ -90,6 +91,8 @@ def _packed_part(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
         raise LimitExceeded(f"The batch has {count} events, over the limit of {MAX_BATCH_EVENTS}.")
     if events and any(packed):
         raise BadRequest("A batch must be either messages, or `packed` and its columns, not both.")
+    for name in request.tenant_names[: min(count, _MOST_TENANT_NAMES)]:
+        number_of(name)  # remembers it
     return packed
 
 
@@ -101,7 +104,7 @@ def _pack_events(events: Sequence[pb.Event], start: int, stop: int) -> Packed:
             id_ = flow_id(event.id, key) if (key := event.key) else event.id
             records.append(pack_event(source, destination, *_event_numbers(event), id_))
             sizes.append(event.size)
-            tenants.append(tenant_id(name) if (name := event.tenant) else 0)
+            tenants.append(number_of(name) if (name := event.tenant) else 0)
     except (struct.error, BadRequest) as error:
         fault = error if isinstance(error, BadRequest) else _out_of_range(_event_numbers(event))
         raise BadRequest(f"Event {start + len(records) + 1} of {len(events)}: {fault}") from None

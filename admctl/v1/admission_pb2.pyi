@@ -36,6 +36,13 @@ class Op(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OP_RELEASE: _ClassVar[Op]
     OP_RENEW: _ClassVar[Op]
     OP_ADOPT: _ClassVar[Op]
+
+class Grouping(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    GROUPING_UNSPECIFIED: _ClassVar[Grouping]
+    GROUPING_SOURCE: _ClassVar[Grouping]
+    GROUPING_CLASS: _ClassVar[Grouping]
+    GROUPING_OWNER: _ClassVar[Grouping]
 OUTCOME_UNSPECIFIED: Outcome
 OUTCOME_ADMITTED: Outcome
 OUTCOME_RENEWED: Outcome
@@ -57,6 +64,10 @@ OP_ADMIT: Op
 OP_RELEASE: Op
 OP_RENEW: Op
 OP_ADOPT: Op
+GROUPING_UNSPECIFIED: Grouping
+GROUPING_SOURCE: Grouping
+GROUPING_CLASS: Grouping
+GROUPING_OWNER: Grouping
 
 class Flow(_message.Message):
     __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "key")
@@ -214,7 +225,7 @@ class AdoptResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
 
 class DecideRequest(_message.Message):
-    __slots__ = ("pool", "events", "packed", "owner", "class_names", "sizes", "tenants")
+    __slots__ = ("pool", "events", "packed", "owner", "class_names", "sizes", "tenants", "tenant_names")
     POOL_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
@@ -222,6 +233,7 @@ class DecideRequest(_message.Message):
     CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
+    TENANT_NAMES_FIELD_NUMBER: _ClassVar[int]
     pool: str
     events: _containers.RepeatedCompositeFieldContainer[Event]
     packed: bytes
@@ -229,7 +241,8 @@ class DecideRequest(_message.Message):
     class_names: _containers.RepeatedScalarFieldContainer[str]
     sizes: bytes
     tenants: bytes
-    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ...) -> None: ...
+    tenant_names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ..., tenant_names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DecideResponse(_message.Message):
     __slots__ = ("outcomes", "lease_seconds", "instance", "causes", "last_notice")
@@ -246,7 +259,7 @@ class DecideResponse(_message.Message):
     def __init__(self, outcomes: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., instance: _Optional[int] = ..., causes: _Optional[bytes] = ..., last_notice: _Optional[int] = ...) -> None: ...
 
 class ReconcileRequest(_message.Message):
-    __slots__ = ("pool", "owner", "flows", "packed", "class_names", "sizes", "tenants")
+    __slots__ = ("pool", "owner", "flows", "packed", "class_names", "sizes", "tenants", "tenant_names")
     POOL_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     FLOWS_FIELD_NUMBER: _ClassVar[int]
@@ -254,6 +267,7 @@ class ReconcileRequest(_message.Message):
     CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
+    TENANT_NAMES_FIELD_NUMBER: _ClassVar[int]
     pool: str
     owner: str
     flows: _containers.RepeatedCompositeFieldContainer[Event]
@@ -261,7 +275,8 @@ class ReconcileRequest(_message.Message):
     class_names: _containers.RepeatedScalarFieldContainer[str]
     sizes: bytes
     tenants: bytes
-    def __init__(self, pool: _Optional[str] = ..., owner: _Optional[str] = ..., flows: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ...) -> None: ...
+    tenant_names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, pool: _Optional[str] = ..., owner: _Optional[str] = ..., flows: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ..., tenant_names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ReconcileResponse(_message.Message):
     __slots__ = ("adopted", "dropped", "renewed", "refused", "lease_seconds")
@@ -660,7 +675,7 @@ class FlowFilter(_message.Message):
     def __init__(self, owner: _Optional[str] = ..., traffic_class: _Optional[str] = ..., idle_seconds: _Optional[float] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., tenant: _Optional[str] = ...) -> None: ...
 
 class LiveFlow(_message.Message):
-    __slots__ = ("flow", "traffic_class", "owner", "age_seconds", "idle_seconds", "adopted", "size", "tenant_id")
+    __slots__ = ("flow", "traffic_class", "owner", "age_seconds", "idle_seconds", "adopted", "size", "tenant_id", "tenant")
     FLOW_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
@@ -669,6 +684,7 @@ class LiveFlow(_message.Message):
     ADOPTED_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     TENANT_ID_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
     flow: Flow
     traffic_class: str
     owner: str
@@ -677,7 +693,8 @@ class LiveFlow(_message.Message):
     adopted: bool
     size: int
     tenant_id: int
-    def __init__(self, flow: _Optional[_Union[Flow, _Mapping]] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., age_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., adopted: _Optional[bool] = ..., size: _Optional[int] = ..., tenant_id: _Optional[int] = ...) -> None: ...
+    tenant: str
+    def __init__(self, flow: _Optional[_Union[Flow, _Mapping]] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., age_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., adopted: _Optional[bool] = ..., size: _Optional[int] = ..., tenant_id: _Optional[int] = ..., tenant: _Optional[str] = ...) -> None: ...
 
 class ListFlowsRequest(_message.Message):
     __slots__ = ("pool", "filter", "most")
@@ -712,6 +729,104 @@ class FreeFlowsResponse(_message.Message):
     FREED_FIELD_NUMBER: _ClassVar[int]
     freed: int
     def __init__(self, freed: _Optional[int] = ...) -> None: ...
+
+class ListHoldersRequest(_message.Message):
+    __slots__ = ("pool", "filter", "by", "most")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    FILTER_FIELD_NUMBER: _ClassVar[int]
+    BY_FIELD_NUMBER: _ClassVar[int]
+    MOST_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    filter: FlowFilter
+    by: Grouping
+    most: int
+    def __init__(self, pool: _Optional[str] = ..., filter: _Optional[_Union[FlowFilter, _Mapping]] = ..., by: _Optional[_Union[Grouping, str]] = ..., most: _Optional[int] = ...) -> None: ...
+
+class Holder(_message.Message):
+    __slots__ = ("name", "is_tenant", "slots", "flows", "share", "oldest_seconds")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    IS_TENANT_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    FLOWS_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    OLDEST_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    is_tenant: bool
+    slots: int
+    flows: int
+    share: float
+    oldest_seconds: float
+    def __init__(self, name: _Optional[str] = ..., is_tenant: _Optional[bool] = ..., slots: _Optional[int] = ..., flows: _Optional[int] = ..., share: _Optional[float] = ..., oldest_seconds: _Optional[float] = ...) -> None: ...
+
+class ListHoldersResponse(_message.Message):
+    __slots__ = ("holders", "holder_count", "slots", "flows", "capacity")
+    HOLDERS_FIELD_NUMBER: _ClassVar[int]
+    HOLDER_COUNT_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    FLOWS_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    holders: _containers.RepeatedCompositeFieldContainer[Holder]
+    holder_count: int
+    slots: int
+    flows: int
+    capacity: int
+    def __init__(self, holders: _Optional[_Iterable[_Union[Holder, _Mapping]]] = ..., holder_count: _Optional[int] = ..., slots: _Optional[int] = ..., flows: _Optional[int] = ..., capacity: _Optional[int] = ...) -> None: ...
+
+class ExplainRequest(_message.Message):
+    __slots__ = ("pool", "source")
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    source: str
+    def __init__(self, pool: _Optional[str] = ..., source: _Optional[str] = ...) -> None: ...
+
+class Decision(_message.Message):
+    __slots__ = ("age_seconds", "flow", "tenant", "traffic_class", "cause", "reason", "shadow", "size", "occupancy", "capacity", "limit", "class_slots", "source_slots", "promised", "max_slots", "max_per_source")
+    AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    FLOW_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    OCCUPANCY_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    CLASS_SLOTS_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_SLOTS_FIELD_NUMBER: _ClassVar[int]
+    PROMISED_FIELD_NUMBER: _ClassVar[int]
+    MAX_SLOTS_FIELD_NUMBER: _ClassVar[int]
+    MAX_PER_SOURCE_FIELD_NUMBER: _ClassVar[int]
+    age_seconds: float
+    flow: Flow
+    tenant: str
+    traffic_class: str
+    cause: Cause
+    reason: str
+    shadow: bool
+    size: int
+    occupancy: int
+    capacity: int
+    limit: int
+    class_slots: int
+    source_slots: int
+    promised: int
+    max_slots: int
+    max_per_source: int
+    def __init__(self, age_seconds: _Optional[float] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., tenant: _Optional[str] = ..., traffic_class: _Optional[str] = ..., cause: _Optional[_Union[Cause, str]] = ..., reason: _Optional[str] = ..., shadow: _Optional[bool] = ..., size: _Optional[int] = ..., occupancy: _Optional[int] = ..., capacity: _Optional[int] = ..., limit: _Optional[int] = ..., class_slots: _Optional[int] = ..., source_slots: _Optional[int] = ..., promised: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ...) -> None: ...
+
+class ExplainResponse(_message.Message):
+    __slots__ = ("refusals", "now", "flows", "slots")
+    REFUSALS_FIELD_NUMBER: _ClassVar[int]
+    NOW_FIELD_NUMBER: _ClassVar[int]
+    FLOWS_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    refusals: _containers.RepeatedCompositeFieldContainer[Decision]
+    now: _containers.RepeatedCompositeFieldContainer[Decision]
+    flows: int
+    slots: int
+    def __init__(self, refusals: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., now: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., flows: _Optional[int] = ..., slots: _Optional[int] = ...) -> None: ...
 
 class ExportLogRequest(_message.Message):
     __slots__ = ("pool",)

@@ -106,6 +106,16 @@ class AdmissionStub:
                 request_serializer=admctl_dot_v1_dot_admission__pb2.FreeFlowsRequest.SerializeToString,
                 response_deserializer=admctl_dot_v1_dot_admission__pb2.FreeFlowsResponse.FromString,
                 _registered_method=True)
+        self.ListHolders = channel.unary_unary(
+                '/admctl.v1.Admission/ListHolders',
+                request_serializer=admctl_dot_v1_dot_admission__pb2.ListHoldersRequest.SerializeToString,
+                response_deserializer=admctl_dot_v1_dot_admission__pb2.ListHoldersResponse.FromString,
+                _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/admctl.v1.Admission/Explain',
+                request_serializer=admctl_dot_v1_dot_admission__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=admctl_dot_v1_dot_admission__pb2.ExplainResponse.FromString,
+                _registered_method=True)
         self.ExportLog = channel.unary_stream(
                 '/admctl.v1.Admission/ExportLog',
                 request_serializer=admctl_dot_v1_dot_admission__pb2.ExportLogRequest.SerializeToString,
@@ -216,6 +226,20 @@ class AdmissionServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListHolders(self, request, context):
+        """Says who holds the most slots: by source, class or owner.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Explain(self, request, context):
+        """Gives the latest refusals of an address, a tenant or a key, and what would happen to it now.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExportLog(self, request, context):
         """Copies out the decision log, which holds no addresses.
         """
@@ -290,6 +314,16 @@ def add_AdmissionServicer_to_server(servicer, server):
                     servicer.FreeFlows,
                     request_deserializer=admctl_dot_v1_dot_admission__pb2.FreeFlowsRequest.FromString,
                     response_serializer=admctl_dot_v1_dot_admission__pb2.FreeFlowsResponse.SerializeToString,
+            ),
+            'ListHolders': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHolders,
+                    request_deserializer=admctl_dot_v1_dot_admission__pb2.ListHoldersRequest.FromString,
+                    response_serializer=admctl_dot_v1_dot_admission__pb2.ListHoldersResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=admctl_dot_v1_dot_admission__pb2.ExplainRequest.FromString,
+                    response_serializer=admctl_dot_v1_dot_admission__pb2.ExplainResponse.SerializeToString,
             ),
             'ExportLog': grpc.unary_stream_rpc_method_handler(
                     servicer.ExportLog,
@@ -655,6 +689,60 @@ class Admission:
             '/admctl.v1.Admission/FreeFlows',
             admctl_dot_v1_dot_admission__pb2.FreeFlowsRequest.SerializeToString,
             admctl_dot_v1_dot_admission__pb2.FreeFlowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHolders(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/admctl.v1.Admission/ListHolders',
+            admctl_dot_v1_dot_admission__pb2.ListHoldersRequest.SerializeToString,
+            admctl_dot_v1_dot_admission__pb2.ListHoldersResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/admctl.v1.Admission/Explain',
+            admctl_dot_v1_dot_admission__pb2.ExplainRequest.SerializeToString,
+            admctl_dot_v1_dot_admission__pb2.ExplainResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -9,7 +9,7 @@ from typing import Any
 from admctl.config import MAX_NAME_LENGTH, check_owner
 from admctl.config.names import hint
 from admctl.errors import BadRequest
-from admctl.events import FORWARDED, RESULT, Op, Outcome, tenant_id
+from admctl.events import FORWARDED, RESULT, Op, Outcome
 from admctl.pool import Pool
 from admctl.server import batches
 from admctl.server.gateway_problems import Problem
@@ -18,6 +18,7 @@ from admctl.server.pools.gatherer import Answer, Call, outcomes
 from admctl.server.pools.live_pool import LivePool
 from admctl.server.pools.notices import Notices
 from admctl.server.pools.registry import Pools
+from admctl.server.tenants import number_of
 from admctl.v1 import admission_pb2 as pb
 
 _ADMIT, _RELEASE, _RENEW, _ADOPT = map(int, Op)  # an enum's members are slow to look up
@@ -117,7 +118,7 @@ def _ask_for_slot(
     live, class_name = pools.named(request.pool), request.traffic_class
     number = class_number(pools, live, class_name, request.fails_open) if class_name else 0
     event = batches.from_flow(request.flow, op, request.time_us, request.dscp, number)
-    tenant = tenant_id(name) if (name := request.tenant) else 0
+    tenant = number_of(name) if (name := request.tenant) else 0
     live.gatherer.add(event, answer, call, request.owner, request.size, tenant)
 
 

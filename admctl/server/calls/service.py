@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from admctl.server.calls import admission, flows, policy, status
+from admctl.server.calls import admission, explain, flows, holders, policy, status
 from admctl.server.calls.standard import Health, reflection_methods
 from admctl.server.calls.table import Method, MethodTable
 from admctl.server.pools.registry import Pools
@@ -29,6 +29,8 @@ _HANDLERS: dict[str, Callable[..., Any]] = {
     "GetPolicyHistory": policy.get_policy_history,
     "ListFlows": flows.list_flows,
     "FreeFlows": flows.free_flows,
+    "ListHolders": holders.list_holders,
+    "Explain": explain.explain,
     "ExportLog": policy.export_log,
 }
 

@@ -30,7 +30,6 @@ from admctl.events import (
     flow_id,
     pack_address,
     pack_event,
-    tenant_id,
 )
 from admctl.pool import Pool
 from admctl.server.calls.table import Method
@@ -38,6 +37,7 @@ from admctl.server.gateway_problems import Problem
 from admctl.server.pools.gatherer import AwaitedCall, Call
 from admctl.server.pools.live_pool import LivePool
 from admctl.server.pools.registry import Pools
+from admctl.server.tenants import number_of
 from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
 
 RATE_LIMIT_SERVICE = "envoy.service.ratelimit.v3.RateLimitService"
@@ -133,7 +133,7 @@ class EnvoyBridge:
         if name := fields.get("class"):
             number = self._class_number(_text(name), live.config)
         if name := fields.get("tenant"):
-            tenant = tenant_id(_text(name))
+            tenant = number_of(_text(name))
         if slots := fields.get("size"):
             size = self._size(_text(slots))
         (src_ip, src_port), (dst_ip, dst_port), id_ = identity

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
 from admctl.config.names import nearest
+from admctl.engine import holders
+from admctl.engine.records import EVENT_WORDS
 from admctl.errors import LimitExceeded, Unavailable, UnknownPool
 from admctl.events import Op
 from admctl.pool import Pool
@@ -116,3 +118,5 @@ def load_kernels() -> None:
     pool.engine.expire(0, 1)
     pool.engine.drop(np.zeros(1, np.int64))
     list(pool.engine.drop_unheard("", 0))
+    pool.engine.foresee(np.zeros(1, EVENT_WORDS), 0, {})
+    holders.copy_rows(pool.engine.state, np.zeros(0, np.int64), holders.BY_SOURCE)

@@ -1,0 +1,129 @@
+"""The call that says why a source was refused, and what would happen to it now."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from admctl.config import UNBOUNDED
+from admctl.engine import refusals, sources
+from admctl.engine.engine import Engine
+from admctl.engine.records import EVENT_WORDS
+from admctl.engine.rule import SLOTS_PER_STEP
+from admctl.errors import BadRequest
+from admctl.events import MICROSECONDS, Cause, flow_id, pack_address, tenant_id
+from admctl.jit import Array, Record
+from admctl.server import tenants
+from admctl.server.calls.scan import ROWS_PER_SCAN, Scan, flow_message
+from admctl.server.pacing import pause
+from admctl.server.pools.registry import Pools
+from admctl.v1 import admission_pb2 as pb
+
+_MOST_REFUSALS = 100
+_DECISIONS_PER_SLICE = 16
+_COUNTS = ("size", "occupancy", "capacity", "limit", "class_slots", "source_slots", "promised")
+_BOUNDS = ("max_slots", "max_per_source")
+_REASONS = {
+    Cause.NONE: "{occupancy:,} of {capacity:,} slots in use, and its class's limit is {limit:,}",
+    Cause.FULL: "{occupancy:,} of {capacity:,} slots in use",
+    Cause.MAX_SLOTS: "its class holds {class_slots:,}, and max_slots is {max_slots:,}",
+    Cause.MAX_PER_SOURCE: (
+        "its source holds {source_slots:,}, and max_per_source is {max_per_source:,}"
+    ),
+    Cause.LIMIT: "{occupancy:,} slots in use, and its class's limit is {limit:,}",
+    Cause.FAIR_SHARE: (
+        "{occupancy:,} slots in use, and its source holds {source_slots:,}, which lowers its "
+        "limit from {limit:,} to {lowered:,}"
+    ),
+    Cause.MIN_SLOTS: (
+        "{occupancy:,} of {capacity:,} slots in use, and {promised:,} more kept as other "
+        "classes' min_slots"
+    ),
+}
+
+
+async def explain(pools: Pools, request: pb.ExplainRequest) -> pb.ExplainResponse:
+    live = pools.named(request.pool)
+    engine, subject = live.pool.engine, _Subject(live.pool.engine, request.source)
+    response, scan, held = pb.ExplainResponse(), Scan(live, pb.FlowFilter(), subject.owns), None
+    while scan.has_more():
+        flows = engine.state.flows[scan.take(ROWS_PER_SCAN)]
+        response.flows += len(flows)
+        response.slots += int(flows["size"].sum())
+        held = flows[0] if len(flows) else held
+        await pause()
+    refused = subject.refusals()
+    latest_sizes = dict(refused[["class_id", "size"]][::-1].tolist())
+    now = engine.foresee(*subject.as_flow(refused, held), latest_sizes)
+    for decisions, records in ((response.refusals, refused), (response.now, now)):
+        for count, record in enumerate(records, 1):
+            decisions.append(_message(engine, record))
+            if count % _DECISIONS_PER_SLICE == 0:
+                await pause()
+    return response
+
+
+class _Subject:
+    """Everything that the operator's text could mean."""
+
+    def __init__(self, engine: Engine, text: str) -> None:
+        if not text:
+            raise BadRequest("Name a source address, a tenant or a key.")
+        self._engine, self._tenant = engine, tenant_id(text)
+        self._numbers = [self._tenant, flow_id(0, text)]
+        self._address: Array | None = None
+        with suppress(BadRequest):
+            self._address = np.frombuffer(pack_address(text.strip().strip("[]")), "<u8")
+        with suppress(ValueError):
+            self._numbers += [number] if 0 < (number := int(text[:64], 0)) < 2**64 else []
+
+    def owns(self, flows: Array, tenants: Array | None = None) -> Array:
+        """Which of these rows, or of these events with their tenants, are the subject's."""
+        tenants, owned = flows["tenant"] if tenants is None else tenants, np.zeros(len(flows), bool)
+        for number in self._numbers:
+            owned |= (tenants == number) | (flows["id"] == number)
+        if self._address is not None:
+            owned |= sources.in_network(self._engine.state, flows, *self._address)
+        return owned
+
+    def refusals(self) -> Array:
+        """The latest first."""
+        kept = self._engine.state.refusals
+        places = refusals.remembered(self._engine.state)[::-1]
+        own = kept[places[self.owns(kept["event"], kept["tenant"])[places]]]
+        return own[np.argsort(-own["event"]["time_us"], kind="stable")[:_MOST_REFUSALS]]
+
+    def as_flow(self, refused: Array, held: Record) -> tuple[Array, int]:
+        """An event and a tenant that have its source: its latest flow's, if one is known."""
+        event = np.zeros(1, EVENT_WORDS)
+        if len(refused):
+            flow, tenant = refused[0]["event"], refused[0]["tenant"]
+        elif held is not None:
+            flow, tenant = held, held["tenant"]
+        elif self._address is None:
+            return event, self._tenant
+        else:
+            flow, tenant = dict(zip(("src_head", "src_tail"), self._address, strict=True)), 0
+        event["src_head"], event["src_tail"] = flow["src_head"], flow["src_tail"]
+        return event, tenant
+
+
+def _message(engine: Engine, record: Record) -> pb.Decision:
+    counts = {name: int(record[name]) for name in _COUNTS}
+    bounds = {name: int(record[name]) for name in _BOUNDS if record[name] != UNBOUNDED}
+    return pb.Decision(
+        age_seconds=(engine.now_us - record["event"]["time_us"]) / MICROSECONDS,
+        flow=flow_message(record["event"]),
+        tenant=tenants.name_of(int(record["tenant"])),
+        traffic_class=engine.classes.names.get(record["class_id"], ""),
+        cause=record["cause"].item(),
+        reason=_reason(Cause(record["cause"]), counts | bounds),
+        shadow=bool(record["shadow"]),
+        **counts,
+        **bounds,
+    )
+
+
+def _reason(cause: Cause, numbers: dict[str, int]) -> str:
+    lowered = max(numbers["limit"] - numbers["source_slots"] // SLOTS_PER_STEP, 0)
+    reason = _REASONS[cause].format(lowered=lowered, **numbers)
+    return f"It needs {numbers['size']:,}; {reason}."
