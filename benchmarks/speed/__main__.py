@@ -17,6 +17,8 @@ from benchmarks.speed.scale import FULL, QUICK, Scale
 
 class Part(StrEnum):
     ENGINE = "engine"
+    BOUNDS = "bounds"
+    ON_CALL = "on_call"
     BATCHES = "batches"
     CLIENT = "client"
     UNARY = "unary"

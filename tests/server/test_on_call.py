@@ -48,9 +48,9 @@ def test_why_gives_the_numbers_that_decided_and_what_would_happen_now(replay, as
     )
     assert [each["cause"] for each in answer["now"]] == ["unspecified", "max_per_source"]
     assert (answer["flows"], answer["slots"]) == (1, 3)
-    text = ask("why", "192.0.2.1", as_json=False)
+    text = ask("why", "192.0.2.1:40000", as_json=False)
     assert "5 s ago" in text and "192.0.2.1 to 198.51.100.1:443" in text
-    assert "its source holds 3, and max_per_source is 3" in text
+    assert "Its source holds 3, and max_per_source is 3" in text
 
     replay.stub.Release(pb.ReleaseRequest(flow={"src_ip": "192.0.2.1", "id": 1}))
     assert {each["cause"] for each in ask("why", "192.0.2.1")["now"]} == {"unspecified"}

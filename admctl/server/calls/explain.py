@@ -4,12 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 
+from admctl.addresses import split_endpoint
 from admctl.config import UNBOUNDED
 from admctl.engine import refusals, sources
 from admctl.engine.engine import Engine
 from admctl.engine.records import EVENT_WORDS
 from admctl.engine.rule import SLOTS_PER_STEP
-from admctl.errors import BadRequest
+from admctl.errors import AdmctlError, BadRequest
 from admctl.events import MICROSECONDS, Cause, flow_id, pack_address, tenant_id
 from admctl.jit import Array, Record
 from admctl.server import tenants
@@ -71,8 +72,9 @@ class _Subject:
         self._engine, self._tenant = engine, tenant_id(text)
         self._numbers = [self._tenant, flow_id(0, text)]
         self._address: Array | None = None
-        with suppress(BadRequest):
-            self._address = np.frombuffer(pack_address(text.strip().strip("[]")), "<u8")
+        with suppress(AdmctlError):
+            if address := split_endpoint(text).host:
+                self._address = np.frombuffer(pack_address(address), "<u8")
         with suppress(ValueError):
             self._numbers += [number] if 0 < (number := int(text[:64], 0)) < 2**64 else []
 
@@ -126,4 +128,6 @@ def _message(engine: Engine, record: Record) -> pb.Decision:
 def _reason(cause: Cause, numbers: dict[str, int]) -> str:
     lowered = max(numbers["limit"] - numbers["source_slots"] // SLOTS_PER_STEP, 0)
     reason = _REASONS[cause].format(lowered=lowered, **numbers)
-    return f"It needs {numbers['size']:,}; {reason}."
+    if numbers["size"] > 1:
+        reason = f"it needs {numbers['size']:,}; {reason}"
+    return f"{reason.capitalize()}."

@@ -6,6 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from admctl.jit import Array
+from admctl.v1 import admission_pb2 as pb
+from admctl.v1.admission_pb2_grpc import AdmissionStub
 from benchmarks.speed import calls, daemon
 from benchmarks.speed.daemon import Daemon
 from benchmarks.speed.figures import Figure, require
@@ -26,6 +29,7 @@ def measure(scale: Scale) -> Iterator[Figure]:
             "at rest": _rest,
             "being scraped": _scrape,
             "reloading": partial(_reload, live=live),
+            "ranking sources": _rank,
             "learning": _learn,
             "snapshotting": _snapshot,
             "expiring every lease": _expire,
@@ -35,6 +39,13 @@ def measure(scale: Scale) -> Iterator[Figure]:
                 waits = waits_during(ours.server.address, partial(job, ours, seconds))
                 # A job that has to wait for its occasion ends with it.
                 yield _figure(f"{name}, {live:,} live", waits[-seconds * CALLS_A_SECOND :])
+    live = scale.of(1_200_000)  # past a doubling of the index
+    with daemon.started(capacity_for(live), live=live) as ours:
+        first, rest = np.split(ours.workload.opening(), [8192])
+        ours.send(first)
+        ours.await_learner()
+        waits = waits_during(ours.server.address, partial(_send_paced, ours, rest))
+        yield _figure(f"growing the table to {live:,}", waits)
 
 
 def _figure(case: str, waits: list[float]) -> Figure:
@@ -59,6 +70,11 @@ def _reload(ours: Daemon, seconds: int, live: int) -> None:
         ours.reload(pool_toml(capacity_for(live) + 1 + turn))
     require(ours.metric("admctl_reloads_total") > before, "The daemon did not reload.")
     require(not ours.status().problems, "The daemon refused a reload.")
+
+
+def _rank(ours: Daemon, seconds: int) -> None:
+    for _ in _every(1, seconds):
+        AdmissionStub(ours.channel).ListHolders(pb.ListHoldersRequest(most=20))
 
 
 def _learn(ours: Daemon, seconds: int) -> None:
@@ -89,7 +105,11 @@ def _expire(ours: Daemon, _: int) -> None:
 
 def _traffic(ours: Daemon, seconds: float) -> None:
     """Batches on a stream beside the single decisions, as only traffic makes work for the rest."""
-    events = ours.workload.turnover(int(seconds * _EVENTS_A_SECOND))
+    _send_paced(ours, ours.workload.turnover(int(seconds * _EVENTS_A_SECOND)))
+
+
+def _send_paced(ours: Daemon, events: Array) -> None:
+    seconds = len(events) / _EVENTS_A_SECOND
     requests = calls.packed_requests(events, _BATCH)
     paced = zip(requests, _every(_BATCH / _EVENTS_A_SECOND, 2 * seconds), strict=False)
     ours.workload.check(events, calls.decide(ours.channel, (request for request, _ in paced)))
