@@ -15,7 +15,6 @@ from admctl.events import MAX_PORT
 DEFAULT_TARGET = "127.0.0.1:50051"
 
 _LONGEST_SOCKET_PATH = 103  # bytes, on the strictest platform
-_ENDPOINT = re.compile(r"(?:\[(.*)\]|([^:]*))(?::([^:]*))?")
 _HOST = re.compile(r"[\w.-]+|[\w.]*:[\w:.%-]*", re.ASCII)
 
 
@@ -103,21 +102,24 @@ class UnixAddress(NamedTuple):
 Address = TcpAddress | UnixAddress
 
 
-def split_endpoint(text: str, needs_port: bool = False) -> TcpAddress:
+def split_endpoint(text: str, needs_port: bool = False) -> tuple[str, int]:
     """HOST, HOST:PORT or [IPV6]:PORT. A missing port is 0, and the host is not checked."""
-    found = _ENDPOINT.fullmatch(text := text.strip())
-    host, port = (found[1] or found[2] or "", found[3] or "") if found else (text, "")  # bare IPv6
+    host, colon, port = (text := text.strip()).rpartition(":")
+    if not colon or (":" in host and not host.endswith("]")):  # a bare host, IPv6 or not
+        host, port = text, ""
+    if host.startswith("[") and host.endswith("]"):
+        host = host[1:-1]
+    if port.isdecimal() and port.isascii() and len(port) <= 5 and (number := int(port)) <= MAX_PORT:
+        return host, number
     if not (port or needs_port):
-        return TcpAddress(host, 0)
-    if port.isascii() and port.isdecimal() and len(port) <= 5 and int(port) <= MAX_PORT:
-        return TcpAddress(host, int(port))
+        return host, 0
     raise BadRequest(f"{port[:20]!r} in {text[:200]!r} is not a port: use 0 to {MAX_PORT}.")
 
 
 def parse_tcp(text: str, key: str, forms: str = "HOST:PORT") -> TcpAddress:
     """`key` names the setting, for the error."""
     with suppress(BadRequest):
-        if _HOST.fullmatch((address := split_endpoint(text, needs_port=True)).host):
+        if _HOST.fullmatch((address := TcpAddress(*split_endpoint(text, needs_port=True))).host):
             return address
     raise ConfigError(f"{key} is {text[:200]!r}, which is not {forms}.")
 

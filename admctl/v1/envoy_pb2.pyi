@@ -35,6 +35,30 @@ class EnvoyRateLimitRequest(_message.Message):
     hits_addend: int
     def __init__(self, domain: _Optional[str] = ..., descriptors: _Optional[_Iterable[_Union[EnvoyRateLimitRequest.Descriptor, _Mapping]]] = ..., hits_addend: _Optional[int] = ...) -> None: ...
 
+class EnvoyCheck(_message.Message):
+    __slots__ = ("domain", "description", "hits_addend")
+    class Description(_message.Message):
+        __slots__ = ("entries", "hits_addend")
+        class EntriesEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: str
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+        ENTRIES_FIELD_NUMBER: _ClassVar[int]
+        HITS_ADDEND_FIELD_NUMBER: _ClassVar[int]
+        entries: _containers.ScalarMap[str, str]
+        hits_addend: _wrappers_pb2.UInt64Value
+        def __init__(self, entries: _Optional[_Mapping[str, str]] = ..., hits_addend: _Optional[_Union[_wrappers_pb2.UInt64Value, _Mapping]] = ...) -> None: ...
+    DOMAIN_FIELD_NUMBER: _ClassVar[int]
+    DESCRIPTION_FIELD_NUMBER: _ClassVar[int]
+    HITS_ADDEND_FIELD_NUMBER: _ClassVar[int]
+    domain: str
+    description: EnvoyCheck.Description
+    hits_addend: int
+    def __init__(self, domain: _Optional[str] = ..., description: _Optional[_Union[EnvoyCheck.Description, _Mapping]] = ..., hits_addend: _Optional[int] = ...) -> None: ...
+
 class EnvoyRateLimitResponse(_message.Message):
     __slots__ = ("overall_code",)
     class Code(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):

@@ -77,6 +77,6 @@ def _is_safe(host: bytes, own_names: frozenset[str]) -> bool:
 
 def _name_in(host: bytes) -> str | None:
     try:
-        return split_endpoint(host.decode("latin-1")).host.lower().rstrip(".")
+        return split_endpoint(host.decode("latin-1"))[0].lower().rstrip(".")
     except BadRequest:
         return None

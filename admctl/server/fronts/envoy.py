@@ -18,8 +18,7 @@ from socket import IPPROTO_TCP
 from google.protobuf.empty_pb2 import Empty
 
 from admctl.addresses import split_endpoint
-from admctl.config import MAX_CAPACITY, PoolConfig
-from admctl.config.names import hint
+from admctl.config import MAX_CAPACITY
 from admctl.errors import BadRequest
 from admctl.events import (
     FORWARDED,
@@ -32,13 +31,14 @@ from admctl.events import (
     pack_event,
 )
 from admctl.pool import Pool
+from admctl.server.calls.admission import class_number
 from admctl.server.calls.table import Method
 from admctl.server.gateway_problems import Problem
 from admctl.server.pools.gatherer import AwaitedCall, Call
 from admctl.server.pools.live_pool import LivePool
 from admctl.server.pools.registry import Pools
 from admctl.server.tenants import number_of
-from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyRateLimitRequest, EnvoyRateLimitResponse
+from admctl.v1.envoy_pb2 import EnvoyAccessLogs, EnvoyCheck, EnvoyRateLimitResponse
 
 RATE_LIMIT_SERVICE = "envoy.service.ratelimit.v3.RateLimitService"
 ACCESS_LOG_SERVICE = "envoy.service.accesslog.v3.AccessLogService"
@@ -50,6 +50,8 @@ _MAX_LOG_BYTES = 64 << 20
 _ENTRIES_PER_TURN = 256
 _ENDS_REMEMBERED = 1 << 14
 _IDS = 1 << 64
+_ID_DIGITS = len(str(_IDS))
+_ADMIT = Op.ADMIT  # looking it up each time would cost a fiftieth of a check
 _NOT_AN_ENDPOINT = "A source or destination is not an IP address with a port."
 _FORWARD, _REFUSE = (
     EnvoyRateLimitResponse(overall_code=code).SerializeToString()
@@ -75,7 +77,7 @@ class EnvoyBridge:
 
     def methods(self) -> list[Method]:
         return [
-            Method(SHOULD_RATE_LIMIT, EnvoyRateLimitRequest, self.check, gathered=True),
+            Method(SHOULD_RATE_LIMIT, EnvoyCheck, self.check, gathered=True),
             Method(
                 STREAM_ACCESS_LOGS,
                 EnvoyAccessLogs,
@@ -85,19 +87,16 @@ class EnvoyBridge:
             ),
         ]
 
-    def check(self, request: EnvoyRateLimitRequest, call: Call) -> None:
-        live = self._pools.named(request.domain)
-        fields, hits = {}, request.hits_addend
-        for descriptor in request.descriptors:
-            hits = descriptor.hits_addend.value or hits
-            for entry in descriptor.entries:
-                fields[entry.key] = entry.value
+    def check(self, request: EnvoyCheck, call: Call) -> None:
+        live, description = self._pools.named(request.domain), request.description
+        fields = description.entries
         identity = _described(fields)
         if identity in self._ended:
             call.reply(_REFUSE)
         else:
+            hits = description.hits_addend.value or request.hits_addend
             # One hit is what Envoy sends when it is told nothing, so that leaves the class's size.
-            self._add(live, Op.ADMIT, identity, fields, call, hits if hits > 1 else 0)
+            self._add(live, _ADMIT, identity, fields, call, hits if hits > 1 else 0)
 
     async def report(self, requests: AsyncIterator[EnvoyAccessLogs]) -> Empty:
         """It does not wait for each message's results, or releases would fall behind the checks."""
@@ -119,7 +118,7 @@ class EnvoyBridge:
             else:  # an Envoy from before that field
                 op = Op.ADOPT if entry.intermediate_log_entry else Op.RELEASE
             if op is Op.ADOPT:
-                self._add(live, op, _logged(entry), dict(entry.custom_tags), AwaitedCall())
+                self._add(live, op, _logged(entry), entry.custom_tags, AwaitedCall())
             elif op is Op.RELEASE:
                 self._ended[identity := _logged(entry)] = None
                 self._add(live, op, identity, {}, AwaitedCall())
@@ -131,21 +130,14 @@ class EnvoyBridge:
     ) -> None:
         number = tenant = 0
         if name := fields.get("class"):
-            number = self._class_number(_text(name), live.config)
+            number = class_number(self._pools, live, _text(name), fails_open=True)
         if name := fields.get("tenant"):
             tenant = number_of(_text(name))
         if slots := fields.get("size"):
             size = self._size(_text(slots))
         (src_ip, src_port), (dst_ip, dst_port), id_ = identity
         event = pack_event(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, id_)
-        live.gatherer.add(event, _verdict, call, "", min(size, MAX_CAPACITY), tenant)
-
-    def _class_number(self, name: str, config: PoolConfig) -> int:
-        if name in config.class_names:
-            return config.position(name) + 1
-        cause = _no_such_class(name[:64], config.class_names)
-        self._pools.gateway_problems.report(Problem.UNKNOWN_CLASS, cause)
-        return 0
+        live.gatherer.add(event, _verdict, call, "", size and min(size, MAX_CAPACITY), tenant)
 
     def _size(self, text: str) -> int:
         if text.isdecimal():
@@ -159,26 +151,19 @@ def _verdict(_: Pool, result: bytes) -> bytes:
     return _FORWARD if result[0] in FORWARDED else _REFUSE
 
 
-@lru_cache(maxsize=64)
-def _no_such_class(name: str, classes: tuple[str, ...]) -> str:
-    return f"Envoy names the class {name!r}; {hint(name, classes)}."
-
-
 def _text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode("latin-1")
 
 
 def _described(fields: Mapping[str, str]) -> Identity:
-    try:
-        source, destination, start_us = fields["source"], fields["destination"], fields["start_us"]
-    except KeyError as missing:
-        raise BadRequest(
-            f"The rate-limit descriptor has no entry named {missing.args[0]}."
-        ) from None
-    if not (_text(start_us).isdecimal() and len(start_us) < len(str(_IDS))):
+    for name in ("source", "destination", "start_us"):
+        if name not in fields:
+            raise BadRequest(f"The rate-limit descriptor has no entry named {name}.")
+    start_us = _text(fields["start_us"])
+    if not (start_us.isdecimal() and len(start_us) < _ID_DIGITS):
         raise BadRequest("The descriptor's start_us must be %START_TIME(%s%6f)%.")
-    id_ = flow_id(int(start_us), _text(fields.get("key", "")))
-    return _parse(source), _parse_listener(destination), id_
+    id_ = flow_id(int(start_us), _text(fields["key"])) if "key" in fields else int(start_us)
+    return _parse(fields["source"]), _parse_listener(fields["destination"]), id_
 
 
 def _logged(entry: EnvoyAccessLogs.Common) -> Identity:

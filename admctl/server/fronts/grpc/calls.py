@@ -38,7 +38,7 @@ class QuickCall:
         method: Method,
         connection: Connection,
         stream_id: int,
-        headers: dict[bytes, bytes],
+        headers: Headers,
     ) -> None:
         self._table = table
         self._method = method
@@ -78,17 +78,18 @@ class _LongCall:
         method: Method,
         connection: Connection,
         stream_id: int,
-        headers: dict[bytes, bytes],
+        headers: Headers,
     ) -> None:
         self.connection = connection
         self._table, self._method, self._id = table, method, stream_id
-        encoding = headers.get(b"grpc-encoding", b"")
+        metadata = dict(headers)
+        encoding = metadata.get(b"grpc-encoding", b"")
         self._inbox = Inbox(method.max_request_bytes, encoding, single=not method.streams_in)
         self._has_sent_headers = self._is_over = self._is_paused = False
         self._wants_request = True
         self._bytes_in_hand = self._bytes_charged = 0
         self._deadline: asyncio.TimerHandle | None = None
-        if (seconds := timeout_seconds(headers.get(b"grpc-timeout", b""))) is not None:
+        if (seconds := timeout_seconds(metadata.get(b"grpc-timeout", b""))) is not None:
             late = Refusal(Code.DEADLINE_EXCEEDED, "The call's deadline has passed.")
             self._deadline = asyncio.get_running_loop().call_later(seconds, self.interrupt, late)
         if method.streams_in or method.streams_out:

@@ -50,7 +50,7 @@ class Connection(Peer):
         self,
         listener: Listener,
         budget: MemoryBudget,
-        begin: Callable[["Connection", int, dict[bytes, bytes]], None],
+        begin: Callable[["Connection", int, Headers], None],
     ) -> None:
         """`begin` is given each request's id and headers. It adds to `streams`, or answers."""
         super().__init__(listener)
@@ -185,7 +185,7 @@ class Connection(Peer):
         streams = self.streams
         for event in self._h2.events():
             if type(event) is RequestReceived:
-                self._begin(self, event.stream_id, dict(event.headers))
+                self._begin(self, event.stream_id, event.headers)
                 if event.end_stream and event.stream_id in streams:
                     streams[event.stream_id].receive(b"", True)
             elif type(event) is DataReceived:

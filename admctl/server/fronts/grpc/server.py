@@ -14,6 +14,7 @@ from admctl.server.fronts.listener import Listener, Port
 from admctl.server.limits import PING_TIMEOUT_SECONDS, most_connections
 
 _LAST_READ_SECONDS = 0.002  # for the streams to take what has been read
+_POST, _GRPC = (b":method", b"POST"), (b"content-type", CONTENT_TYPE)
 _NOT_GRPC: Headers = ((b":status", b"415"),)
 
 
@@ -46,15 +47,14 @@ class Server:
         loop.call_later(_LAST_READ_SECONDS, self._table.streams.interrupt_all, stopping)
         await self._listener.stop()
 
-    def _begin(self, connection: Connection, stream_id: int, headers: dict[bytes, bytes]) -> None:
-        table, method = self._table, self._methods.get(headers.get(b":path", b""))
-        is_grpc = headers.get(b"content-type", b"").startswith(CONTENT_TYPE)
-        if not (method and is_grpc and headers[b":method"] == b"POST"):
-            answer = _NOT_GRPC
-            if is_grpc and not method:
-                refusal = table.no_such_method(headers.get(b":path", b"").decode(errors="replace"))
-                answer = RESPONSE_HEADERS + refusal.trailers()
-            connection.send_headers(stream_id, answer, last=True)
+    def _begin(self, connection: Connection, stream_id: int, headers: Headers) -> None:
+        table, method = self._table, None
+        for name, value in headers:
+            if name == b":path":
+                method = self._methods.get(value)
+                break
+        if not (method and _POST in headers and (_GRPC in headers or _is_grpc(headers))):
+            connection.send_headers(stream_id, self._objection(headers), last=True)
             connection.stop_caller(stream_id)
         elif not method.gathered:
             call = TaskCall(table, method, connection, stream_id, headers)
@@ -62,6 +62,12 @@ class Server:
         else:
             kind = GatheredCall if method.streams_in else QuickCall
             connection.streams[stream_id] = kind(table, method, connection, stream_id, headers)
+
+    def _objection(self, headers: Headers) -> Headers:
+        if not (_POST in headers and _is_grpc(headers)):
+            return _NOT_GRPC
+        path = dict(headers)[b":path"].decode(errors="replace")
+        return RESPONSE_HEADERS + self._table.no_such_method(path).trailers()
 
     def _connections(self) -> list[Connection]:
         return cast(list[Connection], self._listener.peers())
@@ -71,3 +77,8 @@ class Server:
             await asyncio.sleep(PING_TIMEOUT_SECONDS)
             for connection in self._connections():
                 connection.keep_alive()
+
+
+def _is_grpc(headers: Headers) -> bool:
+    """The type may have a suffix, such as +proto."""
+    return dict(headers).get(b"content-type", b"").startswith(CONTENT_TYPE)
