@@ -13,7 +13,7 @@ MAX_HTTP_REQUEST_BYTES = 64 << 10
 MAX_CALLS_PER_CONNECTION = 8192  # at once; a client queues the rest
 MAX_HEADER_BYTES = 16 << 10
 MAX_HELD_BYTES = 192 << 20  # of requests and responses on their way, for all of a port's peers
-STREAM_WINDOW_BYTES = 256 << 10  # how far a caller may send ahead of what has been read
+STREAM_WINDOW_BYTES = 1 << 20  # how far a caller may send ahead of what has been read
 
 PING_AFTER_SECONDS = 60
 PING_TIMEOUT_SECONDS = 20

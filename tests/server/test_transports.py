@@ -57,6 +57,21 @@ def test_messages_merged_in_a_frame_are_answered_in_order_up_to_a_bad_one(raw, e
     assert (answer.status, either.status().occupancy) == (Code.INVALID_ARGUMENT, 0)
 
 
+def test_a_streams_order_holds_across_pools_and_a_batch_that_is_slow_to_read(raw, either):
+    either.rewrite(pool_toml("north", capacity=1000) + pool_toml("south"))
+    many = [{"op": Op.ADMIT, "id": id_} for id_ in range(1, 601)]
+    requests = [
+        pb.DecideRequest(pool="north", events=many[:1]),
+        pb.DecideRequest(pool="south", events=many[:2]),
+        pb.DecideRequest(pool="north", events=many),
+        pb.DecideRequest(pool="north", events=[{"op": Op.RELEASE, "id": 600}]),
+    ]
+    raw.begin(ADMIT, admit(9, pool="south"))  # so that south is decided first
+    answer = raw.call(DECIDE, b"".join(frame(each.SerializeToString()) for each in requests))
+    outcomes = [each.outcomes for each in answer.messages(pb.DecideResponse)]
+    assert (list(map(len, outcomes)), outcomes[-1][0]) == ([1, 2, 600, 1], Outcome.RELEASED)
+
+
 def test_bad_calls_read_with_good_ones_fail_alone(raw):
     def request(number):
         return admit(number, dscp=64 * (number % 3 == 0), owner=f"gateway-{number % 5}")
@@ -72,7 +87,7 @@ def test_calls_read_in_one_turn_are_one_batch(wall):
     wall.fresh_pool(capacity=1000)
     with RawClient(wall.address) as raw:
         streams = [raw.begin(ADMIT, admit(n, owner=f"gateway-{n}")) for n in range(1, 51)]
-        streams += [raw.begin(DECIDE, batch(events(Op.ADMIT, [n]))) for n in range(51, 61)]
+        streams += [raw.begin(DECIDE, batch(events(Op.ADMIT, [n])) * 3) for n in range(51, 61)]
         assert {raw.answer(stream).status for stream in streams} == {Code.OK}
     assert wall.metric("admctl_batch_duration_seconds_count") == 1
     (page, _) = wall.stub.ListFlows(pb.ListFlowsRequest(filter={"owner": "gateway-7"}))

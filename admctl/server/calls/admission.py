@@ -1,8 +1,7 @@
 """The calls that gateways make. Messages in, messages out, with no transport in sight."""
 
-import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from functools import lru_cache, partial
 from typing import Any
 
@@ -24,7 +23,6 @@ from admctl.v1 import admission_pb2 as pb
 _ADMIT, _RELEASE, _RENEW, _ADOPT = map(int, Op)  # an enum's members are slow to look up
 _CAUSE, _CLASS_ID = 1, 3  # their places in a result
 _SWEEPS_PER_SLICE = 16
-_packing: set[asyncio.Task[None]] = set()  # the loop keeps no task alive
 
 
 def admit(pools: Pools, request: pb.AdmitRequest, call: Call) -> None:
@@ -45,13 +43,13 @@ def renew(pools: Pools, request: pb.RenewRequest, call: Call) -> None:
     pools.named(request.pool).gatherer.add(event, _lease_response, call, request.owner)
 
 
-def decide(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
+def decide(pools: Pools, request: pb.DecideRequest, call: Call) -> Awaitable[None] | None:
     """Answer one message of a stream."""
-    if len(request.events) <= batches.EVENTS_PER_SLICE:
-        _add_batch(pools, request, batches.from_either(request.events, request), call)
-    else:
-        _packing.add(task := asyncio.create_task(_decide_in_slices(pools, request, call)))
-        task.add_done_callback(_packing.discard)
+    events = request.events
+    if len(events) > batches.EVENTS_PER_SLICE:
+        return _decide_in_slices(pools, request, call)
+    _add_batch(pools, request, batches.from_either(events, request), call)
+    return None
 
 
 async def reconcile(
@@ -123,10 +121,7 @@ def _ask_for_slot(
 
 
 async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
-    try:
-        _add_batch(pools, request, await batches.in_slices(request.events, request), call)
-    except Exception as error:
-        call.refuse(error)
+    _add_batch(pools, request, await batches.in_slices(request.events, request), call)
 
 
 def _add_batch(pools: Pools, request: pb.DecideRequest, packed: batches.Packed, call: Call) -> None:

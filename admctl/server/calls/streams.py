@@ -44,12 +44,12 @@ class OpenStreams:
         self.note_use(stream)
 
     def note_use(self, stream: Stream) -> None:
-        if stream in (siblings := self._by_connection.get(stream.connection, OrderedDict())):
+        if (siblings := self._by_connection.get(stream.connection)) and stream in siblings:
             siblings.move_to_end(stream)
             self._by_connection.move_to_end(stream.connection)
 
     def discard(self, stream: Stream) -> None:
-        if stream in (siblings := self._by_connection.get(stream.connection, OrderedDict())):
+        if (siblings := self._by_connection.get(stream.connection)) and stream in siblings:
             del siblings[stream]
             self._count -= 1
             if not siblings:

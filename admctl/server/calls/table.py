@@ -2,13 +2,16 @@
 
 A method that decides on flows is *gathered*: its handler is a plain function of a request and a
 `Call`, which it passes on to a pool's gatherer. So a decision needs no task, future or coroutine.
+Only for a request that is slow to read does the handler return a coroutine, which does the rest.
+
 Any other handler is a coroutine, or an asynchronous generator if it streams its responses, and is
 given the request, or an iterator of them that raises if the stream breaks.
 
 A handler refuses a call by raising. The front then asks `MethodTable.refusal` what to say.
 """
 
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +28,7 @@ from admctl.server.limits import MAX_MESSAGE_BYTES
 from admctl.server.pools.gatherer import AwaitedCall, Call
 
 _GATEWAYS_PACKAGES = ("/admctl.", "/envoy.")
+_finishing: set[asyncio.Task[None]] = set()  # the loop keeps no task alive
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,12 +62,17 @@ class Method:
     def name(self) -> str:
         return self.path.split("/")[2]
 
-    def start(self, request: bytes, call: Call) -> None:
-        """Hand one request to a gathered method."""
+    def start(self, request: bytes, call: Call) -> bool:
+        """Hand a request to a gathered method. True if it is in line, so another may follow it."""
         try:
-            self.handler(self.request_type.FromString(request), call)
+            unfinished = self.handler(self.request_type.FromString(request), call)
         except Exception as error:
             call.refuse(error)
+            return False
+        if unfinished:
+            _finishing.add(task := asyncio.create_task(_finish(unfinished, call)))
+            task.add_done_callback(_finishing.discard)
+        return not unfinished
 
     async def serve(self, requests: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
         """The responses of a whole call, for a method of any kind."""
@@ -109,3 +118,10 @@ class MethodTable:
         if path.startswith(_GATEWAYS_PACKAGES):
             self.problems.report(Problem.MALFORMED, f"There is no method {path[:100]!r}.")
         return Refusal(Code.UNIMPLEMENTED, f"There is no method {path[:100]!r}.")
+
+
+async def _finish(handling: Awaitable[None], call: Call) -> None:
+    try:
+        await handling
+    except Exception as error:
+        call.refuse(error)

@@ -1,13 +1,14 @@
 """A gRPC call, from its headers to its status. There are three kinds, by what they need.
 
 A `QuickCall` is a single decision whose request comes whole, as nearly all do. A `GatheredCall`
-is any other call of a gathered method, and a `TaskCall` runs a coroutine. Those two read one
-message at a time, and only while their responses are being read, so a caller that runs ahead is
+is any other call of a gathered method, and a `TaskCall` runs a coroutine. Those two take
+requests only while their responses are being read, so a caller that runs ahead is
 held back by HTTP/2's flow control.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
 
 from admctl.framing import (
@@ -26,6 +27,8 @@ from admctl.server.fronts.grpc.http2 import Connection
 from admctl.server.limits import STREAM_WINDOW_BYTES
 
 _MOST_UNSENT_BYTES = 64 << 10
+_MOST_UNTAKEN_BYTES = 256 << 10
+_MOST_ASKED = 64  # of one stream in one turn
 _prefix = PREFIX.pack
 
 
@@ -94,6 +97,7 @@ class _LongCall:
             self._deadline = asyncio.get_running_loop().call_later(seconds, self.interrupt, late)
         if method.streams_in or method.streams_out:
             table.streams.add(self)
+        self._start()
 
     def receive(self, data: bytes, last: bool) -> None:
         if not self._is_over:
@@ -119,21 +123,24 @@ class _LongCall:
         self._bytes_in_hand = 0
         self._settle()
 
+    def _start(self) -> None:
+        raise NotImplementedError
+
     def _proceed(self) -> None:
         """Go on, if it was waiting for a request or for its responses to be read."""
         raise NotImplementedError
 
     def _next_request(self) -> bytes | None:
         request = self._inbox.take()
-        self._bytes_in_hand = len(request or b"")
         if request is not None:
+            self._bytes_in_hand += len(request)
             self._table.streams.note_use(self)
         return request
 
     def _settle(self) -> None:
         """Bring flow control and the memory budget up to date."""
         if not self._is_over:
-            pause = self._inbox.size > STREAM_WINDOW_BYTES and not self._wants_request
+            pause = self._inbox.size > _MOST_UNTAKEN_BYTES and not self._wants_request
             if pause != self._is_paused:
                 self._is_paused = pause
                 self.connection.set_receiving(self._id, not pause)
@@ -165,58 +172,84 @@ class _LongCall:
             self.connection.reset(self._id)
 
 
-class GatheredCall(_LongCall):
-    _is_deciding = False
-    _interruption: Exception | None = None
+class _Asked:
+    """One request of a `GatheredCall`, and once it is known, the response or the error."""
 
-    def reply(self, response: bytes) -> None:
-        self._is_deciding, self._bytes_in_hand = False, 0
-        if self._is_over:
-            return
-        self._send(response)
-        if not self._method.streams_in:
-            self._finish(OK_TRAILERS)
-        elif self._interruption:
-            self.interrupt(self._interruption)
-        else:
-            self.connection.after_write(self._resume)
+    __slots__ = ("_on_answer", "answer")
+
+    def __init__(self, on_answer: Callable[[], None]) -> None:
+        self.answer: bytes | Exception | None = None
+        self._on_answer = on_answer
+
+    def reply(self, response: bytes | Exception) -> None:
+        self.answer = response
+        self._on_answer()
+
+    refuse = reply
+
+
+class GatheredCall(_LongCall):
+    """Requests that have come together are decided together, and answered in order."""
+
+    def _start(self) -> None:
+        self._asked: deque[_Asked] = deque()
 
     def interrupt(self, error: Exception) -> None:
-        if self._is_deciding:
-            self._interruption = error
+        if self._asked:
+            self._wants_request = False
+            self._ask().answer = error
         else:
             super().interrupt(error)
 
-    def _resume(self) -> None:
-        if self._is_over:
+    def _proceed(self) -> None:
+        while self._wants_request and not self._is_over:
+            try:
+                request = self._next_request()
+            except Exception as error:
+                self._wants_request = False
+                self._ask().refuse(error)
+                return
+            if request is None:
+                if self._inbox.ended and not self._asked:
+                    self._finish(OK_TRAILERS)
+                return
+            is_in_line = self._method.start(request, self._ask())
+            has_room = len(self._asked) < _MOST_ASKED and self._bytes_in_hand < STREAM_WINDOW_BYTES
+            self._wants_request = self._wants_request and is_in_line and has_room
+
+    def _ask(self) -> _Asked:
+        self._asked.append(asked := _Asked(self._send_answers))
+        return asked
+
+    def _send_answers(self) -> None:
+        asked = self._asked
+        while asked and asked[0].answer is not None and not self._is_over:
+            answer = asked.popleft().answer
+            if isinstance(answer, bytes):
+                self._send(answer)
+            elif answer:
+                self.refuse(answer)
+        if self._is_over or asked:
             return
-        if self._is_backed_up():
+        if self._method.streams_in:
+            self._wants_request, self._bytes_in_hand = False, 0
             self.connection.after_write(self._resume)
         else:
+            self._finish(OK_TRAILERS)
+
+    def _resume(self) -> None:
+        if self._is_backed_up():
+            self.connection.after_write(self._resume)
+        elif not self._asked:
             self._wants_request = True
             self._proceed()
         self._settle()
 
-    def _proceed(self) -> None:
-        if not self._wants_request:
-            return
-        try:
-            request = self._next_request()
-        except Exception as error:
-            self.refuse(error)
-            return
-        if request is not None:
-            self._wants_request, self._is_deciding = False, True
-            self._method.start(request, self)
-        elif self._inbox.ended:
-            self._finish(OK_TRAILERS)
-
 
 class TaskCall(_LongCall):
-    def start(self) -> "TaskCall":
+    def _start(self) -> None:
         self._may_proceed = asyncio.Event()
         self._task = asyncio.create_task(self._run())
-        return self
 
     def close(self) -> None:
         super().close()
@@ -242,6 +275,7 @@ class TaskCall(_LongCall):
 
     async def _requests(self) -> AsyncIterator[bytes]:
         while True:
+            self._bytes_in_hand = 0
             request = self._next_request()
             self._wants_request = request is None
             self._settle()

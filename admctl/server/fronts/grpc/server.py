@@ -56,11 +56,10 @@ class Server:
         if not (method and _POST in headers and (_GRPC in headers or _is_grpc(headers))):
             connection.send_headers(stream_id, self._objection(headers), last=True)
             connection.stop_caller(stream_id)
-        elif not method.gathered:
-            call = TaskCall(table, method, connection, stream_id, headers)
-            connection.streams[stream_id] = call.start()
+        elif method.gathered and not method.streams_in:
+            connection.streams[stream_id] = QuickCall(table, method, connection, stream_id, headers)
         else:
-            kind = GatheredCall if method.streams_in else QuickCall
+            kind = GatheredCall if method.gathered else TaskCall
             connection.streams[stream_id] = kind(table, method, connection, stream_id, headers)
 
     def _objection(self, headers: Headers) -> Headers:
