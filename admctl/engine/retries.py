@@ -47,8 +47,13 @@ def _place(state: State, mark: Any) -> Any:
 
 @inline
 def is_retry(state: State, event: Record, admitted: bool) -> bool:
-    """Whether this flow was lately rejected. Remembers a rejection, and forgets on admission."""
+    """Whether this flow was lately rejected. Remembers a rejection, and forgets on admission.
+
+    With an empty table, no flow is a retry.
+    """
     pool = state.pool[0]
+    if not len(state.rejections):
+        return False
     if admitted and pool.now_us - pool.last_rejection_us >= RETRY_WINDOW_US:
         return False
     mark = fingerprint(event, _KEY)
