@@ -23,12 +23,13 @@ name = "rest"
 """
 
 
-def test_the_node_example_takes_renews_and_releases_a_slot(tmp_path):
+@pytest.mark.parametrize("transport", ["ngh2", "grpcio"])
+def test_the_node_example_takes_renews_and_releases_a_slot(tmp_path, transport):
     node, npm = needs.program("node"), needs.program("npm")
     shutil.copytree(ROOT / "proto", tmp_path / "proto")
     example = shutil.copytree(ROOT / "examples/node", tmp_path / "examples/node")
     subprocess.run([npm, "install", "--no-audit", "--no-fund"], cwd=example, check=True)
-    with Daemon(tmp_path, CONFIG) as daemon:
+    with Daemon(tmp_path, CONFIG, "--transport", transport) as daemon:
         output = subprocess.check_output([node, "call.js", daemon.address, "1.5"], cwd=example)
         voice = daemon.status().classes[0]
     assert output.decode().splitlines() == [

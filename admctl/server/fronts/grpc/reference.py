@@ -16,7 +16,6 @@ from admctl.server.limits import (
     GRACE_SECONDS,
     PING_AFTER_SECONDS,
     PING_TIMEOUT_SECONDS,
-    STREAM_WINDOW_BYTES,
     most_connections,
 )
 
@@ -35,7 +34,7 @@ _OPTIONS = {
     "grpc.server.max_pending_requests_hard_limit": 32_768,
     # Left to itself, gRPC widens a stream's window to tens of megabytes.
     "grpc.http2.bdp_probe": 0,
-    "grpc.http2.lookahead_bytes": STREAM_WINDOW_BYTES,
+    "grpc.http2.lookahead_bytes": 256 << 10,
     # At its limit gRPC turns new connections away, so idle ones must not stay long.
     "grpc.server_handshake_timeout_ms": 3000,
     "grpc.max_connection_idle_ms": 10_000,
@@ -112,6 +111,7 @@ class _Stream:
         self._table, self._method, self._context = table, method, context
         self._interruption: Exception | None = None
         self._deciding = False
+        self._unread: list[bytes] = []
         self._cut_off = asyncio.timeout(None)
 
     def interrupt(self, error: Exception) -> None:
@@ -142,18 +142,23 @@ class _Stream:
         return None if method.streams_out else response
 
     async def _requests(self) -> AsyncIterator[bytes]:
-        while not self._interruption:
-            request: Any = await self._context.read()
-            if request is grpc.aio.EOF:
-                # grpcio ends a broken stream as it does a whole one, but then cannot send.
-                if not self._method.streams_out:
-                    await self._context.send_initial_metadata(())
-                return
-            require_size(len(request), self._method.max_request_bytes)
-            self._table.streams.note_use(self)
-            self._deciding = self._method.gathered
-            yield request
-        raise self._interruption
+        while await self._read_ahead():
+            yield self._unread.pop()  # so that this frame does not keep it for a slow reader
+
+    async def _read_ahead(self) -> bool:
+        if self._interruption:
+            raise self._interruption
+        request: Any = await self._context.read()
+        if request is grpc.aio.EOF:
+            # grpcio ends a broken stream as it does a whole one, but then cannot send.
+            if not self._method.streams_out:
+                await self._context.send_initial_metadata(())
+            return False
+        require_size(len(request), self._method.max_request_bytes)
+        self._table.streams.note_use(self)
+        self._deciding = self._method.gathered
+        self._unread.append(request)
+        return True
 
 
 async def _only(request: bytes, method: Method) -> AsyncIterator[bytes]:
