@@ -30,12 +30,13 @@ local function exchange(socket, call, body)
 end
 
 -- The HTTP status, or nil if the daemon does not answer. A kept connection may have been closed.
-local function post(call, body)
+local function post(call, flow, details)
   local began, status, reply = gateway.now(), nil, nil
   repeat
     local socket, reused = gateway.connect()
     if not socket then break end
-    status, reply = exchange(socket, call, body)
+    flow.sent = true
+    status, reply = exchange(socket, call, flow.head .. details .. "}")
     if status then gateway.keep(socket) else socket:close() end
   until status or not reused or gateway.now() - began > admctl.TIMEOUT_SECONDS / 2
 
@@ -58,14 +59,14 @@ end
 -- One call at a time for a flow, so that its release cannot overtake its admission or a renewal.
 local function claim(call, flow)
   flow.busy = true
-  local status = post(call, flow.head .. flow.details .. "}")
+  local status = post(call, flow, flow.details)
   flow.busy = false
   flow.due = gateway.now() + (status and lease_seconds / 3 or 0)
   return status
 end
 
 local function release(key, flow)
-  local status = post("release", flow.head .. "}")
+  local status = post("release", flow, "")
   if status then flows[key] = nil end
   return status
 end
@@ -91,7 +92,9 @@ function admctl.finish(key)
   if not flow or flow.ended then return end
   flow.ended = gateway.now()
   flow.due = flow.ended + admctl.TIMEOUT_SECONDS  -- by when a call under way is over
-  if not (flow.busy or problem) then
+  if not flow.sent then
+    flows[key] = nil
+  elseif not (flow.busy or problem) then
     gateway.spawn(function() release(key, flow) end)
   end
 end

@@ -64,10 +64,11 @@ def check_firewall(rules: Rules) -> None:
 
 
 def check_capacity(pool: GetStatusResponse) -> None:
-    if pool.capacity > (most := conntrack.setting("max")) > 0:
+    room = pool.capacity // min(each.size or 1 for each in pool.classes)
+    if room > (most := conntrack.setting("max")) > 0:
         logs.warning(
             "table_too_small",
-            f"The pool has room for {pool.capacity:,} connections, but net.netfilter."
+            f"The pool has room for {room:,} connections, but net.netfilter."
             f"nf_conntrack_max is {most:,}. The kernel will drop connections of every class "
             "before the pool is full: raise its limit, or lower the capacity.",
         )
