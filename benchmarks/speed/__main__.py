@@ -24,6 +24,7 @@ class Part(StrEnum):
     UNARY = "unary"
     CONNECTIONS = "connections"
     JSON_CALLS = "json_calls"
+    REQUESTS = "requests"
     TAIL = "tail"
     LEARNER = "learner"
     MEMORY = "memory"
