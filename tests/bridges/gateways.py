@@ -95,6 +95,7 @@ class Program(Gateway):
     def __init__(self, folder):
         super().__init__(folder)
         self.port, self.api_port = free_port(), free_port()
+        self.daemon_flags = ("--api", f"127.0.0.1:{self.api_port}")
         self.config_file = folder / Path(self.shipped).name
         self.log_file = folder / "gateway.log"
 

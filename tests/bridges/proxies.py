@@ -11,6 +11,7 @@ from tests.bridges.gateways import DEPLOY, Program, free_port
 
 class Proxy(Program):
     names = ("backend", "paid", "free")
+    http2: ClassVar = {}  # the changes that make it take HTTP/2 without TLS
 
     def __init__(self, folder):
         super().__init__(folder)
@@ -72,10 +73,6 @@ class EnvoyTcp(EnvoyHttp):
 
 
 class JsonProxy(Proxy):
-    @property
-    def daemon_flags(self):
-        return ("--api", f"127.0.0.1:{self.api_port}")
-
     def changes(self, daemon):
         return {
             "1:10000": f"1:{self.port}",
@@ -88,6 +85,7 @@ class JsonProxy(Proxy):
 class Nginx(JsonProxy):
     shipped = "nginx/nginx.conf"
     impatience: ClassVar = {"proxy_read_timeout 300s": "proxy_read_timeout 2s"}
+    http2: ClassVar = {";\n\n        location": " http2;\n\n        location"}
     hooks = (r"access_by_lua_block.*?(?=proxy_pass)", r"log_by_lua_block[^\n]*")
 
     def changes(self, daemon):

@@ -1,13 +1,23 @@
 """What must hold through every real gateway. Unless a test says otherwise, there are ten slots."""
 
 import asyncio
+from statistics import mean
 
 import pytest
 
 from tests.bridges.proxies import EnvoyHttp, EnvoyTcp, Haproxy, Nginx
 from tests.bridges.router import Router
 from tests.bridges.sip import Kamailio
-from tests.bridges.traffic import blocking, calls, hang_up, offer, scenario, until
+from tests.bridges.traffic import (
+    blocking,
+    calls,
+    hang_up,
+    occupancy_reaches,
+    offer,
+    scenario,
+    total,
+    until,
+)
 
 pytestmark = pytest.mark.e2e
 
@@ -24,14 +34,6 @@ def start(gateway, impatient=False, **settings):
     daemon = gateway.new_daemon(**settings)
     gateway.start(daemon, impatient=impatient)
     return daemon
-
-
-def total(daemon, outcome):
-    return sum(each.outcomes[outcome] for each in daemon.status().classes)
-
-
-async def occupancy_reaches(daemon, count):
-    await until(lambda: daemon.status().occupancy == count)
 
 
 @scenario
@@ -141,3 +143,44 @@ async def test_traffic_flows_with_the_daemon_killed_and_is_counted_when_it_is_ba
         assert not await gateway.call(top=True)
         await hang_up(before[:3] + during)
         await occupancy_reaches(daemon, 0)
+
+
+@scenario
+async def test_a_noisy_tenant_does_not_displace_a_quiet_one(gateway):
+    """The TCP gateways tell them apart by address."""
+    daemon = start(gateway, capacity=90, fair_share=True)
+    async with gateway.backend():
+        noisy = await calls(gateway, 200, source=1)
+        quiet = await calls(gateway, 9, source=2)
+        assert (len(noisy), len(quiet)) == (80, 9)
+        await hang_up(noisy + quiet)
+        await occupancy_reaches(daemon, 0)
+
+
+@pytest.mark.parametrize("gateway", [EnvoyHttp, Router], indirect=True)
+@scenario
+async def test_a_flood_of_ten_times_the_capacity_blocks_the_other_sources_under_1_percent(gateway):
+    capacity, hold_seconds, seconds = 400, 6, 24
+    quiet_erlangs, quiet_sources, occupancies = 0.6 * capacity, range(2, 100), []
+
+    def load(erlangs, sources):
+        arrivals = round(erlangs / hold_seconds * seconds)
+        return offer(gateway, arrivals, erlangs, hold_seconds, seed=1, sources=sources)
+
+    async def watch():
+        for _ in range(seconds - 2):
+            await asyncio.sleep(1)
+            occupancies.append(daemon.status().occupancy)
+
+    daemon = start(gateway, capacity=capacity, fair_share=True)
+    async with gateway.backend() as backend:
+        # As many as would be under way, had the quiet sources begun long ago.
+        under_way = round(quiet_erlangs)
+        await offer(gateway, under_way, 1e4, hold_seconds, seed=2, sources=quiet_sources)
+        quiet, noisy, _ = await asyncio.gather(
+            load(quiet_erlangs, quiet_sources), load(10 * capacity, [1]), watch()
+        )
+    in_use = mean(occupancies) / capacity
+    print(f"quiet {blocking(quiet):.2%}, noisy {blocking(noisy):.1%}, in use {in_use:.1%}")
+    assert blocking(quiet) < 0.01 and in_use > 0.94
+    assert backend.most_held <= capacity

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.bridges.gateways import end, frozen, pool_config
+from tests.bridges.gateways import DEPLOY, end, frozen, pool_config
 from tests.bridges.router import Router
 from tests.bridges.traffic import Backend, call, calls, hang_up, reset, scenario, until
 from tests.daemon import ADMCTL, PATIENCE_SECONDS, Daemon, wait_until
@@ -98,6 +98,17 @@ async def test_connections_are_followed_through_source_and_destination_nat(route
         await hang_up(through)
         await until(lambda: daemon.status().classes[1].outcomes["released"] == 3)
     assert daemon.metric("admctl_decisions_total", outcome="adopted") == 0
+
+
+@scenario
+async def test_the_shipped_file_works_and_a_class_may_have_a_size(router):
+    shipped = (DEPLOY / "netfilter/admctl.toml").read_text()
+    router.start(daemon := router.new_daemon(config=f"{shipped}size = 40"))
+    async with Backend(router.listener):
+        voice, other = await calls(router, 60, top=True), await calls(router, 2)
+        assert [each.slots for each in daemon.status().classes] == [50, 80]
+        await hang_up(voice + other)
+        await until(lambda: daemon.status().occupancy == 0)
 
 
 @scenario

@@ -16,6 +16,8 @@ from tests.daemon import wait_until
 
 FOREVER = 600.0
 
+_under_way = set()  # asyncio itself does not keep a task alive
+
 
 def scenario(test):
     """Lets a test be a coroutine."""
@@ -29,6 +31,14 @@ def scenario(test):
 
 async def until(condition, seconds=45):
     await asyncio.to_thread(wait_until, condition, seconds)
+
+
+def total(daemon, outcome):
+    return sum(each.outcomes[outcome] for each in daemon.status().classes)
+
+
+async def occupancy_reaches(daemon, count):
+    await until(lambda: daemon.status().occupancy == count)
 
 
 def reset(writer):
@@ -143,11 +153,12 @@ async def hang_up(open_calls):
 
 
 async def offer(gateway, arrivals, erlangs, mean_hold_seconds, seed, sources=(0,), top=False):
-    """Poisson arrivals with exponential holds. It returns whether each was served."""
+    """Poisson arrivals with exponential holds. It says whether each was served, once all know."""
 
     async def visit(**options):
         if connection := await gateway.call(top, **options):
-            await connection.finish()
+            _under_way.add(holding := asyncio.create_task(connection.finish()))
+            holding.add_done_callback(_under_way.remove)
         return bool(connection)
 
     loop, draw, visits = asyncio.get_running_loop(), random.Random(seed), []

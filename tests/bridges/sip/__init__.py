@@ -25,7 +25,6 @@ class Kamailio(Program):
 
     def __init__(self, folder):
         super().__init__(folder)
-        self.daemon_flags = ("--api", f"127.0.0.1:{self.api_port}")
         self.trunk_port = free_port()
 
     def changes(self, daemon):
@@ -89,7 +88,7 @@ class Phones(AsyncExitStack, Counter):
         sipp = await asyncio.create_subprocess_exec(
             *(needs.program("sipp"), "-sf", Path(__file__).with_name(f"{scenario}.xml")),
             *("-i", "127.0.0.1", "-p", str(port), "-rsa", f"127.0.0.1:{self._kamailio.port}"),
-            *("-ci", "127.0.0.1", "-cp", str(free_port()), "-mp", str(free_port())),
+            *("-ci", "127.0.0.1"),
             *("-nostdin", "-buff_size", "4000000", "-trace_logs", "-log_file", "/dev/stderr"),
             stdout=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,

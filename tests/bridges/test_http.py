@@ -1,0 +1,162 @@
+"""What must hold for HTTP requests, through the real Envoy, nginx and HAProxy."""
+
+import asyncio
+import re
+import signal
+import sys
+
+import pytest
+
+from admctl import config
+from admsim.traces import read_trace
+from tests import needs
+from tests.bridges.gateways import DEPLOY, frozen
+from tests.bridges.proxies import EnvoyHttp, Haproxy, Nginx
+from tests.bridges.traffic import calls, hang_up, occupancy_reaches, scenario, total, until
+from tests.deploy.tools import output_of
+
+pytestmark = pytest.mark.e2e
+
+SAME_IDS = ["X-Request-Id: 5f0c3f0e-1111-4222-8333-444455556666", "X-Admctl-Key: chosen"]
+
+
+@pytest.fixture(params=[EnvoyHttp, Nginx, Haproxy])
+def proxy(request, tmp_path):
+    with request.param(tmp_path) as proxy:
+        yield proxy
+
+
+def only(*kinds):
+    return pytest.mark.parametrize("proxy", kinds, indirect=True)
+
+
+@scenario
+async def test_the_shipped_example_has_tiers_tenants_and_large_requests(proxy):
+    daemon = proxy.new_daemon(config=(DEPLOY / "http/admctl.toml").read_text())
+    proxy.start(daemon)
+    async with proxy.backend():
+        held = [
+            await proxy.call(top=True, source=1, body=bytes(10_000)),
+            await proxy.call(source=2, body=bytes(9999)),
+            await proxy.call(head="Accept: */*"),
+        ]
+        assert [(each.live, each.slots) for each in daemon.status().classes] == [(1, 8), (2, 2)]
+        assert '"t1"' in daemon.cli("flows", "--top", "source", "--json").stdout
+        await hang_up(held)
+        await occupancy_reaches(daemon, 0)
+    assert not daemon.status().problems
+
+
+@scenario
+async def test_requests_one_after_another_never_fill_the_pool(proxy):
+    proxy.start(daemon := proxy.new_daemon(capacity=40))
+    async with proxy.backend():
+        for _ in range(200):
+            await (await proxy.call(hold_seconds=0)).finish()
+        await until(lambda: total(daemon, "released") == 200)
+
+
+@scenario
+async def test_each_stream_of_one_connection_takes_a_slot_whatever_its_request_id(proxy):
+    proxy.start(daemon := proxy.new_daemon(), proxy.http2)
+    headers = [f"--header={each}" for each in SAME_IDS]
+    url = f"http://127.0.0.1:{proxy.port}/serve/3"
+    async with proxy.backend() as backend:
+        command = [needs.program("nghttp"), "--null-out", "--stat", "--multiply=30", *headers, url]
+        table = await asyncio.to_thread(output_of, *command)
+        assert sorted(re.findall(r" (\d{3}) +\S+ /serve", table)) == 10 * ["200"] + 20 * ["429"]
+        assert backend.most_held == 10
+        await occupancy_reaches(daemon, 0)
+
+
+@scenario
+async def test_no_header_takes_anothers_slot_frees_it_or_gets_past_a_full_pool(proxy):
+    proxy.start(daemon := proxy.new_daemon(capacity=1, lease_seconds=3))
+    odd = ['"}\\', "\xff\xfe", "%s $(x) %[src]", 6000 * "\xe9", ""]
+    heads = [f"{name}: {value}" for name in ("X-Tier", "X-Tenant") for value in odd]
+    async with proxy.backend() as backend:
+        held = await proxy.call(head="\r\n".join(SAME_IDS))
+        for head in ["\r\n".join(SAME_IDS), *heads]:
+            assert not await proxy.call(head=head), head
+        assert (backend.accepted, total(daemon, "rejected_full")) == (1, 1 + len(heads))
+        await held.hang_up()
+        await occupancy_reaches(daemon, 0)
+        held = await proxy.call(head="X-Tenant: \xff")
+        await until(lambda: total(daemon, "renewed") > 1)
+        await held.hang_up()
+        await until(lambda: total(daemon, "released") == 2)
+
+
+@scenario
+async def test_callers_that_hang_up_on_a_hung_daemon_leave_no_slot_taken(proxy):
+    proxy.start(daemon := proxy.new_daemon())
+    async with proxy.backend():
+        await hang_up(await calls(proxy, 5))  # so that connections to the daemon are open
+        with frozen(daemon.process):
+            waiting = asyncio.create_task(calls(proxy, 5))
+            await asyncio.sleep(0.5)
+            waiting.cancel()
+            await (await proxy.call()).hang_up()  # it passes after the timeout
+        await asyncio.sleep(1)
+        await occupancy_reaches(daemon, 0)
+
+
+@only(EnvoyHttp)
+@scenario
+async def test_a_request_keeps_one_slot_through_its_retries(proxy):
+    retrying = "domains: ['*']\n" + 22 * " " + "retry_policy: { retry_on: 5xx, num_retries: 2 }"
+    proxy.start(daemon := proxy.new_daemon(), {'domains: ["*"]': retrying})
+    async with proxy.backend() as backend:
+        assert not await proxy.call(behaviour="busy")
+        await until(lambda: total(daemon, "released") == 1)
+        assert (backend.accepted, daemon.status().arrivals) == (3, 1)
+
+
+@only(Nginx)
+@scenario
+async def test_a_request_keeps_one_slot_through_an_internal_redirect(proxy):
+    again = "proxy_intercept_errors on; error_page 503 = /serve/0; proxy_buffering"
+    proxy.start(daemon := proxy.new_daemon(), {"proxy_buffering": again})
+    async with proxy.backend() as backend:
+        await (await proxy.call(behaviour="busy")).finish()
+        await until(lambda: total(daemon, "released") == 1)
+        assert (backend.accepted, daemon.status().arrivals) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("proxy", "stop"), [(Nginx, signal.SIGQUIT), (Haproxy, signal.SIGUSR1)], indirect=["proxy"]
+)
+@scenario
+async def test_a_worker_that_a_reload_has_retired_still_renews_and_releases(proxy, stop):
+    proxy.start(daemon := proxy.new_daemon(lease_seconds=2))
+    async with proxy.backend():
+        held = await proxy.call(hold_seconds=4)
+        proxy.process.send_signal(stop)
+        await held.finish()
+        await occupancy_reaches(daemon, 0)
+        assert (total(daemon, "released"), daemon.status().expired) == (1, 0)
+        await until(lambda: proxy.process.poll() is not None)
+
+
+@only(Nginx, Haproxy)
+@scenario
+async def test_admsim_reads_the_log_that_the_proxy_writes(proxy):
+    proxy.start(daemon := proxy.new_daemon(capacity=20))
+    async with proxy.backend():
+        large = await calls(proxy, 3, top=True, body=bytes(10_000))  # of which one is refused
+        await (await proxy.call(hold_seconds=0.5, source=1)).finish()
+        await (await proxy.call(hold_seconds=0, head='X-Tenant: "\\\xff,')).finish()
+        await (await proxy.call(hold_seconds=0, head="Accept: */*")).finish()
+        assert not await proxy.call(head="not a header")
+        await hang_up(large)
+
+    def lines():
+        return re.findall(rb"^{.*\n", proxy.trace_file.read_bytes(), re.MULTILINE)
+
+    await until(lambda: len(lines()) >= 5)
+    (trace := proxy.folder / "requests.jsonl").write_bytes(b"".join(lines()))
+    flows = read_trace(trace, config.load(daemon.config_file).pools[0]).flows
+    assert list(flows.position) == [0, 0, 1, 1, 1] and list(flows.size) == [8, 8, 1, 1, 1]
+    assert 0.49 < flows.hold_us[2] / 1e6 < flows.hold_us[0] / 1e6 < 400
+    assert flows.source[0] == flows.source[1] != flows.source[2] and not flows.source[4]
+    assert "5 flows" in output_of(sys.executable, "-m", "admsim", "plan", "--trace", trace)
