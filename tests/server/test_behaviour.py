@@ -1,5 +1,6 @@
 """One suite, over every way in. Time is the events' own."""
 
+import re
 import tomllib
 from contextlib import closing
 
@@ -275,6 +276,6 @@ def test_flows_let_through_in_shadow_mode_are_adopted_once_it_is_off(way):
 def test_bad_input_is_refused_with_its_cause_and_changes_nothing(way):
     way.open()
     assert "empty" in way.refusal(ADMIT)
-    assert "DSCP 64" in way.refusal(ADMIT, 1, dscp=64)
+    assert re.search("DSCP 64|'64' is not a DSCP", way.refusal(ADMIT, 1, dscp=64))
     assert "class" in way.refusal(ADMIT, 1, 3)
     assert way.occupancy() == 0
