@@ -32,7 +32,7 @@ class Daemon:
     def send(self, events: Array) -> None:
         """Send some of the workload's events, untimed, and check the answers."""
         requests = iter(calls.packed_requests(events, 4096))
-        self.workload.check(events, calls.decide(self.channel, requests))
+        self.workload.check(events, calls.decide(self.server.port, requests))
 
     def status(self) -> pb.GetStatusResponse:
         return AdmissionStub(self.channel).GetStatus(pb.GetStatusRequest())

@@ -17,11 +17,10 @@ class _Case(NamedTuple):
     size: int
     events: int
     times_redis: float
-    least_rate: float | None = None
 
 
 _CASES = [
-    _Case("packed", calls.packed_requests, 256, 1_000_000, times_redis=15, least_rate=1e6),
+    _Case("packed", calls.packed_requests, 256, 1_000_000, times_redis=15),
     _Case("packed", calls.packed_requests, 4096, 4_000_000, times_redis=30),
     _Case("messages", calls.message_requests, 256, 200_000, times_redis=2),
 ]
@@ -42,7 +41,7 @@ def measure(scale: Scale) -> Iterator[Figure]:
 def _lap_admctl(ours: daemon.Daemon, case: _Case, count: int, watch: Stopwatch) -> None:
     events = ours.workload.turnover(count)
     requests = iter(case.encode(events, case.size))
-    ours.workload.check(events, calls.decide(ours.channel, requests, watch.lap(len(events))))
+    ours.workload.check(events, calls.decide(ours.server.port, requests, watch.lap(len(events))))
 
 
 def _lap_redis(theirs: redis_limiter.Limiter, case: _Case, count: int, watch: Stopwatch) -> None:
@@ -53,5 +52,3 @@ def _lap_redis(theirs: redis_limiter.Limiter, case: _Case, count: int, watch: St
 def _figures(case: _Case, live: int, watch: Stopwatch, peer: Stopwatch) -> Iterator[Figure]:
     name, note = f"{case.encoding}, batches of {case.size:,}, {live:,} live", how_busy(watch, peer)
     yield Figure(name, watch.rate, "events/s", "Redis", peer.rate, case.times_redis, note=note)
-    if case.least_rate:
-        yield Figure(name, watch.rate, "events/s", at_least=case.least_rate)

@@ -58,7 +58,7 @@ def _play(ours: daemon.Daemon, ticks: list[Array]) -> float:
             sleep_until(started + index * _TICK_SECONDS)
             yield from calls.packed_requests(events, 4096)
 
-    outcomes = calls.decide(ours.channel, paced())
+    outcomes = calls.decide(ours.server.port, paced())
     seconds = time.perf_counter() - started
     expected = before + outcomes.count(Outcome.ADMITTED) - outcomes.count(Outcome.RELEASED)
     require(ours.status().occupancy == expected, "The daemon miscounted the flows.")

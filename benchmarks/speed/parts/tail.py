@@ -112,7 +112,7 @@ def _send_paced(ours: Daemon, events: Array) -> None:
     seconds = len(events) / _EVENTS_A_SECOND
     requests = calls.packed_requests(events, _BATCH)
     paced = zip(requests, _every(_BATCH / _EVENTS_A_SECOND, 2 * seconds), strict=False)
-    ours.workload.check(events, calls.decide(ours.channel, (request for request, _ in paced)))
+    ours.workload.check(events, calls.decide(ours.server.port, (request for request, _ in paced)))
 
 
 def _every(interval: float, seconds: float) -> Iterator[int]:
