@@ -25,7 +25,10 @@ QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    with Daemon(tmp_path_factory.mktemp("daemon"), DEMO_CONFIG.read_text()) as started:
+    """The demo's pool, with one of everything that has a line on the dashboard."""
+    extras = "min_slots = 2\nmax_slots = 39\nmax_blocking = 0.2\n"
+    config = DEMO_CONFIG.read_text().replace('name = "voice"\n', f'name = "voice"\n{extras}')
+    with Daemon(tmp_path_factory.mktemp("daemon"), config) as started:
         yield started
 
 
@@ -50,8 +53,9 @@ def ask(daemon, tmp_path_factory):
             return [float(series["value"][1]) for series in json.load(reply)["data"]["result"]]
 
     def has_seen_learning():
+        learnt = "admctl_estimated_gain_ratio > 0 and on (pool) admctl_compared_reward > 0"
         with suppress(OSError):
-            return query("count_over_time((admctl_estimated_gain_ratio > 0)[1m:1s]) > 3")
+            return query(f"count_over_time(({learnt})[1m:1s]) > 3")
 
     flags = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"]
     command = [needs.program("prometheus"), *flags, f"--web.listen-address={address}"]
@@ -68,7 +72,10 @@ def test_every_dashboard_query_returns_numbers(ask):
 def test_every_alert_reads_metrics_that_exist_and_none_is_raised_by_a_healthy_daemon(ask):
     names = {name for rule in RULES for name in re.findall(r"(?:admctl|process)_\w+", rule["expr"])}
     assert len(names) > 10
-    assert [name for name in names if not ask(name)] == []
+    from admctl.bridges.netfilter.metrics import _COUNTERS  # needs the extra `linux`
+
+    of_the_bridge = {f"admctl_bridge_{name}_total" for name in _COUNTERS}
+    assert [name for name in names - of_the_bridge if not ask(name)] == []
     assert ask('ALERTS{alertstate="firing"}') == []
 
 
@@ -91,6 +98,13 @@ def test_every_alert_has_a_unit_test_that_passes():
         r["alert"] for r in RULES
     }
     output_of(needs.program("promtool"), "test", "rules", file)
+
+
+def test_every_alert_is_in_the_manual():
+    manual = (DEPLOY.parent / "docs/monitoring.md").read_text()
+    assert sorted(re.findall(r"^\| `(Admctl\w+)`", manual, re.MULTILINE)) == sorted(
+        rule["alert"] for rule in RULES
+    )
 
 
 def test_grpcurl_lists_and_calls_the_service(tmp_path):

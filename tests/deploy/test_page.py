@@ -15,7 +15,7 @@ from tests.daemon import Daemon, admctl, wait_until
 from tests.deploy.browser import chromium
 from tests.deploy.firefox import firefox
 from tests.deploy.tools import DEMO_CONFIG, simulated_traffic
-from tests.server.tools import decide, events, pool_toml, refusal
+from tests.server.tools import decide, events, poisson, pool_toml, refusal
 
 pytestmark = pytest.mark.e2e
 expect.set_options(timeout=60_000)
@@ -42,10 +42,16 @@ POOLS = {
     "crowded": (200, {f"{'long-name-' * 12}{k}": 200 - 3 * k for k in range(64)}),
     MARKUP: (3, {MARKUP: 3, "__proto__": 2, "10": 1}),
 }
+LINK = [
+    {"name": "voice", "size": 10**6, "reward": 50, "max_blocking": 0.0001},
+    {"name": "video", "size": 25_123_456, "max_slots": 600_000_000, "min_slots": 50_000_000},
+    {"name": "bulk", "size": 10**7, "reward": 1, "baseline_limit": 700_000_000},
+]
 CONFIG = "".join(
     [
         *(pool(name, *rest) for name, rest in POOLS.items()),
         pool("trial", 10, {"voice": 10, "bulk": 2}, shadow=True),
+        pool_toml("link", LINK, capacity=10**9),
         pool("brief", 10, {"voice": 10}, lease_seconds=0.2),
     ]
 )
@@ -163,6 +169,21 @@ def test_lapsed_leases_and_refused_calls_are_shown(daemon, visit):
     expect(page.locator("#remarks")).to_contain_text("3 leases ran out in the last minute")
     refusal(daemon.stub.Admit, pb.AdmitRequest(pool="breif", flow={"id": 1}))
     expect(page.locator("#problems")).to_contain_text(re.compile("failing open.*no pool 'breif'"))
+
+
+@pytest.mark.parametrize("width", [PHONE, 1050, DESKTOP])
+def test_a_billion_slots_with_sizes_targets_and_a_baseline_read_well(daemon, visit, width):
+    if not daemon.status("link").arrivals:
+        decide(daemon, events(Op.ADMIT, range(10_000, 10_030), 2), pool="link")
+        decide(daemon, poisson([100, 10, 200], 1, 5000, seed=1), pool="link")
+    page = visit(daemon, "link", width)
+    expect(page.locator("#comparison")).to_contain_text("In forceYour limitsNo control")
+    expect(page.locator("#load-figure")).to_contain_text(re.compile(r"M.*of 1B slots · \d+ flows"))
+    expect(page.locator("#remarks")).to_contain_text("'voice' is over its target of 0.010%")
+    expect(page.locator(".target.bad")).to_contain_text("over target 0.01%")
+    expect(page.locator(".causes").nth(1)).to_contain_text("max_slots")
+    assert page.locator(".size").all_text_contents() == ["1M", "25,123,456", "10M"]
+    assert page.evaluate(UNREADABLE) == []
 
 
 @pytest.mark.parametrize(("width", "theme"), [(PHONE, "light"), (800, "light"), (DESKTOP, "dark")])
