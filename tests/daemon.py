@@ -71,6 +71,9 @@ class Daemon:
 
     def start(self):
         """Start, or start again on the same ports and state."""
+        return self.launch().wait_to_serve()
+
+    def launch(self):
         addresses = ["--listen", self.address, "--http", self.http]
         if self.api:  # the port that --api was given last time
             self._flags += ["--api", self.api]
@@ -81,13 +84,19 @@ class Daemon:
                 stderr=log,
                 env=self._env,
             )
+        return self
+
+    def wait_to_log(self, event):
         try:
-            wait_until(lambda: self.logged("serving") or self.process.poll() is not None)
+            wait_until(lambda: self.logged(event) or self.process.poll() is not None)
             assert self.process.poll() is None, self.log_file.read_text()
         except BaseException:
             self.kill()
             raise
-        (serving,) = self.logged("serving")
+        return self.logged(event)
+
+    def wait_to_serve(self):
+        (serving,) = self.wait_to_log("serving")
         self.address, self.http, self.api = serving["listen"], serving["http"], serving.get("api")
         self.channel = self.new_channel()
         self.stub = AdmissionStub(self.channel)

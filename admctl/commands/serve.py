@@ -32,6 +32,10 @@ def serve(
         Path | None, Option(help="Where flows and learning survive a restart.")
     ] = None,
     no_state: Annotated[bool, Option("--no-state", help="Keep nothing on disk.")] = False,
+    standby: Annotated[
+        bool,
+        Option("--standby", help="Wait for the daemon that has the state folder, and take over."),
+    ] = False,
     clock: Annotated[
         Clock, Option(help="With `events`, time is what the events say it is.")
     ] = Clock.WALL,
@@ -62,6 +66,7 @@ def serve(
         clock=clock.value,
         state_dir=state_dir,
         no_state=no_state,
+        standby=standby,
         insecure=insecure,
         public_http=public_http,
         public_socket=public_socket,

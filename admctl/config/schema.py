@@ -275,6 +275,18 @@ class TlsConfig(Section, frozen=True):
     client_ca: FileName
 
 
+class ClusterConfig(Section, frozen=True):
+    """The files are PEM, and are for an etcd whose URLs begin with https."""
+
+    name: Name
+    etcd: Annotated[tuple[str, ...], Meta(min_length=1)]
+    advertise: str | None = None
+    certificate_name: str | None = None  # in the daemons' certificates, if not their hosts'
+    etcd_ca: FileName | None = None
+    etcd_cert: FileName | None = None
+    etcd_key: FileName | None = None
+
+
 class Config(Section, frozen=True):
     pools: Annotated[tuple[PoolConfig, ...], Meta(min_length=1, max_length=MAX_POOLS)] = field(
         name="pool"
@@ -284,6 +296,7 @@ class Config(Section, frozen=True):
     api: str | None = None  # the JSON calls
     http_names: tuple[str, ...] = ()
     tls: TlsConfig | None = None
+    cluster: ClusterConfig | None = None
     insecure: bool = False  # allow `listen` off loopback without TLS
     public_http: bool = False  # allow `http` off loopback
     traffic: dict[str, Any] = field(default_factory=dict)  # the simulator's to validate

@@ -27,17 +27,19 @@ def default_folder() -> Path:
 
 
 class StateFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, may_be_in_use: bool = False) -> None:
+        """If it is in use, nothing may be written until a later `claim` succeeds."""
         self.path = path.absolute()
         self._lock: int | None = None
         self._background = ThreadPoolExecutor(1, "admctl-store")
         try:
             self.claim()
         except BlockingIOError:
-            raise StateError(
-                f"Another admctl is using the state folder {path}: stop it, or choose another "
-                "folder with --state-dir."
-            ) from None
+            if not may_be_in_use:
+                raise StateError(
+                    f"Another admctl is using the state folder {path}: stop it, choose another "
+                    "folder with --state-dir, or wait for it with --standby."
+                ) from None
         except OSError as error:
             # With no room even for the folder, decisions go ahead and the journals try again.
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -52,7 +54,7 @@ class StateFolder:
             self.path.mkdir(_OWNER_ONLY, parents=True)
         if self._lock is not None and os.path.samestat(os.fstat(self._lock), self.path.stat()):
             return
-        self._unlock()
+        self.unlock()
         self._lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -60,7 +62,7 @@ class StateFolder:
             if not os.access(self.path, os.W_OK | os.X_OK):
                 raise PermissionError(errno.EACCES, "it is not writable")
         except OSError:
-            self._unlock()
+            self.unlock()
             raise
 
     def in_background(self, job: Callable[[], None]) -> Future[None]:
@@ -81,7 +83,7 @@ class StateFolder:
     def close(self) -> None:
         """Wait until all that was written is on the disk, and unlock."""
         self._background.shutdown()
-        self._unlock()
+        self.unlock()
 
     def _make_private(self) -> None:
         """A folder that others use too keeps its mode. The files are private in any case."""
@@ -90,7 +92,7 @@ class StateFolder:
             with suppress(OSError):
                 self.path.chmod(_OWNER_ONLY)
 
-    def _unlock(self) -> None:
+    def unlock(self) -> None:
         if self._lock is not None:
             os.close(self._lock)
             self._lock = None

@@ -49,9 +49,9 @@ class Health(NamedTuple):
 class Journal:
     def __init__(self, recovery: Recovery, upkeep: Upkeep | None = None) -> None:
         """Finish recovering the pool, and store it from here on."""
-        self.pool, self._segments = recovery.pool, recovery.segments
-        self._folder, self._upkeep = self._segments.folder, upkeep or Upkeep()
-        if self._segments.numbers():
+        self.pool, self.segments = recovery.pool, recovery.segments
+        self._folder, self._upkeep = self.segments.folder, upkeep or Upkeep()
+        if self.segments.numbers():
             self._folder.settle()  # an earlier journal of this pool may still be deleting files
         tail, self.losses = recovery.finish()
         self._writer = Writer(self.pool)
@@ -64,7 +64,7 @@ class Journal:
         self._blocked, self._problem = False, ""
         self._write_failures = self._snapshots = self._disk_bytes = 0
         self._chores_due = 0.0
-        self._segments.mark_behind(False)
+        self.segments.mark_behind(False)
         if tail:
             with suppress(OSError):
                 self._reopen(tail)
@@ -112,6 +112,11 @@ class Journal:
         self._blocked, self._chores_due = True, math.inf
 
     @property
+    def end(self) -> tuple[int, int]:
+        """The number and the size of the segment that is being written."""
+        return self._number, self._writer.segment.size if self._number else 0
+
+    @property
     def health(self) -> Health:
         return Health(
             failing=bool(self._problem),
@@ -142,9 +147,9 @@ class Journal:
 
     def _begin_segment(self) -> None:
         self._folder.claim()
-        number = max([self._number, *self._segments.numbers()]) + 1
+        number = max([self._number, *self.segments.numbers()]) + 1
         previous = self._writer.segment if self._number else None
-        self._writer.begin_segment(self._segments, number)
+        self._writer.begin_segment(self.segments, number)
         if previous:
             self._folder.in_background(previous.close)
         self._folder.in_background(self._folder.sync)
@@ -153,7 +158,7 @@ class Journal:
         self._weight = self._paced_weight = self._synced_weight = 0
 
     def _reopen(self, tail: Tail) -> None:
-        self._writer.segment = segment = self._segments.reopen(tail.number)
+        self._writer.segment = segment = self.segments.reopen(tail.number)
         segment.cut_to(tail.size)
         self._number, self._needs_segment = tail.number, False
         self._weight = self._paced_weight = (
@@ -165,7 +170,7 @@ class Journal:
             self._snapshot = Snapshot(self.pool.engine, self._writer, urgent=True)
         if tail.stopped:  # or a power cut in the next second would pass for that clean stop
             self._writer.write(note=Note(boot=notes.boot()))
-            segment.sync()
+            self._folder.in_background(segment.sync)
 
     def _advance_snapshot(self) -> None:
         if not self._snapshot or self._arrears:
@@ -181,13 +186,13 @@ class Journal:
         self._paced_weight += copied
 
     def _retire_older(self) -> None:
-        retire = partial(self._segments.retire_before, self._writer.segment)
+        retire = partial(self.segments.retire_before, self._writer.segment)
         self._syncing = self._folder.in_background(retire)
 
     # Chores and failures
 
     def _do_chores(self) -> None:
-        self._disk_bytes = self._segments.disk_bytes()
+        self._disk_bytes = self.segments.disk_bytes()
         if not self._needs_segment and not self._writer.segment.is_in_place():
             self._give_up_segment("something else deleted or changed the journal")
         idle = self._disk_is_idle()
@@ -223,7 +228,7 @@ class Journal:
     def _report(self, why: str | None) -> None:
         self._write_failures += 1
         self._problem = f"Cannot keep the state in {self._folder.path}: {why}."
-        self._segments.mark_behind(True)
+        self.segments.mark_behind(True)
 
     def _catch_up(self, rows: int, entries: int) -> None:
         """Write a slice more than is new, so that the arrears end under any load."""
@@ -241,4 +246,4 @@ class Journal:
     def _recover_health(self) -> None:
         if self._problem and not self._needs_segment and not self._is_mending():
             self._problem = ""
-            self._segments.mark_behind(False)
+            self.segments.mark_behind(False)

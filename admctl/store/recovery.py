@@ -45,7 +45,17 @@ class Recovery:
 
     def __init__(self, folder: StateFolder, pool: Pool) -> None:
         self.pool, self.segments = pool, Segments(folder, pool.config.name)
+        self.is_of_a_copy = False  # another machine wrote it, so this one's boot id says nothing
         self._contents = _Contents(pool, self.segments)
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """The length of the log and the pool's time, as far as they have been read."""
+        return self._contents.progress
+
+    def rehearse(self) -> None:
+        """Restore the pool from nothing, which loads the kernels that `finish` needs."""
+        self._contents.restore()
 
     def keep_up(self) -> None:
         """Read what has been written since the last call. It changes no file."""
@@ -57,7 +67,7 @@ class Recovery:
         self._contents.set_damage_aside(numbers)
         if numbers:
             self._contents.restore()
-        losses = self._contents.losses(numbers)
+        losses = self._contents.losses(numbers, self.is_of_a_copy)
         if not losses:
             return Recovered(self._contents.tail, [])
         entries = pool.engine.log.end - pool.engine.log.start
@@ -150,11 +160,15 @@ class _Contents:
             kept = f" It is set aside as {aside.name}." if aside else ""
             self._damage.append(f"{self._segments.path(number)} {self._problems[number]}.{kept}")
 
-    def losses(self, numbers: list[int]) -> list[str]:
+    @property
+    def progress(self) -> tuple[int, int]:
+        return self._log_end, self._now_us
+
+    def losses(self, numbers: list[int], is_copy: bool) -> list[str]:
         losses = self._damage.copy()
         if numbers and not self._ever_complete and not losses:
             losses.append("an older journal file is missing, and some flows with it.")
-        if self._stored.boot not in (None, STOPPED, notes.boot()):
+        if not is_copy and self._stored.boot not in (None, STOPPED, notes.boot()):
             losses.append(
                 "the machine went down while admctl ran, so changes from about its last second "
                 "may be lost."

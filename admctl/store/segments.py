@@ -117,6 +117,11 @@ class Segments:
                 with suppress(OSError):
                     self.path(number).unlink()
 
+    def delete_all(self) -> None:
+        for number in self.numbers():
+            self.path(number).unlink()
+        self.mark_behind(False)
+
     def set_aside(self, number: int) -> Path | None:
         """Give a damaged segment a second name, which outlasts it. Only the latest few stay."""
         path = self.path(number)

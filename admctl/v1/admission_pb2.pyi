@@ -396,7 +396,7 @@ class TrafficStatus(_message.Message):
     def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ..., calls: _Optional[int] = ..., batches: _Optional[int] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
-    __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams", "json_calls")
+    __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams", "role", "why_standby", "standbys", "cluster", "leader", "lag_seconds", "etcd_reachable", "json_calls")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     LISTEN_FIELD_NUMBER: _ClassVar[int]
     API_FIELD_NUMBER: _ClassVar[int]
@@ -404,6 +404,13 @@ class DaemonStatus(_message.Message):
     TLS_FIELD_NUMBER: _ClassVar[int]
     CONNECTIONS_FIELD_NUMBER: _ClassVar[int]
     STREAMS_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    WHY_STANDBY_FIELD_NUMBER: _ClassVar[int]
+    STANDBYS_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    LEADER_FIELD_NUMBER: _ClassVar[int]
+    LAG_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ETCD_REACHABLE_FIELD_NUMBER: _ClassVar[int]
     JSON_CALLS_FIELD_NUMBER: _ClassVar[int]
     version: str
     listen: str
@@ -412,8 +419,15 @@ class DaemonStatus(_message.Message):
     tls: bool
     connections: int
     streams: int
+    role: str
+    why_standby: str
+    standbys: int
+    cluster: str
+    leader: str
+    lag_seconds: float
+    etcd_reachable: bool
     json_calls: int
-    def __init__(self, version: _Optional[str] = ..., listen: _Optional[str] = ..., api: _Optional[str] = ..., transport: _Optional[str] = ..., tls: _Optional[bool] = ..., connections: _Optional[int] = ..., streams: _Optional[int] = ..., json_calls: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., listen: _Optional[str] = ..., api: _Optional[str] = ..., transport: _Optional[str] = ..., tls: _Optional[bool] = ..., connections: _Optional[int] = ..., streams: _Optional[int] = ..., role: _Optional[str] = ..., why_standby: _Optional[str] = ..., standbys: _Optional[int] = ..., cluster: _Optional[str] = ..., leader: _Optional[str] = ..., lag_seconds: _Optional[float] = ..., etcd_reachable: _Optional[bool] = ..., json_calls: _Optional[int] = ...) -> None: ...
 
 class Decisions(_message.Message):
     __slots__ = ("admitted", "rejected")

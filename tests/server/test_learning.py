@@ -218,7 +218,7 @@ def test_arrivals_during_a_step_call_for_another_and_an_operators_deed_voids_it(
 @pytest.mark.parametrize("learn", [lambda *_: 1 / 0, lambda *_: Step(Policy((float("nan"),)), "")])
 def test_a_learner_that_fails_in_line_leaves_the_batch_whole(monkeypatch, learn):
     monkeypatch.setattr(learner_child, "learner_named", lambda name: learn)
-    live = LivePool(PoolConfig("p", 50, (ClassConfig("a", 1),)), on_wall_clock=False, folder=None)
+    live = LivePool(Pool(PoolConfig("p", 50, (ClassConfig("a", 1),))), on_wall_clock=False)
     outcomes = asyncio.run(live.gatherer.decide(events(Op.ADMIT, range(1, 61)).tobytes()))
     assert outcomes == bytes([Outcome.ADMITTED] * 50 + [Outcome.REJECTED_FULL] * 10)
     assert (live.learner_failures, live.limits) == (1, {"a": 50})

@@ -1,16 +1,12 @@
 """The Python client of version 0.1, as it was released, against today's daemon."""
 
-import io
 import subprocess
 import sys
-import tarfile
-from pathlib import Path
 
-from tests import needs
+from tests import released
 from tests.daemon import PATIENCE_SECONDS
 from tests.server.tools import CLASSES
 
-RELEASE = "434e238"
 PROGRAM = """
 import sys
 import admctl.client as released
@@ -28,12 +24,7 @@ with released.Client(sys.argv[1], fail_open=False, timeout_seconds=60) as client
 def test_the_released_client_works_with_sizes_and_source_bounds_that_it_does_not_know(
     wall, tmp_path
 ):
-    git = [needs.program("git"), "-C", Path(__file__).parents[2], "archive", RELEASE, "admctl"]
-    archive = subprocess.run(git, capture_output=True)
-    if archive.returncode:
-        needs.unavailable("needs the repository's history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path, filter="data")
+    released.unpack(tmp_path)
     wall.fresh_pool(
         capacity=20, classes=[CLASSES[0], CLASSES[1] | {"size": 5, "max_per_source": 5}]
     )

@@ -53,7 +53,7 @@ def test_a_file_is_reloaded_however_it_changes_with_flows_and_counts_kept(wall):
         ("[[pool]", "not valid TOML"),
         (pool_toml(capacty=3), "the nearest valid one is 'capacity'"),
         (pool_toml(learner="q-learning"), "only in the simulator"),
-        (pool_toml(capacity=10**7 + 1), "10000000"),
+        (pool_toml(capacity=10**10), "1000000000"),
     ],
 )
 def test_a_bad_file_is_reported_and_ignored(wall, text, cause):
@@ -123,6 +123,7 @@ def test_a_stop_in_mid_reload_leaves_no_removed_pool_running():
         async with asyncio.TaskGroup() as tasks:
             pools = Pools("wall", None, tasks)
             await pools.configure([kept, *removed])
+            await pools.open()
             disk = asyncio.Event()
             for live in pools:
                 live.close = disk.wait

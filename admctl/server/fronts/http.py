@@ -117,6 +117,9 @@ class _Connection(Peer):
         super().connection_lost(exc)
         self._budget.release(self)
 
+    def give_notice(self) -> None:
+        self._is_leaving = True
+
     def go_away(self) -> None:
         self._is_leaving = True
         if not self._has_work():

@@ -6,7 +6,6 @@ gives up its idlest: neither a flood nor a leak can push out the other kind.
 """
 
 import asyncio
-import contextlib
 import errno
 import socket
 import ssl
@@ -16,7 +15,8 @@ from typing import NamedTuple, Protocol, cast
 
 import grpc
 
-from admctl.addresses import Address, TcpAddress, UnixAddress
+from admctl.addresses import Address
+from admctl.server.fronts.sockets import Sockets
 from admctl.server.gateway_problems import Problem
 from admctl.server.limits import GRACE_SECONDS
 from admctl.server.pacing import pause
@@ -24,6 +24,7 @@ from admctl.server.pacing import pause
 _ACCEPTS_PER_TURN = 16
 _HANDSHAKE_SECONDS = 10
 _LINGER_SECONDS = 0.1
+NOTICE_SECONDS = 0.02
 _REST_SECONDS = 0.1
 
 
@@ -44,6 +45,7 @@ class Port(NamedTuple):
     address: Address
     tls: Tls | None = None
     socket_mode: int = 0o660
+    sockets: Sockets | None = None  # the daemon's, if they are to be shared
 
 
 class Peer(asyncio.Protocol):
@@ -62,6 +64,10 @@ class Peer(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_gone = True
         self.listener.forget(self)
+
+    def give_notice(self) -> None:
+        """Ask the peer to make its next calls on a new connection, and go on answering."""
+        raise NotImplementedError
 
     def go_away(self) -> None:
         """The daemon is stopping: answer the calls that have been read, and then `hang_up`."""
@@ -125,13 +131,10 @@ class Listener:
 
     def start(self, port: Port) -> Address:
         """Begin to accept, and say where: port 0 is replaced by the one that was bound."""
-        self._port, address = port, port.address
-        self._loop = asyncio.get_running_loop()
-        if isinstance(address, TcpAddress):
-            self._sockets = address.listen()
-            address = address._replace(port=self._sockets[0].getsockname()[1])
-        else:
-            self._sockets = [address.listen(port.socket_mode)]
+        self._port, self._loop = port, asyncio.get_running_loop()
+        self._shared = port.sockets or Sockets()
+        self._address = address = self._shared.listen(port.address, port.socket_mode)
+        self._sockets = self._shared.held[str(address)].copy()
         for listening in self._sockets:
             listening.setblocking(False)
             self._watch(listening)
@@ -139,12 +142,13 @@ class Listener:
 
     async def stop(self) -> None:
         """Free the address for a successor at once. Then see the peers off, within a grace."""
-        if self._sockets and isinstance(self._port.address, UnixAddress):
-            with contextlib.suppress(OSError):
-                self._port.address.path.unlink()
         while self._sockets:
-            self._loop.remove_reader(self._sockets[-1].fileno())
-            self._sockets.pop().close()
+            self._loop.remove_reader(self._sockets.pop().fileno())
+        self._shared.close(self._address)
+        if self._shared.borrowers:  # so that calls on their way here are not lost
+            for peer in self.peers():
+                peer.give_notice()
+            await asyncio.sleep(NOTICE_SECONDS)
         for peer in [*self._strangers, *self._callers]:
             (peer.cut if peer.opening else peer.go_away)()
         deadline = self._loop.time() + GRACE_SECONDS

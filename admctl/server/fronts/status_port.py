@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from http import HTTPStatus
 from urllib.parse import parse_qsl
 
-from admctl.addresses import Address, TcpAddress
+from admctl.addresses import Address
 from admctl.errors import AdmctlError, Unavailable
 from admctl.server import logs
 from admctl.server.fronts.browsers import BrowserGuard
@@ -33,9 +33,9 @@ class StatusPort:
         self._answering: set[asyncio.Task[None]] = set()  # the loop keeps no task alive
         self._server = HttpServer(self._handle, _HEADERS, MAX_HTTP_CONNECTIONS, lambda *_: None)
 
-    async def start(self, address: TcpAddress) -> Address:
-        self._guard = BrowserGuard(Port(address), self._names)
-        return self._server.start(Port(address))
+    async def start(self, port: Port) -> Address:
+        self._guard = BrowserGuard(port, self._names)
+        return self._server.start(port)
 
     async def stop(self) -> None:
         await self._server.stop()

@@ -21,7 +21,6 @@ from admctl.server.pools.comparing import Comparer
 from admctl.server.pools.gatherer import Gatherer
 from admctl.server.pools.latency import Latency
 from admctl.server.pools.recent import Recent
-from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
 from admctl.store.recovery import Recovery
 
@@ -31,11 +30,16 @@ _LONGEST_BACK_OFF_SECONDS = 60
 _ARRIVALS_AFTER_A_FAILURE = 1024
 
 
+def new_pool(config: PoolConfig, on_wall_clock: bool) -> Pool:
+    return Pool(config, 0, shared_buffer if on_wall_clock else private_buffer)
+
+
 class LivePool:
     """Every front decides through `gatherer`, so none can forget the clock or the journal."""
 
-    def __init__(self, config: PoolConfig, on_wall_clock: bool, folder: StateFolder | None) -> None:
-        self.on_wall_clock = on_wall_clock
+    def __init__(self, pool: Pool, on_wall_clock: bool, recovery: Recovery | None = None) -> None:
+        """`pool` is a `new_pool`. With its `recovery`, it is restored and then kept on disk."""
+        self.pool, self.on_wall_clock = pool, on_wall_clock
         self.latency = Latency()
         self.learner_failures = 0
         self.learner_problem = ""
@@ -43,12 +47,11 @@ class LivePool:
         self._step_due = asyncio.Event()
         self._state_problem = ""
         self.journal: Journal | None = None
-        log_buffer = shared_buffer if on_wall_clock else private_buffer
-        self.pool = Pool(config, 0, log_buffer, self._learn_in_line)
-        if folder:
-            self.journal = Journal(Recovery(folder, self.pool))
+        pool._learner = self._learn_in_line
+        if recovery:
+            self.journal = Journal(recovery)
             for loss in self.journal.losses:
-                logs.warning("state_lost", loss, pool=config.name)
+                logs.warning("state_lost", loss, pool=pool.config.name)
         self.config = self.pool.config
         self.gatherer = Gatherer(self.pool, self._decide, timed=not on_wall_clock)
         self.recent = Recent(self.pool)

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,20 +19,25 @@ from admctl.server import batches
 from admctl.server.gateway_problems import GatewayProblems
 from admctl.server.learner.process import LearnerProcess
 from admctl.server.pacing import pause
-from admctl.server.pools.live_pool import LivePool
+from admctl.server.pools.live_pool import LivePool, new_pool
 from admctl.store.folder import StateFolder
+from admctl.store.recovery import Recovery
 from admctl.v1 import admission_pb2 as pb
 
 
 class Pools:
     def __init__(self, clock: str, folder: StateFolder | None, tasks: asyncio.TaskGroup) -> None:
         self.clock = clock
-        self.instance = secrets.randbits(53)  # all that JSON's readers keep of a number
+        self.configs: Sequence[PoolConfig] = ()
+        self.instance = 0  # changes whenever the pools are opened
         self.learner = LearnerProcess()
         self.reloads = Counter({"applied": 0, "refused": 0})
         self.problems: dict[str, str] = {}  # sentences for the operator, by topic
         self.gateway_problems = GatewayProblems()
         self.describe_daemon: Callable[[], pb.DaemonStatus] = pb.DaemonStatus
+        self.why_none = "This daemon is starting."  # while no pool is open
+        self.require_lead: Callable[[], None] | None = None  # raises unless it may decide now
+        self._changing = asyncio.Lock()
         self._folder = folder
         self._task_group = tasks
         self._by_name: dict[str, LivePool] = {}
@@ -41,21 +46,47 @@ class Pools:
     def __iter__(self) -> Iterator[LivePool]:
         return iter(list(self._by_name.values()))
 
+    @property
+    def are_open(self) -> bool:
+        return bool(self._by_name)
+
     def named(self, name: str) -> LivePool:
         """The named pool; with no name, the first."""
+        if self.require_lead:
+            self.require_lead()
         live = self._by_name.get(name) if name else next(iter(self._by_name.values()), None)
         if not live:
             if not self._by_name:
-                raise Unavailable("This daemon has no pool in service.")
+                raise Unavailable(self.why_none)
             shown, hint = name[:MAX_NAME_LENGTH], nearest(name, self._by_name)
             raise UnknownPool(f"There is no pool {shown!r}; the nearest is {hint!r}.")
         return live
 
     async def configure(self, configs: Sequence[PoolConfig]) -> None:
-        """Open, change and close pools to match. If one cannot be opened, nothing changes."""
+        """Take new settings. If a pool cannot be opened, nothing changes."""
+        async with self._changing:
+            if self.are_open:
+                await self._match(configs, {})
+            self.configs = configs
+
+    async def open(self, begun: Mapping[str, Recovery] | None = None) -> None:
+        """Put the pools in service. A standby has `begun` to recover them."""
+        async with self._changing:
+            self.instance = secrets.randbits(53)  # all that JSON's readers keep of a number
+            await self._match(self.configs, begun or {})
+
+    async def close(self) -> None:
+        async with self._changing:
+            self._by_name, self.why_none = {}, "This daemon has stopped deciding."
+            # Not just those in service: a reload cut short may have left removed ones open.
+            await asyncio.gather(*map(self._close, list(self._tasks)))
+            self.learner.stop()
+
+    async def _match(self, configs: Sequence[PoolConfig], begun: Mapping[str, Recovery]) -> None:
         old = self._by_name
-        opened = await self._open([config for config in configs if config.name not in old])
+        opened = await self._open([config for config in configs if config.name not in old], begun)
         available = old | opened
+        self.configs = configs
         self._by_name = {config.name: available[config.name] for config in configs}
         for live in old.values():
             live.announce_policy()  # to watchers of "the first pool", which may now be another
@@ -65,22 +96,24 @@ class Pools:
             await self._close(old[name])
         await self._reconfigure(configs)
 
-    async def close(self) -> None:
-        # Not just those in service: a reload cut short may have left removed ones open.
-        await asyncio.gather(*map(self._close, list(self._tasks)))
-        self.learner.stop()
-
-    async def _open(self, configs: Sequence[PoolConfig]) -> dict[str, LivePool]:
+    async def _open(
+        self, configs: Sequence[PoolConfig], begun: Mapping[str, Recovery]
+    ) -> dict[str, LivePool]:
         opened: dict[str, LivePool] = {}
         try:
             for config in configs:
-                opened[config.name] = await asyncio.to_thread(
-                    LivePool, config, self.clock == "wall", self._folder
-                )
+                opened[config.name] = await asyncio.to_thread(self._recover, config, begun)
         except Exception:
             await asyncio.gather(*(live.close() for live in opened.values()))
             raise
         return opened
+
+    def _recover(self, config: PoolConfig, begun: Mapping[str, Recovery]) -> LivePool:
+        on_wall_clock, recovery = self.clock == "wall", begun.get(config.name)
+        pool = recovery.pool if recovery else new_pool(config, on_wall_clock)
+        if self._folder and not recovery:
+            recovery = Recovery(self._folder, pool)
+        return LivePool(pool, on_wall_clock, recovery)
 
     async def _reconfigure(self, configs: Sequence[PoolConfig]) -> None:
         refusals = []

@@ -1,4 +1,4 @@
-"""The daemon's life: it opens its pools, serves, reloads when told to, and stops."""
+"""The daemon's life: it waits its turn, opens its pools, serves, reloads, and stops."""
 
 import asyncio
 import contextlib
@@ -7,25 +7,30 @@ import os
 import signal
 import socket
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
-from admctl.addresses import Address
-from admctl.errors import AdmctlError
+from admctl.errors import AdmctlError, Unavailable
 from admctl.server import logs
 from admctl.server.calls import service
 from admctl.server.calls.standard import Health
 from admctl.server.fronts import envoy, http, metrics, page
-from admctl.server.fronts.grpc.reference import ReferenceServer
-from admctl.server.fronts.grpc.server import Server
-from admctl.server.fronts.json_calls import JsonCalls
-from admctl.server.fronts.listener import Port
-from admctl.server.fronts.status_port import Route, StatusPort
+from admctl.server.fronts.listener import NOTICE_SECONDS
+from admctl.server.fronts.status_port import Route
 from admctl.server.pools.registry import Pools, load_kernels
 from admctl.server.process.certificates import Certificates
+from admctl.server.process.ports import Ports
 from admctl.server.process.reloads import keep_certificates_current, keep_configuration_current
 from admctl.server.process.settings import Options, Settings
+from admctl.server.process.waiting import wait_for_addresses, wait_for_folder
 from admctl.server.process.watch import Watch
+from admctl.server.standby.lending import Lender
+from admctl.server.standby.warm import WarmPools, load_store_kernels
 from admctl.store.folder import StateFolder
+from admctl.store.recovery import Recovery
 from admctl.v1 import admission_pb2 as pb
+
+if TYPE_CHECKING:
+    from admctl.server.standby.cluster.member import ClusterMember
 
 
 class Daemon:
@@ -36,6 +41,9 @@ class Daemon:
         self._certificates = Certificates(settings.tls) if settings.tls else None
         self._stopping = asyncio.Event()
         self._health = Health()
+        self._member: ClusterMember | None = None
+        self._lender: Lender | None = None
+        self._reloading: list[asyncio.Task[None]] = []
 
     async def run(self, on_serving: Callable[[str, str, str], None]) -> None:
         """Serve until SIGTERM or SIGINT. `on_serving` gets the gRPC, HTTP and JSON addresses."""
@@ -43,69 +51,118 @@ class Daemon:
         try:
             # A fault in any task ends the daemon: it is better restarted than half alive.
             async with asyncio.TaskGroup() as tasks:
-                pools = Pools(self._options.clock, self._folder, tasks)
-                await pools.configure(self._settings.pools)
+                self._assemble(tasks)
                 try:
-                    await self._serve(pools, tasks, on_serving)
+                    await self._start(tasks)
+                    self._take_signals()
+                    on_serving(*map(self._bound, ("listen", "http", "api")))
+                    _tell_systemd("READY=1")
+                    await self._stopping.wait()
+                    _tell_systemd("STOPPING=1")
+                    logs.info("stopping", "Stopping.")
                 finally:
-                    await pools.close()
+                    await self._stop()
         except* AdmctlError as refusals:
-            raise refusals.exceptions[0] from None
+            raise _first(refusals) from None
 
-    async def _serve(
-        self, pools: Pools, tasks: asyncio.TaskGroup, on_serving: Callable[[str, str, str], None]
-    ) -> None:
-        table = service.method_table(pools, self._health, envoy.EnvoyBridge(pools).methods())
-        front = ReferenceServer(table) if self._options.transport == "grpcio" else Server(table)
-        web = StatusPort(self._routes(pools), self._settings.http_names)
-        gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
-        async with contextlib.AsyncExitStack() as stack:
-            http_address = await web.start(self._settings.http)
-            stack.push_async_callback(web.stop)
-            listen = await front.start(self._port(self._settings.listen))
-            stack.push_async_callback(front.stop)
-            api, json_calls = "", JsonCalls(table, self._settings.http_names)
-            if self._settings.api:
-                api = str(await json_calls.start(self._port(self._settings.api)))
-                stack.push_async_callback(json_calls.stop)
-            pools.describe_daemon = lambda: pb.DaemonStatus(
-                listen=str(listen),
-                api=api,
-                json_calls=json_calls.calls,
-                transport=self._options.transport,
-                tls=bool(self._certificates),
-                connections=front.open_connections,
-                streams=len(table.streams),
-            )
-            for task in self._start_reloading(pools, tasks):
-                stack.callback(task.cancel)
-            self._take_signals()
+    def _assemble(self, tasks: asyncio.TaskGroup) -> None:
+        options, settings, folder = self._options, self._settings, self._folder
+        self._pools = pools = Pools(options.clock, folder, tasks)
+        pools.configs, pools.describe_daemon = settings.pools, self._describe
+        methods = envoy.EnvoyBridge(pools).methods()
+        if folder and (options.standby or settings.cluster):
+            load_store_kernels(folder)
+        if folder and settings.cluster:
+            from admctl.server.standby.cluster.member import ClusterMember
+
+            self._member = ClusterMember(settings.cluster, pools, folder, self._health)
+            methods += self._member.methods()
+        self._table = service.method_table(pools, self._health, methods)
+        self._ports = Ports(options, settings, self._certificates, self._table, self._routes())
+
+    async def _start(self, tasks: asyncio.TaskGroup) -> None:
+        work = [keep_configuration_current(self._watch, self._options, self._settings, self._pools)]
+        if self._certificates:
+            work.append(keep_certificates_current(self._certificates, self._pools))
+        self._reloading = [tasks.create_task(each) for each in work]
+        begun = None
+        if self._folder and self._options.standby:
+            begun = await self._stand_by(self._folder, tasks)
+        if not self._member:
+            await self._pools.open(begun)
             self._health.set(True)
-            on_serving(str(listen), str(http_address), api)
+        gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
+        await self._ports.start()
+        if self._folder:
+            self._lender = Lender(self._ports.sockets, self._folder)
+        if self._member:
+            self._member.join(self._ports.bound["listen"], tasks)
+
+    async def _stand_by(self, folder: StateFolder, tasks: asyncio.TaskGroup) -> dict[str, Recovery]:
+        def on_ready() -> None:
+            logs.info("standing_by", "Standing by.", state_dir=str(folder.path))
             _tell_systemd("READY=1")
-            await self._stopping.wait()
-            self._health.set(False)
-            _tell_systemd("STOPPING=1")
-            logs.info("stopping", "Stopping.")
 
-    def _port(self, address: Address) -> Port:
-        return Port(address, self._certificates, 0o666 if self._options.public_socket else 0o660)
+        self._pools.why_none = "This daemon is a standby for another on the same host."
+        warm = WarmPools(self._pools, folder)
+        await warm.read()
+        warming = tasks.create_task(warm.keep_up())
+        await wait_for_folder(folder, self._ports, on_ready)
+        await wait_for_addresses(self._ports)
+        warming.cancel()
+        return await warm.read()
 
-    def _routes(self, pools: Pools) -> dict[str, Route]:
+    async def _stop(self) -> None:
+        for task in self._reloading:
+            task.cancel()
+        if self._member:
+            await self._member.leave()
+        self._health.set(False)
+        # A standby is kept waiting only for the calls that were on their way.
+        patience = 1.5 * NOTICE_SECONDS if self._ports.sockets.borrowers else None
+        await asyncio.wait([leaving := asyncio.create_task(self._ports.stop())], timeout=patience)
+        await self._pools.close()
+        if self._folder and self._lender:
+            if self._ports.sockets.borrowers:
+                self._folder.unlock()  # without waiting for the disk
+            self._lender.close()
+        await leaving
+
+    def _bound(self, port: str) -> str:
+        return str(self._ports.bound.get(port, ""))
+
+    def _describe(self) -> pb.DaemonStatus:
+        status = pb.DaemonStatus(
+            listen=self._bound("listen"),
+            api=self._bound("api"),
+            transport=self._options.transport,
+            tls=bool(self._certificates),
+            connections=self._ports.grpc.open_connections,
+            streams=len(self._table.streams),
+            role="leader",
+            standbys=len(self._ports.sockets.borrowers),
+        )
+        try:
+            self._pools.named("")
+        except Unavailable as why:
+            status.role, status.why_standby = "standby", str(why)
+        if self._member:
+            self._member.describe(status)
+        return status
+
+    def _routes(self) -> dict[str, Route]:
         return {
-            **page.routes(pools),
-            "/metrics": lambda _: metrics.scrape(pools),
+            **page.routes(self._pools),
+            "/metrics": lambda _: metrics.scrape(self._pools),
             "/healthz": self._healthz,
+            "/readyz": self._readyz,
         }
 
     def _healthz(self, _: Mapping[str, str]) -> http.Response:
         return http.text("stopping", 503) if self._stopping.is_set() else http.text("ok")
 
-    def _start_reloading(self, pools: Pools, tasks: asyncio.TaskGroup) -> list[asyncio.Task[None]]:
-        work = [keep_configuration_current(self._watch, self._options, self._settings, pools)]
-        if self._certificates:
-            work.append(keep_certificates_current(self._certificates, pools))
-        return [tasks.create_task(each) for each in work]
+    def _readyz(self, _: Mapping[str, str]) -> http.Response:
+        return http.text("deciding") if self._health.serving else http.text("not deciding", 503)
 
     def _take_signals(self) -> None:
         """Not through the loop, which on closing would let a further signal kill the process."""
@@ -124,6 +181,11 @@ class Daemon:
         self._watch.nudge()
         if self._certificates:
             self._certificates.watch.nudge()
+
+
+def _first(group: BaseExceptionGroup[AdmctlError]) -> AdmctlError:
+    first = group.exceptions[0]
+    return _first(first) if isinstance(first, BaseExceptionGroup) else first
 
 
 def _tell_systemd(news: str) -> None:

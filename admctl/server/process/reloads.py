@@ -9,7 +9,7 @@ from admctl.server.process.certificates import Certificates
 from admctl.server.process.settings import Options, Settings
 from admctl.server.process.watch import Watch
 
-_FIXED_AT_START = ("listen", "http", "api", "http_names", "tls")
+_FIXED_AT_START = ("listen", "http", "api", "http_names", "tls", "cluster")
 _SECONDS_BETWEEN_DATE_CHECKS = 1.0
 
 

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from admctl import addresses, config
 from admctl.addresses import Address, TcpAddress, UnixAddress
 from admctl.errors import ConfigError
+from admctl.server.standby.settings import Cluster, read_cluster
 from admctl.store.folder import default_folder
 
 
@@ -25,6 +26,7 @@ class Settings(NamedTuple):
     tls: TlsFiles | None
     api: Address | None = None
     http_names: tuple[str, ...] = ()
+    cluster: Cluster | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Options:
     public_http: bool = False
     public_socket: bool = False
     transport: str = "ngh2"
+    standby: bool = False
 
     def load(self) -> Settings:
         given = config.load(self.file)
@@ -63,9 +66,9 @@ class Options:
                 f"Anyone who can reach {http} could read the metrics and the status page. To "
                 "allow that, set public_http = true or pass --public-http."
             )
-        return Settings(
-            given.pools, listen, http, self._tls_files(given.tls), api, given.http_names
-        )
+        tls = self._tls_files(given.tls)
+        cluster = read_cluster(given.cluster, listen, tls, self.file) if given.cluster else None
+        return Settings(given.pools, listen, http, tls, api, given.http_names, cluster)
 
     def state_folder(self, listen: Address) -> Path | None:
         """By default each port or socket has its own. Port 0 is never the same daemon twice."""

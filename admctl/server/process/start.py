@@ -5,10 +5,12 @@ import os
 import resource
 import signal
 import sys
+from importlib.util import find_spec
 
 import uvloop
 
 from admctl import terminal
+from admctl.errors import ConfigError
 from admctl.server import logs
 from admctl.server.process.settings import Options
 from admctl.server.process.watch import Watch
@@ -21,11 +23,15 @@ def serve(options: Options, as_json: bool) -> None:
     _prepare_process()
     watch = Watch([options.file])
     settings = options.load()
-    settings.listen.require_free()
-    settings.http.require_free()
-    if settings.api:
-        settings.api.require_free()
+    if not options.standby:
+        for address in filter(None, (settings.listen, settings.http, settings.api)):
+            address.require_free()
     state_dir = options.state_folder(settings.listen)
+    if not state_dir and (options.standby or settings.cluster):
+        who = "--standby" if options.standby else "A [cluster]"
+        raise ConfigError(f"{who} needs a state folder: give one with --state-dir.")
+    if settings.cluster and not find_spec("etcd3gw"):
+        raise ConfigError("A [cluster] needs the extra `cluster`: pip install '.[cluster]'.")
 
     def announce(listen: str, http: str, api: str) -> None:
         facts = {"listen": listen, "http": http, "api": api or None, "clock": options.clock}
@@ -38,9 +44,9 @@ def serve(options: Options, as_json: bool) -> None:
             sys.stdout.flush()
 
     with contextlib.ExitStack() as stack:
-        folder = (
-            stack.enter_context(contextlib.closing(StateFolder(state_dir))) if state_dir else None
-        )
+        folder = StateFolder(state_dir, options.standby) if state_dir else None
+        if folder:
+            stack.callback(folder.close)
         stack.enter_context(logs.to_stderr(as_json or not sys.stderr.isatty()))
         logs.info("starting", "Starting. The first time, compiling takes a little while.")
         from admctl.server.process.daemon import Daemon

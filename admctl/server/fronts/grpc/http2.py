@@ -171,6 +171,11 @@ class Connection(Peer):
                 self._h2.ping()
             self._write_soon()
 
+    def give_notice(self) -> None:
+        with suppress(ngh2.NGH2Error):
+            self._h2.send_shutdown_notice()
+        self._write_soon()
+
     def go_away(self) -> None:
         """Take no more calls, and say which was the last: the peer may safely repeat the rest."""
         with suppress(ngh2.NGH2Error):

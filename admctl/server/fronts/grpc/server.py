@@ -10,10 +10,9 @@ from admctl.server.calls.table import MethodTable
 from admctl.server.fronts.budget import MemoryBudget
 from admctl.server.fronts.grpc.calls import GatheredCall, QuickCall, TaskCall
 from admctl.server.fronts.grpc.http2 import Connection
-from admctl.server.fronts.listener import Listener, Port
+from admctl.server.fronts.listener import NOTICE_SECONDS, Listener, Port
 from admctl.server.limits import PING_TIMEOUT_SECONDS, most_connections
 
-_LAST_READ_SECONDS = 0.002  # for the streams to take what has been read
 _POST, _GRPC = (b":method", b"POST"), (b"content-type", CONTENT_TYPE)
 _NOT_GRPC: Headers = ((b":status", b"415"),)
 
@@ -44,7 +43,7 @@ class Server:
         self._pinging.cancel()
         stopping = Unavailable("The daemon is stopping.")
         loop = asyncio.get_running_loop()
-        loop.call_later(_LAST_READ_SECONDS, self._table.streams.interrupt_all, stopping)
+        loop.call_later(NOTICE_SECONDS, self._table.streams.interrupt_all, stopping)
         await self._listener.stop()
 
     def _begin(self, connection: Connection, stream_id: int, headers: Headers) -> None:

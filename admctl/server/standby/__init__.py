@@ -1,0 +1,1 @@
+"""Daemons that wait to take over: from another on this host, or from a cluster's leader."""

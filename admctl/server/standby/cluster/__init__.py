@@ -1,0 +1,1 @@
+"""Several hosts' daemons as one, on etcd. Nothing here is loaded without a [cluster] table."""

@@ -1,0 +1,94 @@
+"""One spell of standing by: following whoever leads, until this daemon wins the lead."""
+
+import asyncio
+import secrets
+from contextlib import suppress
+from typing import NamedTuple
+
+from admctl.server.pools.registry import Pools
+from admctl.server.standby.cluster.election import (
+    RENEW_SECONDS,
+    Member,
+    Progress,
+    Term,
+    View,
+    now,
+    reason_to_wait,
+)
+from admctl.server.standby.cluster.etcd import Etcd, EtcdFailed
+from admctl.server.standby.cluster.follower import Follower
+from admctl.server.standby.settings import Cluster
+from admctl.server.standby.warm import WarmPools
+from admctl.store.folder import StateFolder
+
+_ELECTING_SECONDS = 0.1  # between looks at etcd while no leader is heard
+
+
+class Victory(NamedTuple):
+    term: Term
+    asked_at: float  # its lease was renewed after this
+    warm: WarmPools
+
+
+class Candidacy:
+    def __init__(self, cluster: Cluster, etcd: Etcd, pools: Pools, folder: StateFolder) -> None:
+        self._address, self._etcd, self._pools = str(cluster.advertise), etcd, pools
+        self._leader_fell_silent = asyncio.Event()
+        self.follower = Follower(cluster, pools, folder, self._leader_fell_silent.set)
+        self.leader = ""
+        self._warm = WarmPools(pools, folder, lambda: self.follower.copies)
+        self._led_at = now()
+        pools.why_none = "This daemon is a standby, and has not yet heard from etcd."
+
+    async def win(self) -> Victory:
+        async with asyncio.TaskGroup() as tasks:
+            warming = tasks.create_task(self._warm.keep_up())
+            while not (victory := await self._look(tasks)):
+                pause = RENEW_SECONDS if self.follower.is_hearing else _ELECTING_SECONDS
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(pause):
+                        await self._leader_fell_silent.wait()
+                self._leader_fell_silent.clear()
+            warming.cancel()
+        return victory
+
+    async def _look(self, tasks: asyncio.TaskGroup) -> Victory | None:
+        with suppress(EtcdFailed):
+            view = await self._etcd.look(me := self._me())
+            term = view.term
+            if term and term.lease == view.own_lease:
+                await self._etcd.leave()  # a swap that seemed to fail did not, so free the lead
+                return None
+            if term and not term.resigned and term.leader != self._address:
+                await self.follower.follow(term, tasks)
+            if term and (view.is_led or self.follower.is_hearing):
+                self.leader, self._led_at = term.leader, now()
+                self._pools.why_none = f"This daemon is a standby. The leader is {term.leader}."
+                return None
+            self.leader = ""
+            if not self._must_wait(view, me):
+                await self.follower.stop()
+                if not self._must_wait(view, me):  # it may have promised again meanwhile
+                    return await self._stand(view)
+        return None
+
+    def _me(self) -> Member:
+        read = None if self.follower.is_hearing else self._warm.progress()
+        return Member(self._address, read and Progress(self.follower.origin.term, *read))
+
+    def _must_wait(self, view: View, me: Member) -> bool:
+        promise_seconds = self.follower.promised_until - now()
+        if reason := reason_to_wait(view, me, promise_seconds, now() - self._led_at):
+            self._pools.why_none = f"There is no leader, and this standby waits because {reason}."
+        return bool(reason)
+
+    async def _stand(self, view: View) -> Victory | None:
+        term = Term(
+            number=1 + max(self.follower.origin.term, view.term.number if view.term else 0),
+            leader=self._address,
+            instance=secrets.randbits(53),
+            lease=view.own_lease,
+            successors=tuple(sorted({each.address for each in view.others})),
+        )
+        won = await self._etcd.swap(view, term)
+        return Victory(term, view.asked_at, self._warm) if won else None

@@ -1,0 +1,129 @@
+"""Who may decide, and who may succeed them. It has no I/O, and the time is an argument.
+
+Each daemon keeps a `Member` in etcd under a lease. The `Term` names the leader's lease, and is
+changed only by compare-and-swap, so the lead is free once that lease has ended.
+
+A leader must also outlast etcd. So the term lists its successors, and a successor that hears from
+the leader promises not to succeed it for a while. A leader with a promise from every successor
+cannot be replaced, whatever etcd thinks.
+"""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+LEASE_SECONDS = 3  # and the length of a promise
+RENEW_SECONDS = 0.5
+
+_TRUSTED_SECONDS = 0.9 * LEASE_SECONDS  # two hosts' clocks run at slightly different rates
+_WAIT_FOR_BETTER_SECONDS = 5
+
+
+def now() -> float:
+    """Unlike `time.monotonic`, it runs while the machine is suspended."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Progress(NamedTuple):
+    """How recent a daemon's state is. The greater has more."""
+
+    term: int
+    log_entries: int
+    time_us: int
+
+
+class Member(Struct, frozen=True):
+    address: str
+    progress: Progress | None = None  # unset while it is loading, leading or hearing a leader
+
+
+class Term(Struct, frozen=True):
+    number: int
+    leader: str
+    instance: int  # of the leader's process
+    lease: int
+    successors: tuple[str, ...] = ()
+    resigned: bool = False  # the leader has stopped, and the successors have all that it had
+    edits: int = 0  # so that a delayed swap never finds its old value again
+
+    def lists(self, address: str) -> bool:
+        return address == self.leader or address in self.successors
+
+
+class View(NamedTuple):
+    """What etcd held at some moment after `asked_at`."""
+
+    term: Term | None
+    members: dict[int, Member]  # by lease
+    own_lease: int
+    asked_at: float
+    term_text: bytes = b""  # as stored, to compare with
+
+    @property
+    def others(self) -> list[Member]:
+        return [member for lease, member in self.members.items() if lease != self.own_lease]
+
+    @property
+    def is_led(self) -> bool:
+        return bool(self.term and not self.term.resigned and self.term.lease in self.members)
+
+
+class Authority:
+    """Until when a leader is sure that nobody else leads."""
+
+    def __init__(self) -> None:
+        self.until = self._leased_until = 0.0
+        self.successors: frozenset[str] = frozenset()  # all that the term may list
+        self._promised_until: dict[str, float] = {}
+
+    def expect(self, successors: Iterable[str]) -> None:
+        """Call this before writing the term, since a write that fails may still take effect."""
+        self.successors |= frozenset(successors)
+        self._update()
+
+    def confirm(self, successors: Iterable[str], asked_at: float) -> None:
+        """The term lists just these, and its lease was renewed after `asked_at`."""
+        self.successors, self._leased_until = frozenset(successors), asked_at + _TRUSTED_SECONDS
+        self._promised_until = {
+            each: until for each, until in self._promised_until.items() if until > asked_at
+        }
+        self._update()
+
+    def note_promise(self, successor: str, sent_at: float, at: float) -> None:
+        """It has heard what was sent then. After a lapse, only etcd can say who leads."""
+        if at < self.until:
+            self._promised_until[successor] = sent_at + _TRUSTED_SECONDS
+            self._update()
+
+    def _update(self) -> None:
+        promises = (self._promised_until.get(each, 0.0) for each in self.successors)
+        self.until = max(self._leased_until, min(promises, default=math.inf))
+
+
+def reason_to_wait(view: View, me: Member, promise_seconds: float, vacant_seconds: float) -> str:
+    """Why this daemon should not take a lead that is free, as a clause; empty if it should."""
+    term = view.term
+    if any(other.address == me.address for other in view.others):
+        return f"another daemon advertises {me.address}, or did until a moment ago"
+    if term and not term.resigned and not term.lists(me.address):
+        return (
+            f"{term.leader} may still be deciding, cut off from etcd, and did not know of this "
+            "daemon"
+        )
+    if promise_seconds > 0 and not (term and term.resigned):
+        return "the last leader may still be deciding"
+    if me.progress is None:
+        return "it is reading its state"
+    is_current = not term or (term.lists(me.address) and me.progress.term >= term.number)
+    if term and term.resigned and is_current:
+        return ""
+    for other in view.others:
+        may_lead = not term or term.resigned or term.lists(other.address)
+        if may_lead and (other.progress is None or other.progress > me.progress):
+            return f"{other.address} may have more recent state"
+    if not is_current and vacant_seconds < _WAIT_FOR_BETTER_SECONDS:
+        return "its state is out of date, and a daemon with better may come"
+    return ""

@@ -1,0 +1,94 @@
+"""One term of leading: keeping the lead, knowing when it is in doubt, and handing it over."""
+
+import asyncio
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from admctl.errors import Unavailable
+from admctl.server.pools.registry import Pools
+from admctl.server.standby.cluster.election import RENEW_SECONDS, Authority, Member, Term, View, now
+from admctl.server.standby.cluster.etcd import Etcd, EtcdFailed
+from admctl.server.standby.cluster.feed import Feed
+
+IN_DOUBT = "This daemon has lost touch with etcd and with a standby, so it cannot be sure it leads."
+
+_RETRY_SECONDS = 0.1
+_READY_LAG_SECONDS = 1.0
+_WAIT_FOR_STANDBY_SECONDS = 8.0  # still deciding
+_WAIT_FOR_LAST_WRITES_SECONDS = 2.0
+_WAIT_FOR_ETCD_SECONDS = 2.0
+
+
+class Leadership:
+    def __init__(self, etcd: Etcd, pools: Pools, term: Term, asked_at: float) -> None:
+        self._etcd, self._pools, self._term = etcd, pools, term
+        self._authority = Authority()
+        self._authority.confirm(term.successors, asked_at)
+        self.feed = Feed(pools, self._authority, term.instance)
+
+    @property
+    def is_sure(self) -> bool:
+        return now() < self._authority.until
+
+    def require_sure(self) -> None:
+        if now() >= self._authority.until:
+            raise Unavailable(IN_DOUBT)
+
+    def ready_standbys(self) -> int:
+        return sum(lag < _READY_LAG_SECONDS for lag in self.feed.standbys().values())
+
+    async def keep(self) -> None:
+        """Renew the lease and the list of successors, until another daemon has led."""
+        while True:
+            pause = _RETRY_SECONDS
+            with suppress(EtcdFailed):
+                view = await self._etcd.look(Member(self._term.leader))
+                if not self._is_ours(view):
+                    return
+                if await self._renew(view):
+                    pause = RENEW_SECONDS
+            await asyncio.sleep(pause)
+
+    async def wait_for_a_standby(self) -> None:
+        """One that has only just started would take over with nothing."""
+        until = now() + _WAIT_FOR_STANDBY_SECONDS
+        while self._authority.successors and not self.ready_standbys() and now() < until:
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def resign(self) -> list[str]:
+        """Stop deciding, and free the lead. Returns the standbys that have every change."""
+        self.feed.begin_to_end()
+        await self._pools.close()
+        until = now() + _WAIT_FOR_LAST_WRITES_SECONDS
+        while not (heirs := self.feed.have_everything()) and self.ready_standbys():
+            if now() > until:
+                break
+            await asyncio.sleep(0.001)
+        until = now() + _WAIT_FOR_ETCD_SECONDS
+        while now() < until:
+            with suppress(EtcdFailed):
+                view = await self._etcd.look(Member(self._term.leader))
+                resigned = replace(self._term, successors=tuple(heirs), resigned=True)
+                if not self._is_ours(view) or await self._etcd.swap(view, resigned):
+                    break
+            await asyncio.sleep(_RETRY_SECONDS)
+        self.feed.end()
+        return heirs
+
+    def _is_ours(self, view: View) -> bool:
+        """If etcd has lost the term, only an unbroken authority shows that nobody led since."""
+        return view.term.instance == self._term.instance if view.term else self.is_sure
+
+    async def _renew(self, view: View) -> bool:
+        addresses = {each.address for each in view.others} | self.feed.standbys().keys()
+        successors = tuple(sorted(addresses - {self._term.leader}))
+        wanted = replace(self._term, lease=view.own_lease, successors=successors)
+        if view.term != wanted or self._authority.successors != set(successors):
+            self._authority.expect(successors)
+            self._term = replace(wanted, edits=wanted.edits + 1)
+            if not await self._etcd.swap(view, self._term):
+                return False
+        if view.own_lease in view.members:
+            self._authority.confirm(successors, view.asked_at)
+        return True

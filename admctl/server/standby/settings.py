@@ -1,0 +1,54 @@
+"""The [cluster] table, checked and with its files found."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from admctl import addresses
+from admctl.addresses import Address, TcpAddress
+from admctl.config import ClusterConfig
+from admctl.errors import ConfigError
+
+_EVERYWHERE = ("0.0.0.0", "::")
+
+
+class EtcdEndpoint(NamedTuple):
+    scheme: str
+    address: TcpAddress
+
+
+class Cluster(NamedTuple):
+    name: str
+    etcd: tuple[EtcdEndpoint, ...]
+    etcd_files: tuple[Path | None, ...]  # the authority, the certificate and its key
+    advertise: Address
+    certificate_name: str | None
+    tls_files: tuple[Path, Path, Path] | None  # the daemon's own, which it shows to its leader
+
+
+def read_cluster(
+    given: ClusterConfig, listen: Address, tls_files: tuple[Path, Path, Path] | None, file: Path
+) -> Cluster:
+    where = f"{file}: cluster"
+    advertise = addresses.parse(given.advertise or str(listen), f"{where}.advertise")
+    if isinstance(advertise, TcpAddress) and (
+        advertise.host in _EVERYWHERE or (given.advertise and not advertise.port)
+    ):
+        raise ConfigError(
+            f"{where}: the other daemons cannot call {advertise}. Set `advertise`, or listen on "
+            "one address."
+        )
+    etcd = tuple(_endpoint(url, f"{where}.etcd") for url in given.etcd)
+    names = (given.etcd_ca, given.etcd_cert, given.etcd_key)
+    if bool(given.etcd_cert) != bool(given.etcd_key):
+        raise ConfigError(f"{where}: give both etcd_cert and etcd_key, or neither.")
+    if any(names) and any(each.scheme == "http" for each in etcd):
+        raise ConfigError(f"{where}: with certificates for etcd, its URLs must begin with https.")
+    files = tuple(file.parent / name if name else None for name in names)
+    return Cluster(given.name, etcd, files, advertise, given.certificate_name, tls_files)
+
+
+def _endpoint(url: str, key: str) -> EtcdEndpoint:
+    scheme, _, rest = url.strip().removesuffix("/").partition("://")
+    if scheme not in ("http", "https"):
+        raise ConfigError(f"{key} has {url[:200]!r}, which is not http://HOST:PORT or https://...")
+    return EtcdEndpoint(scheme, addresses.parse_tcp(rest, key, "HOST:PORT after the //"))

@@ -1,0 +1,136 @@
+"""`serve --standby`: a second daemon on the same state folder."""
+
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from admctl.v1 import admission_pb2 as pb
+from tests import released
+from tests.daemon import Daemon, admctl, wait_until
+from tests.server.tools import pool_toml, post, refusal
+from tests.standby.tools import Gateway, fill, standby_for
+
+HELD, SPARE = 1000, 8
+CONFIG = pool_toml(capacity=HELD + SPARE)
+
+
+@pytest.fixture
+def stack(monkeypatch):
+    # So that a slow machine cannot be taken for a daemon that is down.
+    monkeypatch.setattr("admctl.client.session._LONGEST_HANDOVER_SECONDS", 300)
+    with ExitStack() as stack:
+        yield stack
+
+
+def hand_over_under_load(stack, daemon, stop_signal, *flags):
+    fill(daemon, HELD)
+    daemon.stub.SetPolicy(pb.SetPolicyRequest(frozen=True, reason="kept"))
+    standby = stack.push(standby_for(daemon, *flags))
+    gateway = stack.enter_context(Gateway(daemon.address))
+    gateway.carry_more()
+    daemon.stop(stop_signal)
+    standby.wait_to_serve()
+    gateway.carry_more()
+    gateway.finish()
+    status = standby.status()
+    assert (gateway.unchecked, gateway.most_at_once) == (0, SPARE)
+    assert (status.occupancy, status.learner.frozen) == (HELD, True)
+    assert not standby.logged("state_lost")
+    return standby
+
+
+@pytest.mark.parametrize(
+    ("stop_signal", "flags"),
+    [
+        (signal.SIGTERM, ()),
+        (signal.SIGKILL, ()),
+        (signal.SIGTERM, ("--transport", "grpcio")),
+    ],
+)
+def test_a_standby_takes_over_with_nothing_lost_or_unchecked(stack, tmp_path, stop_signal, flags):
+    daemon = stack.enter_context(Daemon(tmp_path, CONFIG, *flags))
+    hand_over_under_load(stack, daemon, stop_signal, *flags)
+
+
+def test_it_takes_over_a_unix_socket_and_can_be_succeeded_in_turn(stack, tmp_path):
+    daemon = Daemon(tmp_path, CONFIG)
+    daemon.address = f"unix:{tmp_path}/s"
+    standby = hand_over_under_load(stack, stack.enter_context(daemon), signal.SIGTERM)
+    last = hand_over_under_load(stack, standby, signal.SIGTERM)
+    assert last.stop() == 0
+    assert not (tmp_path / "s").exists()
+
+
+@pytest.mark.e2e  # it compiles a second set of kernels
+def test_it_takes_over_from_the_first_release(stack, tmp_path):
+    prefix = ("env", "--chdir", released.unpack(tmp_path / "old"))
+    daemon = stack.enter_context(Daemon(tmp_path, CONFIG, prefix=prefix))
+    assert not daemon.status().HasField("daemon")
+    hand_over_under_load(stack, daemon, signal.SIGTERM)
+
+
+def test_a_caller_that_never_retries_is_never_refused_a_connection(stack, tmp_path):
+    daemon = stack.enter_context(Daemon(tmp_path, CONFIG, "--api", "127.0.0.1:0"))
+    standby = stack.push(standby_for(daemon))
+    assert daemon.status().daemon.standbys == 1
+    answers, done = [], threading.Event()
+
+    def call():
+        while not done.is_set():
+            answers.append(post(daemon.api, "/v1/admit", {"flow": {"id": 1}})[0])
+
+    # A frozen standby makes the gap as long as we like.
+    standby.process.send_signal(signal.SIGSTOP)
+    assert daemon.stop() == 0
+    caller = stack.enter_context(ThreadPoolExecutor(1)).submit(call)
+    stack.callback(done.set)
+    assert not done.wait(0.3) and not answers and not caller.done()
+    standby.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: len(answers) > 10 or caller.done())
+    assert set(answers) == {200}
+
+
+def test_on_addresses_of_its_own_it_says_that_it_is_a_standby(stack, tmp_path):
+    daemon = stack.enter_context(Daemon(tmp_path, CONFIG))
+    fill(daemon, 3)
+    own = ("--listen", f"unix:{tmp_path}/own", "--http", "127.0.0.1:0")
+    standby = stack.push(standby_for(daemon, *own))
+    standby.address = f"unix:{tmp_path}/own"
+    health = health_pb2_grpc.HealthStub(channel := stack.enter_context(standby.new_channel()))
+    assert health.Check(health_pb2.HealthCheckRequest()).status == 2  # NOT_SERVING
+    status = channel.unary_unary("/admctl.v1.Admission/GetStatus")
+    assert "standby" in refusal(status, b"", code=grpc.StatusCode.UNAVAILABLE)
+    daemon.rewrite(pool_toml(capacity=77))
+    wait_until(lambda: standby.logged("reloaded"))
+    daemon.kill()
+    status = standby.wait_to_serve().status()
+    assert (status.occupancy, status.capacity) == (3, 77)
+    assert standby.get("/readyz") == "deciding\n"
+
+
+def test_with_nobody_to_wait_for_it_serves_at_once_and_a_waiting_one_stops_cleanly(stack, tmp_path):
+    daemon = stack.enter_context(Daemon(tmp_path, CONFIG, "--standby"))
+    assert stack.push(standby_for(daemon)).stop() == 0
+    wait_until(lambda: daemon.status().daemon.standbys == 0)
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "cause"),
+    [
+        ("", ("--standby", "--no-state"), "--standby needs a state folder"),
+        ('etcd = ["http://127.0.0.1:1"]', ("--no-state",), "[cluster] needs a state folder"),
+        ('etcd = ["127.0.0.1:1"]', (), "not http://HOST:PORT"),
+        ('etcd = ["http://127.0.0.1:1"]', ("--listen=[::]:0", "--insecure"), "Set `advertise`"),
+        ('etcd = ["http://127.0.0.1:1"]\netcd_ca = "ca.pem"', (), "must begin with https"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(tmp_path, table, flags, cause):
+    file = tmp_path / "admctl.toml"
+    file.write_text(f'{CONFIG}[cluster]\nname = "edge"\n{table}' if table else CONFIG)
+    result = admctl("serve", "--config", file, "--listen=127.0.0.1:0", "--http=127.0.0.1:0", *flags)
+    assert result.returncode and cause in " ".join(result.stderr.split())
