@@ -1,4 +1,4 @@
-"""One pool's engine: owns the arrays, and hands batches to the kernels."""
+"""One pool's engine: takes its settings, hands batches to the kernels, and reads its counts."""
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,20 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import ClassBounds, PoolConfig, check_owner
-from admctl.engine import batch, index, leases, quiet, records, refusals, retries, sources, table
+from admctl.engine import batch, quiet, records, refusals, retries, sources
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
-from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
-from admctl.engine.memory import GrowingArray
+from admctl.engine.log import Buffer, DecisionLog
+from admctl.engine.memory import Memory
 from admctl.engine.records import (
     DETAIL_DTYPE,
     EVENT_WORDS,
-    FREE,
     MAX_FLOWS,
     NEVER,
     NONE,
     RESULT_DTYPE,
-    SHADOWED,
     State,
 )
 from admctl.errors import BadRequest, LimitExceeded
@@ -33,13 +31,6 @@ NO_OWNER = 0
 
 _LEAST_HEADROOM = 1 << 16
 _ROWS_PER_SWEEP = 1 << 12
-_FEWEST_ROWS = 1 << 11
-_MOST_ROWS_RESERVED = 1 << 21
-_FEWEST_BUCKETS = 1 << 13
-_LEAST_BUCKETS_PER_ROW = 3
-_MOST_BUCKETS_PER_ROW = 5  # four, and one for probes that run past the end
-_ROWS_PER_GROWTH = 1 << 9
-_BUCKETS_PER_GROWTH = 1 << 13
 _FAULTS = {
     batch.BAD_OP: "has op {op}; use 1 (admit), 2 (release), 3 (renew) or 4 (adopt)",
     batch.BAD_CLASS: "has class {class_number}, but the pool has only {class_count} classes",
@@ -68,10 +59,6 @@ class ClassCounts(NamedTuple):
     earned: float
     outcomes: dict[Outcome, int]
     causes: dict[Cause, int]  # of its refusals
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
 
 
 def private_buffer(size: int) -> Buffer:
@@ -117,43 +104,31 @@ class Engine:
         log_buffer: Callable[[int], Buffer] = private_buffer,
     ) -> None:
         """`seed` drives a soft stairway. `log_buffer` gives the log so many zeroed bytes."""
-        self._log_buffer = log_buffer
-        self.log = DecisionLog(log_buffer(buffer_bytes(config.most_flows)))
-        self._rows = 0  # that the growing arrays have room for
-        self._growing = {
-            "flows": (GrowingArray(records.FLOW), 1),
-            "changed": (GrowingArray(np.dtype(np.int32)), 1),
-            "flow_buckets": (GrowingArray(records.FLOW_BUCKET), _MOST_BUCKETS_PER_ROW),
-            "source_buckets": (GrowingArray(records.SOURCE_BUCKET), _MOST_BUCKETS_PER_ROW),
-        }
-        self.state = State(
-            pool=np.zeros(1, records.POOL),
-            classes=np.zeros(records.CLASS_IDS, records.CLASS),
-            **self._views(),
-            owned=np.zeros(records.OWNER_IDS, np.int32),
-            rejections=retries.with_room_for(config.most_flows),
-            **refusals.new_arrays(),
-            log=self.log.ring,
-            log_length=self.log.length,
-        )
+        self.memory = Memory(config.most_flows, log_buffer)
         self._pool = pool = self.state.pool[0]
         # The same record, for what every call reads: numpy takes ten times as long to find a field.
         self.words = self.state.pool.view(np.int64).data
-        pool["oldest"] = pool["newest"] = pool["first_free"] = NONE
         pool["last_rejection_us"] = -retries.RETRY_WINDOW_US
-        pool["room"], pool["mask"] = _ROWS_PER_GROWTH, _FEWEST_BUCKETS - 1
         pool["draws"] = (seed << 40) % 2**64
         pool["hash_key"] = [secrets.randbits(64) for _ in pool["hash_key"]]
         self.source_key = secrets.token_bytes(records.SOURCE_KEY_BYTES)
         self._counted_by: tuple[int, int] | None = None  # the prefixes, if sources are counted
         self.state.owned[NO_OWNER] = 1  # so that it is never given to a name
         self._owners_in_waiting: set[int] = set()
-        self.owners = Ids("owners", self._owner_ids_in_use)
+        self.owners = Ids("owners", records.OWNER_IDS, self._owner_ids_in_use)
         self.owners.assign("", NO_OWNER)
         self.class_ids: list[int] = []
-        self.classes = Ids("classes", self._class_ids_in_use)
+        self.classes = Ids("classes", records.CLASS_IDS, self._class_ids_in_use)
         self.watch(0, NEVER, is_quiet=False)
         self.configure(config)
+
+    @property
+    def state(self) -> State:
+        return self.memory.state
+
+    @property
+    def log(self) -> DecisionLog:
+        return self.memory.log
 
     # Settings
 
@@ -176,19 +151,12 @@ class Engine:
         self._set_bounds(config)
         classes["lowest"][ids], classes["highest"][ids] = config.bounds
         self.enforce(Policy(config.starting_limits))
-        self._reserve(min(config.most_flows * 9 // 8, _MOST_ROWS_RESERVED))
-        if len(self.log.buffer) < buffer_bytes(config.most_flows):
-            self._resize_log(buffer_bytes(config.most_flows))
-        rejections = retries.with_room_for(config.most_flows, self.state.rejections)
-        self.state = self.state._replace(rejections=rejections)
+        self.memory.expect(config.most_flows)
 
     def _set_bounds(self, config: PoolConfig) -> None:
         pool, classes = self._pool, self.state.classes
         classes["min_slots"] = 0  # a removed class is promised nothing
-        for name, values in zip(
-            ClassBounds._fields, zip(*config.class_bounds, strict=True), strict=True
-        ):
-            classes[name][self.class_ids] = values
+        classes[list(ClassBounds._fields)][self.class_ids] = list(config.class_bounds)
         pool["promised"] = np.maximum(classes["min_slots"] - classes["slots"], 0).sum()
         pool["fair_share"], pool["counts_sources"] = config.fair_share, config.counts_sources
         pool["bounded"] = (
@@ -198,8 +166,7 @@ class Engine:
         counted_by = config.source_prefixes if config.counts_sources else None
         if counted_by != self._counted_by:
             self._counted_by = counted_by
-            self._growing["source_buckets"][0].clear()
-            self.state = self.state._replace(**self._views())
+            self.memory.forget_sources()
             if counted_by and self.rows_used:
                 sources.count_all(self.state)
 
@@ -273,7 +240,7 @@ class Engine:
         """Fill in zeroed results from `start` to the end or the pause; return where it stopped."""
         while True:
             start = self._decide(
-                self.state,
+                self.memory.state,
                 self.classifier,
                 events,
                 details,
@@ -284,24 +251,10 @@ class Engine:
             )
             if start == len(events) or self.arrivals >= pause_at_arrivals or self.has_turned:
                 return start
-            self.grow()
-
-    @property
-    def has_free_row(self) -> bool:
-        return bool(self.rows_used < self._pool["room"] or self._pool["first_free"] != NONE)
+            self.memory.grow()
 
     def grow(self) -> None:
-        """Make room for a few hundred more flows, in time that does not grow with the table."""
-        pool = self._pool
-        self._reserve(room := int(pool["room"]) + _ROWS_PER_GROWTH)
-        pool["room"], start, buckets = room, pool["split"], pool["mask"] + 1
-        if _LEAST_BUCKETS_PER_ROW * room > buckets:
-            pool["split"] += _BUCKETS_PER_GROWTH
-            index.rehome(self.state, self.state.flow_buckets, start)
-            if self._counted_by:
-                index.rehome(self.state, self.state.source_buckets, start)
-            if pool["split"] == buckets:
-                pool["mask"], pool["split"] = 2 * buckets - 1, 0
+        self.memory.grow()
 
     def expire(self, now_us: int, most: int) -> int:
         """Move time on and end up to `most` lapsed leases. Returns how many."""
@@ -337,30 +290,9 @@ class Engine:
 
         `classes` and `owners` name the ids in the rows.
         """
-        pool, changed = self._pool, np.flatnonzero(flows["changed"])
-        pool["now_us"], pool["rows_used"], pool["rows_changed"] = now_us, len(flows), len(changed)
-        pool["room"] = room = len(flows) + _ROWS_PER_GROWTH
-        pool["mask"] = max(_power_of_two(_LEAST_BUCKETS_PER_ROW * room), _FEWEST_BUCKETS) - 1
-        self._reserve(room)
-        self.state.flows[: len(flows)].view(np.uint8)[:] = flows.view(np.uint8)
-        self.state.changed[: len(changed)] = changed
-        table.build_index(self.state)
-        flows = self.state.flows[: len(flows)]
-        status = flows["status"].copy()
-        rows = np.flatnonzero(status != FREE)
-        leases.link_in_order(self.state, rows[np.argsort(flows["heard_us"][rows], kind="stable")])
-        tallies, owned = self.state.classes, self.state.owned
-        shadowed = status[rows] == SHADOWED
-        for count, slots, counted in (
-            ("live", "slots", rows[~shadowed]),
-            ("shadowed", "shadowed_slots", rows[shadowed]),
-        ):
-            ids = flows["class_id"][counted]
-            pool[count], tallies[count] = len(counted), np.bincount(ids, minlength=len(tallies))
-            tallies[slots] = np.bincount(ids, flows["size"][counted], len(tallies))
-        pool["occupancy"] = tallies["slots"].sum()
-        tallies["earned_at_us"], tallies["reward_per_us"] = now_us, 0
-        owned += np.bincount(flows["owner_id"][rows], minlength=len(owned))
+        self.memory.load(flows)
+        self._pool["now_us"] = self.state.classes["earned_at_us"] = now_us
+        self.state.classes["reward_per_us"] = 0
         self.classes.clear()
         for ids, names in ((self.classes, classes), (self.owners, owners)):
             for id_, name in names.items():
@@ -468,24 +400,3 @@ class Engine:
         in_use = self.state.owned.copy()
         in_use[list(self._owners_in_waiting)] = 1
         return in_use
-
-    def _reserve(self, least_rows: int) -> None:
-        """Rows and buckets take no memory until they are used."""
-        rows = max(_power_of_two(least_rows), _FEWEST_ROWS)
-        if rows <= self._rows:
-            return
-        self.state = self.state._replace(**dict.fromkeys(self._growing, np.zeros(0)))
-        try:
-            for array, per_row in self._growing.values():
-                array.grow(per_row * rows)
-            self._rows = rows
-        finally:
-            self.state = self.state._replace(**self._views())
-
-    def _views(self) -> dict[str, Array]:
-        return {name: array.view() for name, (array, _) in self._growing.items()}
-
-    def _resize_log(self, size: int) -> None:
-        old, self.log = self.log, DecisionLog(self._log_buffer(size))
-        self.log.write(old.start, old.read(old.start, old.end))
-        self.state = self.state._replace(log=self.log.ring, log_length=self.log.length)

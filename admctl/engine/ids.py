@@ -11,10 +11,9 @@ from admctl.jit import Array
 class Ids:
     """A name keeps its id for as long as there are others to give out."""
 
-    def __init__(self, what: str, in_use: Callable[[], Array]) -> None:
+    def __init__(self, what: str, count: int, in_use: Callable[[], Array]) -> None:
         """`in_use` gives an array, by id, that is zero where an id may go to a new name."""
-        self._what = what
-        self._in_use = in_use
+        self._what, self._count, self._in_use = what, count, in_use
         self.by_name: dict[str, int] = {}
         self.names: dict[int, str] = {}
         self.changed: dict[int, str] = {}  # assigned since the store last cleared this
@@ -36,10 +35,10 @@ class Ids:
         return self.by_name[name]
 
     def _spare(self) -> int:
-        in_use = self._in_use()
-        if len(self.names) < len(in_use) and len(self.names) not in self.names:
+        if len(self.names) < self._count and len(self.names) not in self.names:
             return len(self.names)
+        in_use = self._in_use()
         idle = int(np.argmin(in_use != 0))
         if in_use[idle]:
-            raise LimitExceeded(f"The pool has flows of {len(in_use)} {self._what}, its limit.")
+            raise LimitExceeded(f"The pool has flows of {self._count} {self._what}, its limit.")
         return idle

@@ -11,7 +11,7 @@ import numpy as np
 from admctl.engine import index
 from admctl.engine.intrinsics import at, folded_product, prefetch
 from admctl.engine.records import FREE, NONE, State
-from admctl.jit import Record, inline, lean_kernel
+from admctl.jit import Record, inline, lean_kernel, plain_or_inline
 
 _HALF = np.uint64(32)
 _GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)
@@ -116,10 +116,10 @@ def likely_row(state: State, hashed: int) -> int:
     return _row_in(at(state.flow_buckets, bucket))
 
 
-@inline
+@plain_or_inline
 def has_free_row(state: State) -> bool:
     pool = state.pool[0]
-    return pool.rows_used < pool.room or pool.first_free != NONE
+    return pool["rows_used"] < pool["room"] or pool["first_free"] != NONE
 
 
 @inline

@@ -7,7 +7,7 @@ load that is much of the table and most of the log.
 import numpy as np
 
 from admctl.engine.engine import Engine
-from admctl.store.layout import ENTRY_BYTES, FREED_BYTES, ROW_BYTES
+from admctl.store.layout import ENTRY_BYTES, ROW_BYTES, body_bytes
 from admctl.store.writer import Writer
 
 _BYTES_PER_OWNER = 256
@@ -16,7 +16,8 @@ _BYTES_PER_OWNER = 256
 def snapshot_bytes(engine: Engine) -> int:
     held = engine.live_flows + engine.shadowed_flows
     entries = engine.log.end - engine.log.start
-    return held * ROW_BYTES + (engine.rows_used - held) * FREED_BYTES + entries * ENTRY_BYTES
+    detailed = engine.config.counts_sources or engine.load != held
+    return body_bytes(entries, held, engine.rows_used - held, detailed * entries, detailed * held)
 
 
 class Snapshot:

@@ -106,8 +106,8 @@ _Player = _StairwayPlayer | _AgentPlayer
 def _play_chunk(loop: Loop, player: _Player, history: list[Adoption]) -> Loop:
     engine = player.pool.engine
     while not gateway.is_done(loop.gateway) or loop.turn[0]["unanswered"]:
-        if not engine.has_free_row:
-            engine.grow()
+        if not engine.memory.has_free_row:
+            engine.memory.grow()
         loop = loop._replace(state=engine.state, gateway=gateway.with_room(loop.gateway))
         loop.turn["pause_at_arrivals"] = due_at_arrivals = player.due_at_arrivals
         player.play(loop)

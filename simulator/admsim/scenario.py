@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from admctl import config
 from admctl.config import Config, PoolConfig, toml
-from admctl.config.names import nearest
+from admctl.config.names import hint
 from admctl.errors import ConfigError
 from admsim.traffic.flows import Flows, first, joined
 from admsim.traffic.generate import generate
@@ -91,7 +91,7 @@ def locate(name: str | Path) -> Path:
     if path.name not in examples:
         raise ConfigError(
             f"There is no file or example scenario {path.name!r}; "
-            f"the nearest example is {nearest(path.name, examples)!r}."
+            f"of the examples, {hint(path.name, examples)}."
         )
     return examples[path.name]
 
@@ -110,8 +110,7 @@ def _traffic_tables(whole: Config, source: str) -> dict[str, Traffic]:
     for name in whole.traffic:
         if name not in class_names:
             raise ConfigError(
-                f"{source}: [traffic.{name}] names no class; "
-                f"the nearest is {nearest(name, class_names)!r}."
+                f"{source}: [traffic.{name}] names no class; {hint(name, class_names)}."
             )
     return {
         name: toml.convert(table, Traffic, f"{source}, [traffic.{name}]")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from admctl.engine.memory import GrowingArray
+from admctl.engine.growing import GrowingArray
 from admctl.events import Op, Outcome
 from tests.engine.crafted import admits, patterns, probes
 from tests.engine.tools import check_consistent, many, new_pool

@@ -146,7 +146,7 @@ def test_bad_traffic_is_refused_with_the_file_and_the_cause(admsim, file_of, tra
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["run", "slide"], "the nearest example is 'slides'"),
+        (["run", "slide"], "of the examples, the nearest is 'slides'"),
         (["solve", "missing.toml"], "Cannot read missing.toml"),
         (["solve", "slides", "--pool", "uplnk"], "the nearest is 'uplink'"),
         (["run", "slides", "--learner", "qlearning"], "the nearest is 'q-learning'"),

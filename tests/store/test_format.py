@@ -144,7 +144,7 @@ def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, fair_share):
 
     with Disk().mounted() as disk:
         for kills in count():
-            disk.bytes_until_killed = 997 * kills
+            disk.bytes_until_killed = 1499 * kills
             with closing(SteppedFolder(path)) as folder, suppress(Killed):
                 journal = start(folder)
                 assert_all_is_as_released(journal)

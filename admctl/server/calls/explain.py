@@ -73,7 +73,7 @@ class _Subject:
         self._numbers = [self._tenant, flow_id(0, text)]
         self._address: Array | None = None
         with suppress(AdmctlError):
-            if address := split_endpoint(text).host:
+            if address := split_endpoint(text)[0]:
                 self._address = np.frombuffer(pack_address(address), "<u8")
         with suppress(ValueError):
             self._numbers += [number] if 0 < (number := int(text[:64], 0)) < 2**64 else []

@@ -34,7 +34,9 @@ def measure(scale: Scale) -> Iterator[Figure]:
         yield Figure(case, ours, "events/s", "none of them", theirs, at_least=0.7)
         for overload in (1.1, 2):
             remembering, forgetting = (_pool(round(live / overload), {}) for _ in range(2))
-            forgetting.engine.state = forgetting.engine.state._replace(**refusals.new_arrays(0))
+            forgetting.engine.memory.state = forgetting.engine.state._replace(
+                **refusals.new_arrays(0)
+            )
             ours, theirs, refused = _race(remembering, forgetting, live, scale)
             require(len(refusals.remembered(remembering.engine.state)), "No refusal was kept.")
             case, note = f"keeping refusals, {live:,} flows", f"{refused:.0%} of arrivals refused"

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from admctl.config.names import nearest
+from admctl.config.names import hint
 from admctl.errors import BadRequest
 
 if TYPE_CHECKING:
@@ -47,7 +47,5 @@ EXPERIMENTS = {
 
 def experiment_named(name: str) -> Experiment:
     if name not in EXPERIMENTS:
-        raise BadRequest(
-            f"There is no experiment {name!r}; the nearest is {nearest(name, EXPERIMENTS)!r}."
-        )
+        raise BadRequest(f"There is no experiment {name!r}; {hint(name, EXPERIMENTS)}.")
     return EXPERIMENTS[name]

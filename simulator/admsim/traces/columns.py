@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from admctl.config.names import nearest
+from admctl.config.names import hint
 from admctl.errors import BadRequest
 
 TIMES = ("start", "duration", "end")
@@ -62,10 +62,7 @@ def _assignment(text: str, option: str, example: str, fields: tuple[str, ...]) -
         raise BadRequest(f"{text!r} names no field: write it as in {option} {example}.")
     field = field.lower().removesuffix("_slots")
     if field not in fields:
-        raise BadRequest(
-            f"{option} has no field {field!r}; the nearest is {nearest(field, fields)!r}. "
-            f"The fields are {', '.join(fields)}."
-        )
+        raise BadRequest(f"{option} has no field {field!r}; {hint(field, fields)}.")
     return field, value
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from admctl.config import Section
-from admctl.config.names import nearest
+from admctl.config.names import hint
 from admctl.errors import BadRequest
 
 MAX_RETRIES = 32
@@ -69,10 +69,7 @@ class Traffic(Section, frozen=True):
 
     def _check_hold(self) -> None:
         if self.hold not in HOLDS:
-            raise BadRequest(
-                f"There is no hold {self.hold[:64]!r}; "
-                f"the nearest is {nearest(self.hold, HOLDS)!r}."
-            )
+            raise BadRequest(f"There is no hold {self.hold[:64]!r}; {hint(self.hold, HOLDS)}.")
         for key, hold in (("sigma", "lognormal"), ("alpha", "pareto")):
             if getattr(self, key) is not None and self.hold != hold:
                 raise BadRequest(f'{key} applies only with hold = "{hold}".')
