@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
-from admctl.config.names import nearest
+from admctl.config.names import hint
 from admctl.engine import holders
 from admctl.engine.records import EVENT_WORDS
 from admctl.errors import LimitExceeded, Unavailable, UnknownPool
@@ -58,8 +58,8 @@ class Pools:
         if not live:
             if not self._by_name:
                 raise Unavailable(self.why_none)
-            shown, hint = name[:MAX_NAME_LENGTH], nearest(name, self._by_name)
-            raise UnknownPool(f"There is no pool {shown!r}; the nearest is {hint!r}.")
+            shown = name[:MAX_NAME_LENGTH]
+            raise UnknownPool(f"There is no pool {shown!r}; {hint(name, self._by_name)}.")
         return live
 
     async def configure(self, configs: Sequence[PoolConfig]) -> None:

@@ -41,7 +41,7 @@ class Loop(NamedTuple):
 def new_loop(engine: Engine, source: Gateway) -> Loop:
     if not source.classes["retry_after_us"].any():
         # No flow will ask twice, and remembering rejections is a fifth of the loop's work.
-        engine.state = engine.state._replace(rejections=engine.state.rejections[:0])
+        engine.memory.state = engine.state._replace(rejections=engine.state.rejections[:0])
     event, turn = np.zeros(1, EVENT_WORDS), np.zeros(1, _TURN)
     return Loop(engine.state, engine.classifier, source, event, np.zeros(1, DETAIL_DTYPE), turn)
 
