@@ -19,6 +19,8 @@ from admsim.traffic.table import Traffic
 if TYPE_CHECKING:
     from admctl.queueing.base import PoolModel
 
+BUILT_IN = "default"  # stands for the configuration that `admctl serve` runs with no file
+
 
 @dataclass(frozen=True)
 class Scenario:
@@ -53,7 +55,15 @@ class Scenario:
             raise ConfigError(f"{self.source} has no lasting traffic: every schedule ends at 0.")
         any_hold = max(each.mean_hold or 0.0 for each in self.traffic)
         holds = [each.mean_hold or any_hold for each in self.traffic]
-        return model_of(pool, self.arrival_rates, holds)
+        if not any(each.sizes for each in self.traffic):
+            return model_of(pool, self.arrival_rates, holds)
+        kinds = [
+            (position, size, share * self.arrival_rates[position], holds[position])
+            for position, each in enumerate(self.traffic)
+            for size, share in each.size_shares(pool.sizes[position])
+        ]
+        positions, sizes, rates, mean_holds = zip(*kinds, strict=True)
+        return model_of(pool, rates, mean_holds, sizes, positions=positions)
 
     @property
     def exact_model(self) -> "PoolModel | None":
@@ -64,6 +74,8 @@ class Scenario:
         self._require_arrivals()
         active = [each for each in self.traffic if each.arrival_rate]
         found = [feature for each in active for feature in each.departures_from_model()]
+        if self.pool.counts_sources and any(each.has_sources for each in active):
+            found.append("bounds on each source")
         if any(self.arrival_rates):
             found += self.model.approximations
         return list(dict.fromkeys(found))
@@ -72,7 +84,8 @@ class Scenario:
         if not any(each.arrival_rate for each in self.traffic):
             raise ConfigError(
                 f"{self.source} offers pool {self.pool.name!r} no traffic: add a table such as "
-                f"[traffic.{self.pool.class_names[0]}] with an arrival_rate and a mean_hold."
+                f"[traffic.{self.pool.class_names[0]}] with erlangs (or an arrival_rate) and "
+                "a mean_hold."
             )
 
 
@@ -87,7 +100,7 @@ def locate(name: str | Path) -> Path:
     path = Path(name)
     if path.is_file() or path.suffix or len(path.parts) != 1:
         return path
-    examples = shipped()
+    examples = shipped() | {BUILT_IN: config.DEFAULT_FILE}
     if path.name not in examples:
         raise ConfigError(
             f"There is no file or example scenario {path.name!r}; "
@@ -102,6 +115,8 @@ def load(name: str | Path, pool: str | None = None) -> Scenario:
     tables = _traffic_tables(whole, str(name))
     chosen = whole.pool(pool)
     traffic = tuple(tables.get(class_name, Traffic()) for class_name in chosen.class_names)
+    if chosen.servers and any(each.sizes for each in traffic):
+        raise ConfigError(f"{name}: a queue (`servers`) has no sizes, but its traffic gives some.")
     return Scenario(chosen, traffic, str(name))
 
 

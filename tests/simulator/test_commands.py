@@ -109,7 +109,7 @@ def test_names_are_printed_as_text(admsim, file_of, command):
 
 
 def test_an_example_can_be_printed_and_used_as_a_file(admsim, admsim_json, file_of):
-    assert admsim_json("scenarios")["scenarios"].keys() == scenario.shipped().keys()
+    assert admsim_json("scenarios")["scenarios"].keys() == {*scenario.shipped(), "default"}
     copy = file_of(admsim("scenarios", "ucrl-ac").out)
     assert admsim_json("solve", copy) == admsim_json("solve", "ucrl-ac")
 

@@ -9,7 +9,6 @@ from pytest import approx
 
 from admctl import config
 from admctl.commands.options import Connection
-from admctl.events import EVENT
 from admsim import scenario
 from admsim.remote.drive import drive
 from admsim.remote.target import connect
@@ -17,7 +16,15 @@ from admsim.run import simulate
 from admsim.traffic.flows import Flows
 from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
 
-EXAMPLES = ("slides", "ucrl-ac", "retries", "lost-releases", "heavy-tailed")
+EXAMPLES = (
+    "slides",
+    "ucrl-ac",
+    "retries",
+    "lost-releases",
+    "heavy-tailed",
+    "shared-link",
+    "greedy-source",
+)
 BATCH_SIZES = (1, 7, 4096)
 
 
@@ -76,7 +83,7 @@ def test_flows_that_need_no_answer_first_travel_in_full_batches(replaying):
     sizes = []
     with connect(Connection(replaying.address), "batched") as target:
         decide = target.decide
-        target.decide = lambda packed: sizes.append(len(packed) // EVENT.size) or decide(packed)
+        target.decide = lambda events, rest: sizes.append(len(events)) or decide(events, rest)
         case = scenario.load("slides")
         list(drive(target, case.pool, case.flows(10_000, 0), batch_events=1000))
     assert np.median(sizes) == 1000

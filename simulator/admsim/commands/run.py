@@ -1,6 +1,6 @@
 """`admsim run`: one learner on one stream of flows, in this process or against a daemon."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,7 +10,7 @@ from admctl import terminal
 from admctl.commands.options import Connection, with_connection
 from admctl.config import LEARNERS, PoolConfig
 from admctl.errors import BadRequest
-from admctl.events import MICROSECONDS
+from admctl.events import MICROSECONDS, Cause
 from admsim.commands.options import (
     DEFAULT_ARRIVALS,
     MAX_ARRIVALS,
@@ -20,11 +20,13 @@ from admsim.commands.options import (
 )
 from admsim.commands.traces import Recorded, with_recorded
 from admsim.signals import unwinding_on_signals
-from admsim.wording import amount, percent
+from admsim.wording import amount, listed, percent
 
 if TYPE_CHECKING:
+    from rich.table import Table
+
     from admctl.queueing.base import PoolModel
-    from admsim.gateway.result import Result
+    from admsim.gateway.result import ClassResult, Result
     from admsim.remote.target import Target
     from admsim.scenario import Scenario
     from admsim.traffic.flows import Flows
@@ -102,11 +104,12 @@ def run(
                 result = _last(
                     drive(daemon, config, chunks, seed, scenario.traffic, time_scale), advance
                 )
-    summary = _summary(config, result, scenario.model if model_fits else None)
+    has_greedy = recorded.trace is None and any(each.greedy_share for each in scenario.traffic)
+    summary = _summary(config, result, scenario.model if model_fits else None, has_greedy)
     if as_json:
         terminal.print_json(summary)
     else:
-        _show(summary, result)
+        _show(summary)
 
 
 def _flows(
@@ -145,7 +148,9 @@ def _last(results: Iterable["Result"], advance: Callable[[int], object]) -> "Res
     return result
 
 
-def _summary(pool: PoolConfig, result: "Result", model: "PoolModel | None") -> dict[str, Any]:
+def _summary(
+    pool: PoolConfig, result: "Result", model: "PoolModel | None", has_greedy: bool
+) -> dict[str, Any]:
     from admsim.gateway.policy import can_value, worth
 
     summary = {
@@ -157,8 +162,8 @@ def _summary(pool: PoolConfig, result: "Result", model: "PoolModel | None") -> d
         "reward": result.reward,
         "limits": result.limits,
         "classes": {
-            name: each._asdict() | {"blocking": each.blocking}
-            for name, each in result.classes.items()
+            each.name: _class_summary(result.classes[each.name], each.max_blocking, has_greedy)
+            for each in pool.classes
         },
     }
     if model and can_value(model, result.policy):
@@ -168,18 +173,35 @@ def _summary(pool: PoolConfig, result: "Result", model: "PoolModel | None") -> d
     return summary
 
 
-def _show(summary: dict[str, Any], result: "Result") -> None:
+def _class_summary(result: "ClassResult", target: float | None, has_greedy: bool) -> dict[str, Any]:
+    summary: dict[str, Any] = {
+        "arrivals": result.arrivals,
+        "admitted": result.admitted,
+        "retries": result.retries,
+        "reward": result.reward,
+        "blocking": result.blocking,
+        "causes": {cause.name.lower(): result.refused[cause] for cause in Cause if cause},
+    }
+    if target:
+        summary |= {"max_blocking": target, "counted_blocking": result.counted}
+    if has_greedy and result.greedy_arrivals:
+        summary["greedy_blocking"] = result.greedy_blocking
+        summary["others_blocking"] = result.others_blocking
+    return summary
+
+
+def _show(summary: dict[str, Any]) -> None:
+    classes = summary["classes"]
     terminal.say(
-        f"{terminal.count(result.arrivals, 'flow')} came to pool {summary['pool']!r} over "
+        f"{terminal.count(summary['arrivals'], 'flow')} came to pool {summary['pool']!r} over "
         f"{terminal.duration(summary['seconds'])}, under {summary['learner']}."
     )
     terminal.say()
-    retried = any(each.retries for each in result.classes.values())
-    headers = ["class", "arrivals", "admitted", "blocked", "reward", "last limit", "retries"]
-    shown = len(headers) - (not retried)
-    terminal.show(terminal.table(headers[:shown], (row[:shown] for row in _rows(result))))
+    terminal.show(_table(classes, summary["limits"]))
     terminal.say()
-    terminal.say(f"It admitted {result.admitted:,} and earned {amount(result.reward)}.")
+    terminal.say(f"It admitted {summary['admitted']:,} and earned {amount(summary['reward'])}.")
+    for sentence in _remarks(classes):
+        terminal.say(sentence)
     if "final_reward_rate" in summary:
         final, best = summary["final_reward_rate"], summary["optimal_reward_rate"]
         optimum = f"{percent(final / best)} of the" if best > 0 else "against the"
@@ -190,7 +212,39 @@ def _show(summary: dict[str, Any], result: "Result") -> None:
         terminal.say(f"Regret, the expected reward lost on the way: {amount(summary['regret'])}.")
 
 
-def _rows(result: "Result") -> Iterator[tuple[object, ...]]:
-    for (name, each), limit in zip(result.classes.items(), result.limits.values(), strict=True):
-        blocked, reward = percent(each.blocking), amount(each.reward)
-        yield name, each.arrivals, each.admitted, blocked, reward, limit, each.retries
+def _table(classes: dict[str, dict[str, Any]], limits: dict[str, int]) -> "Table":
+    """A column that no class has anything for is left out."""
+    rows = [
+        {
+            "class": name,
+            "arrivals": each["arrivals"],
+            "admitted": each["admitted"],
+            "blocked": percent(each["blocking"]),
+            "target": percent(each["max_blocking"]) if "max_blocking" in each else "",
+            "reward": amount(each["reward"]),
+            "last limit": limits[name],
+            "retries": each["retries"] or "",
+        }
+        for name, each in classes.items()
+    ]
+    headers = [header for header in rows[0] if any(row[header] != "" for row in rows)]
+    return terminal.table(headers, ([row[header] for header in headers] for row in rows))
+
+
+def _remarks(classes: dict[str, dict[str, Any]]) -> Iterable[str]:
+    targeted = {name: each for name, each in classes.items() if "max_blocking" in each}
+    over = [
+        f"{name} ({percent(each['counted_blocking'])})"
+        for name, each in targeted.items()
+        if each["counted_blocking"] > each["max_blocking"]
+    ]
+    if targeted:
+        yield f"Over target: {listed(over)}." if over else "Every target was met."
+    for name, each in classes.items():
+        if each.get("counted_blocking", 0) < each["blocking"] - 1e-12 and name in targeted:
+            yield f"Refusals by {name}'s own bounds do not count against its target."
+        if "greedy_blocking" in each:
+            yield (
+                f"In {name}, the greedy source was blocked {percent(each['greedy_blocking'])} of "
+                f"the time, and the others {percent(each['others_blocking'])}."
+            )

@@ -14,14 +14,14 @@ def scenarios(
     as_json: terminal.AsJson = False,
 ) -> None:
     """List the example scenarios, or print one."""
-    from admsim.scenario import locate, shipped
+    from admsim.scenario import BUILT_IN, locate, shipped
 
     if name and as_json:
         terminal.print_json(toml.read(locate(name)))
     elif name:
         print(locate(name).read_text("utf-8"), end="")
     else:
-        summaries = {name: _summary(path) for name, path in shipped().items()}
+        summaries = {name: _summary(locate(name)) for name in [*shipped(), BUILT_IN]}
         if as_json:
             terminal.print_json({"scenarios": summaries})
         else:

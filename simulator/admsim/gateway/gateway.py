@@ -12,7 +12,7 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.engine.records import NEVER, NONE
 from admctl.errors import LimitExceeded
-from admctl.events import MICROSECONDS
+from admctl.events import MICROSECONDS, Cause
 from admctl.jit import Array
 from admsim.gateway.agenda import doubled, new_agenda
 from admsim.traffic.flows import NO_FLOWS, Flows
@@ -24,6 +24,8 @@ VISIT = np.dtype(
         ("hold_us", "i8"),
         ("leaves_us", "i8"),  # once admitted
         ("next_free", "i8"),
+        ("source", "u8"),
+        ("size", "u4"),  # 0 is its class's
         ("position", "u1"),
         ("retries", "u1"),
         ("op", "u1"),  # what it does next
@@ -36,7 +38,11 @@ _CLASS = np.dtype(
         ("arrivals", "i8"),
         ("admitted", "i8"),
         ("retries", "i8"),
-        ("stayed_us", "f8"),
+        ("refused", "i8", (len(Cause),)),  # flows that gave up, by the last cause
+        ("greedy_arrivals", "i8"),
+        ("greedy_admitted", "i8"),
+        ("slot_us", "f8"),  # each admitted flow's size times its stay
+        ("size", "u4"),
         ("lost_releases", "f8"),
         ("new_port", "?"),
         ("retry_after_us", "i8", (MAX_RETRIES + 1,)),  # 0 where it gives up
@@ -61,6 +67,7 @@ _CURSOR = np.dtype(
 VISIT_BITS = 26
 RETRY_BIT = 1 << 62
 
+_COLUMNS = {"start_us": "i8", "hold_us": "i8", "position": "u1", "size": "u4", "source": "u8"}
 _FIRST_VISITS = 2
 _RENEWALS_PER_LEASE = 3
 
@@ -75,6 +82,8 @@ class Gateway(NamedTuple):
     start_us: Array  # the chunk of flows now arriving
     hold_us: Array
     position: Array
+    size: Array  # this and the next may be empty
+    source: Array
 
 
 def new_gateway(pool: PoolConfig, traffic: Sequence[Traffic], seed: int, fates: int) -> Gateway:
@@ -83,6 +92,7 @@ def new_gateway(pool: PoolConfig, traffic: Sequence[Traffic], seed: int, fates: 
     cursor["renew_us"] = round(pool.lease_seconds * MICROSECONDS) // _RENEWALS_PER_LEASE
     cursor["salt"] = (seed << 40) % 2**64 ^ 1 << 39
     classes = np.zeros(len(pool.classes), _CLASS)
+    classes["size"] = pool.sizes
     for habits, each in zip(classes, traffic, strict=False):
         habits["lost_releases"], habits["new_port"] = each.lost_releases, each.retry_from_new_port
         waits_us = np.rint(np.multiply(each.retry_after, MICROSECONDS))
@@ -99,7 +109,7 @@ def new_gateway(pool: PoolConfig, traffic: Sequence[Traffic], seed: int, fates: 
         agenda,
         servers,
         np.full(2 * fates, NONE).view(FATE),
-        *_columns(NO_FLOWS),
+        **_columns(NO_FLOWS),
     )
 
 
@@ -107,8 +117,7 @@ def with_chunk(gateway: Gateway, chunk: Flows | None) -> Gateway:
     """Move on to the next chunk of flows. With None, those under way can run their course."""
     cursor = gateway.cursor[0]
     cursor["chunk_serial"], cursor["no_more_chunks"] = cursor["arrivals"], chunk is None
-    start_us, hold_us, position = _columns(chunk or NO_FLOWS)
-    return gateway._replace(start_us=start_us, hold_us=hold_us, position=position)
+    return gateway._replace(**_columns(chunk or NO_FLOWS))
 
 
 def with_room(gateway: Gateway) -> Gateway:
@@ -141,13 +150,13 @@ def has_retries_waiting(gateway: Gateway) -> bool:
     return bool((gateway.agenda["ticket"] & RETRY_BIT).any())
 
 
-def _columns(flows: Flows) -> tuple[Array, Array, Array]:
+def _columns(flows: Flows) -> dict[str, Array]:
     """As one numba type whatever their origin, so that kernels are compiled once."""
-    return (
-        np.require(flows.start_us, np.int64, ["C", "A", "W"]),
-        np.require(flows.hold_us, np.int64, ["C", "A", "W"]),
-        np.require(flows.position, np.uint8, ["C", "A", "W"]),
-    )
+    given = {name: getattr(flows, name) for name in _COLUMNS}
+    return {
+        name: np.require([] if column is None else column, _COLUMNS[name], ["C", "A", "W"])
+        for name, column in given.items()
+    }
 
 
 def _free_visits(start: int, stop: int) -> Array:

@@ -76,8 +76,9 @@ def decide(loop: Loop, allowed: bool) -> bool:
     source, number, now_us = loop.gateway, loop.turn[0].asking, loop.state.pool[0].now_us
     visit = source.visits[number]
     visits.count_request(source, visit)
-    if _send(loop, visit, allowed) != steps.ADMITTED:
-        visits.turn_away(source, number, now_us)
+    answer = _send(loop, visit, allowed)
+    if answer.outcome != steps.ADMITTED:
+        visits.turn_away(source, number, now_us, answer.cause)
         return False
     visits.enter(source, number, now_us)
     visits.count_admission(source, visit, now_us)
@@ -110,11 +111,11 @@ def earned(loop: Loop) -> float:
 
 
 @inline
-def _send(loop: Loop, visit: Record, allowed: bool) -> int:
-    event = loop.event[0]
-    visits.write_event(loop.gateway, visit, event)
+def _send(loop: Loop, visit: Record, allowed: bool) -> steps.Answer:
+    event, detail = loop.event[0], loop.detail[0]
+    visits.write_event(loop.gateway, visit, event, detail)
     hashed = table.hash_of(loop.state, event)
-    return steps.apply(loop.state, loop.classifier, event, loop.detail[0], hashed, allowed).outcome
+    return steps.apply(loop.state, loop.classifier, event, detail, hashed, allowed)
 
 
 @background_kernel

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from admctl.config import PoolConfig
 from admctl.engine.records import NONE
-from admctl.events import MICROSECONDS
+from admctl.events import MICROSECONDS, Cause
 from admctl.jit import Array
+from admctl.objective import Objective, counted_blocking
 from admctl.policy import Policy
 from admsim.gateway.gateway import Gateway
 from admsim.gateway.policy import Adoption
@@ -17,10 +20,30 @@ class ClassResult(NamedTuple):
     admitted: int
     retries: int
     reward: float  # rewards per second are paid for each admitted flow's whole stay
+    refused: tuple[int, ...] = (0,) * len(Cause)  # flows that gave up, by the last `Cause`
+    greedy_arrivals: int = 0  # those of them that a scenario's greedy source sent
+    greedy_admitted: int = 0
 
     @property
     def blocking(self) -> float:
-        return 1 - self.admitted / self.arrivals if self.arrivals else 0.0
+        return _blocking(self.arrivals, self.admitted)
+
+    @property
+    def counted(self) -> float:
+        """Its blocking as it counts against `max_blocking`."""
+        return float(counted_blocking(np.array([self.admitted, *self.refused[1:]])))
+
+    @property
+    def greedy_blocking(self) -> float:
+        return _blocking(self.greedy_arrivals, self.greedy_admitted)
+
+    @property
+    def others_blocking(self) -> float:
+        return _blocking(self.arrivals - self.greedy_arrivals, self.admitted - self.greedy_admitted)
+
+
+def _blocking(arrivals: int, admitted: int) -> float:
+    return 1 - admitted / arrivals if arrivals else 0.0
 
 
 @dataclass(frozen=True)
@@ -58,16 +81,19 @@ class Result:
 
 
 def result_of(pool: PoolConfig, gateway: Gateway, history: list[Adoption]) -> Result:
-    tallies = gateway.classes[["arrivals", "admitted", "retries", "stayed_us"]].tolist()
+    objective, tallies = Objective.of(pool), gateway.classes
+    rewards = tallies["admitted"] * objective.rewards
+    rewards = rewards + tallies["slot_us"] * objective.rewards_per_second / MICROSECONDS
     classes = {
-        each.name: ClassResult(
-            arrivals,
-            admitted,
-            retries,
-            admitted * each.reward + stayed_us * each.reward_per_second / MICROSECONDS,
+        name: ClassResult(
+            int(tally["arrivals"]),
+            int(tally["admitted"]),
+            int(tally["retries"]),
+            float(reward),
+            tuple(tally["refused"].tolist()),
+            int(tally["greedy_arrivals"]),
+            int(tally["greedy_admitted"]),
         )
-        for each, (arrivals, admitted, retries, stayed_us) in zip(
-            pool.classes, tallies, strict=True
-        )
+        for name, tally, reward in zip(pool.class_names, tallies, rewards, strict=True)
     }
     return Result(classes, history, int(gateway.cursor[0]["last_arrival_us"]), gateway.fates)

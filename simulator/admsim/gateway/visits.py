@@ -13,7 +13,9 @@ from admctl.events import MAX_TIME_US
 from admctl.jit import Record, inline
 from admsim.gateway.agenda import earliest, set_timer, timer_of
 from admsim.gateway.gateway import RETRY_BIT, VISIT_BITS, Gateway
+from admsim.traffic.table import GREEDY_SOURCE
 
+_GREEDY = np.uint64(GREEDY_SOURCE)
 _VISIT_MASK = (1 << VISIT_BITS) - 1
 
 
@@ -47,12 +49,15 @@ def _arrive(gateway: Gateway, index: int) -> int:
     cursor.now_us = cursor.last_arrival_us = gateway.start_us[index]
     visit.serial, visit.op, visit.retries = cursor.arrivals, ADMIT, 0
     visit.hold_us, visit.position = gateway.hold_us[index], gateway.position[index]
+    visit.size = gateway.size[index] if len(gateway.size) else np.uint32(0)
+    visit.source = gateway.source[index] if len(gateway.source) else np.uint64(0)
     cursor.arrivals += 1
     return number
 
 
 @inline
-def write_event(gateway: Gateway, visit: Record, event: Record) -> None:
+def write_event(gateway: Gateway, visit: Record, event: Record, detail: Record) -> None:
+    detail.size, detail.tenant = visit.size, visit.source
     event.op, event.time_us = visit.op, gateway.cursor[0].now_us
     event.id, event.class_number = visit.serial + 1, visit.position + 1
     event.src_port = visit.retries * gateway.classes[visit.position].new_port
@@ -93,7 +98,7 @@ def enter(gateway: Gateway, number: int, now_us: int) -> None:
 
 
 @inline
-def turn_away(gateway: Gateway, number: int, now_us: int) -> None:
+def turn_away(gateway: Gateway, number: int, now_us: int, cause: int) -> None:
     """The visit's flow was rejected."""
     visit = gateway.visits[number]
     wait_us = retry_wait_us(gateway, visit)
@@ -101,6 +106,7 @@ def turn_away(gateway: Gateway, number: int, now_us: int) -> None:
         visit.retries += 1
         set_timer(gateway.agenda, number, now_us + wait_us, RETRY_BIT | _ticket(visit, number))
     else:
+        count_giving_up(gateway, visit, cause)
         _end(gateway, number)
 
 
@@ -127,13 +133,20 @@ def count_request(gateway: Gateway, visit: Record) -> None:
     tally = gateway.classes[visit.position]
     tally.arrivals += visit.retries == 0
     tally.retries += visit.retries != 0
+    tally.greedy_arrivals += (visit.retries == 0) & (visit.source == _GREEDY)
+
+
+@inline
+def count_giving_up(gateway: Gateway, visit: Record, cause: int) -> None:
+    gateway.classes[visit.position].refused[cause] += 1
 
 
 @inline
 def count_admission(gateway: Gateway, visit: Record, now_us: int) -> None:
     tally = gateway.classes[visit.position]
     tally.admitted += 1
-    tally.stayed_us += visit.leaves_us - now_us
+    tally.greedy_admitted += visit.source == _GREEDY
+    tally.slot_us += float(visit.leaves_us - now_us) * (visit.size if visit.size else tally.size)
     if visit.serial < len(gateway.fates):
         fate = gateway.fates[visit.serial]
         fate.entered_us, fate.left_us = now_us, visit.leaves_us

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.engine.records import EVENT_WORDS, NEVER, NONE
+from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, NEVER, NONE
 from admctl.engine.steps import ADMIT, ADMITTED, SHADOW_REJECTED
 from admctl.jit import Array, Record, inline, lean_kernel
 from admsim.gateway import visits
@@ -21,12 +21,18 @@ _SENT = np.dtype([("number", "i8"), ("time_us", "i8"), ("on_trust", "?")], align
 
 class Outbox(NamedTuple):
     events: Array
+    details: Array
     visits: Array  # for each event, its visit as it then stood
     sent: Array
 
 
 def new_batch(size: int) -> Outbox:
-    return Outbox(np.zeros(size, EVENT_WORDS), np.zeros(size, VISIT), np.zeros(size, _SENT))
+    return Outbox(
+        np.zeros(size, EVENT_WORDS),
+        np.zeros(size, DETAIL_DTYPE),
+        np.zeros(size, VISIT),
+        np.zeros(size, _SENT),
+    )
 
 
 @lean_kernel
@@ -38,7 +44,7 @@ def fill(source: Gateway, batch: Outbox, before_us: int, trusting: bool) -> int:
         if number == NONE:
             break
         visit, sent, now_us = source.visits[number], batch.sent[count], source.cursor[0].now_us
-        visits.write_event(source, visit, batch.events[count])
+        visits.write_event(source, visit, batch.events[count], batch.details[count])
         if visit.op != ADMIT:
             count += not visits.is_lost(source, visit)
             visits.carry_on(source, number)
@@ -63,7 +69,7 @@ def _first_consequence_us(source: Gateway, visit: Record, now_us: int) -> int:
 
 
 @lean_kernel
-def settle(source: Gateway, batch: Outbox, outcomes: Array) -> None:
+def settle(source: Gateway, batch: Outbox, outcomes: Array, causes: Array) -> None:
     """Act on the answers. A flow that shadow mode lets through stays, but counts as rejected."""
     for index in range(len(outcomes)):
         if batch.events[index].op != ADMIT:
@@ -78,7 +84,9 @@ def settle(source: Gateway, batch: Outbox, outcomes: Array) -> None:
         elif outcome == SHADOW_REJECTED:
             visits.stay(source, sent.number, sent.time_us)
         else:
-            visits.turn_away(source, sent.number, sent.time_us)
+            visits.turn_away(source, sent.number, sent.time_us, causes[index])
         visits.count_request(source, visit)
         if outcome == ADMITTED:
             visits.count_admission(source, visit, sent.time_us)
+        elif sent.on_trust or outcome == SHADOW_REJECTED:
+            visits.count_giving_up(source, visit, causes[index])

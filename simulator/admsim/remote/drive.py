@@ -95,8 +95,8 @@ class _Driver:
         if count:
             events = self._batch.events[:count]
             events["time_us"] += self._origin_us
-            outcomes = np.frombuffer(self._daemon.decide(events.tobytes()), np.uint8)
-            batches.settle(self.source, self._batch, outcomes)
+            outcomes, causes = self._daemon.decide(events, self._batch.details[:count])
+            batches.settle(self.source, self._batch, outcomes, causes)
             self._sent_since_look += count
 
     def look_is_due(self) -> bool:
@@ -126,4 +126,5 @@ class _Driver:
     def _load_kernels(self) -> None:
         """Before the clock starts."""
         batches.fill(self.source, self._batch, 0, False)
-        batches.settle(self.source, self._batch, np.frombuffer(b"", np.uint8))
+        nothing = np.frombuffer(b"", np.uint8)
+        batches.settle(self.source, self._batch, nothing, nothing)

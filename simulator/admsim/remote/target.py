@@ -4,10 +4,14 @@ import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+import numpy as np
+
 from admctl.client.channel import NoAnswer
 from admctl.commands.connection import TIMEOUT_SECONDS, LeaderChannel, open_channel
 from admctl.commands.options import Connection
 from admctl.errors import AdmctlError, BadRequest
+from admctl.events import Cause
+from admctl.jit import Array
 from admctl.policy import Policy
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
@@ -49,11 +53,23 @@ class Target:
             )
         self._class_names = names
 
-    def decide(self, packed: bytes) -> bytes:
+    def decide(self, events: Array, details: Array) -> tuple[Array, Array]:
+        """The outcomes and their causes."""
         request = messages.DecideRequest(
-            pool=self._pool, packed=packed, owner=self._owner, class_names=self._class_names
+            pool=self._pool,
+            packed=events.tobytes(),
+            owner=self._owner,
+            class_names=self._class_names,
+            sizes=details["size"].tobytes() if details["size"].any() else b"",
+            tenants=details["tenant"].tobytes() if details["tenant"].any() else b"",
         )
-        return self._decide(request, _DECIDE_SECONDS).outcomes
+        if (request.sizes or request.tenants) and not self.status.api_revision:
+            raise BadRequest(
+                "The daemon is too old to take sizes or sources, and would ignore them."
+            )
+        response = self._decide(request, _DECIDE_SECONDS)
+        causes = response.causes or bytes([Cause.LIMIT]) * len(events)  # an old daemon gives none
+        return np.frombuffer(response.outcomes, np.uint8), np.frombuffer(causes, np.uint8)
 
     def policy(self) -> Policy:
         """As of the last refresh."""

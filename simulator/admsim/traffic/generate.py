@@ -1,7 +1,7 @@
 """Seeded flows, a block at a time.
 
-Each source draws blocks of one size from a random stream of its own, however many flows are
-wanted. So a short run is a prefix of a long one, and memory does not grow with either.
+Each stream of arrivals draws blocks of one size from a generator of its own, however many
+flows are wanted. So a short run is a prefix of a long one, and memory grows with neither.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from numpy.random import Generator, default_rng
 from admctl.errors import LimitExceeded
 from admctl.events import MICROSECONDS
 from admsim.traffic.flows import MAX_US, NO_FLOWS, Flows, joined
+from admsim.traffic.labels import Labels
 from admsim.traffic.schedule import Floats, RateCurve
 from admsim.traffic.table import Traffic
 
@@ -29,20 +30,21 @@ def generate(traffic: Sequence[Traffic], seed: int) -> Iterator[Flows]:
         for position, each in active.items()
         if each.is_steady and each.hold == "exponential"
     }
-    sources = [_plain_source(plain, default_rng([seed, 0]))] if plain else []
+    labels = Labels(active, seed)
+    streams = [_plain_stream(plain, default_rng([seed, 0]))] if plain else []
     for position, each in active.items():
         if position not in plain:
-            sources.append(_shaped_source(position, each, default_rng([seed, 1 + position])))
-    for chunk in sources[0] if len(sources) == 1 else _merged(sources):
+            streams.append(_shaped_stream(position, each, default_rng([seed, 1 + position])))
+    for chunk in streams[0] if len(streams) == 1 else _merged(streams):
         if len(chunk):
-            yield chunk
+            yield labels.added_to(chunk)
     if any(not each.schedule for each in active.values()):
         raise LimitExceeded(
             "The arrivals run past 30,000 years: ask for fewer, or raise the rates."
         )
 
 
-def _plain_source(classes: dict[int, Traffic], random: Generator) -> Iterator[Flows]:
+def _plain_stream(classes: dict[int, Traffic], random: Generator) -> Iterator[Flows]:
     """Poisson classes add up to one Poisson stream, which needs no merging."""
     positions = np.array(list(classes), np.uint8)
     mean_holds = np.array([each.mean_hold for each in classes.values()], float)
@@ -71,7 +73,7 @@ def _count_passed(draws: Floats, edges: Floats) -> np.ndarray:
     return passed
 
 
-def _shaped_source(position: int, traffic: Traffic, random: Generator) -> Iterator[Flows]:
+def _shaped_stream(position: int, traffic: Traffic, random: Generator) -> Iterator[Flows]:
     schedule = RateCurve(traffic.schedule, traffic.period) if traffic.schedule else None
     steady_now = now = 0.0
     while now * MICROSECONDS <= MAX_US:
@@ -126,19 +128,19 @@ def _whole_us(seconds: Floats) -> np.ndarray:
     return seconds.clip(0, np.nextafter(MAX_US, 0), out=seconds).astype(np.int64)
 
 
-def _merged(sources: list[Iterator[Flows]]) -> Iterator[Flows]:
+def _merged(streams: list[Iterator[Flows]]) -> Iterator[Flows]:
     """Each round passes on what starts no later than the earliest end of a waiting block."""
-    waiting = dict.fromkeys(sources, NO_FLOWS)
+    waiting = dict.fromkeys(streams, NO_FLOWS)
     while True:
-        refilled = {source: block or next(source, NO_FLOWS) for source, block in waiting.items()}
-        waiting = {source: block for source, block in refilled.items() if block}
+        refilled = {stream: block or next(stream, NO_FLOWS) for stream, block in waiting.items()}
+        waiting = {stream: block for stream, block in refilled.items() if block}
         if not waiting:
             return
         horizon_us = min(block.start_us[-1] for block in waiting.values())
         ready = []
-        for source, block in waiting.items():
+        for stream, block in waiting.items():
             count = np.searchsorted(block.start_us, horizon_us, side="right")
             ready.append(block[:count])
-            waiting[source] = block[count:]
+            waiting[stream] = block[count:]
         chunk = joined(ready)
         yield chunk[np.argsort(chunk.start_us, kind="stable")]

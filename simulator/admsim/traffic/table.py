@@ -4,17 +4,21 @@ from itertools import pairwise
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import force_setattr
 
-from admctl.config import Section
+from admctl.config import MAX_CAPACITY, Section
 from admctl.config.names import hint
 from admctl.errors import BadRequest
 
 MAX_RETRIES = 32
+GREEDY_SOURCE = 1  # the others are numbered from 2
 HOLDS = ("exponential", "lognormal", "pareto", "fixed")
 
 # Times are whole microseconds, so anything much shorter would be lost to rounding.
 Seconds = Annotated[float, Meta(ge=1e-5, le=1e10)]
 Amount = Annotated[float, Meta(ge=0, le=1e10)]
+Size = Annotated[int, Meta(ge=1, le=MAX_CAPACITY)]
+Weight = Annotated[float, Meta(gt=0, le=1e10)]
 
 _LOWEST_RATE = 1e-10
 _KEYS_THAT_GO_TOGETHER = (("arrival_rate", "mean_hold"), ("mean_on", "mean_off"))
@@ -38,7 +42,13 @@ class Traffic(Section, frozen=True):
     retry_from_new_port: bool = False
     lost_releases: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
+    erlangs: Amount | None = None  # flows offered at once; it is turned into an arrival_rate
+    sizes: Annotated[tuple[tuple[Size, Weight], ...], Meta(max_length=64)] = ()
+    sources: Annotated[int, Meta(ge=0, le=10**12)] = 0
+    greedy_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
+
     def __post_init__(self) -> None:
+        self._convert_erlangs()
         for pair in _KEYS_THAT_GO_TOGETHER:
             for given, other in (pair, pair[::-1]):
                 if getattr(self, given) is not None and getattr(self, other) is None:
@@ -66,6 +76,25 @@ class Traffic(Section, frozen=True):
             "lost releases": self.lost_releases,
         }
         return [feature for feature, present in found.items() if present]
+
+    @property
+    def has_sources(self) -> bool:
+        return bool(self.sources or self.greedy_share)
+
+    def size_shares(self, class_size: int) -> list[tuple[int, float]]:
+        """Each size that its flows have, with the share of them that have it."""
+        total = sum(weight for _, weight in self.sizes)
+        return [(size, weight / total) for size, weight in self.sizes] or [(class_size, 1.0)]
+
+    def _convert_erlangs(self) -> None:
+        if self.erlangs is None:
+            return
+        if self.arrival_rate is not None:
+            raise BadRequest("Give either erlangs or arrival_rate, not both.")
+        if not self.mean_hold:
+            raise BadRequest("erlangs needs mean_hold beside it.")
+        force_setattr(self, "arrival_rate", self.erlangs / self.mean_hold)
+        force_setattr(self, "erlangs", None)
 
     def _check_hold(self) -> None:
         if self.hold not in HOLDS:
