@@ -63,6 +63,11 @@ def _overview(reply: "GetStatusResponse") -> Iterator[str]:
         f"Counts are since {since:%Y-%m-%d %H:%M:%S} ({duration(int(seconds))}): "
         f"{count(reply.arrivals, 'arrival')}{lapses}."
     )
+    daemon = reply.daemon
+    if daemon.cluster or daemon.standbys:
+        leads = f"leads cluster {daemon.cluster}" if daemon.cluster else "decides"
+        lag = f", {duration(daemon.lag_seconds)} behind" if daemon.HasField("lag_seconds") else ""
+        yield f"This daemon {leads}, with {count(daemon.standbys, 'standby')}{lag}."
 
 
 def _show_by_class(reply: "GetStatusResponse", columns: Columns) -> None:

@@ -11,7 +11,7 @@ from enum import StrEnum, auto
 from math import ceil
 from time import monotonic
 
-from admctl.errors import AdmctlError, LimitExceeded, UnknownName, UnknownPool
+from admctl.errors import AdmctlError, LimitExceeded, Unavailable, UnknownName, UnknownPool
 from admctl.server import logs
 from admctl.terminal import count, duration
 
@@ -29,14 +29,30 @@ class Problem(StrEnum):
     MALFORMED = auto()
     OVER_LIMIT = auto()  # of a message, a batch, streams or connections
     TLS_HANDSHAKE = auto()
+    NOT_LEADING = auto()
+    CALL_FAILED = auto()
 
 
+_KINDS: dict[type[Exception], Problem] = {  # the narrowest first
+    UnknownPool: Problem.UNKNOWN_POOL,
+    LimitExceeded: Problem.OVER_LIMIT,
+    Unavailable: Problem.NOT_LEADING,
+    AdmctlError: Problem.MALFORMED,
+    Exception: Problem.CALL_FAILED,
+}
+_CODES = {
+    Problem.UNKNOWN_POOL: "invalid_argument",
+    Problem.MALFORMED: "invalid_argument",
+    Problem.OVER_LIMIT: "resource_exhausted",
+}
 _HEADLINES = {
     Problem.UNKNOWN_POOL: "Gateways may be failing open, as calls name an unknown pool",
     Problem.UNKNOWN_CLASS: "Gateways name an unknown class, so flows go by the match rules",
     Problem.MALFORMED: "Gateways may be failing open, as calls are malformed",
     Problem.OVER_LIMIT: "Gateways may be failing open, as callers are past a limit",
     Problem.TLS_HANDSHAKE: "Gateways may be failing open, as TLS handshakes fail",
+    Problem.NOT_LEADING: "Gateways may be failing open, as they call a daemon that does not lead",
+    Problem.CALL_FAILED: "Gateways may be failing open, as the daemon fails to answer",
 }
 
 
@@ -53,20 +69,19 @@ class _Spell:
 class GatewayProblems:
     def __init__(self, clock: Callable[[], float] = monotonic) -> None:
         self.counts = dict.fromkeys(Problem, 0)
-        self.refusals = {"invalid_argument": 0, "resource_exhausted": 0}  # operators' calls too
+        self.refusals = dict.fromkeys(_CODES.values(), 0)  # operators' calls too
         self._clock = clock
         self._spells: dict[Problem, _Spell] = {}
 
-    def refused(self, call: str, error: AdmctlError) -> None:
+    def refused(self, call: str, error: Exception) -> None:
         """Note that a call, such as "Admit", was answered with this error."""
-        too_much = isinstance(error, LimitExceeded)
-        self.refusals["resource_exhausted" if too_much else "invalid_argument"] += 1
-        if isinstance(error, UnknownPool):
-            problem = Problem.UNKNOWN_POOL
-        else:
-            problem = Problem.OVER_LIMIT if too_much else Problem.MALFORMED
-        # Apart from a name, what the caller sent may be an address.
-        cause = str(error) if isinstance(error, UnknownName) else _QUOTED.sub("[…]", str(error))
+        problem = next(kind for type_, kind in _KINDS.items() if isinstance(error, type_))
+        if code := _CODES.get(problem):
+            self.refusals[code] += 1
+        if problem == Problem.CALL_FAILED:
+            cause = "The log says why."
+        else:  # apart from a name, what the caller sent may be an address
+            cause = str(error) if isinstance(error, UnknownName) else _QUOTED.sub("[…]", str(error))
         if call in _ENVOY_CALLS:
             self.report(problem, f"Refused Envoy's {call}. {cause}", "envoy_refused")
         elif call in _OWN_CALLS:

@@ -54,6 +54,38 @@ groups:
           summary: The certificate of admctl at {{ $labels.instance }} is out of date.
           description: No gateway can connect, so they may be failing open. Replace the files, and it takes them up.
 
+      - alert: AdmctlNoLeader
+        expr: max by (cluster_name) (admctl_leader{cluster_name!=""}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No daemon leads cluster {{ $labels.cluster_name }}.
+          description: Gateways are failing open. Each standby's status page says why it does not lead.
+
+      - alert: AdmctlNoStandby
+        expr: admctl_standbys{cluster_name!=""} == 0 and admctl_leader == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The leader of cluster {{ $labels.cluster_name }} has no standby.
+          description: If it stops, gateways will fail open. Start another daemon, or read the standby's log.
+
+      - alert: AdmctlStandbyLagging
+        expr: admctl_standby_lag_seconds > 5 and admctl_leader == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The standby at {{ $labels.instance }} is {{ $value | humanizeDuration }} behind.
+          description: A failover to it would lose that much, until the gateways reconcile. Look at its disk and network.
+
+      - alert: AdmctlEtcdUnreachable
+        expr: admctl_etcd_reachable{cluster_name!=""} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: admctl at {{ $labels.instance }} cannot reach etcd.
+          description: A leader goes on deciding, but none can be elected in its place.
+
       - alert: AdmctlRestarting
         expr: changes(process_start_time_seconds[15m]) > 2 and on (job, instance) admctl_build_info
         labels: {severity: warning}

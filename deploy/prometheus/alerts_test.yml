@@ -351,3 +351,76 @@ tests:
             exp_annotations:
               summary: Pool uplink would have done better under other limits (baseline).
               description: '`admctl status` compares them by class, and `admctl policy set` puts yours in force.'
+
+  - name: a cluster of standbys, but not one that has failed over
+    interval: 1m
+    input_series:
+      - {series: 'admctl_leader{instance="a", cluster_name="edge"}', values: 0x10}
+      - {series: 'admctl_leader{instance="b", cluster_name="edge"}', values: 0x10}
+      - {series: 'admctl_leader{instance="c", cluster_name="core"}', values: 1 1 0x8}
+      - {series: 'admctl_leader{instance="d", cluster_name="core"}', values: 0 0 0 1x7}
+    alert_rule_test:
+      - {alertname: AdmctlNoLeader, eval_time: 0m, exp_alerts: []}
+      - alertname: AdmctlNoLeader
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster_name: edge}
+            exp_annotations:
+              summary: No daemon leads cluster edge.
+              description: Gateways are failing open. Each standby's status page says why it does not lead.
+
+  - name: a leader alone, but not a standby, a leader with one, or a daemon in no cluster
+    interval: 1m
+    input_series:
+      - {series: 'admctl_leader{instance="a", cluster_name="edge"}', values: 1x10}
+      - {series: 'admctl_standbys{instance="a", cluster_name="edge"}', values: 0x10}
+      - {series: 'admctl_leader{instance="c", cluster_name="core"}', values: 1x10}
+      - {series: 'admctl_standbys{instance="c", cluster_name="core"}', values: 1x10}
+      - {series: 'admctl_leader{instance="d", cluster_name="core"}', values: 0x10}
+      - {series: 'admctl_standbys{instance="d", cluster_name="core"}', values: 0x10}
+      - {series: 'admctl_leader{instance="e"}', values: 1x10}
+      - {series: 'admctl_standbys{instance="e"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: AdmctlNoStandby, eval_time: 3m, exp_alerts: []}
+      - alertname: AdmctlNoStandby
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, cluster_name: edge}
+            exp_annotations:
+              summary: The leader of cluster edge has no standby.
+              description: If it stops, gateways will fail open. Start another daemon, or read the standby's log.
+
+  - name: a standby that stays behind, told once
+    interval: 1m
+    input_series:
+      - {series: 'admctl_leader{instance="a", cluster_name="edge"}', values: 1x10}
+      - {series: 'admctl_standby_lag_seconds{instance="a", cluster_name="edge"}', values: 30x10}
+      - {series: 'admctl_leader{instance="b", cluster_name="edge"}', values: 0x10}
+      - {series: 'admctl_standby_lag_seconds{instance="b", cluster_name="edge"}', values: 30x10}
+      - {series: 'admctl_leader{instance="c", cluster_name="edge"}', values: 0x10}
+      - {series: 'admctl_standby_lag_seconds{instance="c", cluster_name="edge"}', values: 0.1x10}
+    alert_rule_test:
+      - {alertname: AdmctlStandbyLagging, eval_time: 3m, exp_alerts: []}
+      - alertname: AdmctlStandbyLagging
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: b, cluster_name: edge}
+            exp_annotations:
+              summary: The standby at b is 30s behind.
+              description: A failover to it would lose that much, until the gateways reconcile. Look at its disk and network.
+
+  - name: no etcd, in a cluster only
+    interval: 1m
+    input_series:
+      - {series: 'admctl_etcd_reachable{instance="a", cluster_name="edge"}', values: 0x10}
+      - {series: 'admctl_etcd_reachable{instance="b", cluster_name="edge"}', values: 1x10}
+      - {series: 'admctl_etcd_reachable{instance="e"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: AdmctlEtcdUnreachable, eval_time: 3m, exp_alerts: []}
+      - alertname: AdmctlEtcdUnreachable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, cluster_name: edge}
+            exp_annotations:
+              summary: admctl at a cannot reach etcd.
+              description: A leader goes on deciding, but none can be elected in its place.

@@ -1,11 +1,10 @@
 """Headless Firefox, over WebDriver BiDi: Playwright drives only its own build of it."""
 
-import asyncio
 import json
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import aiohttp
+from websockets.sync.client import connect
 
 from tests import needs
 from tests.daemon import wait_until
@@ -13,14 +12,14 @@ from tests.deploy.tools import running
 
 
 class Tab:
-    def __init__(self, run, socket):
-        self._run, self._socket = run, socket
+    def __init__(self, socket):
+        self._socket = socket
         self._send("session.new", capabilities={})
         self._id = self._send("browsingContext.create", type="tab")["context"]
 
     def _send(self, method, **params):
-        self._run(self._socket.send_json({"id": 1, "method": method, "params": params}))
-        reply = self._run(self._socket.receive_json())
+        self._socket.send(json.dumps({"id": 1, "method": method, "params": params}))
+        reply = json.loads(self._socket.recv())
         assert reply["type"] == "success", reply
         return reply["result"]
 
@@ -51,14 +50,9 @@ def firefox(profile):
         with suppress(OSError, ValueError):
             return json.loads((Path(profile) / "WebDriverBiDiServer.json").read_text())["ws_port"]
 
-    async def connect(address):
-        session = aiohttp.ClientSession()
-        return session, await session.ws_connect(address, max_msg_size=0)
-
     command = (needs.program("firefox-esr"), "--headless", "--remote-debugging-port=0")
-    with running(*command, "--profile", profile), asyncio.Runner() as runner:
-        session, socket = runner.run(connect(f"ws://127.0.0.1:{wait_until(port)}/session"))
-        try:
-            yield Tab(runner.run, socket)
-        finally:
-            runner.run(session.close())
+    with (
+        running(*command, "--profile", profile),
+        connect(f"ws://127.0.0.1:{wait_until(port)}/session", proxy=None) as socket,
+    ):
+        yield Tab(socket)

@@ -14,6 +14,7 @@ import yaml
 from tests import needs
 from tests.daemon import Daemon, wait_until
 from tests.deploy.tools import DEMO_CONFIG, DEPLOY, free_port, output_of, running, simulated_traffic
+from tests.standby.tools import Etcd, leader_among, wait_for_standbys
 
 pytestmark = pytest.mark.e2e
 
@@ -25,11 +26,15 @@ QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    """The demo's pool, with one of everything that has a line on the dashboard."""
+    """The demo's pool, with a standby and one of everything that has a line on the dashboard."""
     extras = "min_slots = 2\nmax_slots = 39\nmax_blocking = 0.2\n"
     config = DEMO_CONFIG.read_text().replace('name = "voice"\n', f'name = "voice"\n{extras}')
-    with Daemon(tmp_path_factory.mktemp("daemon"), config) as started:
-        yield started
+    folder = tmp_path_factory.mktemp("daemons")
+    with Etcd(folder) as etcd, Daemon(folder / "leader", config + etcd.table()) as leader:
+        leader_among(leader)
+        with Daemon(folder / "standby", config + etcd.table()):
+            wait_for_standbys(leader)
+            yield leader
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """The status page, in real browsers on a real daemon."""
 
 import json
+import math
 import re
 import shlex
 from pathlib import Path
@@ -16,6 +17,7 @@ from tests.deploy.browser import chromium
 from tests.deploy.firefox import firefox
 from tests.deploy.tools import DEMO_CONFIG, simulated_traffic
 from tests.server.tools import decide, events, poisson, pool_toml, refusal
+from tests.standby.tools import Etcd, leader_among, wait_for_standbys
 
 pytestmark = pytest.mark.e2e
 expect.set_options(timeout=60_000)
@@ -314,3 +316,28 @@ def test_it_shows_the_gain_then_a_refused_reload_then_an_outage_then_old_estimat
         expect(page.locator("#since")).to_contain_text(re.compile(r"Since \d\d:\d\d.* 0 arrivals"))
         expect(page.locator("#gain-figure")).to_contain_text(re.compile("estimated over .* ago"))
         assert json.loads(daemon.get("/status.json"))["traffic"]["idle_seconds"] is None
+
+
+def test_a_leader_and_its_standby_each_show_their_role(tmp_path, visit):
+    def standing(daemon):
+        names = ("leader", "standbys", "etcd_reachable")
+        return [daemon.metric(f"admctl_{name}", cluster_name="edge") for name in names]
+
+    with Etcd(tmp_path) as etcd, Daemon(tmp_path / "a", pool_toml() + etcd.table()) as leader:
+        leader_among(leader)
+        expect(visit(leader).locator("#remarks")).to_contain_text("No standby is ready")
+        with Daemon(tmp_path / "b", pool_toml() + etcd.table()) as standby:
+            wait_for_standbys(leader)
+            role = re.compile(r"Leader of edge · 1 standby · [\d.]+ m?s behind")
+            expect(visit(leader).locator("#badges")).to_have_text(role)
+            assert "leads cluster edge, with 1 standby, " in leader.cli("status").stdout
+            assert (standing(leader), standing(standby)) == ([1, 1, 1], [0, 0, 1])
+            assert math.isfinite(standby.metric("admctl_standby_lag_seconds"))
+            assert leader.address in standby.cli("status").stderr
+
+            page = visit(standby, width=PHONE)
+            expect(page.locator("#link")).to_have_text("Standing by")
+            expect(page.locator("#remarks")).to_contain_text(leader.address)
+            assert page.evaluate(UNREADABLE) == []
+            leader.stop()
+            expect(page.locator("h1")).to_have_text("uplink")

@@ -45,7 +45,7 @@ def test_after_kill_9_the_learner_is_gone_and_flows_and_policy_are_back(tmp_path
 
         after = daemon.start().status()
         assert (after.occupancy, after.limits, after.learner.frozen) == (10, before.limits, True)
-        assert after.learner.last_change.reason == "An operator froze the learner: audit"
+        assert after.learner.reason == "An operator froze the learner: audit"
         assert after.instance != before.instance
         announced = decide(daemon, events([Op.ADMIT, Op.ADOPT] * 5, range(1, 11)), owner="router")
         assert announced == [Outcome.RENEWED] * 10

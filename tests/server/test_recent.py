@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.errors import BadRequest, LimitExceeded, UnknownPool
+from admctl.errors import BadRequest, LimitExceeded, Unavailable, UnknownPool
 from admctl.events import Op
 from admctl.pool import Pool
 from admctl.server.gateway_problems import FADE_SECONDS, GatewayProblems, Problem
@@ -97,3 +97,15 @@ def test_an_operators_slip_is_no_problem_of_the_gateways():
     problems.refused("SetPolicy", LimitExceeded("Too long."))
     assert (problems.sentences(), sum(problems.counts.values())) == ([], 0)
     assert problems.refusals == {"invalid_argument": 1, "resource_exhausted": 1}
+
+
+def test_a_standbys_refusal_and_the_daemons_own_fault_count_too():
+    problems = GatewayProblems()
+    problems.refused("Admit", Unavailable("This daemon stands by."))
+    problems.refused("Admit", KeyError("192.0.2.1"))
+    assert [kind for kind, count in problems.counts.items() if count] == [
+        "not_leading",
+        "call_failed",
+    ]
+    assert "192.0.2.1" not in " ".join(problems.sentences())
+    assert not any(problems.refusals.values())

@@ -12,6 +12,8 @@ def remarks(status: pb.GetStatusResponse) -> Iterator[str]:
     yield from _traffic(status)
     yield from _targets(status)
     yield from _comparison(status)
+    if status.daemon.cluster and not status.daemon.standbys:
+        yield "No standby is ready. If this daemon stops, gateways will fail open."
 
 
 def _traffic(status: pb.GetStatusResponse) -> Iterator[str]:

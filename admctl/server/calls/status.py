@@ -45,6 +45,12 @@ def describe(pools: Pools, live: LivePool, last_changes: int) -> dict[str, Any]:
     return status | {"limits": live.limits, "changes": [each._asdict() for each in changes]}
 
 
+def describe_standby(pools: Pools) -> dict[str, Any]:
+    """All that there is to say of a daemon with no pool in service."""
+    problems = [*pools.problems.values(), *pools.gateway_problems.sentences()]
+    return {"daemon": plain(daemon_status(pools)), "problems": problems}
+
+
 def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
     live.catch_up()
     live.recent.sample()

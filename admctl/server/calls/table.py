@@ -105,12 +105,15 @@ class MethodTable:
             case Refusal():
                 return error
             case Unavailable():
+                if not method.streams_in:  # a stream's client opens another, and loses nothing
+                    self.problems.refused(method.name, error)
                 return Refusal(Code.UNAVAILABLE, str(error))
             case AdmctlError():
                 self.problems.refused(method.name, error)
                 too_much = isinstance(error, LimitExceeded)
                 code = Code.RESOURCE_EXHAUSTED if too_much else Code.INVALID_ARGUMENT
                 return Refusal(code, str(error))
+        self.problems.refused(method.name, error)
         logs.failure("call_failed", f"{method.name} failed.", error)
         return Refusal(Code.INTERNAL, "The daemon failed to answer. Its log says why.")
 

@@ -71,6 +71,11 @@ _BY_DAEMON = {
     "json_calls_total": ("json_calls", "JSON calls taken."),
     "open_streams": ("streams", "Streaming calls in progress."),
 }
+_BY_CLUSTER = {
+    "standbys": ("standbys", "Daemons that are ready to take over from this one."),
+    "standby_lag_seconds": ("lag_seconds", "How far it, or its best standby, is behind."),
+    "etcd_reachable": ("etcd_reachable", "1 while the cluster's etcd answers."),
+}
 _BY_PROBLEM = {
     "reload_failing": (["configuration", "certificates"], "1 while a refused file is on disk."),
     "certificate_expired": (["expiry"], "1 while the certificate in use is out of date."),
@@ -201,6 +206,11 @@ def _daemon_families(pools: Pools) -> Iterator[Metric]:
     yield _family("build_info", "Always 1.", ["version", "python", "transport"], {build: 1})
     for name, (field, help_) in _BY_DAEMON.items():
         yield _family(name, help_, [], {(): _reading(daemon, field)})
+    cluster = (daemon.cluster,)
+    role = {cluster: daemon.role == "leader"}
+    yield _family("leader", "1 while this daemon decides.", ["cluster_name"], role)
+    for name, (field, help_) in _BY_CLUSTER.items():
+        yield _family(name, help_, ["cluster_name"], {cluster: _reading(daemon, field)})
     for name, (topics, help_) in _BY_PROBLEM.items():
         yield _family(name, help_, [], {(): any(topic in pools.problems for topic in topics)})
     counts: Mapping[Any, int]

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial
+from http import HTTPStatus
 from importlib.resources import files
 from pathlib import PurePath
 
 import msgspec
 
-from admctl.errors import BadRequest
-from admctl.server.calls.status import describe
+from admctl.errors import BadRequest, Unavailable
+from admctl.server.calls.status import describe, describe_standby
 from admctl.server.fronts.http import Response
 from admctl.server.fronts.page.timeline import timeline
 from admctl.server.fronts.status_port import Route
@@ -40,7 +41,10 @@ def _always(response: Response, _: Mapping[str, str]) -> Response:
 
 
 def _status(pools: Pools, query: Mapping[str, str]) -> Response:
-    live = pools.named(query.get("pool", ""))
+    try:
+        live = pools.named(query.get("pool", ""))
+    except Unavailable:
+        return _json(describe_standby(pools), HTTPStatus.SERVICE_UNAVAILABLE)
     return _json(describe(pools, live, _whole_number(query, "last", 0)))
 
 
@@ -56,5 +60,5 @@ def _whole_number(query: Mapping[str, str], key: str, default: int) -> int:
     return int(text or default)
 
 
-def _json(value: object) -> Response:
-    return Response(msgspec.json.encode(value), "application/json")
+def _json(value: object, status: HTTPStatus = HTTPStatus.OK) -> Response:
+    return Response(msgspec.json.encode(value), "application/json", status)

@@ -2,40 +2,36 @@
 
 import { byId, choose, chosen, h, joined, prose, show } from "./dom.js";
 import { drawFigures } from "./figures.js";
-import { age, ago, count, counted, rough, timeOfDay } from "./numbers.js";
+import { age, ago, count, counted, duration, rough, timeOfDay } from "./numbers.js";
 import { drawStairway } from "./stairway.js";
 import { CHANGES_SHOWN, drawChanges, drawClasses, drawComparison } from "./tables.js";
 import { drawTimeline } from "./timeline.js";
 
 const REFRESH_MS = 1000;
 const PATIENCE_MS = 5000;
+const BAD_REQUEST = 400;
 
 let heardAt = null;
 
-class Refusal extends Error {}
-
-async function ask(path, query) {
+function ask(path, query) {
   const address = `${path}?${new URLSearchParams({ pool: chosen("pool"), ...query })}`;
-  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (response.status === 400) throw new Refusal(await response.text());
-  if (!response.ok) throw new Error(response.statusText);
-  return response.json();
+  return fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
 }
 
-async function refresh() {
-  const drawAnswer = await Promise.all([
-    ask("status.json", { last: CHANGES_SHOWN + 1 }),
-    ask("timeline.json", { seconds: byId("span").value }),
-  ]).then(
-    (answers) => () => draw(...answers),
-    async (error) => {
-      if (!(error instanceof Refusal)) throw error;
-      const { pools } = await ask("status.json", { pool: "" });
-      return () => drawNoSuchPool(error.message, pools);
-    },
-  ).catch(() => drawSilence);
-  drawAnswer();
+/** Gives the function that draws the answer, so that a fault in drawing is not taken for an outage. */
+async function fetchView() {
+  const answer = await ask("status.json", { last: CHANGES_SHOWN + 1 });
+  if (answer.status === BAD_REQUEST) {
+    const { pools } = await (await ask("status.json", { pool: "" })).json();
+    return drawNoSuchPool.bind(null, await answer.text(), pools);
+  }
+  const status = await answer.json();
+  if (!answer.ok) return drawStandby.bind(null, status);
+  const timeline = await ask("timeline.json", { seconds: byId("span").value });
+  return draw.bind(null, status, await timeline.json());
 }
+
+const refresh = async () => (await fetchView().catch(() => drawSilence))();
 
 function draw(status, timeline) {
   heardAt = Date.now();
@@ -62,9 +58,19 @@ function drawNoSuchPool(sentence, pools) {
   drawNotices("No such pool", [prose(sentence)], [["Open another: ", joined(links)]]);
 }
 
+function drawStandby(status) {
+  const { why_standby: why, lag_seconds: lag, cluster } = status.daemon;
+  heardAt = Date.now();
+  document.querySelector("main").hidden = true;
+  const behind = lag !== null && ` Its copy is ${duration(lag)} behind.`;
+  drawNotices("Standing by", status.problems.map(prose), [[prose(why), behind]]);
+  drawHeader({ ...status, pool: cluster, pools: [], learner: {} });
+  drawDaemon(status);
+}
+
 function drawSilence() {
   const seconds = (Date.now() - heardAt) / 1000;
-  const since = ` Last contact was at ${timeOfDay(seconds)}, ${age(seconds)} ago: below is what it said then.`;
+  const since = ` Last contact was at ${timeOfDay(seconds)}, ${age(seconds)} ago. Anything below is from then.`;
   drawNotices("Not answering", [["The daemon is not answering.", heardAt && since]], []);
 }
 
@@ -75,14 +81,22 @@ function drawNotices(link, problems, remarks) {
   show("remarks", remarks.map((remark) => h("li", remark)));
 }
 
-function drawHeader({ pool, pools, shadow, learner }) {
+function drawHeader({ pool, pools, shadow, learner, daemon }) {
   document.title = `${pool} · admctl`;
   show("pool", h("bdi", pool));
   const badges = [shadow && "Shadow mode", learner.frozen && "Limits frozen"];
-  show("badges", badges.map((text) => text && h("span.badge", text)));
+  show("badges", badges.map((text) => text && h("span.badge.wary", text)), roleBadge(daemon));
   const selected = (name) => (name === pool ? { selected: "" } : {});
   show("pools", pools.map((name) => h("option", { value: name, ...selected(name) }, name)));
   byId("picker").hidden = pools.length < 2;
+}
+
+function roleBadge({ role, cluster, standbys, lag_seconds: lag }) {
+  return role === "leader" && (cluster || standbys) && h("span.badge.note", joined([
+    cluster ? ["Leader of ", h("bdi", cluster)] : "Leader",
+    counted(standbys, "standby"),
+    lag !== null && `${duration(lag)} behind`,
+  ]));
 }
 
 function drawLearner(status) {
