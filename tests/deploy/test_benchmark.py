@@ -68,3 +68,13 @@ def test_a_quick_run_reports_ratios_to_the_peer():
     printed = output_of(sys.executable, "-m", "benchmarks.speed", "--quick", "--json", "batches")
     first = json.loads(printed)["parts"]["batches"][0]
     assert (first["peer"], first["ratio"]) == ("Redis", first["value"] / first["peer_value"])
+
+
+@pytest.mark.e2e
+@pytest.mark.usefixtures("redis_limiter")
+def test_the_load_generator_gets_every_single_call_answered_rightly():
+    needs.program("h2load")
+    arguments = ("--quick", "--json", "unary", "json_calls")
+    parts = json.loads(output_of(sys.executable, "-m", "benchmarks.speed", *arguments))["parts"]
+    assert {each["peer"] for each in parts["unary"]} == {"Redis, 64 clients", "grpcio"}
+    assert all(each["value"] > 0 for figures in parts.values() for each in figures)

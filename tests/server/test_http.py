@@ -105,6 +105,13 @@ def test_a_call_may_trickle_in_be_chunked_or_wait_for_leave(wall):
     assert b'"occupancy":3' in exchange(wall.api, admit(3).replace(b"HTTP/1.1", b"HTTP/1.0"))
 
 
+def test_an_offer_of_http2_is_declined_and_the_call_is_answered(wall):
+    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    answer = exchange(wall.fresh_pool().api, admit(1, offer) + admit(2, offer))
+    assert (answer.count(b"HTTP/1.1 200"), wall.status().occupancy) == (2, 2)
+    assert exchange(wall.api, b"CONNECT x:1 HTTP/1.1\r\n\r\n").startswith(b"HTTP/1.1 400")
+
+
 def test_an_endless_request_is_refused_after_the_sound_ones_before_it(wall):
     endless = admit(2, b"Padding: " + b"x" * 2 * MAX_HTTP_REQUEST_BYTES + b"\r\n")
     answer = exchange(wall.fresh_pool().api, admit(1) + endless + admit(3))

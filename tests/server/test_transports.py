@@ -49,6 +49,13 @@ def test_a_call_is_understood_however_it_is_split(raw):
     assert raw.answer(stream).messages(pb.AdmitResponse)[0].outcome == Outcome.ADMITTED
 
 
+def test_a_call_may_end_with_a_frame_of_its_own(raw):
+    stream = raw.begin(ADMIT, admit(1), end=False)
+    raw.round_trip()
+    raw.h2.end_stream(stream)
+    assert raw.answer(stream).messages(pb.AdmitResponse)[0].outcome == Outcome.ADMITTED
+
+
 def test_messages_merged_in_a_frame_are_answered_in_order_up_to_a_bad_one(raw, either):
     steps = [(Op.ADMIT, 1), (Op.ADMIT, 1), (Op.RELEASE, 1), (9, 1), (Op.ADMIT, 2)]
     answer = raw.call(DECIDE, b"".join(batch(events(op, [id_])) for op, id_ in steps))

@@ -46,6 +46,9 @@ def text(sentence: str, status: int = HTTPStatus.OK) -> Response:
     return Response(f"{sentence}\n".encode(), "text/plain; charset=utf-8", status)
 
 
+_NOT_HTTP = text("That is not plain HTTP/1.1.", HTTPStatus.BAD_REQUEST)
+
+
 class HttpServer:
     def __init__(self, handle: Handler, headers: str, limit: int, report: Report) -> None:
         """`headers` are the lines that every response has, and `limit` is on connections."""
@@ -155,8 +158,21 @@ class _Connection(Peer):
                 self.listener.report(Problem.OVER_LIMIT, too_long)
             else:
                 self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self._farewell = text("That is not plain HTTP/1.1.", HTTPStatus.BAD_REQUEST)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
+        except httptools.HttpParserError:
+            self._farewell = _NOT_HTTP
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Java's client and curl may offer HTTP/2, and the parser then skips the request's body."""
+        request = self._waiting.pop()
+        if request.headers.pop(b"upgrade", None) is None:
+            self._farewell = _NOT_HTTP
+            return
+        lines = [b"%s %s HTTP/1.1" % (request.method, request.target)]
+        lines += [b"%s: %s" % header for header in request.headers.items()]
+        self._parser = httptools.HttpRequestParser(self)
+        self._unparsed = b"\r\n".join([*lines, b"", rest + self._unparsed])
 
     def _hold_back(self) -> None:
         if not (self.is_gone or self.transport.is_closing()):

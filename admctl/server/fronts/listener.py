@@ -11,6 +11,7 @@ import socket
 import ssl
 from collections import OrderedDict
 from collections.abc import Callable
+from time import monotonic
 from typing import NamedTuple, Protocol, cast
 
 import grpc
@@ -21,12 +22,12 @@ from admctl.server.gateway_problems import Problem
 from admctl.server.limits import GRACE_SECONDS
 from admctl.server.pacing import pause
 
+NOTICE_SECONDS = 0.02
+
 _ACCEPTS_PER_TURN = 16
 _HANDSHAKE_SECONDS = 10
 _LINGER_SECONDS = 0.1
-NOTICE_SECONDS = 0.02
 _REST_SECONDS = 0.1
-
 
 Report = Callable[[Problem, str], None]
 
@@ -57,6 +58,7 @@ class Peer(asyncio.Protocol):
         self.listener = listener
         self.opening: asyncio.Task[None] | None = None
         self.is_gone = False  # once it is, nothing more may be written
+        self.called_at = 0.0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport, self.opening = cast(asyncio.Transport, transport), None
@@ -151,13 +153,16 @@ class Listener:
             await asyncio.sleep(NOTICE_SECONDS)
         for peer in [*self._strangers, *self._callers]:
             (peer.cut if peer.opening else peer.go_away)()
-        deadline = self._loop.time() + GRACE_SECONDS
-        while len(self) and self._loop.time() < deadline:
+        # Only one that called lately can still have replies to read.
+        lately, deadline = monotonic() - _LINGER_SECONDS, monotonic() + GRACE_SECONDS
+        while staying := [p for p in self.peers() if not p.is_gone or p.called_at > lately]:
+            if monotonic() > deadline:
+                for peer in staying:
+                    peer.cut()
             await pause()
-        for peer in [*self._strangers, *self._callers]:
-            peer.cut()
 
     def note_call(self, peer: Peer) -> None:
+        peer.called_at = monotonic()
         if peer in self._callers:
             self._callers.move_to_end(peer)
         elif peer in self._strangers:

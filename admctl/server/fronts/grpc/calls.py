@@ -1,9 +1,9 @@
 """A gRPC call, from its headers to its status. There are three kinds, by what they need.
 
 A `QuickCall` is a single decision whose request comes whole, as nearly all do. A `GatheredCall`
-is any other call of a gathered method, and a `TaskCall` runs a coroutine. Those two take
-requests only while their responses are being read, so a caller that runs ahead is
-held back by HTTP/2's flow control.
+is any other call of a gathered method, and a `TaskCall` runs a coroutine. Those two take requests
+only while their responses are being read, so a caller that runs ahead is held back by HTTP/2's
+flow control.
 """
 
 import asyncio
@@ -26,14 +26,15 @@ from admctl.server.calls.table import Method, MethodTable
 from admctl.server.fronts.grpc.http2 import Connection
 from admctl.server.limits import STREAM_WINDOW_BYTES
 
-_MOST_UNSENT_BYTES = 64 << 10
+_MOST_UNSENT_BYTES = 32 << 10
 _MOST_UNTAKEN_BYTES = 256 << 10
-_MOST_ASKED = 64  # of one stream in one turn
+_MOST_ASKED = 256  # of one stream in one turn of the loop
+_SMALL_BYTES = 1024
 _prefix = PREFIX.pack
 
 
 class QuickCall:
-    __slots__ = ("_connection", "_headers", "_id", "_method", "_table")
+    __slots__ = ("_connection", "_early", "_headers", "_id", "_method", "_table")
 
     def __init__(
         self,
@@ -48,11 +49,16 @@ class QuickCall:
         self._connection = connection
         self._id = stream_id
         self._headers = headers
+        self._early = b""
 
     def receive(self, data: bytes, last: bool) -> None:
+        data = self._early + data
         request = data[5:]
-        if last and data[:5] == _prefix(0, len(request)):
+        is_whole = data[:5] == _prefix(0, len(request))
+        if is_whole and last:
             self._method.start(request, self)
+        elif is_whole and len(data) <= _SMALL_BYTES:
+            self._early = data  # Node's client ends a call with a frame of its own
         else:
             call = GatheredCall(
                 self._table, self._method, self._connection, self._id, self._headers
@@ -274,16 +280,21 @@ class TaskCall(_LongCall):
             self._finish(OK_TRAILERS)
 
     async def _requests(self) -> AsyncIterator[bytes]:
+        taken = 0  # since other calls last had a turn, which a backlog must not deny them
         while True:
-            self._bytes_in_hand = 0
+            if taken >= _MOST_ASKED or self._bytes_in_hand >= _MOST_UNTAKEN_BYTES:
+                await asyncio.sleep(0)
+                taken = self._bytes_in_hand = 0
             request = self._next_request()
             self._wants_request = request is None
+            if request is None:
+                taken = self._bytes_in_hand = 0
             self._settle()
             if self._is_over:  # the budget has just cut the connection
                 raise asyncio.CancelledError
             if request is not None:
+                taken += 1
                 yield request
-                await asyncio.sleep(0)  # a backlog of requests must not hold up other calls
             elif self._inbox.ended:
                 return
             else:

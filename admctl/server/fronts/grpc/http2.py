@@ -1,4 +1,4 @@
-"""One HTTP/2 connection. libnghttp2 does the protocol, and this is the only module that knows.
+"""One HTTP/2 connection. libnghttp2 does the protocol, and no other part of the server knows.
 
 All that a turn of the loop has to say to a peer goes out in one write, after the gatherers have
 answered.
@@ -6,7 +6,6 @@ answered.
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Protocol
 
 import ngh2
@@ -35,7 +34,8 @@ _CONFIGURATION = ngh2.Configuration(
     stream_reset_rate_limit=(1 << 20, 1 << 20),
 )
 _CONNECTION_WINDOW_BYTES = 16 << 20
-_BYTES_PER_STREAM = MAX_HEADER_BYTES // 2  # charged for each that is open
+_BYTES_PER_STREAM = 4 << 10  # charged for each that is open
+_FEW_STREAMS = 256
 
 
 class Stream(Protocol):
@@ -81,6 +81,8 @@ class Connection(Peer):
         self._take_events()
         if self.streams:
             self.listener.note_call(self)
+            if len(self.streams) > _FEW_STREAMS:
+                self._charge()  # at once, as many connections may be read before any is written
         if not was_due:
             self._soon(self._write)  # only now, so that it comes after the gatherers' turn
 
@@ -111,24 +113,16 @@ class Connection(Peer):
             self._write_soon()
 
     def send_headers(self, stream_id: int, headers: Headers, last: bool = False) -> None:
-        with suppress(ngh2.NGH2Error):
-            self._h2.send_response(stream_id, headers, end_stream=last)
-        self._write_soon()
+        self._queue(self._h2.send_response, stream_id, headers, end_stream=last)
 
     def send_data(self, stream_id: int, data: bytes) -> None:
-        with suppress(ngh2.NGH2Error):
-            self._h2.send_data(stream_id, data)
-        self._write_soon()
+        self._queue(self._h2.send_data, stream_id, data)
 
     def send_trailers(self, stream_id: int, trailers: Headers) -> None:
-        with suppress(ngh2.NGH2Error):
-            self._h2.send_trailers(stream_id, trailers)
-        self._write_soon()
+        self._queue(self._h2.send_trailers, stream_id, trailers)
 
     def reset(self, stream_id: int, code: int = ErrorCode.CANCEL) -> None:
-        with suppress(ngh2.NGH2Error):
-            self._h2.reset_stream(stream_id, code)
-        self._write_soon()
+        self._queue(self._h2.reset_stream, stream_id, code)
 
     def stop_caller(self, stream_id: int) -> None:
         """Close a stream whose request is still coming, once our response has left."""
@@ -143,9 +137,9 @@ class Connection(Peer):
 
     def set_receiving(self, stream_id: int, receiving: bool) -> None:
         """While not receiving, the peer can send only what its window already allows."""
-        with suppress(ngh2.NGH2Error):
-            self._h2.set_local_window_size(STREAM_WINDOW_BYTES * receiving, stream_id=stream_id)
-        self._write_soon()
+        self._queue(
+            self._h2.set_local_window_size, STREAM_WINDOW_BYTES * receiving, stream_id=stream_id
+        )
 
     def unsent_bytes(self, stream_id: int) -> int:
         return 0 if self.is_gone else self._h2.queued_body_size(stream_id)
@@ -167,20 +161,14 @@ class Connection(Peer):
         if self._silent_seconds > PING_AFTER_SECONDS + PING_TIMEOUT_SECONDS:
             self.cut()
         elif self._silent_seconds > PING_AFTER_SECONDS:
-            with suppress(ngh2.NGH2Error):
-                self._h2.ping()
-            self._write_soon()
+            self._queue(self._h2.ping)
 
     def give_notice(self) -> None:
-        with suppress(ngh2.NGH2Error):
-            self._h2.send_shutdown_notice()
-        self._write_soon()
+        self._queue(self._h2.send_shutdown_notice)
 
     def go_away(self) -> None:
         """Take no more calls, and say which was the last: the peer may safely repeat the rest."""
-        with suppress(ngh2.NGH2Error):
-            self._h2.send_goaway()
-        self._write_soon()
+        self._queue(self._h2.send_goaway)
 
     def cut(self) -> None:
         super().cut()
@@ -204,6 +192,13 @@ class Connection(Peer):
                     stream.receive(b"", True)
             elif type(event) is ngh2.ConnectionClosed:
                 self._soon(self._hang_up)
+
+    def _queue(self, send: Callable[..., None], *args: object, **options: object) -> None:
+        try:
+            send(*args, **options)
+        except ngh2.NGH2Error:
+            return
+        self._write_soon()
 
     def _write_soon(self) -> None:
         if not self._write_is_due:
