@@ -215,7 +215,9 @@ def test_the_status_port_refuses_a_rebound_name(wall):
 
 def test_an_unknown_path_points_to_the_pages_and_not_their_scripts(wall):
     answer = exchange(wall.http, b"GET /health HTTP/1.1\r\nHost: x\r\n\r\n")
-    assert answer.endswith(b"Try one of /, /healthz, /metrics, /status.json, /timeline.json.\n")
+    assert answer.endswith(
+        b"Try one of /, /healthz, /metrics, /readyz, /status.json, /timeline.json.\n"
+    )
 
 
 def test_idle_connections_do_not_lock_out_a_probe(wall):

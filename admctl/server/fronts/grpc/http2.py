@@ -169,6 +169,7 @@ class Connection(Peer):
     def go_away(self) -> None:
         """Take no more calls, and say which was the last: the peer may safely repeat the rest."""
         self._queue(self._h2.send_goaway)
+        self._write()  # until it has left, later calls would still be read and decided
 
     def cut(self) -> None:
         super().cut()
