@@ -16,6 +16,7 @@ from admctl.jit import Array
 from admctl.objective import Objective, Scores
 
 Merits = Callable[[Array], Array]  # a row for each candidate, as from `Objective.merits`
+Guesses = Iterable[Sequence[int] | Array]
 
 _LEAST_CLIMB = 3000  # candidates that a climb may try, however small the budget
 _NUDGES = (1, -1, 2, -2, 4, -4)
@@ -33,14 +34,9 @@ class Space(NamedTuple):
     @classmethod
     def of(cls, pool: PoolConfig, unit: int = 1) -> "Space":
         """The pool's stairways."""
-        sizes = tuple({size for size in pool.sizes if size > unit})
-        return cls(
-            np.array(pool.bounds.lowest),
-            np.array(pool.bounds.highest),
-            pool.keep_order,
-            unit,
-            sizes,
-        )
+        lowest, highest = np.array(pool.bounds)
+        sizes = tuple(size for size in pool.sizes if size > unit)
+        return cls(lowest, highest, pool.keep_order, unit, sizes)
 
     @property
     def span(self) -> int:
@@ -116,18 +112,23 @@ class Search:
         self._tried: dict[tuple[int, ...], list[float]] = {}  # the reward, then counted blocking
         self._most_tries = 0
 
-    def run(self, guesses: Iterable[Sequence[int] | Array], budget: int) -> tuple[int, ...]:
-        """`budget` counts candidates. If all fit in it, all are tried. Ties go to the highest."""
-        everything = self.space.all_points(budget)
-        self.merits(self._starts(guesses) if everything is None else everything)
-        while True:
-            if everything is None:
-                self._most_tries = len(self._tried) + max(budget, _LEAST_CLIMB)
-                self.explore(len(self._tried) + budget)
-            best = tuple(self.best().tolist())
-            if not (eased := self._objective.eased(np.array(self._tried[best][1:]))):
-                return best
+    def run(self, guesses: Guesses, budget: int) -> tuple[int, ...]:
+        """As `find`, and then again with less asked for each target that is out of reach."""
+        best = self.find(guesses, budget)
+        while eased := self._objective.eased(np.array(self._tried[best][1:])):
             self._objective, budget = eased, budget // 2
+            best = self.find([], budget)
+        return best
+
+    def find(self, guesses: Guesses, budget: int) -> tuple[int, ...]:
+        """`budget` counts candidates. If all fit in it, all are tried. Ties go to the highest."""
+        if (everything := self.space.all_points(budget)) is not None:
+            self.merits(everything)
+        else:
+            self.merits(self._starts(guesses))
+            self._most_tries = self.tries + max(budget, _LEAST_CLIMB)
+            self.explore(self.tries + budget)
+        return tuple(self.best().tolist())
 
     def explore(self, most_tries: int) -> None:
         """Climb, and then look nearby for a higher peak.
@@ -146,9 +147,8 @@ class Search:
                 rival = self.climb_from(self.space.inside(peak + step, nudge > 0), others)
                 if best_first(self.merits(np.array([peak, rival])))[0]:
                     # What helped once may help many times over.
-                    peak = self.climb_from(
-                        climb(self.space, rival, (rival - peak)[None], self.merits)
-                    )
+                    further = climb(self.space, rival, (rival - peak)[None], self.merits)
+                    peak = self.climb_from(further)
 
     @property
     def tries(self) -> int:
@@ -179,7 +179,7 @@ class Search:
             # The sum of those moves follows a ridge that lies aslant.
             point = climb(self.space, point, (point - before)[None], self.merits)
 
-    def _starts(self, guesses: Iterable[Sequence[int] | Array]) -> Array:
+    def _starts(self, guesses: Guesses) -> Array:
         starts = self.space.inside(np.array([self.space.highest, *guesses]))
         if not self._objective.targeted:
             return starts

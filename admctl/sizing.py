@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from admctl.errors import BadRequest
 from admctl.jit import Array
 from admctl.objective import Objective, Scores
 from admctl.policy import Policy
+from admctl.search import Search, Space
 
 _LONGEST_QUEUE = 1 << 20  # waiting room does not help for ever, and its model visits every slot
 _LONGEST_DIP = 64  # steps
@@ -48,13 +50,22 @@ def best_at(
     capacity: int,
     near: Sizing | None = None,
     control: bool = True,
+    brief: bool = False,
 ) -> Sizing:
-    """The best stairway at a capacity, or no control. The answer at another makes it quicker."""
+    """The best stairway at a capacity, or no control. The answer at another makes it quicker.
+
+    A `brief` search nearly always tells whether the targets can be met, but may earn less.
+    """
     pool = with_capacity(pool if control else unbounded(pool), capacity)
     judge, limits = judge_of(pool), pool.bounds.highest
-    if control:
-        shifted = near and Policy(tuple(each + capacity - near.capacity for each in near.limits))
-        limits = judge.optimum(shifted.clamped(pool) if shifted else None)
+    start = None
+    if near:
+        start = Policy(tuple(each + capacity - near.capacity for each in near.limits)).clamped(pool)
+    if control and brief:
+        search = Search(Space.of(pool), judge.objective, judge.scores)
+        limits = search.find([start or limits], budget=0)
+    elif control:
+        limits = judge.optimum(start)
     [reward], [blocking], [counted] = judge.scores(np.array([limits]))
     missed = tuple(judge.objective.missed(counted))
     return Sizing(capacity, limits, float(reward), tuple(blocking.tolist()), missed)
@@ -62,35 +73,47 @@ def best_at(
 
 def least_capacity(pool: PoolConfig, judge_of: JudgeOf, control: bool = True) -> Sizing | None:
     """Where some stairway, or no control, first meets every target; None if none ever does."""
-    latest: Sizing | None = None
+    most = _LONGEST_QUEUE if pool.servers else MAX_CAPACITY
+    best: Sizing | None = None
 
-    def meeting(capacity: int) -> Sizing | None:
-        nonlocal latest
+    def meets(capacity: int, brief: bool = False) -> bool:
+        """A capacity that meets the targets is always lower than the last that did."""
+        nonlocal best
         try:
             with_capacity(pool if control else unbounded(pool), capacity)
         except BadRequest:  # too small for the pool's own reserves and guarantees
-            return None
-        latest = best_at(pool, judge_of, capacity, latest, control)
-        return latest if latest.meets_targets else None
+            return False
+        found = best_at(pool, judge_of, capacity, best, control, brief)
+        best = found if found.meets_targets else best
+        return found.meets_targets
 
-    too_few, capacity, most = 0, pool.capacity, _LONGEST_QUEUE if pool.servers else MAX_CAPACITY
-    while not (enough := meeting(capacity)):
-        if capacity >= most:
-            return None
-        too_few, capacity = capacity, min(2 * capacity, most)
-    while enough.capacity - too_few > 1:
-        middle = (too_few + enough.capacity) // 2
-        found = meeting(middle)
-        too_few, enough = (too_few, found) if found else (middle, enough)
-    if control:
-        return enough
+    least = _least(partial(meets, brief=True), pool.capacity, pool.capacity, most)
+    if least and control:
+        _least(meets, least, 1, most)
+    elif least:
+        # A small flow's blocking rises and falls as room for a large one comes and goes, so a
+        # slightly smaller pool may do as well.
+        step = math.gcd(*pool.sizes)
+        capacity, longest_dip = least, min(max(pool.sizes), _LONGEST_DIP * step)
+        while (capacity := capacity - step) >= max(least - longest_dip, 1):
+            least = capacity if meets(capacity) else least
+    return best
 
-    # With no control, a small flow's blocking rises and falls as room for a large one comes and
-    # goes, so a slightly smaller pool may do as well.
-    step, capacity = math.gcd(*pool.sizes), enough.capacity
-    longest_dip = min(max(pool.sizes), _LONGEST_DIP * step)
-    while (capacity := capacity - step) > max(enough.capacity - longest_dip - step, 0):
-        enough = meeting(capacity) or enough
+
+def _least(meets: Callable[[int], bool], guess: int, step: int, most: int) -> int | None:
+    """Stride out from the guess, twice as far each time, and then bisect."""
+    too_few, enough = guess, guess
+    if meets(guess):
+        while (too_few := max(enough - step, 0)) and meets(too_few):
+            enough, step = too_few, 2 * step
+    else:
+        while too_few < most and not meets(enough := min(too_few + step, most)):
+            too_few, step = enough, 2 * step
+        if too_few >= most:
+            return None
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if meets(middle) else (middle, enough)
     return enough
 
 

@@ -33,7 +33,9 @@ class _Grid(NamedTuple):
     most_in_use: int
 
 
-_FINE, _COARSE = _Grid(1 << 16, 16, 1 << 18, 1 << 24), _Grid(256, 4, 1 << 13, 1 << 17)
+_FINE = _Grid(1 << 16, 16, 1 << 18, 1 << 24)
+_WITH_BOUNDS = _Grid(1 << 11, 16, 1 << 14, 1 << 20)  # solved in turns, and no more exact for more
+_COARSE = _Grid(1 << 8, 4, 1 << 13, 1 << 17)
 
 
 class SizedModel(PoolModel):
@@ -45,11 +47,10 @@ class SizedModel(PoolModel):
         quick: bool = False,
     ) -> None:
         super().__init__(pool, demand, objective, quick)
-        self._grid = _COARSE if quick else _FINE
         self._min_slots, self._max_slots = np.array(pool.class_bounds)[:, :2].T
-        self._bounded = np.flatnonzero(
-            (self._min_slots > 0) | (self._max_slots < pool.capacity)
-        ).tolist()
+        bounded = (self._min_slots > 0) | (self._max_slots < pool.capacity)
+        self._bounded = np.flatnonzero(bounded).tolist()
+        self._grid = _COARSE if quick else _WITH_BOUNDS if self._bounded else _FINE
 
     @property
     def approximations(self) -> list[str]:
@@ -58,7 +59,7 @@ class SizedModel(PoolModel):
             "flows of unequal size": len(set(sizes)) > 1 or (sizes % 1).any(),
             UNEQUAL_HOLDS: self.demand.holds_differ,
             "min_slots or max_slots": len(self._bounded),
-            "very many flows at once": self._cell > self.demand.common_size,
+            "a pool this large": self._cell > self.demand.common_size,
         }
         return [feature for feature, present in found.items() if present]
 
@@ -112,10 +113,13 @@ class SizedModel(PoolModel):
             contending = np.maximum(1 - guaranteed - capped, 0)[:, at]
             erlangs = np.hstack([contending * demand.erlangs, guaranteed[:, at] * demand.erlangs])
             limits = np.hstack([limits, np.broadcast_to(no_limit, limits.shape)])
-            before, blocking = blocking, self._refused(erlangs, limits)[:, : len(at)]
-            if (abs(blocking - before) <= _SETTLED * blocking).all():
+            refused = self._refused(erlangs, limits)[:, : len(at)]
+            # Each stairway settles by itself, so that its score does not depend on its company.
+            moving = (abs(refused - blocking) > _SETTLED * refused).any(axis=1)
+            if not moving.any():
                 break
-        return self._scores_from_blocking(contending * blocking, capped[:, at])
+            blocking[moving] = refused[moving]
+        return self._scores_from_blocking(contending * refused, capped[:, at])
 
     def _own_count(self, position: int, blocking: Array) -> tuple[Array, Array, Array]:
         """The shares of a class's flows within its guarantee and over its cap; and unused slots."""

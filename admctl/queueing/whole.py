@@ -31,8 +31,7 @@ class WholeChain(PoolModel):
         one_more = (counts[:, None] + np.eye(counts.shape[1], dtype=int)).tolist()
         self._counts, self._sizes = counts, demand.sizes.astype(np.int64)
         self._ups = np.array([[numbers.get(tuple(up), 0) for up in ups] for ups in one_more])
-        self._band = int((self._ups - np.arange(len(counts))[:, None]).max(initial=0))
-        self.work = len(counts) * (self._band + 10) ** 2
+        self._band = _band(counts)
 
     @classmethod
     def if_small(
@@ -41,8 +40,9 @@ class WholeChain(PoolModel):
         if (demand.sizes % 1).any():
             return None
         counts = _states(pool, demand)
-        chain = None if counts is None else cls(pool, demand, objective, counts)
-        return chain if chain and chain.work <= _MOST_WORK else None
+        if counts is None or _work(counts) > _MOST_WORK:
+            return None
+        return cls(pool, demand, objective, counts)
 
     @property
     def approximations(self) -> list[str]:
@@ -50,7 +50,9 @@ class WholeChain(PoolModel):
 
     def optimum(self, start: Limits | None = None) -> tuple[int, ...]:
         guess = SizedModel(self.pool, self.demand, self.objective).optimum(start)
-        return self._search([guess, start], 1e5 + self.work / _AT_ONCE, self.demand.common_size)
+        return self._search(
+            [guess, start], 1e5 + _work(self._counts) / _AT_ONCE, self.demand.common_size
+        )
 
     def scores(self, stairways: Array) -> Scores:
         by_cause = [self._shares_by_cause(limits) for limits in stairways.astype(np.int64)]
@@ -78,6 +80,15 @@ def _states(pool: PoolConfig, demand: Demand) -> Array | None:
         counts = counts.repeat(choices, axis=0)
         counts[:, kind] = np.arange(len(counts)) - (choices.cumsum() - choices).repeat(choices)
     return counts
+
+
+def _band(counts: Array) -> int:
+    """The longest way to a state with one more flow: past all that have none of the outermost."""
+    return int((counts[:, counts[-1].argmax()] == 0).sum())
+
+
+def _work(counts: Array) -> int:
+    return len(counts) * (_band(counts) + 10) ** 2
 
 
 @kernel

@@ -1,4 +1,5 @@
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from admctl.learning.replay.ascent import ascend, try_plans
 from admctl.objective import Objective, counted_blocking
 from admctl.queueing.model import Model
 from admctl.queueing.solver import model_of
-from admctl.sizing import best_at, least_capacity
+from admctl.sizing import best_at, least_capacity, with_capacity
 from admsim.hindsight import Hindsight
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic
@@ -39,6 +40,17 @@ def test_three_promises_need_46_slots_and_62_with_no_control(capacity, quick):
     assert least_capacity(pool, model)[:2] == (46, (46, 45, 43))
     assert least_capacity(pool, model, control=False)[:2] == (62, (62, 62, 62))
     assert not best_at(pool, model, 45).meets_targets
+
+
+def test_the_least_capacity_is_the_least_at_which_any_stairway_meets_the_targets():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        targets, rates = (10 ** rng.uniform(-3.5, -0.5, 3)).tolist(), rng.uniform(0.5, 5, 3)
+        pool = with_targets(10, *targets, keep_order=bool(seed % 2))
+        found = least_capacity(pool, partial(model_of, arrival_rates=rates, mean_holds=1))
+        smaller = Model(with_capacity(pool, found.capacity - 1), rates, 1)
+        blocking = smaller.scores(np.array(every_stairway(smaller.pool))).blocking
+        assert found.meets_targets and not (blocking <= targets).all(axis=1).any(), f"seed {seed}"
 
 
 def test_no_capacity_will_do_for_a_queue_with_too_few_servers():

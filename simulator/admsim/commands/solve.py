@@ -96,13 +96,16 @@ def _columns(scenario: "Scenario", solution: dict[str, Any]) -> dict[str, Iterab
 def _on_targets(solution: dict[str, Any]) -> Iterator[str]:
     if missed := solution["targets_missed"]:
         needed = solution["slots_needed"]
-        remedy = f"About {needed:,} slots would do." if needed else "More slots would not help."
+        remedy = f"About {needed:,} slots would do." if needed else "No capacity allowed would do."
         yield (
             f"Not every target can be met. Earlier classes come first, which leaves "
             f"{listed([repr(name) for name in missed])} over target. {remedy}"
         )
     elif any(solution["max_blocking"].values()):
         yield "It meets every target."
+    for name, target in solution["max_blocking"].items():
+        if target and solution["blocking"][name] > target and name not in missed:
+            yield f"The refusals of {name!r} by its own max_slots do not count against its target."
 
 
 def _on_earnings(pool: PoolConfig, solution: dict[str, Any]) -> Iterator[str]:
