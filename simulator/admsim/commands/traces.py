@@ -7,11 +7,10 @@ from typer import Option
 
 from admctl import terminal
 from admctl.commands.options import gathering
-from admctl.config import PoolConfig
 from admctl.errors import BadRequest
 
 if TYPE_CHECKING:
-    from admsim.traces import Trace
+    from admsim.traces import Classing, Trace
 
 
 class Recorded(NamedTuple):
@@ -45,7 +44,7 @@ class Recorded(NamedTuple):
         ),
     ] = None
 
-    def read(self, pool: PoolConfig) -> "Trace | None":
+    def read(self, pool: "Classing") -> "Trace | None":
         """The trace, if one was named. What was read goes to standard error."""
         if self.trace is None:
             if given := [name for name, value in self._asdict().items() if value is not None]:

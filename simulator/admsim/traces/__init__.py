@@ -2,6 +2,6 @@
 
 from admsim.traces.columns import Stated
 from admsim.traces.files import TraceError
-from admsim.traces.reader import Trace, read_trace
+from admsim.traces.reader import Classing, Survey, Trace, read_trace
 
-__all__ = ["Stated", "Trace", "TraceError", "read_trace"]
+__all__ = ["Classing", "Stated", "Survey", "Trace", "TraceError", "read_trace"]

@@ -72,6 +72,16 @@ def _class_numbers(cells: Cells, pool: PoolConfig) -> Array:
     return cells.decode("class", number, np.uint8).expanded()
 
 
+def class_names(cells: Cells) -> list[str]:
+    """Those in the file, in alphabetical order. Of spellings that are alike, the commonest."""
+    if "class" not in cells.columns:
+        return []
+    texts, codes = cells.decode("class", lambda text: text.removeprefix("'"), object)
+    rarest_first = texts[np.lexsort((texts.astype(str), np.bincount(codes)))]
+    spellings = {_folded(name): name for name in rarest_first if name}
+    return [spellings[key] for key in sorted(spellings)]
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 

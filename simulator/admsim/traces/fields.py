@@ -1,12 +1,17 @@
-"""The cells that say which flow a record is about, as the event record's fields."""
+"""The cells that describe a flow: the event record's fields, its size and its source."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal
 
+import numpy as np
+
+from admctl.config import MAX_CAPACITY, PoolConfig
 from admctl.config.names import DSCP_NAMES, dscp_number, protocol_number
 from admctl.errors import BadRequest
-from admctl.events import MAX_DSCP, MAX_PORT, pack_address
+from admctl.events import IPV4_PREFIX, MAX_DSCP, MAX_PORT, NO_ADDRESS, pack_address
+from admctl.jit import Array
 from admsim.traces import protocols
 from admsim.traces.cells import Cells, Coded
 from admsim.traces.files import TraceError
@@ -59,6 +64,37 @@ def read_fields(cells: Cells) -> dict[str, Coded]:
     if cells.has("tos") and "dscp" not in fields:
         fields["dscp"] = _dscp_from_tos(cells)
     return fields
+
+
+def read_sizes(cells: Cells) -> Array | None:
+    """In slots. 0, or an empty cell, is the class's own size."""
+    if not cells.has("size"):
+        return None
+    parse = partial(_at_most, MAX_CAPACITY, "a whole number of slots")
+    return cells.decode("size", parse, np.uint32).expanded()
+
+
+def read_sources(cells: Cells, fields: Mapping[str, Coded], pool: PoolConfig) -> Array | None:
+    """A number for each tenant, or else for each source address's prefix; 0 for neither."""
+    sources = None
+    if "src_ip" in fields and pool.counts_sources:
+        addresses, codes = fields["src_ip"]
+        numbers: dict[object, int] = {}
+        prefixes = (_prefix(address, *pool.source_prefixes) for address in addresses.tolist())
+        numbered = [each and numbers.setdefault(each, len(numbers) + 1) for each in prefixes]
+        sources = np.array(numbered, np.uint64)[codes]
+    if cells.has("tenant"):
+        # The top bit keeps tenants apart from the addresses' small numbers.
+        tenants = cells.select(f"if(tenant IS NULL, 0, hash(tenant) | {1 << 63}::UBIGINT)::UBIGINT")
+        sources = tenants if sources is None else np.where(tenants, tenants, sources)
+    return sources
+
+
+def _prefix(address: bytes, ipv4_bits: int, ipv6_bits: int) -> tuple[int, int] | Literal[0]:
+    if address == NO_ADDRESS:
+        return 0
+    dropped = 32 - ipv4_bits if address.startswith(IPV4_PREFIX) else 128 - ipv6_bits
+    return dropped, int.from_bytes(address) >> dropped
 
 
 def _protocols(cells: Cells) -> Coded:

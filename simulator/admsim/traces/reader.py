@@ -1,5 +1,7 @@
 """A file in, flows out. Every row becomes a flow, is blank, or stops the reading."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -11,9 +13,9 @@ from admctl import terminal
 from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
 from admsim.traces.cells import Cells
-from admsim.traces.classing import fields_matched_on, read_positions
+from admsim.traces.classing import class_names, fields_matched_on, read_positions
 from admsim.traces.columns import FIVE_TUPLE, TIMES, Stated
-from admsim.traces.fields import read_fields
+from admsim.traces.fields import read_fields, read_sizes, read_sources
 from admsim.traces.files import TraceError, open_source
 from admsim.traces.merging import connections
 from admsim.traces.times import read_times
@@ -21,6 +23,7 @@ from admsim.traffic.flows import Flows
 
 _LONGEST_GAP_SECONDS = 10**9
 _NOTHING_STATED = Stated()
+_SURVEYED = ("dscp", "dst_port")
 
 
 class Trace(NamedTuple):
@@ -29,16 +32,31 @@ class Trace(NamedTuple):
     notes: tuple[str, ...]  # what was assumed, merged or left out
 
 
+class Survey(NamedTuple):
+    """What a trace has to class its flows by."""
+
+    class_names: list[str]
+    values: dict[str, list[int]]  # the distinct ones of `dscp` and `dst_port`, where it has those
+
+
+# A pool, or a function that makes one to suit the trace.
+Classing = PoolConfig | Callable[[Survey], PoolConfig]
+
+
 def read_trace(
     path: Path,
-    pool: PoolConfig,
+    pool: Classing,
     merge_within_seconds: float | None = None,
     stated: Stated = _NOTHING_STATED,
 ) -> Trace:
     """Each record is a flow. With `merge_within_seconds`, records with the same id, or between the
     same two ends, are one if they overlap or are at most so far apart.
     """
-    wanted = {*TIMES, "class", *fields_matched_on(pool)}
+    wanted = {*TIMES, "class", "size", "tenant"}
+    if callable(pool):
+        wanted.update(_SURVEYED)
+    else:
+        wanted.update(fields_matched_on(pool), ["src_ip"] * pool.counts_sources)
     if "dscp" in wanted:
         wanted.add("tos")
     if merge_within_seconds is not None:
@@ -61,20 +79,22 @@ def _connect(folder: str) -> duckdb.DuckDBPyConnection:
     return database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 
 
-def _flows_in(cells: Cells, pool: PoolConfig, merge_within_seconds: float | None) -> Trace:
-    start_us, hold_us = times = read_times(cells)
-    fields = read_fields(cells)
+def _flows_in(cells: Cells, pool: Classing, merge_within_seconds: float | None) -> Trace:
+    times, fields = read_times(cells), read_fields(cells)
+    if callable(pool):
+        values = {field: fields[field].values.tolist() for field in _SURVEYED if field in fields}
+        pool = pool(Survey(class_names(cells), values))
     position = read_positions(cells, fields, pool)
+    flows = Flows(*times, position, read_sizes(cells), read_sources(cells, fields, pool))
     notes = [*cells.notes, *_notes_on_times(cells)]
     if merge_within_seconds is not None:
         gap_us = round(merge_within_seconds * MICROSECONDS)
         first, hold_us = connections(cells, times, fields, gap_us)
-        start_us, position = start_us[first], position[first]
+        flows = replace(flows[first], hold_us=hold_us)
         notes.append(f"Merged {cells.count:,} records into {terminal.count(len(first), 'flow')}.")
     elif parts := cells.format.merging_joins:
         notes.append(f"Each record counts as a flow; --merge SECONDS would join {parts}.")
-    order = np.argsort(start_us, kind="stable")
-    flows = Flows(start_us[order], hold_us[order], position[order])
+    flows = flows[np.argsort(flows.start_us, kind="stable")]
     return Trace(flows, _summary(cells, flows), tuple(notes))
 
 
@@ -89,9 +109,14 @@ def _notes_on_times(cells: Cells) -> list[str]:
 def _summary(cells: Cells, flows: Flows) -> str:
     unit = cells.layout.unit("duration") if "duration" in cells.columns else None
     in_unit = f", with durations in {unit}" if unit else ""
+    sizes = (
+        ""
+        if flows.size is None
+        else f", sizes up to {terminal.count(int(flows.size.max()), 'slot')}"
+    )
     return (
         f"Read {cells.source.path.name} as {cells.format.name}{in_unit}: "
         f"{terminal.count(len(flows), 'flow')} over "
         f"{terminal.duration(flows.start_us[-1] / MICROSECONDS)}, "
-        f"mean duration {terminal.duration(flows.hold_us.mean() / MICROSECONDS)}."
+        f"mean duration {terminal.duration(flows.hold_us.mean() / MICROSECONDS)}{sizes}."
     )
