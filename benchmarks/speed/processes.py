@@ -21,6 +21,7 @@ SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(
 PATIENCE_SECONDS = 300
 
 _PINNED = ["taskset", "--cpu-list", str(SERVER_CORE)]
+_ON_EVERY_CORE = ["taskset", "--cpu-list", ",".join(map(str, os.sched_getaffinity(0)))]
 
 
 class Server:
@@ -59,9 +60,10 @@ def serving(
             _kill(process)
 
 
-def timed_command(*arguments: object) -> tuple[float, Any]:
+def timed_command(*arguments: object, every_core: bool = False) -> tuple[float, Any]:
     """How long `python -m ARGUMENTS` takes from start to exit, and the JSON that it prints."""
-    command = [*_PINNED, sys.executable, "-m", *map(str, arguments)]
+    cores = _ON_EVERY_CORE if every_core else _PINNED
+    command = [*cores, sys.executable, "-m", *map(str, arguments)]
     started = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
     seconds = time.perf_counter() - started

@@ -4,12 +4,13 @@ import atexit
 import gc
 
 from admctl import terminal
-from admsim.commands import compare, demo, experiment, run, scenarios, solve
+from admsim.commands import compare, demo, experiment, plan, run, scenarios, solve
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = terminal.new_app("Simulate traffic through admctl, and measure what it earns.")
 app.command()(demo.demo)
+app.command()(plan.plan)
 app.command()(solve.solve)
 app.command()(run.run)
 app.command()(compare.compare)

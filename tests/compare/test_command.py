@@ -94,6 +94,28 @@ def test_by_default_the_learner_meets_only_what_an_operator_would_choose_instead
         assert set(json.loads(printed)["policies"]) == {"iga", "share-all", "best-stairway", *own}
 
 
+def test_a_policy_that_misses_a_target_cannot_win_by_earning_more(folder):
+    options = ("--max-blocking", "voice=20%", "--reward", "voice=0.01", "--capacity", 6, "--json")
+    limited = SCENARIO.replace("reward = 1 }", "reward = 1, baseline_limit = 0 }")
+    found = json.loads(admsim("compare", folder, *options, "--no-report", text=limited))
+    policies, last = found["policies"], list(found["policies"])[-1]
+    assert (last, policies[last]["keeps_targets"]) == ("share-all", False)
+    assert policies[last]["reward"]["mean"] == max(p["reward"]["mean"] for p in policies.values())
+    assert policies["baseline"]["blocking"][AWKWARD_NAME]["mean"] == 1
+    assert policies["best-stairway"]["blocking"]["voice"]["mean"] <= 0.2
+    assert "No control (share-all) missed its targets: voice lost" in " ".join(found["conclusion"])
+
+
+def test_sizes_and_tenants_in_a_trace_bind_every_policy_but_no_control(tmp_path):
+    rows = "0,9,voice,2,noisy\n1,9,voice,2,noisy\n2,9,voice,1,quiet\n3,9,voice,1,quiet\n"
+    (tmp_path / "trace.csv").write_text("start,duration,class,size_slots,tenant\n" + rows)
+    capped = SCENARIO.replace("reward = 20 }", "reward = 20, max_per_source = 2 }")
+    options = ("--trace", tmp_path / "trace.csv", "--report", tmp_path / "report.html", "--json")
+    policies = json.loads(admsim("compare", tmp_path, *options, text=capped))["policies"]
+    earned = {name: policy["reward"]["mean"] for name, policy in policies.items()}
+    assert earned == {"iga": 60, "best-stairway": 60, "share-all": 40}
+
+
 def test_a_schedule_that_ends_before_any_flow_comes_is_still_reported(tmp_path):
     brief = SCENARIO.replace("mean_hold = 3", "mean_hold = 3, schedule = [[0, 1], [1e-5, 0]]")
     options = ("--learner", "iga-model", "--report", tmp_path / "report.html")

@@ -3,11 +3,12 @@ import pytest
 
 from admctl.config import ClassConfig, PoolConfig
 from admctl.errors import BadRequest
+from admctl.sizing import with_capacity
 from admsim.compare.estimate import estimate
-from admsim.compare.what_if import capacity_from, with_capacity
 from admsim.report.timeline import timeline
 from admsim.run import simulate
 from admsim.traffic.flows import Flows
+from admsim.what_if import capacity_from
 
 
 @pytest.mark.parametrize(("count", "t"), [(2, 12.706), (5, 2.776), (10, 2.262), (31, 2.042)])
@@ -48,7 +49,7 @@ def test_a_timeline_shows_who_held_the_slots():
     pool = PoolConfig("uplink", 2, (ClassConfig("a"), ClassConfig("b")), learner="fixed")
     start, hold = np.array([[0, 10, 10.25, 240], [100, 0.5, 50, 1]]) * 10**6
     flows = Flows(start.astype(np.int64), hold.astype(np.int64), np.uint8([0, 1, 1, 0]))
-    seen = timeline(flows, simulate(pool, flows))  # a stretch a second; the third flow is rejected
+    seen = timeline(pool, flows, simulate(pool, flows))  # a stretch a second; the third is rejected
     assert seen.occupancy[0].tolist() == [1] * 100 + [0] * 140
     assert seen.occupancy[1, 9:12].tolist() == [0, 0.5, 0]
     assert seen.peak[9:12].tolist() == [1, 2, 1]

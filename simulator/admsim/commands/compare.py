@@ -11,7 +11,9 @@ from admctl import terminal
 from admctl.config import LEARNERS, PoolConfig
 from admctl.errors import BadRequest
 from admsim.commands.options import PoolName, ScenarioName, Seed
+from admsim.commands.reports import MOST_ARRIVALS, MaxBlocking, NoReport, ReportFile, check_outputs
 from admsim.commands.traces import Recorded, with_recorded
+from admsim.wording import share
 
 if TYPE_CHECKING:
     from admsim.compare.contest import Contest, Standings
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
     from admsim.traffic.flows import Flows
 
 _ARRIVALS = 30_000
-_MOST_ARRIVALS = 10**8  # tuning in hindsight holds them all in memory
 _SEEDS = 5
 _REPORT = Path("admsim-report.html")
 
@@ -27,7 +28,7 @@ Arrivals = Annotated[
     int | None,
     typer.Option(
         min=1,
-        max=_MOST_ARRIVALS,
+        max=MOST_ARRIVALS,
         metavar="N",
         help=f"Flows in each run. Default: {_ARRIVALS:,}, or all of a trace.",
     ),
@@ -53,12 +54,6 @@ Rewards = Annotated[
     list[str] | None,
     typer.Option(metavar="CLASS=VALUE", help="What if a class earned this? May be repeated."),
 ]
-ReportFile = Annotated[
-    Path, typer.Option("--report", "--html", metavar="FILE", help="Where to write the HTML report.")
-]
-NoReport = Annotated[
-    bool, typer.Option("--no-report", help="Write none, and skip the runs at other capacities.")
-]
 
 
 @with_recorded
@@ -73,6 +68,7 @@ def compare(
     capacity: Capacity = None,
     reward: Rewards = None,
     reward_per_second: Rewards = None,
+    max_blocking: MaxBlocking = None,
     report: ReportFile = _REPORT,
     no_report: NoReport = False,
     as_json: terminal.AsJson = False,
@@ -83,10 +79,11 @@ def compare(
     from admsim.compare.conclusion import conclusion
     from admsim.scenario import load
 
-    if not no_report:
-        _check_report_path(report, [Path(name), recorded.trace])
+    check_outputs([None if no_report else report], [name, recorded.trace])
     scenario = load(name, pool)
-    config, remarks = _what_if(scenario.pool, capacity, reward or [], reward_per_second or [])
+    config, remarks = _what_if(
+        scenario.pool, capacity, reward or [], reward_per_second or [], max_blocking or []
+    )
     chosen = [each.strip() for listed in learners or [] for each in listed.split(",")]
     policies = contests.policies_for(config, chosen, remarks)
     flows, notes = _flows(scenario, arrivals, recorded)
@@ -116,33 +113,39 @@ def compare(
         terminal.say(f"The report is in {report}.")
 
 
-def _check_report_path(report: Path, inputs: Sequence[Path | None]) -> None:
-    """Now, rather than after the work."""
-    if report.is_dir() or not report.parent.is_dir():
-        raise BadRequest(f"Cannot write the report to {report}: name a file in an existing folder.")
-    if report.exists() and any(each and each.exists() and report.samefile(each) for each in inputs):
-        raise BadRequest(f"The report would overwrite {report}, which is an input.")
-
-
 def _what_if(
-    pool: PoolConfig, capacity: str | None, per_flow: list[str], per_second: list[str]
+    pool: PoolConfig,
+    capacity: str | None,
+    per_flow: list[str],
+    per_second: list[str],
+    targets: list[str],
 ) -> tuple[PoolConfig, list[str]]:
     """The changed pool, and a sentence on the changes."""
-    from admsim.compare.what_if import capacity_from, with_capacity, with_rewards
+    from admctl.sizing import with_capacity
+    from admsim.what_if import capacity_from, with_rewards, with_targets
 
     changes = [f"reward {each}" for each in per_flow]
     changes += [f"reward per second {each}" for each in per_second]
-    changed = with_rewards(with_rewards(pool, "reward", per_flow), "reward_per_second", per_second)
+    changes += [f"target {each}" for each in targets]
+    changed = with_targets(pool, targets)
+    changed = with_rewards(
+        with_rewards(changed, "reward", per_flow), "reward_per_second", per_second
+    )
     if capacity is not None:
         changed = with_capacity(changed, capacity_from(capacity, pool.capacity))
         slots = terminal.count(changed.capacity, "slot")
         changes.insert(0, f"{slots} instead of {pool.capacity:,}")
-    if not any(each.reward or each.reward_per_second for each in changed.classes):
+    if not any(
+        each.reward or each.reward_per_second or each.max_blocking for each in changed.classes
+    ):
         raise BadRequest(
-            f"No class of pool {pool.name!r} has a reward, so every policy would earn 0: "
-            f"set one, as with --reward {pool.class_names[0]}=1."
+            f"No class of pool {pool.name!r} has a reward or a target, so every policy would "
+            f"earn 0: set one, as with --reward {pool.class_names[0]}=1."
         )
-    return changed, [f"What if: {'; '.join(changes)}."] if changes else []
+    remarks = [f"What if: {'; '.join(changes)}."] * bool(changes)
+    if not any(each.reward or each.reward_per_second for each in changed.classes):
+        remarks.append("No class has a reward, so each flow admitted earns its class's size.")
+    return changed, remarks
 
 
 def _flows(
@@ -176,10 +179,21 @@ def _show_tables(standings: "Standings") -> None:
     rewards = _aligned([summary.row(standings, each) for each in names], (2, 3, 4))
     terminal.show(terminal.table(summary.HEADERS, rewards, left=range(len(summary.HEADERS))))
     terminal.say()
-    blocking = [standings.blocking(name) for name in names]
-    rows = [(each, *(summary.percent_text(by[each], 2) for by in blocking)) for each in blocking[0]]
-    figures = range(1, len(names) + 1)
-    terminal.show(terminal.table(["blocked", *names], _aligned(rows, figures), (0, *figures)))
+    blocking, classes = [standings.blocking(name) for name in names], standings.pool.classes
+    headers = ["blocked", *names, *["target"] * any(each.max_blocking for each in classes)]
+    rows = [
+        (
+            each.name,
+            *(
+                summary.blocking_text(by_class[each.name], each.max_blocking)
+                for by_class in blocking
+            ),
+            share(each.max_blocking),
+        )[: len(headers)]
+        for each in classes
+    ]
+    aligned = _aligned(rows, range(1, len(names) + 1))
+    terminal.show(terminal.table(headers, aligned, left=range(len(headers))))
     terminal.say()
 
 

@@ -1,22 +1,44 @@
 """The standings in a few sentences: who won, by how much, and whether that could be chance."""
 
-from admsim.compare.contest import BEST, FIXED, SHARE_ALL, Contest, Standings, Sweep, kind_of
+from admctl.terminal import count
+from admsim.compare.contest import (
+    BASELINE,
+    BEST,
+    FIXED,
+    SHARE_ALL,
+    Contest,
+    Standings,
+    Sweep,
+    kind_of,
+)
 from admsim.compare.estimate import Estimate
 from admsim.compare.summary import reward_text
+from admsim.targets import in_words
 from admsim.wording import percent
 
-_IN_WORDS = {FIXED: "your fixed limits", SHARE_ALL: "no control (share-all)"}
+_IN_WORDS = {
+    FIXED: "your fixed limits",
+    BASELINE: "your baseline limits",
+    SHARE_ALL: "no control (share-all)",
+}
 
 
 def conclusion(contest: Contest, standings: Standings, sweep: Sweep | None) -> list[str]:
     """The first sentence names the winner. The rest follow the featured policy."""
     name, capacity = contest.featured, contest.pool.capacity
+    bases = [each for each in _IN_WORDS if each in standings.runs and each != name]
     sentences = [_winner(standings)]
-    sentences += [
-        _against(standings, name, base)
-        for base in (FIXED, SHARE_ALL)
-        if base in standings.runs and base != name
-    ]
+    if any(each.max_blocking for each in contest.pool.classes):
+        sentences += [
+            f"{_in_words(each, opening=True)} {in_words(standings.misses(each))}."
+            for each in (name, *bases)
+        ]
+        if any(standings.failed(BEST)):
+            sentences.append(
+                f"No fixed stairway meets every target on {count(capacity, 'slot')}: "
+                "`admsim plan` finds how many would."
+            )
+    sentences += [_against(standings, name, base) for base in bases]
     if name != BEST and (share := standings.share_of_best(name)):
         sentences.append(
             f"{name} earned {share.mean:.2%} of what the best fixed stairway did, "
@@ -41,6 +63,8 @@ def _winner(standings: Standings) -> str:
         return f"Only {_in_words(first)} runs without hindsight."
     lead = _lead(standings, first, others[0])
     winner, second = _in_words(first), _in_words(others[0])
+    if standings.failed(first) != standings.failed(others[0]):
+        return f"The winner is {winner}, which keeps targets that {second} cannot."
     if not lead.mean:
         return f"It is a tie: {winner} and {second} earned the same."
     if _could_be_chance(lead):
@@ -71,5 +95,7 @@ def _could_be_chance(lead: Estimate) -> bool:
     return abs(lead.mean) <= (lead.margin or 0)
 
 
-def _in_words(name: str) -> str:
-    return _IN_WORDS.get(name, name)
+def _in_words(name: str, opening: bool = False) -> str:
+    """A policy's own name keeps its case at the opening of a sentence."""
+    words = _IN_WORDS.get(name, name)
+    return words.capitalize() if opening and words != name else words

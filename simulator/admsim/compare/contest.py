@@ -11,19 +11,20 @@ from msgspec.structs import replace
 
 from admctl.config import LEARNERS, MAX_CAPACITY, PoolConfig
 from admctl.errors import BadRequest, LimitExceeded
+from admctl.sizing import unbounded, with_capacity
 from admsim.compare.estimate import Estimate, estimate
-from admsim.compare.what_if import with_capacity
 from admsim.cores import every_core
 from admsim.gateway.agents import agent_named
 from admsim.gateway.result import ClassResult
 from admsim.hindsight import TUNED_RULES, Hindsight
 from admsim.report.timeline import Timeline, timeline
-from admsim.run import simulate, unbounded
+from admsim.run import simulate, with_limits
+from admsim.targets import Miss, misses
 from admsim.traffic.flows import NO_FLOWS, Flows
 from admsim.traffic.table import Traffic
 from admsim.wording import listed
 
-BEST, SHARE_ALL, FIXED = "best-stairway", "share-all", "fixed"
+BEST, SHARE_ALL, FIXED, BASELINE = "best-stairway", "share-all", "fixed", "baseline"
 ALL = "all"
 
 _CAPACITY_FACTORS = (0.5, 0.75, 1, 1.25, 1.5, 2)
@@ -61,6 +62,7 @@ class Contest:
 
 @dataclass(frozen=True)
 class Standings:
+    pool: PoolConfig
     runs: dict[str, list[Run]]  # by policy, in the order of the seeds
 
     @property
@@ -69,7 +71,15 @@ class Standings:
         return {name: run.timeline for name, (run, *_) in self.runs.items() if run.timeline}
 
     def ranked(self) -> list[str]:
-        return sorted(self.runs, key=lambda name: -self.reward(name).mean)
+        return sorted(self.runs, key=lambda name: (self.failed(name), -self.reward(name).mean))
+
+    def misses(self, name: str) -> list[Miss]:
+        return misses(self.pool, ([*run.classes.values()] for run in self.runs[name]))
+
+    def failed(self, name: str) -> list[bool]:
+        """By class, whether it clearly missed its target. Earlier classes count for more."""
+        clear = {each.position for each in self.misses(name) if each.is_clear}
+        return [position in clear for position in range(len(self.pool.classes))]
 
     def reward(self, name: str) -> Estimate:
         return estimate([run.reward for run in self.runs[name]])
@@ -118,7 +128,8 @@ def policies_for(pool: PoolConfig, chosen: Sequence[str], notes: list[str]) -> l
     for name in set(names) - {BEST}:
         replace(pool, learner=name)  # refuses an unknown one
     has_limits = any(limit < pool.capacity for limit in pool.starting_limits)
-    return list(dict.fromkeys([*names, *[FIXED] * has_limits, SHARE_ALL, BEST]))
+    by_hand = [FIXED] * has_limits + [BASELINE] * bool(pool.baseline_limits)
+    return list(dict.fromkeys([*names, *by_hand, SHARE_ALL, BEST]))
 
 
 def _too_large_for(pool: PoolConfig, notes: list[str]) -> list[str]:
@@ -133,7 +144,7 @@ def _too_large_for(pool: PoolConfig, notes: list[str]) -> list[str]:
 def kind_of(name: str) -> str:
     if name in (*TUNED_RULES, BEST):
         return "hindsight"
-    return "static" if name in (FIXED, SHARE_ALL) else "learner"
+    return "static" if name in (FIXED, BASELINE, SHARE_ALL) else "learner"
 
 
 def hold(
@@ -147,7 +158,9 @@ def hold(
         for job in as_completed(jobs):
             job.result()
             advance(1 / len(jobs))
-    standings = Standings({name: [job.result() for job in each] for name, each in runs.items()})
+    standings = Standings(
+        contest.pool, {name: [job.result() for job in each] for name, each in runs.items()}
+    )
     if not with_sweep:
         return standings, None
     capacities = sorted(resized)
@@ -185,14 +198,24 @@ def _play(contest: Contest, pool: PoolConfig, name: str, seed: int) -> Run:
     hindsight = Hindsight(pool, flows, contest.traffic, seed)
     if name == BEST:
         result = hindsight.run_stairway(hindsight.limits)
+    elif name == BASELINE:
+        result = simulate(_under_baseline(pool), flows, seed, traffic=contest.traffic)
     elif name in TUNED_RULES:
         result = hindsight.run_caps(caps := hindsight.caps(name))
         reserve = caps.reserve if name == "mar" else None
     else:
         result = simulate(replace(pool, learner=name), flows, seed, traffic=contest.traffic)
     is_first = pool is contest.pool and seed == contest.seeds[0]
-    shown = timeline(flows, result) if is_first and name in (contest.featured, SHARE_ALL) else None
+    is_shown = is_first and name in (contest.featured, SHARE_ALL)
+    shown = timeline(pool, flows, result) if is_shown else None
     return Run(result.reward, result.classes, result.limits, reserve, shown)
+
+
+def _under_baseline(pool: PoolConfig) -> PoolConfig:
+    """The operator's own limits need not be ones that the learner may choose."""
+    free = (replace(each, reserve=0, min_limit=0, max_limit=None) for each in pool.classes)
+    unordered = replace(pool, keep_order=False, classes=tuple(free))
+    return with_limits(unordered, pool.baseline_limits or ())
 
 
 def _resized(pool: PoolConfig, capacity: int) -> PoolConfig | None:
@@ -205,7 +228,12 @@ def _resized(pool: PoolConfig, capacity: int) -> PoolConfig | None:
 def _slots_to_match(contest: Contest, reward: float) -> int | None:
     """By bisection, so only where more slots earn more: not in a queue, nor with costs."""
     pool, flows = unbounded(contest.pool), contest.flows(contest.seeds[0])
-    if pool.servers or any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes):
+    has_targets = any(each.max_blocking for each in pool.classes)  # `plan` sizes those
+    if (
+        has_targets
+        or pool.servers
+        or any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
+    ):
         return None
 
     def enough(capacity: int) -> bool:

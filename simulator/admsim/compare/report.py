@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from admctl.config import ClassConfig
 from admsim.compare import summary
-from admsim.compare.contest import BEST, SHARE_ALL, Contest, Standings, Sweep, kind_of
+from admsim.compare.contest import BASELINE, BEST, SHARE_ALL, Contest, Standings, Sweep, kind_of
 from admsim.compare.estimate import Estimate
 from admsim.hindsight import TUNED_RULES
 from admsim.report import charts
 from admsim.report.charts import Shape, class_colour
 from admsim.report.markup import Html, bar, figure, legend, named, page, panels, section, table, tag
 from admsim.report.timeline import occupancy_charts
-from admsim.wording import amount
+from admsim.wording import amount, share
 
 _FEWEST_SLOTS_SHOWN = 10
 _KIND_COLOURS = {"learner": charts.BLUE, "hindsight": charts.GOLD, "static": charts.NEUTRAL}
@@ -29,6 +29,7 @@ _MEANINGS = {
     "reinforce": "Tabular policy gradient.",
     "actor-critic": "Tabular actor-critic.",
     "fixed": "The limits in the configuration.",
+    BASELINE: "The baseline limits in the configuration.",
     SHARE_ALL: "No control: admits while a slot is free.",
     "mam": "Caps each class's own count.",
     "rdm": "Caps each class together with all after it.",
@@ -62,15 +63,22 @@ def _rewards(contest: Contest, standings: Standings) -> Html:
     most = max(standings.reward(name).mean for name in names)
 
     def row(name: str) -> list[str]:
-        _, kind, *figures, _ = summary.row(standings, name)
+        _, kind, reward, *ratios, _ = summary.row(standings, name)
         length = standings.reward(name).mean / most if most > 0 else 0
         label = tag("div", named(name, _MEANINGS[name]), bar(length, _KIND_COLOURS[kind]))
-        return [label, *map(figure, figures)]
+        missed = "missed" * any(standings.failed(name))
+        return [
+            label,
+            figure(reward, "missed a target" * bool(missed), look=missed),
+            *map(figure, ratios),
+        ]
 
+    has_failures = any(any(standings.failed(name)) for name in names)
+    by_targets = ", with those that miss a target last" * has_failures
     policy, _, *headers, _ = summary.HEADERS
     return section(
         "Reward",
-        f"Best first. {contest.featured} is in bold because the charts below follow it.",
+        f"Best first{by_targets}. {contest.featured} is in bold, as the charts below follow it.",
         legend((f"{kind}: {text}", _KIND_COLOURS[kind]) for kind, text in _KINDS.items()),
         table([policy, *headers], map(row, names), names.index(contest.featured)),
     )
@@ -79,17 +87,20 @@ def _rewards(contest: Contest, standings: Standings) -> Html:
 def _blocking(contest: Contest, standings: Standings) -> Html:
     names, total = standings.ranked(), max(summary.arrivals(standings), 1)
     blocking = {name: standings.blocking(name) for name in names}
+    failed = {name: standings.failed(name) for name in names}
 
-    def cell(policy: str, name: str) -> Html:
-        limit = standings.runs[policy][0].limits[name]
+    def cell(policy: str, position: int, each: ClassConfig) -> Html:
+        limit = standings.runs[policy][0].limits[each.name]
         setting = f"{'cap' if policy in TUNED_RULES else 'limit'} {limit:,}"
-        return figure(summary.percent_text(blocking[policy][name], 2), setting)
+        text = summary.blocking_text(blocking[policy][each.name], each.max_blocking)
+        missed = "missed" * failed[policy][position]
+        return figure(text, setting, missed, look=missed)
 
     def row(position: int, each: ClassConfig) -> list[str]:
-        share = standings.runs[SHARE_ALL][0].classes[each.name].arrivals / total
-        about = ", ".join([f"{share:.1%} of flows", *_worth(each)])
+        part = standings.runs[SHARE_ALL][0].classes[each.name].arrivals / total
+        about = ", ".join([f"{part:.1%} of flows", *_worth(each)])
         label = named(each.name, about, colour=class_colour(position))
-        return [label, *(cell(policy, each.name) for policy in names)]
+        return [label, *(cell(policy, position, each) for policy in names)]
 
     return section(
         "Blocking by class",
@@ -101,7 +112,8 @@ def _blocking(contest: Contest, standings: Standings) -> Html:
 
 def _worth(each: ClassConfig) -> list[str]:
     rewards = {"a flow": each.reward, "a second": each.reward_per_second}
-    return [f"earns {amount(reward)} {per}" for per, reward in rewards.items() if reward]
+    earns = [f"earns {amount(reward)} {per}" for per, reward in rewards.items() if reward]
+    return earns + [f"target {share(each.max_blocking)}"] * bool(each.max_blocking)
 
 
 def _limits(contest: Contest, standings: Standings) -> Html:

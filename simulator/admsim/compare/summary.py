@@ -1,5 +1,6 @@
 """The standings as text and as plain data. The terminal and the report share both."""
 
+import math
 from typing import Any
 
 from admsim.compare.contest import SHARE_ALL, Contest, Run, Standings, Sweep, kind_of
@@ -35,6 +36,11 @@ def percent_text(share: Estimate | None, places: int = 1, sign: str = "") -> str
     return f"{share.mean:{sign}z.{places}%}{margin}"
 
 
+def blocking_text(blocking: Estimate, target: float | None) -> str:
+    """With enough places to tell it from its target."""
+    return percent_text(blocking, max(2, -1 - math.floor(math.log10(target or 1))))
+
+
 def settings_text(name: str, run: Run) -> str:
     shown = list(run.limits.values())[:_MOST_SETTINGS_SHOWN]
     numbers = " ".join(map(str, shown)) + " ..." * (len(shown) < len(run.limits))
@@ -68,6 +74,7 @@ def _policy_data(standings: Standings, name: str) -> dict[str, Any]:
         "share_of_best": data(standings.share_of_best(name)),
         "gain_over_share_all": data(standings.gain(name)),
         "blocking": {each: data(figure) for each, figure in standings.blocking(name).items()},
+        "keeps_targets": not any(standings.failed(name)),
         "runs": [
             {"reward": run.reward, "limits": run.limits}
             | ({} if run.reserve is None else {"reserve": run.reserve})

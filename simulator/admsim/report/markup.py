@@ -51,7 +51,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], bold: int | Non
 
     def row(index: int, cells: Sequence[str]) -> Html:
         labelled = (
-            tag("td", tag("span", header, class_="label"), cell)
+            tag("td", tag("span", header * bool(cell), class_="label"), cell)
             for header, cell in zip(headers[1:], cells[1:], strict=True)
         )
         return tag("tr", tag("th", cells[0]), labelled, class_="bold" * (index == bold))

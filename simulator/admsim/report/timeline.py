@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admsim.gateway.result import Result
@@ -20,26 +21,56 @@ class Timeline(NamedTuple):
     edges_seconds: Array  # of equal stretches, from 0 to the last arrival
     occupancy: Array  # [class, stretch]: the mean over time
     peak: Array  # [stretch]: the most slots held at once
-    limits: Array  # [class, edge]: those in force
+    limits: Array = np.zeros((0, 0))  # [class, edge]: those in force
 
 
-def timeline(flows: Flows, result: Result) -> Timeline:
-    edges_us = np.linspace(0, max(result.end_us, 1), _STRETCHES + 1)
-    held = result.fates["left_us"] > result.fates["entered_us"]
-    entered_us, left_us = result.fates["entered_us"][held], result.fates["left_us"][held]
-    position = flows.position[held]
-    slot_us = [
-        _time_since(entered_us[own], edges_us) - _time_since(left_us[own], edges_us)
-        for own in (position == each for each in range(len(result.classes)))
-    ]
+class Stays(NamedTuple):
+    """When flows hold their slots."""
+
+    entered_us: Array
+    left_us: Array
+    slots: Array
+
+    def part(self, chosen: Array) -> "Stays":
+        return Stays(*(column[chosen] for column in self))
+
+    def held_at(self, times_us: Array) -> Array:
+        """Slots, with those that are freed at that instant gone."""
+        taken, freed = (_sum_up_to(times_us, each, self.slots) for each in self[:2])
+        return taken - freed
+
+    def slot_us_by(self, times_us: Array) -> Array:
+        """Slots times how long they were held, up to each time."""
+        taken, freed = (_sum_up_to(times_us, each, each * self.slots) for each in self[:2])
+        return times_us * self.held_at(times_us) - (taken - freed)
+
+
+def timeline(pool: PoolConfig, flows: Flows, result: Result) -> Timeline:
+    edges_us = edges_to(result.end_us)
+    stays = Stays(result.fates["entered_us"], result.fates["left_us"], slots_of(pool, flows))
     adopted_us = [adoption.time_us for adoption in result.history]
     in_force = np.searchsorted(adopted_us, edges_us, "right") - 1
-    return Timeline(
-        edges_us / MICROSECONDS,
-        np.diff(slot_us) / np.diff(edges_us),
-        _peaks(np.sort(entered_us), np.sort(left_us), edges_us),
-        np.array([result.history[index].policy.limits for index in in_force]).T,
-    )
+    limits = np.array([result.history[index].policy.limits for index in in_force]).T
+    return holdings(stays, flows.position, len(pool.classes), edges_us)._replace(limits=limits)
+
+
+def slots_of(pool: PoolConfig, flows: Flows) -> Array:
+    return flows.slots([each.size for each in pool.classes]).astype(float)
+
+
+def edges_to(end_us: int) -> Array:
+    return np.linspace(0, max(end_us, 1), _STRETCHES + 1)
+
+
+def holdings(stays: Stays, position: Array, classes: int, edges_us: Array) -> Timeline:
+    """A timeline with no limits."""
+    held = stays.left_us > stays.entered_us
+    stays, position = stays.part(held), position[held]
+    slot_us = [stays.part(position == each).slot_us_by(edges_us) for each in range(classes)]
+    peaks = stays.held_at(edges_us[:-1])
+    stretch = np.searchsorted(edges_us[1:-1], stays.entered_us, "right")
+    np.maximum.at(peaks, stretch, stays.held_at(stays.entered_us))
+    return Timeline(edges_us / MICROSECONDS, np.diff(slot_us) / np.diff(edges_us), peaks)
 
 
 def occupancy_charts(
@@ -60,21 +91,8 @@ def occupancy_charts(
     return key, panels((caption, chart(run)) for caption, run in timelines.items())
 
 
-def _time_since(moments_us: Array, edges_us: Array) -> Array:
-    """At each edge, the time since each earlier moment, summed."""
-    next_edge = np.searchsorted(edges_us, moments_us)
-    count = np.bincount(next_edge, minlength=len(edges_us))[: len(edges_us)].cumsum()
-    total = np.bincount(next_edge, moments_us, len(edges_us))[: len(edges_us)].cumsum()
-    return count * edges_us - total
-
-
-def _peaks(entered_us: Array, left_us: Array, edges_us: Array) -> Array:
-    def occupancy(at_us: Array) -> Array:
-        return np.searchsorted(entered_us, at_us, "right") - np.searchsorted(
-            left_us, at_us, "right"
-        )
-
-    peaks = occupancy(edges_us[:-1])
-    stretch = np.searchsorted(edges_us[1:-1], entered_us, "right")
-    np.maximum.at(peaks, stretch, occupancy(entered_us))
-    return peaks
+def _sum_up_to(times_us: Array, moments_us: Array, amounts: Array) -> Array:
+    """At each time, the amounts of the moments that are not later."""
+    order = np.argsort(moments_us)
+    sums = np.concatenate([[0], np.cumsum(amounts[order])])
+    return sums[np.searchsorted(moments_us[order], times_us, "right")]

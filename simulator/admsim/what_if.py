@@ -1,21 +1,21 @@
-"""The pool as it would be with other slots or other rewards."""
+"""The pool as it would be with other slots, rewards or targets."""
 
 import math
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 from msgspec.structs import replace
 
-from admctl.config import MAX_CAPACITY, ClassConfig, PoolConfig
+from admctl.config import MAX_CAPACITY, PoolConfig
 from admctl.errors import BadRequest
-from admctl.policy import Policy
 
 _LARGEST_REWARD = 1e15
 
 
 def capacity_from(text: str, now: int) -> int:
     """Slots (120), a change (+20) or a change in percent (+20%, -10%)."""
-    found = re.fullmatch(r"\s*(?:(\d{1,9})|([+-]\d{1,9})|([+-]\d{1,9}(?:\.\d+)?)\s*%)\s*", text)
+    found = re.fullmatch(r"\s*(?:(\d{1,12})|([+-]\d{1,12})|([+-]\d{1,9}(?:\.\d+)?)\s*%)\s*", text)
     if not found:
         raise BadRequest(
             f"{text!r} is not a capacity: give slots (120) or a change (+20, +20%, -10%)."
@@ -27,26 +27,6 @@ def capacity_from(text: str, now: int) -> int:
     if not 1 <= capacity <= MAX_CAPACITY:
         raise BadRequest(f"A capacity of {capacity:,} is outside 1 to {MAX_CAPACITY:,}.")
     return capacity
-
-
-def with_capacity(pool: PoolConfig, capacity: int) -> PoolConfig:
-    """Limits and their bounds keep their share of the pool. Reserves and servers stay as set."""
-
-    def scaled(slots: int) -> int:
-        return round(slots * capacity / pool.capacity)
-
-    def bounded(each: ClassConfig) -> ClassConfig:
-        most = None if each.max_limit is None else scaled(each.max_limit)
-        return replace(each, limit=None, min_limit=scaled(each.min_limit), max_limit=most)
-
-    resized = replace(pool, capacity=capacity, classes=tuple(map(bounded, pool.classes)))
-    wanted = (capacity if each.limit is None else scaled(each.limit) for each in pool.classes)
-    limits = Policy(tuple(wanted)).clamped(resized)
-    classes = (
-        new if old.limit is None else replace(new, limit=limit)
-        for old, new, limit in zip(pool.classes, resized.classes, limits, strict=True)
-    )
-    return replace(resized, classes=tuple(classes))
 
 
 def with_rewards(pool: PoolConfig, key: str, assignments: Iterable[str]) -> PoolConfig:
@@ -63,4 +43,30 @@ def with_rewards(pool: PoolConfig, key: str, assignments: Iterable[str]) -> Pool
             raise BadRequest(f"{assignment!r} is not a class and a reward, such as {example!r}.")
         position = pool.position(name)
         classes[position] = replace(classes[position], **{key: value})
+    return replace(pool, classes=tuple(classes))
+
+
+def targets_from(pool: PoolConfig, texts: Iterable[str]) -> dict[str, float | None]:
+    """By class, from texts such as "voice=0.1%", "bulk=none", or "1%" for every class."""
+    targets: dict[str, float | None] = {}
+    for text in sorted(texts, key=lambda text: "=" in text):
+        name, equals, share = text.rpartition("=")
+        found = re.fullmatch(r"\s*(?:none|(\d*\.?\d+(?:e-\d+)?)\s*(%?))\s*", share)
+        most = float(Decimal(found[1]) / (100 if found[2] else 1)) if found and found[1] else None
+        if not found or (most is not None and not 0 < most < 1):
+            raise BadRequest(
+                f"{text!r} is not a target: give a share above 0 and under 100%, "
+                f"as in {pool.class_names[0]}=0.5% or {pool.class_names[0]}=0.005."
+            )
+        names = [pool.class_names[pool.position(name)]] if equals else pool.class_names
+        targets |= dict.fromkeys(names, most)
+    return targets
+
+
+def with_targets(pool: PoolConfig, texts: Iterable[str]) -> PoolConfig:
+    targets = targets_from(pool, texts)
+    classes = (
+        replace(each, max_blocking=targets.get(each.name, each.max_blocking))
+        for each in pool.classes
+    )
     return replace(pool, classes=tuple(classes))

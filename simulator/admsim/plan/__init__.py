@@ -1,0 +1,1 @@
+"""How many slots a pool needs to keep its blocking targets."""

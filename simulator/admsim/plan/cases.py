@@ -1,0 +1,48 @@
+"""What to plan for: a scenario's model where that is exact, and otherwise flows."""
+
+import numpy as np
+
+from admctl.config import PoolConfig
+from admctl.errors import BadRequest
+from admctl.events import MICROSECONDS
+from admsim.hindsight import Hindsight
+from admsim.plan.planner import Case
+from admsim.scenario import Scenario
+from admsim.traffic.flows import Flows
+
+_FEWEST_ARRIVALS, _MOST_ARRIVALS = 100_000, 500_000
+_REFUSALS_TO_SEE = 20  # of a class that is just at its target
+
+
+def recorded(pool: PoolConfig, flows: Flows, scenario: Scenario | None, seed: int) -> Case:
+    traffic = scenario.traffic if scenario else ()
+    span_us = flows.start_us[-1] or flows.hold_us.max() or MICROSECONDS
+    rates = np.bincount(flows.position, minlength=len(pool.classes)) * MICROSECONDS / span_us
+    judge_of = Hindsight(pool, flows, traffic, seed).at
+    return Case(pool, flows, judge_of, rates.tolist(), traffic, seed)
+
+
+def described(scenario: Scenario, arrivals: int | None, seed: int) -> Case:
+    flows = scenario.flows(arrivals or _enough_arrivals(scenario), seed)
+    if not len(flows):
+        raise BadRequest(f"{scenario.source} offers no flows before its schedules end.")
+    case = recorded(scenario.pool, flows, scenario, seed)
+    if scenario.departures_from_model():
+        return case
+    demand = scenario.model.demand
+    return case._replace(
+        judge_of=scenario.model_for,
+        arrival_rates=scenario.arrival_rates,
+        steady_load=float(demand.erlangs @ demand.sizes),
+    )
+
+
+def _enough_arrivals(scenario: Scenario) -> int:
+    """To put the strictest target to the test."""
+    rates = scenario.arrival_rates
+    needed = (
+        _REFUSALS_TO_SEE / each.max_blocking * sum(rates) / rate
+        for each, rate in zip(scenario.pool.classes, rates, strict=True)
+        if each.max_blocking and rate
+    )
+    return round(min(max([_FEWEST_ARRIVALS, *needed]), _MOST_ARRIVALS))

@@ -1,0 +1,143 @@
+"""The fewest slots that meet every target, the slots around that, and the real learner's turn."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from admctl.config import DAEMON_LEARNERS, MAX_CAPACITY, PoolConfig
+from admctl.errors import BadRequest
+from admctl.sizing import JudgeOf, Sizing, best_at, least_capacity, with_capacity
+from admsim.cores import every_core
+from admsim.gateway.result import ClassResult
+from admsim.plan.load import Load, load_of
+from admsim.report.timeline import Timeline, timeline
+from admsim.run import simulate
+from admsim.targets import Miss, misses
+from admsim.traffic.flows import Flows
+from admsim.traffic.table import Traffic
+
+_STEPS_AROUND = (-2, -1, 1, 2, 3)  # each a slot, or a hundredth of a large pool
+_SHARES_OF_THE_SAVING = (1 / 3, 2 / 3, 1)
+_SHARES_GIVEN_BACK = (0, 1 / 4, 1 / 2, 1)  # of the saving, until the learner keeps the targets
+
+
+class Case(NamedTuple):
+    """What a plan is made for."""
+
+    pool: PoolConfig
+    flows: Flows
+    judge_of: JudgeOf
+    arrival_rates: Sequence[float]  # by class, per second
+    traffic: Sequence[Traffic] = ()
+    seed: int = 0
+    steady_load: float | None = None  # in slots, where a model judges
+
+    @property
+    def is_exact(self) -> bool:
+        """If so, the flows are only a sample."""
+        return self.steady_load is not None
+
+
+class Point(NamedTuple):
+    """One capacity."""
+
+    best: Sizing
+    shared: Sizing  # with no control
+
+
+class Trial(NamedTuple):
+    """A run of the real learner from cold."""
+
+    pool: PoolConfig
+    classes: list[ClassResult]
+    timeline: Timeline
+
+    @property
+    def misses(self) -> list[Miss]:
+        return misses(self.pool, [self.classes])
+
+    @property
+    def keeps_targets(self) -> bool:
+        return not any(each.is_clear for each in self.misses)
+
+
+@dataclass(frozen=True)
+class Plan:
+    case: Case
+    least: Sizing
+    share_all_capacity: int | None  # None if no control never meets the targets
+    points: list[Point]  # by capacity
+    trials: list[Trial]  # by capacity, from the least up to the first that keeps the targets
+    load: Load
+    load_over_time: Timeline
+
+    @property
+    def advised_capacity(self) -> int:
+        """Where the learner kept the targets, or else the most that it was tried with."""
+        return self.trials[-1].pool.capacity
+
+    def overall(self, sizing: Sizing) -> float:
+        """The share of all flows that is refused."""
+        return float(np.average(sizing.blocking, weights=self.case.arrival_rates))
+
+
+def make_plan(case: Case, advance: Callable[[float], object]) -> Plan:
+    """`advance` is told each share of the work as it is done."""
+    pool, judge_of = case.pool, case.judge_of
+    with every_core() as cores:
+        sizing = cores.submit(least_capacity, pool, judge_of)
+        sharing = cores.submit(least_capacity, pool, judge_of, control=False)
+        load = cores.submit(load_of, pool, case.flows, case.steady_load)
+        least, shared = sizing.result(), sharing.result()
+        if not least:
+            raise BadRequest(
+                f"No capacity meets the targets of pool {pool.name!r}. "
+                "Look at its servers, and at its classes' max_limit."
+            )
+        advance(1 / 3)
+        saving = max(shared.capacity - least.capacity, 0) if shared else 0
+        trials = cores.submit(_trials, case, least.capacity, saving)
+        points = list(cores.map(partial(_point, case, least), _around(least.capacity, saving)))
+        advance(1 / 3)
+        return Plan(
+            case,
+            least,
+            shared.capacity if shared else None,
+            [point for point in points if point],
+            trials.result(),
+            *load.result(),
+        )
+
+
+def _around(capacity: int, saving: int) -> list[int]:
+    step = math.ceil(capacity / 100)
+    near = [capacity + step * each for each in _STEPS_AROUND]
+    far = [capacity + math.ceil(saving * each) for each in _SHARES_OF_THE_SAVING]
+    return sorted(each for each in {capacity, *near, *far} if 1 <= each <= MAX_CAPACITY)
+
+
+def _point(case: Case, least: Sizing, capacity: int) -> Point | None:
+    at = partial(best_at, case.pool, case.judge_of, capacity)
+    try:
+        return Point(least if capacity == least.capacity else at(least), at(control=False))
+    except BadRequest:  # too small for the pool's own reserves or sizes
+        return None
+
+
+def _trials(case: Case, least: int, saving: int) -> list[Trial]:
+    learns = case.pool.learner in DAEMON_LEARNERS and case.pool.learner != "fixed"
+    learner = case.pool.learner if learns else "iga"
+    room, trials = max(saving, least / 10), []
+    more = dict.fromkeys(math.ceil(room * share) for share in _SHARES_GIVEN_BACK)
+    for capacity in (min(least + each, MAX_CAPACITY) for each in more):
+        pool = replace(with_capacity(case.pool, capacity), learner=learner)
+        result = simulate(pool, case.flows, case.seed, traffic=case.traffic)
+        trials.append(Trial(pool, [*result.classes.values()], timeline(pool, case.flows, result)))
+        if trials[-1].keeps_targets:
+            break
+    return trials

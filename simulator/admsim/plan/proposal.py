@@ -1,0 +1,155 @@
+"""A configuration to start from, made from a trace alone, and what it assumes."""
+
+import json
+import math
+import shlex
+import textwrap
+from collections.abc import Sequence
+from itertools import groupby
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from admctl import config, terminal
+from admctl.config import MAX_CAPACITY, MAX_CLASSES, MAX_NAME_LENGTH, ClassConfig, PoolConfig
+from admctl.errors import BadRequest
+from admctl.events import MICROSECONDS
+from admsim.traces import Survey
+from admsim.traffic.flows import Flows
+from admsim.what_if import targets_from
+from admsim.wording import listed, share
+
+_STRICT, _USUAL, _LOOSE = 0.001, 0.01, 0.05
+_SERVICES = (
+    ClassConfig("voice", dst_ports=(5060, 5061), max_blocking=_STRICT),
+    ClassConfig("dns-and-time", dst_ports=(53, 123, 853), max_blocking=_STRICT),
+    ClassConfig("remote-access", dst_ports=(22, 500, 1194, 3389, 4500), max_blocking=_STRICT),
+    ClassConfig("database", dst_ports=(1433, 1521, 3306, 5432, 6379, 27017), max_blocking=_USUAL),
+    ClassConfig("web", dst_ports=(80, 443, 8080, 8443), max_blocking=_USUAL),
+    ClassConfig("mail", dst_ports=(25, 110, 143, 465, 587, 993, 995), max_blocking=_USUAL),
+)
+_SHORTEST_LEASE_SECONDS = 60
+_FIRST_CAPACITY = 256
+_COMMENT_WIDTH = 100
+
+
+class Proposer:
+    """Makes a pool in two steps, as the classes are needed before the flows can be read."""
+
+    def __init__(self, targets: Sequence[str]) -> None:
+        """`targets` are the user's own, as `targets_from` takes them."""
+        self._targets = targets
+        self.assumptions: list[str] = []
+
+    def classes_for(self, survey: Survey) -> PoolConfig:
+        found = _by_name(survey) or _by_dscp(survey) or _by_service(survey) or _as_one()
+        classes, default, how = found
+        pool = PoolConfig("default", MAX_CAPACITY, tuple(classes), default_class=default)
+        self._pool, guessed = _with_stated_targets(pool, self._targets)
+        self.assumptions.append(how)
+        if guessed:
+            targets = (
+                f"{share(most)} for {listed([each.name for each in alike])}"
+                for most, alike in groupby(guessed, lambda each: each.max_blocking)
+            )
+            self.assumptions.append(
+                f"These targets are guesses: {'; '.join(targets)}. State your own, as in "
+                f"--max-blocking {shlex.quote(guessed[0].name)}=0.5%."
+            )
+        return self._pool
+
+    def pool_for(self, flows: Flows) -> PoolConfig:
+        """With a round lease that none of the flows outlasts, and a first guess at the capacity."""
+        longest = flows.hold_us.max() / MICROSECONDS
+        least = max(1.5 * longest, _SHORTEST_LEASE_SECONDS)
+        unit = 10 ** math.floor(math.log10(least) - 1)
+        lease = math.ceil(least / unit) * unit
+        self.assumptions.append(
+            f"The lease of {terminal.duration(lease)} outlasts the longest flow, "
+            f"{terminal.duration(longest)}. A gateway that renews its flows can do with less."
+        )
+        return replace(self._pool, lease_seconds=lease, capacity=_FIRST_CAPACITY)
+
+
+def as_toml(pool: PoolConfig, comments: Sequence[str]) -> str:
+    """Only the keys that differ from their defaults."""
+    lines = [
+        f"# {line}"
+        for comment in comments
+        for line in textwrap.wrap(terminal.printable(comment), _COMMENT_WIDTH - 2)
+    ]
+    for heading, section in [("pool", pool), *(("pool.class", each) for each in pool.classes)]:
+        lines += ["", f"[[{heading}]]"]
+        for field in msgspec.structs.fields(section):
+            value = getattr(section, field.name)
+            if value != field.default and field.name != "classes":
+                lines.append(f"{field.encode_name} = {_toml_value(value)}")
+    return "\n".join(lines).lstrip() + "\n"
+
+
+def _toml_value(value: object) -> str:
+    """JSON spells text, numbers and lists as TOML does, but for one control character."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+_Classes = tuple[list[ClassConfig], str | None, str]  # with the default's name, and how they came
+
+
+def _by_name(survey: Survey) -> _Classes | None:
+    names = survey.class_names
+    if len(names) > MAX_CLASSES or any(len(name) > MAX_NAME_LENGTH for name in names):
+        raise BadRequest(
+            f"The trace names {len(names):,} classes, the longest of {max(map(len, names)):,} "
+            f"characters; a pool may have {MAX_CLASSES}, of {MAX_NAME_LENGTH}. "
+            "Choose another column with --column class=NAME, or none with --column class=."
+        )
+    classes = [ClassConfig(name, max_blocking=_USUAL) for name in names]
+    how = "The classes are the trace's own, so the gateway must name each flow's class."
+    return (classes, None, how) if classes else None
+
+
+def _by_dscp(survey: Survey) -> _Classes | None:
+    """Those of the built-in configuration that the trace has flows of."""
+    built_in, seen = config.load().pool(), survey.values.get("dscp", ())
+    classes = []
+    for position, each in enumerate(built_in.classes):
+        rank = np.sign(position - built_in.default_position)
+        if not rank or any(value in span for span in each.rules.dscp for value in seen):
+            most = (_STRICT, _USUAL, _LOOSE)[rank + 1]
+            classes.append(ClassConfig(each.name, dscp=each.dscp, max_blocking=most))
+    how = "The classes go by DSCP, grouped as in the built-in configuration."
+    return (classes, built_in.default_class, how) if len(classes) > 1 else None
+
+
+def _by_service(survey: Survey) -> _Classes | None:
+    seen = set(survey.values.get("dst_port", ()))
+    classes = [each for each in _SERVICES if seen.intersection(each.dst_ports or ())]
+    other = ClassConfig("other", max_blocking=_LOOSE)
+    how = "The classes go by the service at each flow's destination port."
+    return ([*classes, other], other.name, how) if classes else None
+
+
+def _as_one() -> _Classes:
+    how = (
+        "All flows are of one class, as the trace shows no class, DSCP or well-known port. "
+        "If a column tells them apart, add --column class=NAME."
+    )
+    return [ClassConfig("all", max_blocking=_USUAL)], None, how
+
+
+def _with_stated_targets(
+    pool: PoolConfig, stated: Sequence[str]
+) -> tuple[PoolConfig, list[ClassConfig]]:
+    """The pool, strictest class first, and the classes whose targets are still guesses."""
+    own = targets_from(pool, stated)
+    # Nothing ranks classes that are only names, so those that the user picks out come first.
+    unranked = own and pool.default_class is None
+    least = max([_LOOSE, *filter(None, own.values())]) if unranked else 0
+    classes = [
+        replace(each, max_blocking=own.get(each.name, max(each.max_blocking or 0, least)))
+        for each in pool.classes
+    ]
+    classes.sort(key=lambda each: (each.max_blocking or 1, each.name not in own))
+    guessed = [each for each in classes if each.name not in own]
+    return replace(pool, classes=tuple(classes)), guessed

@@ -1,0 +1,158 @@
+"""A plan in words, in tables and as plain data. The terminal and the report share them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from admctl.terminal import count, duration
+from admsim.plan.load import HOUR_SECONDS
+from admsim.plan.planner import Plan, Point
+from admsim.targets import in_words
+from admsim.wording import rounded, share, some
+
+_MOST_NAMED = 5  # classes across a table
+_FEWEST_REFUSALS = 3  # that a target must allow, for the flows to have tested it
+
+
+class Table(NamedTuple):
+    headers: list[str]
+    rows: list[list[str]]
+
+
+def conclusion(plan: Plan) -> list[str]:
+    """The first sentence is the answer."""
+    return [_answer(plan), *_untargeted(plan), *_learner(plan), load(plan), *_too_few_flows(plan)]
+
+
+def _answer(plan: Plan) -> str:
+    least, shared = plan.least.capacity, plan.share_all_capacity
+    answer = f"{count(least, 'slot')} {'meets' if least == 1 else 'meet'} every target"
+    if shared is None:
+        return f"{answer}; with no control, no number would."
+    if shared <= least:
+        return f"{answer}, and so would {shared:,} with no control: limits save none here."
+    saved, part = shared - least, f"{rounded(100 * (1 - least / shared), digits=2)}%"
+    return f"{answer}, where no control needs {shared:,}. That saves {saved:,}, or {part}."
+
+
+def _untargeted(plan: Plan) -> list[str]:
+    """The least capacity spares them nothing."""
+    losses = [
+        f"{each.name} loses {share(blocking)}"
+        for each, blocking in zip(plan.case.pool.classes, plan.least.blocking, strict=True)
+        if not each.max_blocking and blocking
+    ]
+    return [f"With no target to protect it, {some(losses)}."] if losses else []
+
+
+def _learner(plan: Plan) -> list[str]:
+    first, last = plan.trials[0], plan.trials[-1]
+    slots = count(first.pool.capacity, "slot")
+    sentences = [f"Started cold on {slots}, the learner {in_words(first.misses)}."]
+    if last is not first:
+        advice = f" Plan on {last.pool.capacity:,}." * last.keeps_targets
+        sentences.append(f"On {last.pool.capacity:,} it {in_words(last.misses)}.{advice}")
+    return sentences
+
+
+def load(plan: Plan) -> str:
+    load, peak = plan.load, count(plan.load.peak, "slot")
+    if plan.case.is_exact:
+        return (
+            f"The load is {rounded(load.mean)} slots in every hour. With none refused, "
+            f"it peaked at {peak} in a sample of {duration(load.span_seconds)}."
+        )
+    if load.span_seconds <= HOUR_SECONDS:
+        return (
+            f"With none refused, the load peaks at {peak} and averages {rounded(load.mean)}. "
+            f"The flows span {duration(load.span_seconds)}, too little to find a busy hour."
+        )
+    return (
+        f"With none refused, the load peaks at {peak}. It averages {rounded(load.busy_hour)} in "
+        f"the busy hour, which begins {duration(load.busy_hour_start_seconds)} in, "
+        f"and {rounded(load.mean)} overall."
+    )
+
+
+def _too_few_flows(plan: Plan) -> list[str]:
+    untested = [
+        f"{each.name} ({own.arrivals:,})"
+        for each, own in zip(plan.case.pool.classes, plan.trials[0].classes, strict=True)
+        if each.max_blocking and each.max_blocking * own.arrivals < _FEWEST_REFUSALS
+    ]
+    if plan.case.is_exact or not untested:
+        return []
+    return [f"Too few flows came to test the target of {some(untested)}: plan on more traffic."]
+
+
+def by_class(plan: Plan) -> Table:
+    capacity, trial = plan.least.capacity, plan.trials[0]
+    [shared] = (point.shared for point in plan.points if point.best.capacity == capacity)
+    columns = (plan.least.limits, plan.least.blocking, trial.classes, shared.blocking)
+    rows = [
+        [each.name, share(each.max_blocking), f"{limit:,}", *map(share, (best, own.blocking, none))]
+        for each, limit, best, own, none in zip(plan.case.pool.classes, *columns, strict=True)
+    ]
+    return Table(["class", "target", "limit", "blocked", "by the learner", "with no control"], rows)
+
+
+def by_capacity(plan: Plan) -> Table:
+    names = plan.case.pool.class_names
+    names = names if len(names) <= _MOST_NAMED and len(names) > 1 else ()
+    rows = []
+    for before, point in zip([None, *plan.points], plan.points, strict=False):
+        best, overall = point.best, map(plan.overall, point)
+        figures = map(share, [*best.blocking[: len(names)], *overall])
+        verdict = "met" if best.meets_targets else "missed"
+        rows.append([f"{best.capacity:,}", verdict, *figures, _bought(plan, before, point)])
+    headers = ["slots", "targets", *names, "all flows", "with no control", "each slot admits"]
+    return Table(headers, rows)
+
+
+def _bought(plan: Plan, before: Point | None, point: Point) -> str:
+    """The further flows that each slot admits, of those added since the row before."""
+    if before is None:
+        return ""
+    fewer = plan.overall(before.best) - plan.overall(point.best)
+    each = fewer / (point.best.capacity - before.best.capacity)
+    hourly = each * sum(plan.case.arrival_rates) * HOUR_SECONDS
+    is_slow = sum(plan.case.arrival_rates) * HOUR_SECONDS < 1000
+    flows, period = (24 * hourly, "a day") if is_slow else (hourly, "an hour")
+    return f"{'+' * (flows > 0)}{rounded(flows)} {period}"
+
+
+def as_data(plan: Plan) -> dict[str, Any]:
+    pool = plan.case.pool
+
+    def by_name(values: Sequence[object]) -> dict[str, object]:
+        return dict(zip(pool.class_names, values, strict=True))
+
+    return {
+        "pool": pool.name,
+        "capacity": plan.least.capacity,
+        "share_all_capacity": plan.share_all_capacity,
+        "limits": by_name(plan.least.limits),
+        "blocking": by_name(plan.least.blocking),
+        "max_blocking": by_name([each.max_blocking for each in pool.classes]),
+        "exact": plan.case.is_exact,
+        "arrivals": len(plan.case.flows),
+        "load": plan.load._asdict(),
+        "by_capacity": [
+            {
+                "capacity": best.capacity,
+                "meets_targets": best.meets_targets,
+                "limits": by_name(best.limits),
+                "blocking": by_name(best.blocking),
+                "share_all_blocking": by_name(shared.blocking),
+            }
+            for best, shared in plan.points
+        ],
+        "learner": [
+            {
+                "capacity": trial.pool.capacity,
+                "keeps_targets": trial.keeps_targets,
+                "blocking": by_name([each.blocking for each in trial.classes]),
+            }
+            for trial in plan.trials
+        ],
+        "conclusion": conclusion(plan),
+    }

@@ -1,0 +1,40 @@
+"""Whether runs kept their blocking targets."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from admctl.config import PoolConfig
+from admsim.gateway.result import ClassResult
+from admsim.wording import share, some
+
+_NEAR_ENOUGH = 1.1  # times a target: a learner aims at it, and lands on either side
+
+
+class Miss(NamedTuple):
+    position: int
+    words: str
+    is_clear: bool  # over by more than a tenth, and by more than two standard deviations
+
+
+def misses(pool: PoolConfig, runs: Iterable[Sequence[ClassResult]]) -> list[Miss]:
+    """The classes that are over their targets, with all the runs taken together."""
+    found = []
+    for position, results in enumerate(zip(*runs, strict=True)):
+        name, target = pool.classes[position].name, pool.classes[position].max_blocking
+        arrivals = sum(each.arrivals for each in results)
+        refused = sum(each.counted * each.arrivals for each in results)
+        if target and round(refused, 6) > (allowed := round(target * arrivals, 6)):
+            words = f"{name} lost {share(refused / arrivals)} against {share(target)}"
+            is_clear = refused > max(_NEAR_ENOUGH * allowed, allowed + 2 * math.sqrt(allowed))
+            found.append(Miss(position, words, is_clear))
+    return found
+
+
+def in_words(found: Sequence[Miss]) -> str:
+    """To follow the name of a policy."""
+    if clear := [each.words for each in found if each.is_clear]:
+        return f"missed its targets: {some(clear)}"
+    if found:
+        return f"came close to its targets: {some([each.words for each in found])}"
+    return "met every target"

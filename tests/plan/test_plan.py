@@ -1,0 +1,147 @@
+import re
+from collections import Counter
+from itertools import count
+
+import numpy as np
+import pytest
+
+from admctl.config import ClassConfig, PoolConfig
+from admctl.errors import BadRequest
+from admctl.events import Cause
+from admsim.gateway.result import ClassResult
+from admsim.plan.load import load_of
+from admsim.targets import in_words, misses
+from admsim.traffic.flows import Flows
+from admsim.what_if import targets_from
+from tests.plan.example import plan, planned, write_calls
+
+TWO_CLASSES = """
+[[pool]]
+name = "trunk"
+capacity = 30
+class = [{ name = "gold", max_blocking = 0.005 }, { name = "rest", max_blocking = 0.25 }]
+"""
+POOL = PoolConfig("trunk", 9, (ClassConfig("a", max_blocking=0.01), ClassConfig("b", size=4)))
+
+
+@pytest.fixture(scope="module")
+def trunk():
+    return planned("trunk", "--arrivals", 5000)
+
+
+@pytest.fixture
+def two_classes(tmp_path):
+    (tmp_path / "pool.toml").write_text(TWO_CLASSES)
+    return tmp_path / "pool.toml"
+
+
+def erlang_b(erlangs, slots):
+    blocking = 1.0
+    for slot in range(1, slots + 1):
+        blocking = erlangs * blocking / (slot + erlangs * blocking)
+    return blocking
+
+
+def blocking_of(calls, limits):
+    """By the rule as the manual words it."""
+    ends, refused = [], Counter()
+    for start, hold, name in calls:
+        ends = [end for end in ends if end > start]
+        if len(ends) < limits[name]:
+            ends.append(start + hold)
+        else:
+            refused[name] += 1
+    return {name: refused[name] / offered for name, offered in Counter(c[2] for c in calls).items()}
+
+
+def test_the_trunk_needs_46_channels_where_no_control_needs_62(trunk):
+    assert (trunk["capacity"], trunk["share_all_capacity"], trunk["exact"]) == (46, 62, True)
+    assert trunk["limits"] == {"emergency": 46, "sales": 45, "other": 43}
+    assert all(trunk["blocking"][name] <= most for name, most in trunk["max_blocking"].items())
+    assert trunk["load"]["busy_hour"] == pytest.approx(38)
+    assert trunk["conclusion"][0].startswith(
+        "46 slots meet every target, where no control needs 62"
+    )
+
+
+def test_each_further_slot_is_priced_beside_erlangs_formula(trunk):
+    rows = {row["capacity"]: row for row in trunk["by_capacity"]}
+    assert {45, 46, 47, 48, 62} <= rows.keys()
+    for capacity, row in rows.items():
+        assert row["meets_targets"] == (capacity >= 46)
+        assert row["share_all_blocking"]["sales"] == pytest.approx(erlang_b(38, capacity))
+
+
+def test_a_trace_is_sized_as_trying_every_stairway_would(tmp_path, two_classes):
+    calls = write_calls(tmp_path / "calls.json")
+
+    def meets(gold, rest):
+        blocking = blocking_of(calls, {"gold": gold, "rest": rest})
+        return blocking["gold"] <= 0.005 and blocking["rest"] <= 0.25
+
+    found = planned(two_classes, "--trace", tmp_path / "calls.json")
+    least = next(n for n in count(1) if any(meets(n, rest) for rest in range(n + 1)))
+    assert found["capacity"] == least < found["share_all_capacity"]
+    assert found["share_all_capacity"] == next(n for n in count(1) if meets(n, n))
+    assert found["blocking"] == pytest.approx(blocking_of(calls, found["limits"]))
+    assert not found["exact"]
+    assert found["learner"][0]["capacity"] == least
+
+
+def test_traffic_that_the_model_does_not_fit_is_replayed():
+    found = planned("bursty", "--max-blocking", "5%", "--arrivals", 2000)
+    assert not found["exact"]
+    assert max(found["blocking"].values()) <= 0.05
+
+
+def test_a_class_with_no_target_is_said_to_pay_for_the_saving():
+    printed = plan("trunk", "--max-blocking", "other=none", "--arrivals", 2000, "--no-report")
+    assert re.search(r"With no target to protect it, other loses [\d.]+%", printed)
+
+
+def test_the_load_counts_slots_and_finds_the_busiest_hour():
+    # Hours 2 to 3.5 hold one flow of 4 slots; a flow of 1 overlaps its last half hour and more.
+    hours = np.array([[0, 2, 3, 3.25, 10], [0.5, 1.5, 1, 0, 1]]) * 3600e6
+    load, _ = load_of(POOL, Flows(*hours.astype(np.int64), np.uint8([0, 1, 0, 0, 0])))
+    assert load == pytest.approx((6, 4.5, 2.5 * 3600, 0.75, 36_000))
+
+
+@pytest.mark.parametrize(
+    ("refused", "words"),
+    [
+        (100, "met every target"),
+        (120, "came close to its targets: a lost 1.2% against 1%"),
+        (121, "missed its targets: a lost 1.21% against 1%"),
+    ],
+)
+def test_a_miss_is_clear_past_a_tenth_and_chance(refused, words):
+    by_cause = tuple(refused * (cause == Cause.LIMIT) for cause in Cause)
+    runs = [[ClassResult(10_000, 10_000 - refused, 0, 0, by_cause), ClassResult(9, 0, 0, 0)]]
+    assert in_words(misses(POOL, runs)) == words
+
+
+def test_targets_are_shares_or_percentages_and_a_named_one_wins():
+    assert targets_from(POOL, ["a=0.07%", "0.05"]) == {"a": 0.0007, "b": 0.05}
+    assert targets_from(POOL, ["b=none"]) == {"b": None}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "Name a scenario, or a trace"),
+        (["slides"], "has a target: set max_blocking, or add --max-blocking"),
+        (["trunk", "--max-blocking", "sales=1"], "not a target"),
+        (["trunk", "--max-blocking", "sales=0%"], "not a target"),
+        (["trunk", "--max-blocking", "sale=1%"], "'sales'"),
+        (["trunk", "--write-config", "new.toml"], "only to a trace with no scenario"),
+        (["calls.csv", "--write-config", "calls.csv"], "would overwrite"),
+        (["calls.csv", "--write-config", "admsim-plan.html"], "would overwrite"),
+    ],
+)
+def test_a_bad_request_is_refused_before_anything_is_written(
+    tmp_path, monkeypatch, arguments, cause
+):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(BadRequest, match=cause):
+        plan(*arguments)
+    assert not any(tmp_path.iterdir())
