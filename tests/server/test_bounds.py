@@ -10,7 +10,13 @@ import ngh2
 from admctl.events import Op, Outcome
 from admctl.framing import PREFIX, Code, frame
 from admctl.server.calls.service import SERVICE
-from admctl.server.limits import MAX_BATCH_EVENTS, MAX_HELD_BYTES, MAX_MESSAGE_BYTES, MAX_STREAMS
+from admctl.server.limits import (
+    MAX_BATCH_EVENTS,
+    MAX_HEADER_BYTES,
+    MAX_HELD_BYTES,
+    MAX_MESSAGE_BYTES,
+    MAX_STREAMS,
+)
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import Daemon, wait_until
 from tests.server.raw_grpc import ADMIT, DECIDE, STATUS, WATCH, RawClient, admit, batch, connect
@@ -54,6 +60,14 @@ def test_unfinished_requests_cost_their_sender_its_connection(wall):
         modest.h2.send_data(stream, admit(1)[-1:], end_stream=True)
         assert modest.answer(stream).status == Code.OK
     assert most < 1.25 * MAX_HELD_BYTES / 2**20
+
+
+def test_oversized_headers_cost_their_sender_its_connection_and_are_reported(wall):
+    with RawClient(wall.fresh_pool().address) as raw:
+        assert raw.call(ADMIT, admit(1), padding="x" * (MAX_HEADER_BYTES - 1000)).status == Code.OK
+        raw.call(ADMIT, admit(2), padding="x" * MAX_HEADER_BYTES)
+        assert raw.is_closed
+    assert any("header" in each for each in wall.status().problems)
 
 
 def test_a_peer_that_never_reads_its_socket_is_held_back(wall):

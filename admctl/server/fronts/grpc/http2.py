@@ -14,6 +14,7 @@ from ngh2 import DataReceived, ErrorCode, RequestReceived, Setting, StreamClosed
 from admctl.framing import Headers
 from admctl.server.fronts.budget import MemoryBudget
 from admctl.server.fronts.listener import Listener, Peer
+from admctl.server.gateway_problems import Problem
 from admctl.server.limits import (
     MAX_CALLS_PER_CONNECTION,
     MAX_HEADER_BYTES,
@@ -34,7 +35,8 @@ _CONFIGURATION = ngh2.Configuration(
     stream_reset_rate_limit=(1 << 20, 1 << 20),
 )
 _CONNECTION_WINDOW_BYTES = 16 << 20
-_BYTES_PER_STREAM = 4 << 10  # charged for each that is open
+# What a stream is charged: as it is read, and if it is still open after a write.
+_BYTES_PER_NEW_STREAM, _BYTES_PER_STREAM = 2 << 10, MAX_HEADER_BYTES // 2
 _FEW_STREAMS = 256
 
 
@@ -74,15 +76,17 @@ class Connection(Peer):
         self._silent_seconds = 0
         try:
             self._h2.receive_data(data)
-        except ngh2.NGH2Error:
+        except ngh2.NGH2Error as error:
+            if isinstance(error, ngh2.DenialOfServiceError):
+                self.listener.report(Problem.OVER_LIMIT, f"A connection was cut: {error}.")
             self.cut()
             return
         was_due, self._write_is_due = self._write_is_due, True
         self._take_events()
         if self.streams:
             self.listener.note_call(self)
-            if len(self.streams) > _FEW_STREAMS:
-                self._charge()  # at once, as many connections may be read before any is written
+            if len(self.streams) > _FEW_STREAMS:  # many connections may be read before any write
+                self._charge(_BYTES_PER_NEW_STREAM)
         if not was_due:
             self._soon(self._write)  # only now, so that it comes after the gatherers' turn
 
@@ -223,10 +227,10 @@ class Connection(Peer):
                 callback()
         self._charge()
 
-    def _charge(self) -> None:
+    def _charge(self, bytes_per_stream: int = _BYTES_PER_STREAM) -> None:
         if not self.is_gone:
             unsent = self._h2.queued_body_size() + self.transport.get_write_buffer_size()
-            open_streams = len(self.streams) * _BYTES_PER_STREAM
+            open_streams = len(self.streams) * bytes_per_stream
             self._budget.charge(self, self._held_bytes + unsent + open_streams)
 
     def _hang_up(self) -> None:
