@@ -44,13 +44,19 @@ function Filter:new()
   return setmetatable({}, Filter)
 end
 
--- Without this, analysis would end as soon as a WebSocket, or a reply of unknown length, began.
+-- A request is over when its reply is, or if it ends before a reply can begin. Unless the reply's
+-- data is filtered, its analysis ends as soon as a WebSocket, or a body of unknown length, begins.
 function Filter:start_analyze(_, channel)
-  filter.register_data_filter(self, channel)
+  if channel:is_resp() then
+    self.awaits_reply = true
+    filter.register_data_filter(self, channel)
+  end
 end
 
 function Filter:end_analyze(txn, channel)
-  if not channel:is_resp() then admctl.finish(txn:get_var("txn.admctl_key")) end
+  if channel:is_resp() or not self.awaits_reply then
+    admctl.finish(txn:get_var("txn.admctl_key"))
+  end
 end
 
 core.register_filter("admctl", Filter, function(class) return class end)

@@ -101,6 +101,36 @@ async def test_callers_that_hang_up_on_a_hung_daemon_leave_no_slot_taken(proxy):
         await occupancy_reaches(daemon, 0)
 
 
+@scenario
+async def test_a_streamed_reply_holds_its_slot_until_the_caller_hangs_up(proxy):
+    proxy.start(daemon := proxy.new_daemon())
+    async with proxy.backend():
+        held = [await proxy.call(behaviour=each) for each in ("serve", "chunks")]
+        if isinstance(proxy, Haproxy):  # the others are not set up for WebSockets
+            held.append(await proxy.call(behaviour="upgrade", body=b""))
+        await asyncio.sleep(0.5)
+        assert daemon.status().occupancy == len(held)
+        await hang_up(held)
+        await occupancy_reaches(daemon, 0)
+
+
+@only(Haproxy)
+@scenario
+async def test_a_request_that_never_leaves_haproxy_gives_its_slot_back(proxy):
+    later_rules = {
+        "    filter lua": "    http-request deny if { path_beg /busy }\n    filter lua",
+        "    server backend": "    default-server maxconn 1\n    server backend",
+    }
+    proxy.start(daemon := proxy.new_daemon(), later_rules)
+    async with proxy.backend():
+        assert not await proxy.call(behaviour="busy")
+        held, queued = await proxy.call(), asyncio.create_task(proxy.call())
+        await until(lambda: total(daemon, "admitted") == 3)
+        queued.cancel()
+        await until(lambda: total(daemon, "released") == 2)
+        await held.hang_up()
+
+
 @only(EnvoyHttp)
 @scenario
 async def test_a_request_keeps_one_slot_through_its_retries(proxy):

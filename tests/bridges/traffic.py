@@ -16,6 +16,12 @@ from tests.daemon import wait_until
 
 FOREVER = 600.0
 
+_REPLIES = {
+    "serve": b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nhello\n",
+    "chunks": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nhello\n\r\n",
+    "upgrade": b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\nhello\n",
+    "busy": b"HTTP/1.1 503 Busy\r\nConnection: close\r\n\r\n",
+}
 _under_way = set()  # asyncio itself does not keep a task alive
 
 
@@ -57,7 +63,7 @@ class Counter:
 
 
 class Backend(Counter):
-    """It will `serve` for the time asked, `stall` before its reply, say it is `busy`, or `fail`."""
+    """It sends one of `_REPLIES` and holds on for the time asked; or will `stall`, or `fail`."""
 
     def __init__(self, listener):
         self._listener = listener
@@ -80,13 +86,10 @@ class Backend(Counter):
         with suppress(OSError, EOFError, asyncio.CancelledError):
             request = await reader.readuntil(b"\r\n\r\n")
             _, behaviour, hold_seconds = request.decode("latin-1").split()[1].split("/")
-            if behaviour == "busy":
-                writer.write(b"HTTP/1.1 503 Busy\r\nConnection: close\r\n\r\n")
-            elif behaviour == "fail":
+            writer.write(_REPLIES.get(behaviour, b""))
+            if behaviour == "fail":
                 reset(writer)
-            else:
-                if behaviour == "serve":
-                    writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nhello\n")
+            elif behaviour != "busy":
                 async with asyncio.timeout(float(hold_seconds)):
                     while data := await reader.read(1 << 16):
                         writer.write(data if data == b"echo\n" else b"")
@@ -114,7 +117,7 @@ class Call(NamedTuple):
 
 
 async def call(
-    gateway, top=False, hold_seconds=FOREVER, behaviour="serve", head="", body=b"", **route
+    gateway, top=False, hold_seconds=FOREVER, behaviour="serve", head="", body=b"{}", **route
 ):
     """A connection that the backend has greeted, or None. Cancelling this hangs up."""
     client, address = gateway.new_client(top, **route)
@@ -129,14 +132,15 @@ async def call(
     head = (
         head or f"X-Tier: {gateway.names[1 if top else 2]}\r\nX-Tenant: t{route.get('source', 0)}"
     )
+    connection = "upgrade\r\nUpgrade: echo" if behaviour == "upgrade" else "close"
     request = (
-        f"POST /{behaviour}/{hold_seconds} HTTP/1.1\r\nHost: backend\r\nConnection: close\r\n"
-        f"Content-Length: {len(body)}\r\n{head}\r\n\r\n"
+        f"POST /{behaviour}/{hold_seconds} HTTP/1.1\r\nHost: backend\r\n"
+        f"Connection: {connection}\r\nContent-Length: {len(body)}\r\n{head}\r\n\r\n"
     )
     writer.write(request.encode("latin-1") + body)
     with ExitStack() as unless_served, suppress(OSError, EOFError):
         unless_served.callback(writer.close)
-        if b" 200 " in await reader.readline():
+        if (await reader.readline())[9:12] in (b"200", b"101"):
             await reader.readuntil(b"hello\n")
             unless_served.pop_all()
             return Call(reader, writer)
