@@ -10,6 +10,7 @@ class Terms(NamedTuple):
     traffic_class: str = ""
     size: int = 0
     tenant: int = 0
+    tenant_name: str = ""  # only to be shown to operators
 
 
 NO_TERMS = Terms()

@@ -21,7 +21,8 @@ SERVICE = "/admctl.v1.Admission/"
 
 File = str | os.PathLike[str] | None
 
-_ELECTION_SECONDS = 10.0
+ELECTION_SECONDS = 10.0  # ample for a standby to take the lead
+
 _SINGLE_TRY_SECONDS = 1.0
 # The wait for one of several targets, and the pause between rounds, grow with the time spent.
 _FIRST_SILENCE_SECONDS, _SILENCES_PER_SEARCH = 0.1, 4
@@ -48,10 +49,12 @@ class Targets:
         """The daemon last found has stopped answering, so the next search asks it last."""
         self._addresses = [*self._addresses[1:], self._addresses[0]]
 
-    async def find_leader(self, timeout: Timeout, gap_seconds: float) -> Leader:
-        """Keep trying for `gap_seconds`, or while a daemon is there that may yet lead.
+    async def find_leader(
+        self, timeout: Timeout, gap_seconds: float, election_seconds: float = ELECTION_SECONDS
+    ) -> Leader:
+        """Keep trying for `gap_seconds`, or for `election_seconds` if a standby answers.
 
-        With no `gap_seconds`, ask each target once.
+        A silent daemon gets the whole timeout. With no `gap_seconds`, each target is asked once.
         """
         try:
             tls = self._tls()
@@ -72,7 +75,7 @@ class Targets:
                     self._addresses = addresses[index:] + addresses[:index]
                     return leader
             spent, kinds = left_at_first - timeout.left, set(map(type, failures.values()))
-            longest = _ELECTION_SECONDS if NotLeading in kinds else gap_seconds
+            longest = election_seconds if NotLeading in kinds else gap_seconds
             if not gap_seconds or (spent >= longest and Silent not in kinds):
                 raise _summed_up(failures)
             silence_seconds = max(_FIRST_SILENCE_SECONDS, spent / _SILENCES_PER_SEARCH)

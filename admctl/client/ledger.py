@@ -11,6 +11,7 @@ daemon's notices tell which. Only a lost flow is restored, by adopting it.
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable
+from itertools import chain
 from time import monotonic
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -172,6 +173,12 @@ class Ledger(ABC, Generic[A]):
             earlier.add(call.claim.identity)
         self._queue, self._late_releases = deque(first + rest), {}
         return len(first)
+
+    def _our_flows(self) -> list[Claim]:
+        """Those that the daemon should hold in our name, before it hears what is queued."""
+        ending = (call.claim for call in self._queue if call.op is _RELEASE)
+        horizon, claims = self._lease_horizon(), chain(self.claims.values(), ending)
+        return [claim for claim in claims if claim.is_live(horizon) and not claim.is_lent]
 
     # Flows that another gateway has released or taken over
 

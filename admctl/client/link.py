@@ -153,7 +153,7 @@ class Link:
         fields: dict[str, Any] = {"pool": self.pool}
         if not claims:
             return fields
-        dscps, classes, sizes, tenants = zip(*terms, strict=True)
+        dscps, classes, sizes, tenants, tenant_names = zip(*terms, strict=True)
         records = bytearray().join([claim.identity for claim in claims])
         records[DSCP_COLUMN], records[OP_COLUMN] = dscps, ops
         if any(classes):
@@ -164,5 +164,6 @@ class Link:
             fields["sizes"] = struct.pack(f"<{len(sizes)}I", *sizes)
         if any(tenants):
             fields["tenants"] = struct.pack(f"<{len(tenants)}Q", *tenants)
+            fields["tenant_names"] = set(tenant_names)
         fields["packed"] = bytes(records)
         return fields

@@ -205,7 +205,7 @@ class Session(Ledger[A]):
             self._heed(link.take_notices())
 
     def _objection(self, terms: Terms) -> str:
-        _, name, size, tenant = terms
+        _, name, size, tenant, _ = terms
         if name and name not in (known := self.link.class_names):
             return f"There is no class {name[:128]!r}; {hint(name, sorted(known))}."
         if (size or tenant) and not self.link.api_revision:
@@ -226,8 +226,7 @@ class Session(Ledger[A]):
         return True
 
     async def _reconcile(self, timeout: Timeout) -> Reconciled:
-        waiting, horizon = len(self._reconcilers), self._lease_horizon()
-        ours = [each for each in self.claims.values() if each.is_live(horizon) and not each.is_lent]
+        waiting, ours = len(self._reconcilers), self._our_flows()
         result = await self.link.reconcile(ours)
         if result.adopted:  # one of them may have been released as the call went out
             await self._exchange(0, timeout)

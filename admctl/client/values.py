@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from admctl.client.claims import Terms
+from admctl.config import MAX_NAME_LENGTH
 from admctl.config.names import dscp_number, protocol_number
 from admctl.errors import AdmctlError, BadRequest
 from admctl.events import (
@@ -98,7 +99,8 @@ def _checked_terms(dscp: int | str, traffic_class: str, size: int, tenant: str) 
     require_text("tenant", tenant)
     if not (hasattr(size, "__index__") and 0 <= size <= MAX_SIZE):
         raise BadRequest(f"size must be a whole number from 0 to {MAX_SIZE}, not {size!r:.64}.")
-    return Terms(dscp_number(dscp), traffic_class, size, tenant_id(tenant))
+    tenant_name = tenant if len(tenant) <= MAX_NAME_LENGTH else ""  # it must not bloat a batch
+    return Terms(dscp_number(dscp), traffic_class, size, tenant_id(tenant), tenant_name)
 
 
 def require_text(name: str, value: object) -> None:

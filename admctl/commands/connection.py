@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from admctl.client.channel import Channel, NoAnswer, NotLeading, NotListening, Silent
-from admctl.client.leader import Targets
+from admctl.client.leader import ELECTION_SECONDS, Targets
 from admctl.client.sockets import Timeout, run_blocking, wait_in_thread
 from admctl.commands.options import Connection
 from admctl.errors import AdmctlError, BadRequest
@@ -57,7 +57,10 @@ class LeaderChannel:
 
     def _find_leader(self) -> Channel:
         timeout = Timeout(wait_in_thread, TIMEOUT_SECONDS)
-        channel, status = run_blocking(self._targets.find_leader(timeout, _HANDOVER_SECONDS))
+        election = ELECTION_SECONDS if self._targets.are_several else _HANDOVER_SECONDS
+        channel, status = run_blocking(
+            self._targets.find_leader(timeout, _HANDOVER_SECONDS, election)
+        )
         self.api_revision = status.api_revision
         return channel
 

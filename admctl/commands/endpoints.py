@@ -2,12 +2,13 @@
 
 from admctl.addresses import TcpAddress, split_endpoint
 from admctl.config.names import PROTOCOL_NAMES, protocol_number
+from admctl.events import flow_id
 from admctl.v1 import admission_pb2 as pb
 
 _PROTOCOLS = {number: name for name, number in reversed(PROTOCOL_NAMES.items())}
 
 
-def parse_flow(source: str, destination: str, protocol: str, id_: int) -> pb.Flow:
+def parse_flow(source: str, destination: str, protocol: str, id_: int, key: str) -> pb.Flow:
     (src_ip, src_port), (dst_ip, dst_port) = split_endpoint(source), split_endpoint(destination)
     return pb.Flow(
         src_ip=src_ip,
@@ -15,7 +16,7 @@ def parse_flow(source: str, destination: str, protocol: str, id_: int) -> pb.Flo
         src_port=src_port,
         dst_port=dst_port,
         protocol=protocol_number(protocol or 0),
-        id=id_,
+        id=flow_id(id_, key),  # as the daemon would, but an old one would ignore the key
     )
 
 

@@ -25,7 +25,7 @@ def export(
 ) -> None:
     """Write a pool's decision log as a trace for admsim.
 
-    Every logged arrival is in it. A flow that was rejected, lost or is still live has no measured
+    Every logged arrival is in it. A flow whose end the daemon did not see has no measured
     duration, so it gets one drawn from those of its class, and measured=false.
     """
     from admctl.commands import log_trace

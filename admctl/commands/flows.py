@@ -10,7 +10,18 @@ if TYPE_CHECKING:
     from admctl.v1.admission_pb2 import ListFlowsRequest, LiveFlow
     from admctl.v1.admission_pb2_grpc import AdmissionStub
 
-_HEADERS = ("Source", "Destination", "Protocol", "Class", "Owner", "Id", "Age", "Idle")
+_HEADERS = (
+    "Source",
+    "Destination",
+    "Protocol",
+    "Class",
+    "Owner",
+    "Tenant",
+    "Id",
+    "Slots",
+    "Age",
+    "Idle",
+)
 
 
 @options.with_connection
@@ -20,7 +31,9 @@ def flows(
     destination: options.Destination = "",
     protocol: options.Protocol = "",
     id_: options.FlowId = 0,
+    flow_key: options.FlowKey = "",
     traffic_class: options.TrafficClass = "",
+    tenant: options.Tenant = "",
     owner: options.Owner = "",
     idle: Annotated[
         float, Option(min=0, metavar="SECONDS", help="Not heard of for at least so long.")
@@ -52,12 +65,13 @@ def flows(
             "--free frees every flow that matches, so it does not take --most or --top."
         )
     wanted = pb.FlowFilter(
+        tenant=tenant,
         owner=owner,
         traffic_class=traffic_class,
         idle_seconds=idle,
-        flow=parse_flow(source, destination, protocol, id_),
+        flow=parse_flow(source, destination, protocol, id_, flow_key),
     )
-    with connect(connection, top=top) as daemon:
+    with connect(connection, top=top, tenant=tenant) as daemon:
         if top:
             by, most = f"GROUPING_{top.name}", 20 if most is None else most
             request = pb.ListHoldersRequest(pool=pool, filter=wanted, by=by, most=most)
@@ -86,7 +100,7 @@ def _list(daemon: "AdmissionStub", request: "ListFlowsRequest", as_json: bool) -
         return
     if found:
         found.sort(key=lambda each: -each.idle_seconds)
-        terminal.print_columns(_HEADERS, map(_row, found), left=range(5))
+        terminal.print_columns(_HEADERS, map(_row, found), left=range(6))
     shown = f"; {len(found):,} shown (--most 0 lists all)" if len(found) < page.matched else ""
     terminal.say(f"{terminal.count(page.matched, 'flow')}{shown}.")
 
@@ -101,7 +115,9 @@ def _row(live: "LiveFlow") -> tuple[str, ...]:
         protocol_name(flow.protocol),
         live.traffic_class,
         live.owner,
+        live.tenant,
         str(flow.id or ""),
+        f"{live.size or 1:,}",  # an old daemon gives no size
         terminal.duration(live.age_seconds),
         terminal.duration(live.idle_seconds),
     )

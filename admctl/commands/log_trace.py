@@ -3,7 +3,7 @@
 import csv
 import gzip
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TextIO
@@ -14,11 +14,12 @@ from admctl import terminal
 from admctl.config import MAX_CAPACITY
 from admctl.engine.engine import private_buffer
 from admctl.engine.log import ENTRY, DecisionLog, buffer_bytes
+from admctl.errors import AdmctlError
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admctl.learning.estimate.durations import FilledFlows
 from admctl.learning.history import History, Moment
-from admctl.v1.admission_pb2 import ExportLogRequest
+from admctl.v1.admission_pb2 import ExportLogRequest, GetStatusRequest
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 _ROWS_PER_WRITE = 1 << 16
@@ -28,6 +29,8 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@", "'", "\t", "\r")
 
 def fetch(daemon: AdmissionStub, pool: str) -> tuple[History, list[str]]:
     """The log, and the names of the classes in order."""
+    if not daemon.GetStatus(GetStatusRequest(pool=pool)).api_revision:
+        raise AdmctlError("The daemon is of version 0.1, whose log only its own admctl can export.")
     parts = daemon.ExportLog(ExportLogRequest(pool=pool))
     at = next(parts).moment
     log = DecisionLog(private_buffer(buffer_bytes(MAX_CAPACITY)))
@@ -40,15 +43,34 @@ def fetch(daemon: AdmissionStub, pool: str) -> tuple[History, list[str]]:
 def write(flows: FilledFlows, class_names: Sequence[str], file: Path | None) -> None:
     """As CSV, in seconds from the first arrival. With no file, to standard output."""
     names = np.array([_as_text(name) for name in class_names], object)
+    columns: dict[str, tuple[Array, Callable[[Array], Iterable[object]]]] = {
+        "start": (flows.start_us - flows.start_us[0], _seconds),
+        "duration": (flows.hold_us, _seconds),
+        "class": (flows.position, names.take),
+        "measured": (flows.measured, lambda part: np.where(part, "true", "false").tolist()),
+    }
+    if (flows.size != 1).any():
+        columns["size_slots"] = flows.size, np.ndarray.tolist
+    if flows.source.any():
+        columns["tenant"] = flows.source, _Pseudonyms().of
     with _opened(file) as out, terminal.progress("Writing", len(flows.start_us)) as advance:
         rows = csv.writer(out, lineterminator="\n")
-        rows.writerow(["start", "duration", "class", "measured"])
+        rows.writerow(columns)
         for first in range(0, len(flows.start_us), _ROWS_PER_WRITE):
-            part = FilledFlows(*(column[first : first + _ROWS_PER_WRITE] for column in flows))
-            starts, holds = _seconds(part.start_us - flows.start_us[0]), _seconds(part.hold_us)
-            measured = np.where(part.measured, "true", "false").tolist()
-            rows.writerows(zip(starts, holds, names[part.position], measured, strict=True))
-            advance(len(starts))
+            part = slice(first, first + _ROWS_PER_WRITE)
+            cells = (as_text(column[part]) for column, as_text in columns.values())
+            rows.writerows(zip(*cells, strict=True))
+            advance(_ROWS_PER_WRITE)
+
+
+class _Pseudonyms(dict[int, str]):
+    """Sources are numbered as they appear, so that two exports cannot be matched by them."""
+
+    def of(self, marks: Array) -> list[str]:
+        return [self[mark] if mark else "" for mark in marks.tolist()]
+
+    def __missing__(self, mark: int) -> str:
+        return self.setdefault(mark, f"source-{len(self) + 1}")
 
 
 def _opened(file: Path | None) -> AbstractContextManager[TextIO]:

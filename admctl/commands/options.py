@@ -77,6 +77,14 @@ FlowId = Annotated[
         show_default=False,
     ),
 ]
+FlowKey = Annotated[
+    str,
+    Option(metavar="TEXT", help="Names the flow, as a SIP Call-ID does.", show_default=False),
+]
+Tenant = Annotated[
+    str,
+    Option(metavar="NAME", help="Whose flow it is, in place of its address.", show_default=False),
+]
 TrafficClass = Annotated[
     str, Option("--class", metavar="NAME", help="A class's name.", show_default=False)
 ]

@@ -10,6 +10,7 @@ def release(
     destination: options.Destination = "",
     protocol: options.Protocol = "",
     id_: options.FlowId = 0,
+    flow_key: options.FlowKey = "",
     pool: options.Pool = "",
     as_json: terminal.AsJson = False,
 ) -> None:
@@ -19,7 +20,9 @@ def release(
     from admctl.plain import plain
     from admctl.v1.admission_pb2 import ReleaseRequest
 
-    request = ReleaseRequest(pool=pool, flow=parse_flow(source, destination, protocol, id_))
+    request = ReleaseRequest(
+        pool=pool, flow=parse_flow(source, destination, protocol, id_, flow_key)
+    )
     with connect(connection) as daemon:
         reply = daemon.Release(request, timeout=TIMEOUT_SECONDS)
     if as_json:

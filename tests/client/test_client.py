@@ -302,3 +302,18 @@ def test_closing_just_after_an_outage_delivers_its_releases(pool, monkeypatch):
         with frozen(pool.daemon):
             assert client.renew(CALL) is client.release(CALL) is client.release(Flow(id=1)) is None
     assert pool.occupancy() == 0
+
+
+def test_a_release_that_waits_behind_a_reconciling_is_still_a_release(pool):
+    async def ask():
+        async with pool.client(AsyncClient) as client:
+            await client.admit(CALL)
+            reconciled = asyncio.create_task(client.reconcile())
+            with frozen(pool.daemon):
+                for _ in range(5):
+                    await asyncio.sleep(0)
+                released = asyncio.create_task(client.release(CALL))
+                await asyncio.sleep(0)
+            return await reconciled, await released
+
+    assert asyncio.run(ask()) == ((0, 0), Outcome.RELEASED)

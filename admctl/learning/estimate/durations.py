@@ -42,6 +42,8 @@ class FilledFlows(NamedTuple):
     hold_us: Array
     position: Array
     measured: Array  # false where the duration was drawn
+    size: Array
+    source: Array  # as the log marks it
 
 
 def logged_flows(history: History) -> FilledFlows:
@@ -51,7 +53,8 @@ def logged_flows(history: History) -> FilledFlows:
     holds = draw_holds(flows.arrivals, fit_curves(flows, classes), history.moment.seed)
     start_us, position = flows.arrivals["start_us"].copy(), flows.arrivals["position"].copy()
     measured = flows.arrivals["knowledge"] == MEASURED
-    return FilledFlows(start_us, holds.astype(np.int64), position, measured)
+    size, source = (flows.entries[field][flows.arrivals["entry"]] for field in ("size", "source"))
+    return FilledFlows(start_us, holds.astype(np.int64), position, measured, size, source)
 
 
 def fit_curves(flows: LoggedFlows, class_count: int) -> Curves:

@@ -1,0 +1,119 @@
+"""Sizes, tenants, keys and causes, through the clients and the commands."""
+
+import csv
+import json
+
+import pytest
+
+from admctl import config as configuration
+from admctl.client import BadRequest, Cause, Client, Flow, Outcome
+from admctl.v1 import admission_pb2 as pb
+from admsim.run import simulate
+from admsim.traces import read_trace
+from tests import released
+from tests.client.tools import BULK, CALL, VOICE, config, numbered
+from tests.daemon import PATIENCE_SECONDS, Daemon
+
+BOUNDED = VOICE + "size = 2\n" + BULK + "max_per_source = 5\n"
+
+
+def live_flows(pool):
+    pages = pool.daemon.stub.ListFlows(pb.ListFlowsRequest(pool=pool.name))
+    return sorted((each.size, each.tenant) for page in pages for each in page.flows)
+
+
+def test_each_refusal_has_its_cause(pool):
+    pool.configure(capacity=10, classes=BOUNDED)
+    one, two, three, four = numbered(4)
+    with pool.client() as client, client.flow(one, size=4, tenant="acme") as first:
+        assert first.cause is Cause.NONE
+        assert client.admit(two, size=2, tenant="acme").cause is Cause.MAX_PER_SOURCE
+        assert client.admit(two, size=2, tenant="zenith") and client.admit(three, dscp="EF")
+        assert client.admit(four, size=3).cause is Cause.FULL
+        assert pool.occupancy() == 8
+
+
+def test_a_restored_flow_keeps_its_size_tenant_and_key(pool):
+    pool.configure(capacity=10, classes=BOUNDED)
+    free_all = pb.FreeFlowsRequest(pool=pool.name, all=True)
+    call, stream = Flow(key="a84b4c76e66710@example.org"), Flow(key="ünïcode")
+    with pool.client() as client:
+        client.admit(call, size=3, tenant="acme"), client.adopt(stream, size=4, tenant="zenith")
+        assert client.admit(call, size=1).outcome is Outcome.RENEWED
+        pool.daemon.stub.FreeFlows(free_all)
+        assert client.renew(call) is Outcome.ADOPTED and client.reconcile() == (1, 0)
+        assert live_flows(pool) == [(3, "acme"), (4, "zenith")]
+    by_hand = pb.ReleaseRequest(pool=pool.name, flow={"key": call.key})
+    assert pool.daemon.stub.Release(by_hand).outcome == Outcome.RELEASED
+
+
+@pytest.mark.parametrize(
+    ("flow", "options"),
+    [
+        (CALL, {"size": -1}),
+        (CALL, {"size": 1.5}),
+        (CALL, {"size": 2**32}),
+        (CALL, {"tenant": 7}),
+        (CALL, {"tenant": ["acme"]}),
+        (Flow(key=7), {}),
+        (Flow(key="\udcff"), {}),
+    ],
+)
+def test_a_malformed_size_tenant_or_key_is_refused(flow, options):
+    with Client() as client, pytest.raises(BadRequest, match=next(iter(options), "key")):
+        client.admit(flow, **options)
+
+
+def test_the_commands_take_them_too(pool):
+    pool.configure(capacity=10, classes=BOUNDED)
+    ask = pool.daemon.cli
+    assert "occupancy 4" in ask("admit", "--flow-key=a", "--size=4", "--tenant=acme").stdout
+    assert "max_per_source" in ask("admit", "--flow-key=b", "--size=2", "--tenant=acme").stdout
+    (listed,) = json.loads(ask("flows", "--tenant=acme", "--flow-key=a", "--json").stdout)["flows"]
+    assert (listed["size"], listed["tenant"]) == (4, "acme")
+    assert ask("release", "--flow-key=a").stdout == "Released.\n"
+
+
+def test_an_export_meets_the_same_fate_again_under_source_bounds(pool, tmp_path):
+    pool.configure(capacity=12, settings="shadow = true", classes=BOUNDED)
+    flows, tenants = numbered(30), ["noisy", "noisy", "", "noisy", "quiet"] * 6
+    with pool.client() as client:
+        asked = zip(flows, tenants, strict=True)
+        decisions = [client.admit(flow, size=1 + flow.id % 3, tenant=name) for flow, name in asked]
+        for flow in flows:
+            client.release(flow)
+    assert {each.cause for each in decisions} == {Cause.NONE, Cause.FULL, Cause.MAX_PER_SOURCE}
+    pool.daemon.cli("export", file := tmp_path / "trace.csv")
+    rows = list(csv.DictReader(file.read_text().splitlines()))
+    assert [row["tenant"] for row in rows[:5]] == [
+        "source-1",
+        "source-1",
+        "",
+        "source-1",
+        "source-2",
+    ]
+    assert {row["measured"] for row in rows} == {"true"}  # of those that shadow mode refused too
+    settings = configuration.load(pool.daemon.config_file).pool()
+    again = simulate(settings, read_trace(file, settings).flows)
+    assert again.admitted_flows.tolist() == [not each.cause for each in decisions]
+
+
+@pytest.mark.e2e  # it compiles that version's kernels
+def test_nothing_is_sent_that_the_released_daemon_would_ignore(tmp_path):
+    in_release = ("env", "-C", released.unpack(tmp_path / "release"))
+    with (
+        Daemon(tmp_path, config("trunk"), prefix=in_release) as old,
+        Client(old.address, timeout_seconds=PATIENCE_SECONDS) as client,
+    ):
+        for option, value in {"size": 2, "tenant": "acme"}.items():
+            with pytest.raises(BadRequest, match="too old"):
+                client.admit(CALL, **{option: value})
+            assert (
+                f"too old to take --{option}"
+                in old.cli("admit", "--id=1", f"--{option}={value}").stderr
+            )
+        assert client.admit(Flow(key="a")) and client.admit(Flow(key="b"))
+        assert "too old" in old.cli("flows", "--tenant=acme", "--free").stderr
+        assert "version 0.1" in old.cli("export").stderr
+        assert old.cli("release", "--flow-key=a").stdout == "Released.\n"
+        assert client.reconcile().dropped == 0 and client.release(Flow(key="b")) is Outcome.RELEASED
