@@ -163,15 +163,21 @@ def _release_response(_: Pool, result: bytes) -> bytes:
 
 @lru_cache(maxsize=1 << 14)
 def _explained(result: bytes, class_name: str, lease_seconds: float) -> bytes:
-    outcome, cause, _, _, occupancy, limit, *_ = RESULT.unpack(result)
+    outcome, cause, _, _, occupancy, limit, _ = RESULT.unpack(result)
+    # Messages merge when they are joined. While a pool fills, only this part is new.
+    changing = pb.AdmitResponse(occupancy=occupancy).SerializeToString()
+    return _decision(outcome, cause, class_name, limit, lease_seconds) + changing
+
+
+@lru_cache(maxsize=1 << 10)
+def _decision(outcome: Any, cause: Any, class_name: str, limit: int, lease_seconds: float) -> bytes:
     return pb.AdmitResponse(
         admitted=outcome in FORWARDED,
         outcome=outcome,
         traffic_class=class_name,
-        occupancy=occupancy,
         limit=limit,
-        cause=cause,
         lease_seconds=lease_seconds,
+        cause=cause,
     ).SerializeToString()
 
 

@@ -129,11 +129,11 @@ class EnvoyBridge:
         self, live: LivePool, op: Op, identity: Identity, fields: Fields, call: Call, size: int = 0
     ) -> None:
         number = tenant = 0
-        if name := fields.get("class"):
+        if "class" in fields and (name := fields["class"]):  # quicker than a protobuf map's `get`
             number = class_number(self._pools, live, _text(name), fails_open=True)
-        if name := fields.get("tenant"):
+        if "tenant" in fields and (name := fields["tenant"]):
             tenant = number_of(_text(name))
-        if slots := fields.get("size"):
+        if "size" in fields and (slots := fields["size"]):
             size = self._size(_text(slots))
         (src_ip, src_port), (dst_ip, dst_port), id_ = identity
         event = pack_event(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, id_)
@@ -156,11 +156,11 @@ def _text(value: str | bytes) -> str:
 
 
 def _described(fields: Mapping[str, str]) -> Identity:
-    for name in ("source", "destination", "start_us"):
-        if name not in fields:
-            raise BadRequest(f"The rate-limit descriptor has no entry named {name}.")
-    start_us = _text(fields["start_us"])
-    if not (start_us.isdecimal() and len(start_us) < _ID_DIGITS):
+    if not ("source" in fields and "destination" in fields and "start_us" in fields):
+        missing = next(name for name in ("source", "destination", "start_us") if name not in fields)
+        raise BadRequest(f"The rate-limit descriptor has no entry named {missing}.")
+    start_us = fields["start_us"]
+    if not (start_us.isascii() and start_us.isdigit() and len(start_us) < _ID_DIGITS):
         raise BadRequest("The descriptor's start_us must be %START_TIME(%s%6f)%.")
     id_ = flow_id(int(start_us), _text(fields["key"])) if "key" in fields else int(start_us)
     return _parse(fields["source"]), _parse_listener(fields["destination"]), id_
@@ -180,11 +180,12 @@ def _logged(entry: EnvoyAccessLogs.Common) -> Identity:
 def _parse(text: str) -> Endpoint:
     """Envoy writes 192.0.2.1:80 or [2001:db8::1]:80; and for a unix socket, its path."""
     text = _text(text)
-    if text[:1] in "/@":
-        return NO_ADDRESS, 0
     try:
-        return _endpoint(*split_endpoint(text, needs_port=True))
+        address, port = split_endpoint(text, needs_port=True)
+        return pack_address(address.partition("%")[0]), port
     except BadRequest:  # it quotes the address, which must not reach the log
+        if text[:1] in "/@":
+            return NO_ADDRESS, 0
         raise BadRequest(_NOT_AN_ENDPOINT) from None
 
 
