@@ -178,6 +178,15 @@ def test_a_key_tells_apart_requests_that_began_together_on_one_connection(envoy)
     assert envoy.live() == [0, 1]
 
 
+def test_a_size_is_an_entry_or_the_hits_and_is_kept_when_a_flow_is_adopted(envoy):
+    assert not envoy.check(next(STARTS_US), hits=3)
+    assert envoy.check(next(STARTS_US), hits=3, size=2)
+    envoy.log(entry(next(STARTS_US), kind=HTTP_PERIODIC, size="5", tenant="acme"), kind="http_logs")
+    assert envoy.daemon.status("backend").occupancy == 7
+    holders = envoy.daemon.cli("flows", "--pool", "backend", "--top", "source", "--json")
+    assert '"acme"' in holders.stdout
+
+
 def test_the_closes_in_a_message_of_over_4_mib_are_not_lost(envoy):
     first, last = itertools.islice(STARTS_US, 2)
     assert envoy.check(first) and envoy.check(last)

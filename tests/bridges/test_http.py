@@ -1,6 +1,7 @@
 """What must hold for HTTP requests, through the real Envoy, nginx and HAProxy."""
 
 import asyncio
+import json
 import re
 import signal
 import sys
@@ -142,6 +143,22 @@ async def test_a_request_keeps_one_slot_through_its_retries(proxy):
         assert (backend.accepted, daemon.status().arrivals) == (3, 1)
 
 
+@only(EnvoyHttp)
+@scenario
+async def test_a_route_can_be_exempt(proxy):
+    off = "{ '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig, disabled: true }"
+    filters = ", ".join(
+        f"envoy.filters.http.{each}: {off}" for each in ("header_mutation", "ratelimit")
+    )
+    route = "- match: { prefix: / }"
+    exempt = f"{route}\n{'':26}typed_per_filter_config: {{ {filters} }}"
+    proxy.start(daemon := proxy.new_daemon(lease_seconds=1), {route: exempt})
+    async with proxy.backend():
+        held = await calls(proxy, 20), await proxy.call(body=bytes(10_000))
+        await until(lambda: total(daemon, "renewed") > 1)
+        assert (len(held[0]), daemon.status().occupancy) == (20, 8)
+
+
 @only(Nginx)
 @scenario
 async def test_a_request_keeps_one_slot_through_an_internal_redirect(proxy):
@@ -188,5 +205,7 @@ async def test_admsim_reads_the_log_that_the_proxy_writes(proxy):
     flows = read_trace(trace, config.load(daemon.config_file).pools[0]).flows
     assert list(flows.position) == [0, 0, 1, 1, 1] and list(flows.size) == [8, 8, 1, 1, 1]
     assert 0.49 < flows.hold_us[2] / 1e6 < flows.hold_us[0] / 1e6 < 400
-    assert flows.source[0] == flows.source[1] != flows.source[2] and not flows.source[4]
-    assert "5 flows" in output_of(sys.executable, "-m", "admsim", "plan", "--trace", trace)
+    assert flows.source[0] == flows.source[1] and len(set(flows.source)) == 4
+    assert b'"tenant":"",' in lines()[2]
+    plan = output_of(sys.executable, "-m", "admsim", "plan", trace, "--json", "--no-report")
+    assert json.loads(plan)["capacity"] >= 16
