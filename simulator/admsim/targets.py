@@ -14,11 +14,14 @@ _NEAR_ENOUGH = 1.1  # times a target: a learner aims at it, and lands on either 
 class Miss(NamedTuple):
     position: int
     words: str
-    is_clear: bool  # over by more than a tenth, and by more than two standard deviations
+    is_clear: bool  # over by more than a tenth, and by more than chance
 
 
-def misses(pool: PoolConfig, runs: Iterable[Sequence[ClassResult]]) -> list[Miss]:
-    """The classes that are over their targets, with all the runs taken together."""
+def misses(pool: PoolConfig, runs: Iterable[Sequence[ClassResult]], is_sample: bool) -> list[Miss]:
+    """The classes that are over their targets, with all the runs taken together.
+
+    Flows that are a sample of the traffic, and not the traffic itself, may be unlucky.
+    """
     found = []
     for position, results in enumerate(zip(*runs, strict=True)):
         name, target = pool.classes[position].name, pool.classes[position].max_blocking
@@ -26,7 +29,8 @@ def misses(pool: PoolConfig, runs: Iterable[Sequence[ClassResult]]) -> list[Miss
         refused = sum(each.counted * each.arrivals for each in results)
         if target and round(refused, 6) > (allowed := round(target * arrivals, 6)):
             words = f"{name} lost {share(refused / arrivals)} against {share(target)}"
-            is_clear = refused > max(_NEAR_ENOUGH * allowed, allowed + 2 * math.sqrt(allowed))
+            chance = 2 * math.sqrt(allowed) * is_sample
+            is_clear = refused > max(_NEAR_ENOUGH * allowed, allowed + chance)
             found.append(Miss(position, words, is_clear))
     return found
 

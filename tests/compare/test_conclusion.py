@@ -16,7 +16,7 @@ def concluded(iga, fixed, shared=(50, 50)):
         name: [Run(each, classes, {}, None, None) for each in rewards[name]] for name in rewards
     }
     contest = Contest(POOL, None, (), (0, 1), list(rewards), is_recorded=False)
-    return conclusion(contest, Standings(POOL, runs), None)
+    return conclusion(Standings(contest, runs), None)
 
 
 @pytest.mark.parametrize(

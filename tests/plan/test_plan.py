@@ -99,6 +99,12 @@ def test_a_class_with_no_target_is_said_to_pay_for_the_saving():
     assert re.search(r"With no target to protect it, other loses [\d.]+%", printed)
 
 
+def test_a_flood_that_fair_share_holds_back_needs_no_slots():
+    found = planned("greedy-source", "--max-blocking", "5%", "--arrivals", 3000)
+    assert found["capacity"] < found["share_all_capacity"] / 4
+    assert "includes flows held back by" in found["conclusion"][1]
+
+
 def test_the_load_counts_slots_and_finds_the_busiest_hour():
     # Hours 2 to 3.5 hold one flow of 4 slots; a flow of 1 overlaps its last half hour and more.
     hours = np.array([[0, 2, 3, 3.25, 10], [0.5, 1.5, 1, 0, 1]]) * 3600e6
@@ -117,7 +123,9 @@ def test_the_load_counts_slots_and_finds_the_busiest_hour():
 def test_a_miss_is_clear_past_a_tenth_and_chance(refused, words):
     by_cause = tuple(refused * (cause == Cause.LIMIT) for cause in Cause)
     runs = [[ClassResult(10_000, 10_000 - refused, 0, 0, by_cause), ClassResult(9, 0, 0, 0)]]
-    assert in_words(misses(POOL, runs)) == words
+    assert in_words(misses(POOL, runs, is_sample=True)) == words
+    is_clear = [each.is_clear for each in misses(POOL, runs, is_sample=False)]
+    assert any(is_clear) == (refused > 110)
 
 
 def test_targets_are_shares_or_percentages_and_a_named_one_wins():

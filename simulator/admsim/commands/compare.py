@@ -16,7 +16,7 @@ from admsim.commands.traces import Recorded, with_recorded
 from admsim.wording import share
 
 if TYPE_CHECKING:
-    from admsim.compare.contest import Contest, Standings
+    from admsim.compare.contest import Standings
     from admsim.scenario import Scenario
     from admsim.traffic.flows import Flows
 
@@ -93,16 +93,16 @@ def compare(
 
     with terminal.progress("Comparing", 1) as advance:
         standings, sweep = contests.hold(contest, not no_report, advance)
-    verdict = conclusion(contest, standings, sweep)
-    about = [*_about(contest, standings, recorded.trace or Path(name)), *remarks]
+    verdict = conclusion(standings, sweep)
+    about = [*_about(standings, recorded.trace or Path(name)), *remarks]
     if sweep:
         from admsim.compare.report import render
 
-        page = render(contest, standings, sweep, [*about, *notes], verdict)
+        page = render(standings, sweep, [*about, *notes], verdict)
         report.write_text(page, encoding="utf-8", errors="replace")
     if as_json:
         written = {"conclusion": verdict, "report": terminal.printable(report) if sweep else None}
-        terminal.print_json(summary.as_data(contest, standings, sweep) | written)
+        terminal.print_json(summary.as_data(standings, sweep) | written)
         return
     terminal.say(" ".join(about))
     terminal.say()
@@ -158,9 +158,10 @@ def _flows(
     return lambda seed: flows, (trace.summary, *trace.notes)
 
 
-def _about(contest: "Contest", standings: "Standings", source: Path) -> list[str]:
+def _about(standings: "Standings", source: Path) -> list[str]:
     from admsim.compare.summary import arrivals
 
+    contest = standings.contest
     pool, seeds = contest.pool, len(contest.seeds)
     span = terminal.duration(standings.timelines[contest.featured].edges_seconds[-1])
     sentences = [
@@ -179,7 +180,7 @@ def _show_tables(standings: "Standings") -> None:
     rewards = _aligned([summary.row(standings, each) for each in names], (2, 3, 4))
     terminal.show(terminal.table(summary.HEADERS, rewards, left=range(len(summary.HEADERS))))
     terminal.say()
-    blocking, classes = [standings.blocking(name) for name in names], standings.pool.classes
+    blocking, classes = [standings.blocking(name) for name in names], standings.contest.pool.classes
     headers = ["blocked", *names, *["target"] * any(each.max_blocking for each in classes)]
     rows = [
         (

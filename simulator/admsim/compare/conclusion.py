@@ -6,7 +6,6 @@ from admsim.compare.contest import (
     BEST,
     FIXED,
     SHARE_ALL,
-    Contest,
     Standings,
     Sweep,
     kind_of,
@@ -23,8 +22,9 @@ _IN_WORDS = {
 }
 
 
-def conclusion(contest: Contest, standings: Standings, sweep: Sweep | None) -> list[str]:
+def conclusion(standings: Standings, sweep: Sweep | None) -> list[str]:
     """The first sentence names the winner. The rest follow the featured policy."""
+    contest = standings.contest
     name, capacity = contest.featured, contest.pool.capacity
     bases = [each for each in _IN_WORDS if each in standings.runs and each != name]
     sentences = [_winner(standings)]

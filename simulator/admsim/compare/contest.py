@@ -62,7 +62,7 @@ class Contest:
 
 @dataclass(frozen=True)
 class Standings:
-    pool: PoolConfig
+    contest: Contest
     runs: dict[str, list[Run]]  # by policy, in the order of the seeds
 
     @property
@@ -74,12 +74,13 @@ class Standings:
         return sorted(self.runs, key=lambda name: (self.failed(name), -self.reward(name).mean))
 
     def misses(self, name: str) -> list[Miss]:
-        return misses(self.pool, ([*run.classes.values()] for run in self.runs[name]))
+        runs = (list(run.classes.values()) for run in self.runs[name])
+        return misses(self.contest.pool, runs, is_sample=not self.contest.is_recorded)
 
     def failed(self, name: str) -> list[bool]:
         """By class, whether it clearly missed its target. Earlier classes count for more."""
         clear = {each.position for each in self.misses(name) if each.is_clear}
-        return [position in clear for position in range(len(self.pool.classes))]
+        return [position in clear for position in range(len(self.contest.pool.classes))]
 
     def reward(self, name: str) -> Estimate:
         return estimate([run.reward for run in self.runs[name]])
@@ -158,9 +159,8 @@ def hold(
         for job in as_completed(jobs):
             job.result()
             advance(1 / len(jobs))
-    standings = Standings(
-        contest.pool, {name: [job.result() for job in each] for name, each in runs.items()}
-    )
+    results = {name: [job.result() for job in each] for name, each in runs.items()}
+    standings = Standings(contest, results)
     if not with_sweep:
         return standings, None
     capacities = sorted(resized)

@@ -39,26 +39,27 @@ _MEANINGS = {
 
 
 def render(
-    contest: Contest,
     standings: Standings,
     sweep: Sweep,
     about: Sequence[str],
     conclusion: Sequence[str],
 ) -> str:
     """`about` is sentences on where the flows came from."""
+    contest = standings.contest
     return page(
         f"Admission control on pool {contest.pool.name}",
         about,
         conclusion,
-        _rewards(contest, standings),
-        _blocking(contest, standings),
-        _limits(contest, standings),
-        _occupancy(contest, standings),
+        _rewards(standings),
+        _blocking(standings),
+        _limits(standings),
+        _occupancy(standings),
         _capacity(contest, sweep),
     )
 
 
-def _rewards(contest: Contest, standings: Standings) -> Html:
+def _rewards(standings: Standings) -> Html:
+    contest = standings.contest
     names = standings.ranked()
     most = max(standings.reward(name).mean for name in names)
 
@@ -84,7 +85,8 @@ def _rewards(contest: Contest, standings: Standings) -> Html:
     )
 
 
-def _blocking(contest: Contest, standings: Standings) -> Html:
+def _blocking(standings: Standings) -> Html:
+    contest = standings.contest
     names, total = standings.ranked(), max(summary.arrivals(standings), 1)
     blocking = {name: standings.blocking(name) for name in names}
     failed = {name: standings.failed(name) for name in names}
@@ -116,7 +118,8 @@ def _worth(each: ClassConfig) -> list[str]:
     return earns + [f"target {share(each.max_blocking)}"] * bool(each.max_blocking)
 
 
-def _limits(contest: Contest, standings: Standings) -> Html:
+def _limits(standings: Standings) -> Html:
+    contest = standings.contest
     timeline, capacity = standings.timelines[contest.featured], contest.pool.capacity
     best = standings.runs[BEST][0].limits
     # In a large pool the few slots that matter are all near the top.
@@ -143,7 +146,8 @@ def _limits(contest: Contest, standings: Standings) -> Html:
     )
 
 
-def _occupancy(contest: Contest, standings: Standings) -> Html:
+def _occupancy(standings: Standings) -> Html:
+    contest = standings.contest
     return section(
         "Occupancy",
         f"Who holds the slots, on average{_of_first_seed(contest, ', in the run')}.",

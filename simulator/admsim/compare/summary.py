@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from admsim.compare.contest import SHARE_ALL, Contest, Run, Standings, Sweep, kind_of
+from admsim.compare.contest import SHARE_ALL, Run, Standings, Sweep, kind_of
 from admsim.compare.estimate import Estimate
 from admsim.hindsight import TUNED_RULES
 
@@ -48,7 +48,8 @@ def settings_text(name: str, run: Run) -> str:
     return f"{'caps' if name in TUNED_RULES else 'limits'} {numbers}{reserve}"
 
 
-def as_data(contest: Contest, standings: Standings, sweep: Sweep | None) -> dict[str, Any]:
+def as_data(standings: Standings, sweep: Sweep | None) -> dict[str, Any]:
+    contest = standings.contest
     return {
         "pool": contest.pool.name,
         "capacity": contest.pool.capacity,

@@ -55,11 +55,8 @@ class Trial(NamedTuple):
 
     pool: PoolConfig
     classes: list[ClassResult]
+    misses: list[Miss]
     timeline: Timeline
-
-    @property
-    def misses(self) -> list[Miss]:
-        return misses(self.pool, [self.classes])
 
     @property
     def keeps_targets(self) -> bool:
@@ -132,12 +129,14 @@ def _point(case: Case, least: Sizing, capacity: int) -> Point | None:
 def _trials(case: Case, least: int, saving: int) -> list[Trial]:
     learns = case.pool.learner in DAEMON_LEARNERS and case.pool.learner != "fixed"
     learner = case.pool.learner if learns else "iga"
-    room, trials = max(saving, least / 10), []
+    room, trials = min(max(saving, least / 10), least / 2), []
     more = dict.fromkeys(math.ceil(room * share) for share in _SHARES_GIVEN_BACK)
     for capacity in (min(least + each, MAX_CAPACITY) for each in more):
         pool = replace(with_capacity(case.pool, capacity), learner=learner)
         result = simulate(pool, case.flows, case.seed, traffic=case.traffic)
-        trials.append(Trial(pool, [*result.classes.values()], timeline(pool, case.flows, result)))
+        classes = list(result.classes.values())
+        missed = misses(pool, [classes], is_sample=case.is_exact)
+        trials.append(Trial(pool, classes, missed, timeline(pool, case.flows, result)))
         if trials[-1].keeps_targets:
             break
     return trials

@@ -11,6 +11,7 @@ from admsim.wording import rounded, share, some
 
 _MOST_NAMED = 5  # classes across a table
 _FEWEST_REFUSALS = 3  # that a target must allow, for the flows to have tested it
+_FIX_LIMITS = ' On traffic like this, set each class\'s limit, and learner = "fixed".'
 
 
 class Table(NamedTuple):
@@ -20,7 +21,8 @@ class Table(NamedTuple):
 
 def conclusion(plan: Plan) -> list[str]:
     """The first sentence is the answer."""
-    return [_answer(plan), *_untargeted(plan), *_learner(plan), load(plan), *_too_few_flows(plan)]
+    remarks = [*_alike(plan), *_untargeted(plan), *_held_back(plan), *_learner(plan)]
+    return [_answer(plan), *remarks, _load(plan), *_too_few_flows(plan)]
 
 
 def _answer(plan: Plan) -> str:
@@ -28,10 +30,31 @@ def _answer(plan: Plan) -> str:
     answer = f"{count(least, 'slot')} {'meets' if least == 1 else 'meet'} every target"
     if shared is None:
         return f"{answer}; with no control, no number would."
-    if shared <= least:
-        return f"{answer}, and so would {shared:,} with no control: limits save none here."
+    if shared == least:
+        return f"{answer}, with limits or with no control."
+    if shared < least:
+        return f"{answer}. With no control, and none of the pool's reserves, {shared:,} would."
     saved, part = shared - least, f"{rounded(100 * (1 - least / shared), digits=2)}%"
     return f"{answer}, where no control needs {shared:,}. That saves {saved:,}, or {part}."
+
+
+def _alike(plan: Plan) -> list[str]:
+    targets = {each.max_blocking for each in plan.case.pool.classes}
+    saves = (plan.share_all_capacity or 0) != plan.least.capacity
+    advice = "Limits save slots where some classes can bear more blocking than others."
+    return [advice] * (len(targets) == 1 and not saves)
+
+
+def _held_back(plan: Plan) -> list[str]:
+    """A class can be over its target though the target is met."""
+    classes = zip(plan.case.pool.classes, plan.least.blocking, strict=True)
+    names = [each.name for each, blocking in classes if blocking > (each.max_blocking or 1)]
+    if not names:
+        return []
+    return [
+        f"The blocking of {some(names)} includes flows held back by max_slots, max_per_source or "
+        "fair_share, which no target counts. No control has to carry those too."
+    ]
 
 
 def _untargeted(plan: Plan) -> list[str]:
@@ -49,25 +72,26 @@ def _learner(plan: Plan) -> list[str]:
     slots = count(first.pool.capacity, "slot")
     sentences = [f"Started cold on {slots}, the learner {in_words(first.misses)}."]
     if last is not first:
-        advice = f" Plan on {last.pool.capacity:,}." * last.keeps_targets
-        sentences.append(f"On {last.pool.capacity:,} it {in_words(last.misses)}.{advice}")
+        sentences.append(f"On {last.pool.capacity:,} it {in_words(last.misses)}.")
+        sentences[-1] += f" Plan on {last.pool.capacity:,}." if last.keeps_targets else _FIX_LIMITS
     return sentences
 
 
-def load(plan: Plan) -> str:
+def _load(plan: Plan) -> str:
     load, peak = plan.load, count(plan.load.peak, "slot")
+    unhindered = "With none refused" + " or kept waiting" * bool(plan.case.pool.servers)
     if plan.case.is_exact:
         return (
-            f"The load is {rounded(load.mean)} slots in every hour. With none refused, "
+            f"The load is {rounded(load.mean)} slots in every hour. {unhindered}, "
             f"it peaked at {peak} in a sample of {duration(load.span_seconds)}."
         )
     if load.span_seconds <= HOUR_SECONDS:
         return (
-            f"With none refused, the load peaks at {peak} and averages {rounded(load.mean)}. "
+            f"{unhindered}, the load peaks at {peak} and averages {rounded(load.mean)}. "
             f"The flows span {duration(load.span_seconds)}, too little to find a busy hour."
         )
     return (
-        f"With none refused, the load peaks at {peak}. It averages {rounded(load.busy_hour)} in "
+        f"{unhindered}, the load peaks at {peak}. It averages {rounded(load.busy_hour)} in "
         f"the busy hour, which begins {duration(load.busy_hour_start_seconds)} in, "
         f"and {rounded(load.mean)} overall."
     )
@@ -77,7 +101,7 @@ def _too_few_flows(plan: Plan) -> list[str]:
     untested = [
         f"{each.name} ({own.arrivals:,})"
         for each, own in zip(plan.case.pool.classes, plan.trials[0].classes, strict=True)
-        if each.max_blocking and each.max_blocking * own.arrivals < _FEWEST_REFUSALS
+        if 0 < (each.max_blocking or 0) * own.arrivals < _FEWEST_REFUSALS
     ]
     if plan.case.is_exact or not untested:
         return []
