@@ -13,7 +13,7 @@ from time import monotonic
 
 from admctl.errors import AdmctlError, LimitExceeded, Unavailable, UnknownName, UnknownPool
 from admctl.server import logs
-from admctl.terminal import count, duration
+from admctl.terminal import duration
 
 FADE_SECONDS = 300
 _LONGEST_CAUSE = 300
@@ -65,6 +65,12 @@ class _Spell:
     reports: int = 0
     cause: str = ""
 
+    def when(self, now: float) -> str:
+        latest = f"{duration(ceil(now - self.latest))} ago"
+        if self.reports == 1:
+            return f"once, {latest}"
+        return f"{self.reports:,} times in {duration(ceil(now - self.began))}, the latest {latest}"
+
 
 class GatewayProblems:
     def __init__(self, clock: Callable[[], float] = monotonic) -> None:
@@ -104,9 +110,7 @@ class GatewayProblems:
     def sentences(self) -> list[str]:
         now = self._clock()
         return [
-            f"{_HEADLINES[problem]} ({count(spell.reports, 'time')} in "
-            f"{duration(ceil(now - spell.began))}, the latest "
-            f"{duration(ceil(now - spell.latest))} ago). {spell.cause}"
+            f"{_HEADLINES[problem]} ({spell.when(now)}). {spell.cause}"
             for problem, spell in self._spells.items()
             if now - spell.latest <= FADE_SECONDS
         ]

@@ -181,7 +181,7 @@ def test_a_billion_slots_with_sizes_targets_and_a_baseline_read_well(daemon, vis
     page = visit(daemon, "link", width)
     expect(page.locator("#comparison")).to_contain_text("In forceYour limitsNo control")
     expect(page.locator("#load-figure")).to_contain_text(re.compile(r"M.*of 1B slots · \d+ flows"))
-    expect(page.locator("#remarks")).to_contain_text("'voice' is over its target of 0.010%")
+    expect(page.locator("#remarks")).to_contain_text("over target: 'voice' at ")
     expect(page.locator(".target.bad")).to_contain_text("over target 0.01%")
     expect(page.locator(".causes").nth(1)).to_contain_text("max_slots")
     assert page.locator(".size").all_text_contents() == ["1M", "25,123,456", "10M"]

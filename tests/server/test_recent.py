@@ -79,7 +79,7 @@ def test_a_problem_is_counted_for_good_and_told_until_it_has_stopped():
     now = 41 + FADE_SECONDS
     assert problems.sentences() == []
     problems.report(Problem.UNKNOWN_POOL, "Again.")
-    assert "(1 time in" in problems.sentences()[0]
+    assert "(once, " in problems.sentences()[0]
     assert problems.counts[Problem.UNKNOWN_POOL] == 4
 
 

@@ -121,7 +121,7 @@ def test_blocking_is_held_against_the_target_but_a_capped_flood_is_not(replay, s
     decide(replay, events(Op.ADMIT, range(1, 101), 2))
     decide(replay, events(Op.ADMIT, range(101, 111), 1))
     assert [each.over_target for each in replay.status().classes] == [True, False]
-    assert "'emergency' is over its target of 0.010%: 30.0% was rejected in the last" in shown()
+    assert "is over target: 'emergency' at 30.0% against 0.010%." in shown()
     assert replay.metric("admctl_blocking_ratio", class_="emergency") == 0.3
     assert replay.metric("admctl_blocking_ratio", class_="capped") == 0
     assert replay.metric("admctl_over_target") == 1

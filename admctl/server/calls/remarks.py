@@ -7,6 +7,8 @@ from math import ceil
 from admctl.terminal import count, duration, percent
 from admctl.v1 import admission_pb2 as pb
 
+_MOST_NAMED = 4
+
 
 def remarks(status: pb.GetStatusResponse) -> Iterator[str]:
     yield from _traffic(status)
@@ -46,14 +48,17 @@ def _traffic(status: pb.GetStatusResponse) -> Iterator[str]:
 
 
 def _targets(status: pb.GetStatusResponse) -> Iterator[str]:
-    for each in status.classes:
-        if each.over_target:
-            hour = each.last_hour
-            yield (
-                f"Class {each.name!r} is over its target of {percent(each.max_blocking)}: "
-                f"{percent(hour.rejected / hour.requests)} {'would be' if status.shadow else 'was'}"
-                f" rejected in the last hour ({hour.rejected:,} of {hour.requests:,})."
-            )
+    misses = [
+        f"{each.name!r} at {percent(each.last_hour.rejected / each.last_hour.requests)} "
+        f"against {percent(each.max_blocking)}"
+        for each in status.classes
+        if each.over_target
+    ]
+    if len(misses) > _MOST_NAMED:
+        misses[_MOST_NAMED - 1 :] = [f"and {len(misses) - _MOST_NAMED + 1} more"]
+    if misses:
+        verb = "would be" if status.shadow else "is"
+        yield f"The last hour's blocking {verb} over target: {'; '.join(misses)}."
 
 
 def _comparison(status: pb.GetStatusResponse) -> Iterator[str]:

@@ -1,8 +1,9 @@
 // The four figures at the top.
 
 import { along, h, joined, show } from "./dom.js";
-import { NOTHING, ago, brief, count, counted, level, percent, rough } from "./numbers.js";
-import { shareRejected, signedPercent } from "./numbers.js";
+import {
+  NOTHING, ago, amount, brief, count, counted, level, percent, shareRejected, signedPercent,
+} from "./numbers.js";
 
 const FRESH_SECONDS = 60;
 
@@ -39,8 +40,8 @@ function traffic(status) {
   const { idle_seconds: idle, stopped, requests_per_second: rate } = status.traffic;
   const title = "Traffic";
   if (idle === null) return { title, value: "None yet", note: "no flow has asked for a slot" };
-  if (stopped) return { title, value: "Stopped", mood: "wary", note: `last flow ${ago(idle, status)}` };
-  return { title, value: `${(rate < 1000 ? rough : brief)(rate)}/s`, note: "requests, in the last minute" };
+  if (!stopped) return { title, value: `${amount(rate)}/s`, note: "requests, in the last minute" };
+  return { title, value: "Stopped", mood: "wary", note: `last flow ${ago(idle, status)}` };
 }
 
 function rejected({ classes, shadow }) {
@@ -55,15 +56,15 @@ function rejected({ classes, shadow }) {
 }
 
 function gain(status) {
-  const { gain: share, estimates_age_seconds: seconds } = status.learner;
+  const { learner, comparison, shadow, traffic: { idle_seconds: idle, stopped } } = status;
+  const { gain: share, estimates_age_seconds: seconds } = learner;
   const title = "Gain over no control";
-  if (share === null) return { title, value: NOTHING, note: "not estimated yet" };
-  const { idle_seconds: idle, stopped } = status.traffic;
-  const old = idle === null || stopped || seconds > FRESH_SECONDS;
+  if (share === null) return { title, value: NOTHING, note: "not estimated" };
+  const doubtful = idle === null || stopped || seconds > FRESH_SECONDS || comparison?.behind_no_control;
   return {
     title,
     value: signedPercent(share),
-    mood: old ? "note" : share > 0 ? "good" : "",
-    note: `reward${status.shadow ? " if enforced" : ""}, estimated ${ago(seconds, status)}`,
+    mood: doubtful ? "note" : share > 0 ? "good" : "",
+    note: `reward${shadow ? " if enforced" : ""}, estimated ${ago(seconds, status)}`,
   };
 }

@@ -13,6 +13,7 @@ export const count = formatter({ maximumFractionDigits: 0 });
 export const rough = formatter({ maximumSignificantDigits: 3 });
 export const exact = formatter({ maximumSignificantDigits: 15 });
 export const brief = (number) => (Math.abs(number) < 1e6 ? count : compact)(number);
+export const amount = (number) => (Math.abs(number) < 1000 ? rough : brief)(number);
 export const percent = (ratio) => (Math.abs(ratio) < 0.01 ? smallPercent : usualPercent)(ratio);
 export const signedPercent = formatter({
   style: "percent",
@@ -39,7 +40,8 @@ export function duration(seconds) {
 export function age(seconds, units = 2) {
   const [size, unit] = unitFor(Math.max(seconds, 1));
   const rest = Math.floor(seconds % size);
-  return `${count(Math.floor(seconds / size))} ${unit}${rest && units > 1 ? ` ${age(rest, 1)}` : ""}`;
+  const whole = `${count(Math.floor(seconds / size))} ${unit}`;
+  return rest && units > 1 ? `${whole} ${age(rest, 1)}` : whole;
 }
 
 /** A pool's time stands still while the daemon is down, so an age from before that is a floor. */

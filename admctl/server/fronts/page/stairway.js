@@ -19,13 +19,14 @@ export function drawStairway({ classes, capacity, occupancy, shadow, learner, fa
   stairway.style.setProperty("--level", at(occupancy));
   stairway.classList.toggle("slots", slots <= MOST_SLOTS_DRAWN && slots * 8 < width);
 
+  const [admitting, rejecting] = shadow ? ["would admit", "would reject"] : ["admitting", "rejecting"];
   const steps = classes.map((each, position) => h(
     `div.step.${each.rejecting && "closed"}`,
     tint(position, classes),
     nameTag(each.name),
     h("span.track", { "--at": at(each.limit) }, h("i")),
     h("span.limit", count(each.limit)),
-    h("span.state", shadow ? `would ${each.rejecting ? "reject" : "admit"}` : each.rejecting ? "rejecting" : "admitting"),
+    h("span.state", each.rejecting ? rejecting : admitting),
     h("span.recent", shareRejected(each.last_minute)),
     each.max_blocking !== null && h(
       `span.target.${each.over_target && "bad"}`,

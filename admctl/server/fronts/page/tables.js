@@ -1,8 +1,9 @@
 // The decisions by class, the comparison with other limits, and the latest changes of the limits.
 
 import { h, joined, nameTag, prose, show, tint } from "./dom.js";
-import { NOTHING, age, ago, brief, count, counted, duration, exact, level } from "./numbers.js";
-import { percent, rough, shareRejected, timeOfDay } from "./numbers.js";
+import {
+  NOTHING, age, ago, amount, count, counted, duration, exact, level, percent, shareRejected, timeOfDay,
+} from "./numbers.js";
 
 export const CHANGES_SHOWN = 5;
 const MOVES_NAMED = 6;
@@ -40,7 +41,7 @@ export function drawClasses(status) {
     ["rejected", shadow ? "Would be rejected" : "Rejected", (each) => count(each.rejected)],
     ["share", "Share", (each) => each.admitted + each.rejected && shareRejected(each)],
     ["causes", "Because of", (each) => listed(Object.entries(each.causes).sort((a, b) => b[1] - a[1]))],
-    ["rate", "Arrivals", (each) => each.arrival_rate && `${rough(each.arrival_rate)}/s`],
+    ["rate", "Arrivals", (each) => each.arrival_rate && `${amount(each.arrival_rate)}/s`],
     ["hold", "Mean hold", (each) => each.mean_hold_seconds && duration(each.mean_hold_seconds)],
   ]));
 }
@@ -58,18 +59,17 @@ function rewardText({ reward, reward_per_second: perSecond }) {
 export function drawComparison({ comparison, classes, shadow }) {
   if (!comparison) return show("comparison");
   const { actual, baseline, no_control: noControl, arrivals, seconds } = comparison;
-  const scores = [["In force", actual], ["Your limits", baseline], ["No control", noControl]];
-  const blocking = (score) => ({ name }) => Object.hasOwn(score.blocking, name) && percent(score.blocking[name]);
+  const scores = Object.entries({ "In force": actual, "Your limits": baseline, "No control": noControl });
+  const columns = scores.map(([heading, { blocking }]) =>
+    ["blocking", heading, ({ name }) => Object.hasOwn(blocking, name) && percent(blocking[name])]);
+  const rewards = scores.map(([, { reward }]) => h("td", amount(reward)));
+  const caption = `The share of each class ${shadow ? "that would be " : ""}rejected in the latest `
+    + `${counted(arrivals, "flow")}, over ${age(seconds)}: as it went, and replayed under other limits.`;
   show(
     "comparison",
     h("h2", "Is it helping?"),
-    h("p.note", `The share of each class ${shadow ? "that would be " : ""}rejected in the latest ${counted(arrivals, "flow")}, over ${age(seconds)}: as it went, and replayed under other limits.`),
-    h(
-      "table",
-      byClass(classes, scores.map(([heading, score]) => ["blocking", heading, blocking(score)])),
-      h("tfoot", h("tr", h("th", "Reward"), scores.map(([, { reward }]) =>
-        h("td", (Math.abs(reward) < 1000 ? rough : brief)(reward))))),
-    ),
+    h("p.note", caption),
+    h("table", byClass(classes, columns), h("tfoot", h("tr", h("th", "Reward"), rewards))),
   );
 }
 
