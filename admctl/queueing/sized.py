@@ -108,7 +108,8 @@ class SizedModel(PoolModel):
             for position in self._bounded:
                 own = self._own_count(position, blocking)
                 guaranteed[:, position], capped[:, position], unused[:, position] = own
-            promised = unused.sum(axis=1, keepdims=True) - unused
+            # A class's own mean counts too: it contends just when it holds that much more.
+            promised = unused.sum(axis=1, keepdims=True)
             limits = np.minimum(stairways, np.rint(self.pool.capacity - promised))[:, at]
             contending = np.maximum(1 - guaranteed - capped, 0)[:, at]
             erlangs = np.hstack([contending * demand.erlangs, guaranteed[:, at] * demand.erlangs])
@@ -131,9 +132,12 @@ class SizedModel(PoolModel):
         size = loads @ sizes / loads.sum()
         erlangs, refused = loads.sum() / size, blocking[:, own] @ loads / loads.sum()
         seats = least // size
-        # Flows that the pool would refuse get in only up to the guarantee. The third is a probe.
-        offered = erlangs * np.column_stack([refused, 1 - refused, 0 * refused])
-        limits = np.tile(np.array([seats, most // size, seats - 1], np.int64), (len(refused), 1))
-        beyond, capped, nearly = refused_shares(offered, np.ones(3), limits, 0).T
-        held = erlangs * (1 - nearly) + seats * beyond  # within the guarantee, by Little's law
-        return 1 - beyond, capped, np.maximum(least - held * size, 0)
+        # Flows that the pool would refuse get in only up to the guarantee. Two more kinds, with
+        # no load, tell the chance of one flow fewer than that, and one more.
+        offered = erlangs * np.column_stack([refused, 1 - refused, 0 * refused, 0 * refused])
+        limits = np.array([seats, most // size, seats - 1, seats + 1], np.int64)
+        shares = refused_shares(offered, np.ones(4), np.tile(limits, (len(refused), 1)), 0)
+        filled, capped, nearly_filled, overfilled = shares.T
+        seated = erlangs * (1 - nearly_filled) + seats * filled  # by Little's law
+        used = seated * size + overfilled * (least - seats * size)
+        return 1 - filled, capped, np.maximum(least - used, 0)

@@ -92,18 +92,24 @@ def test_a_class_may_have_flows_of_several_sizes():
     assert mixed.blocking([100]) == pytest.approx([(8 * 0.378345 + 50 * 0.051521) / 58], abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "limits"),
-    [
-        ({}, {"min_slots": 20}, [60, 30]),
-        ({}, {"min_slots": 45}, [60, 60]),
-        ({"max_slots": 24}, {}, [60, 56]),
-        ({"min_slots": 20}, {"min_slots": 10, "max_slots": 25}, [60, 50]),
-    ],
-)
-def test_the_recursion_comes_close_under_class_bounds(first, second, limits):
-    pool = pool_of(60, {"size": 2, **first}, second)
-    exact, approximate = model_of(pool, [22, 35], 1), by_recursion(pool, [22, 35])
-    assert not exact.approximations
-    assert "min_slots or max_slots" in approximate.approximations
-    assert approximate.blocking(limits) == pytest.approx(exact.blocking(limits), abs=0.04)
+def test_the_recursion_comes_close_under_class_bounds():
+    errors = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        capacity, sizes = int(rng.integers(40, 90)), rng.integers(1, [6, 3]).tolist()
+        first, second = ({"size": size} for size in sizes)
+        if seed % 4 != 2:
+            (first if seed % 4 == 1 else second)["min_slots"] = int(
+                capacity * rng.uniform(0.1, 0.6)
+            )
+        if seed % 4 >= 2:
+            first["max_slots"] = int(capacity * rng.uniform(0.3, 0.7))
+        pool, rates = pool_of(capacity, first, second), rng.uniform(0.3, 1.5, 2) * capacity / sizes
+        exact, approximate = model_of(pool, rates, 1), by_recursion(pool, rates)
+        assert not exact.approximations
+        assert "min_slots or max_slots" in approximate.approximations
+        limits = np.array([(capacity, int(share * capacity)) for share in (0.3, 0.7, 0.9, 1)])
+        errors.append(
+            abs(exact.scores(limits).blocking - approximate.scores(limits).blocking).max()
+        )
+    assert np.median(errors) < 0.02 and max(errors) < 0.125
