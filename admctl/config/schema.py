@@ -24,8 +24,8 @@ DAEMON_LEARNERS = ("iga", "iga-window", "iga-model", "sage", "fixed")
 SIMULATOR_LEARNERS = ("q-learning", "reinforce", "actor-critic", "share-all", "mam", "rdm", "mar")
 LEARNERS = DAEMON_LEARNERS + SIMULATOR_LEARNERS
 # The others count flows, and keep something for each level of occupancy.
-_LEARNERS_OF_SIZES = ("iga", "iga-model", "fixed", "share-all")
-_MOST_LEVELS = 10_000_000
+LEARNERS_OF_SIZES = ("iga", "iga-model", "fixed", "share-all", "mam", "rdm", "mar")
+MAX_LEVELS = 10_000_000
 
 DEFAULT_FILE = Path(__file__).parents[1] / "default.toml"
 
@@ -245,16 +245,16 @@ class PoolConfig(Section, frozen=True):
         sized = next((each.name for each in self.classes if each.size > 1), None)
         if self.servers and (sized or self.has_class_bounds):
             raise BadRequest("A queue (`servers`) has no sizes, min_slots or max_slots.")
-        if self.learner in _LEARNERS_OF_SIZES:
+        if self.learner in LEARNERS_OF_SIZES:
             return
         if sized:
             raise BadRequest(
                 f"The learner {self.learner!r} cannot handle sizes, which class {sized!r} has: "
                 "use 'iga'."
             )
-        if self.capacity > _MOST_LEVELS:
+        if self.capacity > MAX_LEVELS:
             raise BadRequest(
-                f"The learner {self.learner!r} cannot handle a capacity over {_MOST_LEVELS:,}: "
+                f"The learner {self.learner!r} cannot handle a capacity over {MAX_LEVELS:,}: "
                 "use 'iga'."
             )
 

@@ -168,7 +168,7 @@ class Hindsight:
         return Scores(
             np.array([result.reward for result in results]),
             np.array([[each.blocking for each in row] for row in classes]),
-            np.array([[each.blocking for each in row] for row in classes]),
+            np.array([[each.counted for each in row] for row in classes]),
         )
 
     @cached_property

@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
+from admctl.errors import BadRequest
 from admctl.objective import Objective, Scores
 from admctl.policy import Policy
 from admctl.search import Search, Space
@@ -79,6 +80,37 @@ def test_a_rule_named_as_the_learner_gets_its_best_settings(name, rule, size):
     flows = rough_flows(1)
     best = max(reference_reward(flows, rule(each)) for each in product(range(5), repeat=size))
     assert simulate(replace(POOL, learner=name), flows).reward == pytest.approx(best)
+
+
+@pytest.mark.parametrize("rule", ["mam", "rdm", "mar"])
+def test_with_sizes_a_rule_is_tuned_for_what_it_earns_in_front_of_the_engine(rule):
+    classes = (replace(CLASSES[0], size=2), replace(CLASSES[1], min_slots=3))
+    pool, flows = PoolConfig("uplink", 6, classes), rough_flows(5, 200)
+    sizes = np.random.default_rng(0).choice([0, 0, 1, 3], 200).astype("u4")
+    flows = Flows(flows.start_us, flows.hold_us, flows.position % 2, sizes)
+    hindsight, reserves = Hindsight(pool, flows), range(7) if rule == "mar" else [6]
+    every = [
+        Caps(caps, each, rule == "rdm") for caps in product(range(7), repeat=2) for each in reserves
+    ]
+    best = max(hindsight.run_caps(caps).reward for caps in every)
+    assert simulate(replace(pool, learner=rule), flows).reward == pytest.approx(best)
+
+
+@pytest.mark.parametrize("learner", ["sage", "iga-window", "q-learning"])
+def test_a_learner_that_counts_flows_refuses_flows_with_sizes(learner):
+    flows = rough_flows(6)
+    sized = Flows(flows.start_us, flows.hold_us, flows.position, np.full(len(flows), 2, "u4"))
+    with pytest.raises(BadRequest, match="cannot handle sizes"):
+        simulate(replace(POOL, learner=learner), sized)
+
+
+def test_with_sizes_and_sources_the_best_stairway_is_the_best_in_the_engine():
+    classes = (replace(CLASSES[0], size=3, max_slots=6), replace(CLASSES[1], max_per_source=2))
+    pool, flows = PoolConfig("uplink", 9, classes, keep_order=False), rough_flows(7, 300)
+    sources = np.random.default_rng(0).integers(3, size=300, dtype="u8")
+    flows = Flows(flows.start_us, flows.hold_us, flows.position % 2, source=sources)
+    runs = [simulate(with_limits(pool, limits), flows) for limits in product(range(10), repeat=2)]
+    assert best_stairway(pool, flows).reward == pytest.approx(max(run.reward for run in runs))
 
 
 def test_share_all_ignores_reserves_and_limits():

@@ -85,8 +85,8 @@ def compare(
         scenario.pool, capacity, reward or [], reward_per_second or [], max_blocking or []
     )
     chosen = [each.strip() for listed in learners or [] for each in listed.split(",")]
-    policies = contests.policies_for(config, chosen, remarks)
     flows, notes = _flows(scenario, arrivals, recorded)
+    policies = contests.policies_for(config, flows(seed), chosen, remarks)
     all_seeds = range(seed, seed + seeds)
     is_recorded = recorded.trace is not None
     contest = contests.Contest(config, flows, scenario.traffic, all_seeds, policies, is_recorded)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from admctl.config import LEARNERS, MAX_CAPACITY, PoolConfig
+from admctl.config import LEARNERS, LEARNERS_OF_SIZES, MAX_CAPACITY, MAX_LEVELS, PoolConfig
 from admctl.errors import BadRequest, LimitExceeded
 from admctl.sizing import unbounded, with_capacity
 from admsim.compare.estimate import Estimate, estimate
@@ -119,12 +119,14 @@ class Sweep(NamedTuple):
     slots_to_match: int | None  # with which share-all earns what the featured policy does
 
 
-def policies_for(pool: PoolConfig, chosen: Sequence[str], notes: list[str]) -> list[str]:
+def policies_for(
+    pool: PoolConfig, flows: Flows, chosen: Sequence[str], notes: list[str]
+) -> list[str]:
     """Those chosen, or else the pool's learner; then those that it is measured by."""
     own = "iga" if pool.learner in (FIXED, SHARE_ALL) else pool.learner
     names = [own if name == ALL else name for name in chosen] or [own]
     if ALL in chosen:
-        unsuited = [FIXED, *_too_large_for(pool, notes)]
+        unsuited = [FIXED, *_unsuited(pool, flows, notes)]
         names += [name for name in LEARNERS if name not in unsuited]
     for name in set(names) - {BEST}:
         replace(pool, learner=name)  # refuses an unknown one
@@ -133,7 +135,11 @@ def policies_for(pool: PoolConfig, chosen: Sequence[str], notes: list[str]) -> l
     return list(dict.fromkeys([*names, *by_hand, SHARE_ALL, BEST]))
 
 
-def _too_large_for(pool: PoolConfig, notes: list[str]) -> list[str]:
+def _unsuited(pool: PoolConfig, flows: Flows, notes: list[str]) -> list[str]:
+    if flows.has_sizes or max(pool.sizes) > 1 or pool.capacity > MAX_LEVELS:
+        names = [name for name in LEARNERS if name not in LEARNERS_OF_SIZES]
+        notes.append(f"{listed(names)} are left out: they cannot handle sizes or huge pools.")
+        return names
     try:
         agent_named(_TABULAR[0], pool, 0, lambda: NO_FLOWS)
     except LimitExceeded as error:

@@ -31,7 +31,7 @@ _MEANINGS = {
     "fixed": "The limits in the configuration.",
     BASELINE: "The baseline limits in the configuration.",
     SHARE_ALL: "No control: admits while a slot is free.",
-    "mam": "Caps each class's own count.",
+    "mam": "Caps each class's own slots.",
     "rdm": "Caps each class together with all after it.",
     "mar": "Admits a class over its cap only while more than a reserve is free.",
     BEST: "The fixed limits that earn most on these flows.",

@@ -14,6 +14,7 @@ import numpy as np
 from admctl.engine import batch, leases, quiet, steps, table
 from admctl.engine.classifier import Classifier
 from admctl.engine.engine import Engine
+from admctl.engine.intrinsics import signed
 from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, NEVER, NONE, State
 from admctl.jit import Array, Record, background_kernel, inline
 from admsim.gateway import visits
@@ -91,23 +92,19 @@ def asking_position(loop: Loop) -> int:
 
 
 @inline
+def asking_size(loop: Loop) -> int:
+    visit = loop.gateway.visits[loop.turn[0].asking]
+    return signed(visit.size) if visit.size else loop.state.classes[visit.position].size
+
+
+@inline
 def occupancy(loop: Loop) -> int:
     return loop.state.pool[0].occupancy
 
 
 @inline
-def live(loop: Loop, position: int) -> int:
-    return loop.state.classes[position].live
-
-
-@inline
-def earned(loop: Loop) -> float:
-    """The reward up to now, as the engine counts it: nothing of what live flows are yet to earn."""
-    total, now_us = 0.0, loop.state.pool[0].now_us
-    for position in range(len(loop.gateway.classes)):
-        tally = loop.state.classes[position]
-        total += tally.earned + tally.reward_per_us * tally.slots * (now_us - tally.earned_at_us)
-    return total
+def class_slots(loop: Loop, position: int) -> int:
+    return loop.state.classes[position].slots
 
 
 @inline

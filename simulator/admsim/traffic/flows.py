@@ -34,6 +34,11 @@ class Flows:
         source = None if self.source is None else self.source[part]
         return Flows(self.start_us[part], self.hold_us[part], self.position[part], size, source)
 
+    @property
+    def has_sizes(self) -> bool:
+        """Whether any flow asks for more than one slot, whatever its class's size."""
+        return self.size is not None and bool((self.size > 1).any())
+
     def slots(self, class_sizes: Sequence[int]) -> NDArray[np.uint32]:
         """How many slots each flow takes."""
         usual = np.array(class_sizes, np.uint32)[self.position]

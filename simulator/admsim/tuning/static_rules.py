@@ -1,11 +1,11 @@
-"""The rules that routers ship with. They cap counts of live flows, and never look at rewards.
+"""The rules that routers ship with. They cap the slots of classes, and never look at rewards.
 
-- MAM (RFC 4125) caps each class's own count.
-- RDM (RFC 4127) caps each class's count together with those of all classes after it.
-- MAR (RFC 4126) is MAM, but admits a class over its cap while more than a reserve is free.
+- MAM (RFC 4125) caps each class's own slots.
+- RDM (RFC 4127) caps each class's slots together with those of all classes after it.
+- MAR (RFC 4126) is MAM, but admits a flow over its cap if that leaves a reserve free.
 
-So all three are one rule: a flow counts towards some caps, and if any of them is reached it needs
-more than the reserve free. For MAM and RDM the reserve is the whole pool.
+So all three are one rule: a flow counts towards some caps, and if it would pass any of them it must
+leave the reserve free. For MAM and RDM the reserve is the whole pool.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,15 @@ from admctl.jit import Array, background_kernel
 from admctl.learning.replay.scan import LaneCaps, Replay
 from admctl.objective import Scores
 from admsim.gateway.agents import Agent
-from admsim.gateway.loop import Loop, asking_position, decide, live, next_request, occupancy
+from admsim.gateway.loop import (
+    Loop,
+    asking_position,
+    asking_size,
+    class_slots,
+    decide,
+    next_request,
+    occupancy,
+)
 from admsim.gateway.policy import ClassCaps
 
 
@@ -40,12 +48,12 @@ class Caps(NamedTuple):
 @background_kernel
 def _play(loop: Loop, caps: Array, reserve: int, nested: bool) -> None:
     while next_request(loop):
-        asking, count, capped = asking_position(loop), 0, False
+        asking, size, covered, capped = asking_position(loop), asking_size(loop), 0, False
         for position in range(len(caps) - 1, -1, -1):
-            count = live(loop, position) + count * nested
+            covered = class_slots(loop, position) + covered * nested
             if position == asking or (nested and position < asking):
-                capped |= count >= caps[position]
-        decide(loop, loop.state.pool[0].capacity - occupancy(loop) > capped * reserve)
+                capped |= covered + size > caps[position]
+        decide(loop, occupancy(loop) + size <= loop.state.pool[0].capacity - capped * reserve)
 
 
 def replayed(replay: Replay, capacity: int, rules: Sequence[Caps], stretches: int) -> Scores:
