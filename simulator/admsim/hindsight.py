@@ -13,7 +13,7 @@ import numpy as np
 from admctl.config import MAX_CAPACITY, PoolConfig
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
-from admctl.learning.replay.scan import LANES, Replay
+from admctl.learning.replay.scan import Replay
 from admctl.learning.replay.timeline import Arrivals, leaving_order
 from admctl.objective import Objective, Scores
 from admctl.policy import Policy
@@ -37,7 +37,6 @@ _MOST_CANDIDATES = 50_000
 _QUICK_CANDIDATES = 256
 _SIMULATED_CANDIDATES = 64
 _FEW_CLASSES = 8  # with more, each candidate costs more, and the budget shrinks to match
-_CANDIDATES_PER_SCAN = 4 * LANES
 _FLOWS_PER_STRETCH = 1024
 
 
@@ -90,7 +89,7 @@ class Hindsight:
         """How each row of limits fares on these flows."""
         if self._is_queue or self._flows_react:
             return self._simulated(self.run_stairway, stairways)
-        return _in_scans(lambda limits: self._replayed(limits, counting=True), stairways)
+        return self._replayed(stairways, counting=True)
 
     def caps(self, rule: str) -> Caps:
         """The best settings of one of `TUNED_RULES`."""
@@ -144,7 +143,7 @@ class Hindsight:
         if not self._is_queue:
             budget = min(decisions // max(len(self._flows), 1), self._most_candidates)
             budget //= 1 + len(guess) // _FEW_CLASSES
-            search = EvolvingSearch(space, self.objective, partial(_in_scans, replayed))
+            search = EvolvingSearch(space, self.objective, replayed)
             guesses.append(best := search.run(guesses, budget))
             if not self._flows_react:
                 return best
@@ -187,8 +186,3 @@ class Hindsight:
             busyness=np.zeros(len(flows)),
             source=flows.source,
         )
-
-
-def _in_scans(replayed: Callable[[Array], Scores], points: Array) -> Scores:
-    parts = np.split(points, range(_CANDIDATES_PER_SCAN, len(points), _CANDIDATES_PER_SCAN))
-    return Scores(*map(np.concatenate, zip(*map(replayed, parts), strict=True)))

@@ -21,8 +21,9 @@ from admctl.jit import Array, Record, background_kernel, inline
 from admctl.learning.replay.timeline import NO_SEAT, NO_SOURCE, Arrivals, in_order
 from admctl.objective import Objective, Scores, counted_blocking
 
-LANES = 32  # candidates cost the same up to each multiple of this
-
+_LANE_GROUP = 32  # candidates cost the same up to each multiple of this
+_MOST_LANES = 128
+_MANY_SEATS = 1 << 16  # from here on, scans are narrow to save memory
 _CAUSES = len(Cause)
 
 
@@ -72,9 +73,8 @@ class Replay:
     def __init__(self, pool: PoolConfig, objective: Objective, arrivals: Arrivals) -> None:
         self.objective, self._sizes = objective, arrivals.size
         self.arrived = np.bincount(arrivals.position, minlength=len(pool.classes))
-        self._timeline = in_order(
-            arrivals if pool.counts_sources else arrivals._replace(source=None)
-        )
+        source = arrivals.source if pool.counts_sources else None
+        self._timeline = in_order(arrivals._replace(source=source))
         self._bounds = None
         if pool.has_class_bounds or self._timeline.sources > 1:
             # Standing flows may be of a class that a reload removed: one more, after the last.
@@ -102,24 +102,36 @@ class Replay:
         Without `own_bounds`, those of classes and sources are lifted.
         Refusals are counted if `counting`, or if the objective has targets.
         """
-        count, classes = calm.shape
-        bounds, counting = (
-            self._bounds if own_bounds else None,
-            counting or bool(self.objective.targeted),
-        )
-        width = -(-count // LANES) * LANES
+        bounds = self._bounds if own_bounds else None
+        counting = counting or bool(self.objective.targeted)
+        rewards = np.empty((len(calm), stretches))
+        by_cause = np.empty((*calm.shape, _CAUSES), np.int64)
+        at_once = _MOST_LANES if self._timeline.seats < _MANY_SEATS else _LANE_GROUP
+        for first in range(0, len(calm), at_once):
+            part, count = slice(first, first + at_once), min(at_once, len(calm) - first)
+            lanes = self._lanes(calm[part], busy[part], stretches, bounds)
+            lane_caps = caps and caps._replace(slots=_by_lane(caps.slots[part]))
+            _scan(self._timeline.events, lanes, bounds, lane_caps, counting)
+            rewards[part] = lanes.rewards.T[:count]
+            by_cause[part] = lanes.by_cause.transpose(2, 0, 1)[:count]
+
+        if not counting:
+            return Tally(rewards, np.zeros(calm.shape), np.zeros(calm.shape))
+        refused = self.arrived - by_cause[..., ADMITS]
+        if not bounds:  # only admissions were counted
+            by_cause[..., Cause.LIMIT] = refused
+        return Tally(rewards, refused / np.maximum(self.arrived, 1), counted_blocking(by_cause))
+
+    def _lanes(self, calm: Array, busy: Array, stretches: int, bounds: _Bounds | None) -> _Lanes:
+        limits = _by_lane(calm)
+        classes, width = limits.shape
 
         def zeros(*shape: int) -> Array:
             return np.zeros((*shape, width), np.int32)
 
-        def by_lane(rows: Array) -> Array:
-            columns = zeros(classes)
-            columns[:, :count] = rows.T
-            return columns
-
-        lanes = _Lanes(
-            calm=by_lane(calm),
-            drop=by_lane(calm - busy),
+        return _Lanes(
+            calm=limits,
+            drop=limits - _by_lane(busy),
             seated=zeros(self._timeline.seats),
             occupancy=zeros(),
             class_slots=zeros(classes + 1),
@@ -131,17 +143,12 @@ class Replay:
             rewards=np.zeros((stretches, width), np.float32),
             by_cause=zeros(classes, _CAUSES),
         )
-        caps = caps and caps._replace(slots=by_lane(caps.slots))
-        _scan(self._timeline.events, lanes, bounds, caps, counting)
 
-        rewards, by_cause = lanes.rewards.T[:count].astype(float), lanes.by_cause[..., :count]
-        if not counting:
-            return Tally(rewards, np.zeros(calm.shape), np.zeros(calm.shape))
-        refused = self.arrived - by_cause[:, ADMITS].T
-        if not bounds:
-            by_cause[:, Cause.LIMIT] = refused.T
-        blocking = refused / np.maximum(self.arrived, 1)
-        return Tally(rewards, blocking, counted_blocking(by_cause.transpose(2, 0, 1)))
+
+def _by_lane(rows: Array) -> Array:
+    columns = np.zeros((rows.shape[1], -(-len(rows) // _LANE_GROUP) * _LANE_GROUP), np.int32)
+    columns[:, : len(rows)] = rows.T
+    return columns
 
 
 @background_kernel
