@@ -76,8 +76,8 @@ def test_a_bad_call_is_told_its_fault_and_counted(wall, body, cause):
     assert (wall.metric("admctl_requests_refused_total"), wall.status().arrivals) == (before + 1, 0)
 
 
-def test_a_strangers_bytes_in_a_key_fail_no_call(wall):
-    body = b'{"flow": {"key": "\xff"}, "tenant": "\xc3"}'
+def test_a_byte_order_mark_or_a_strangers_bytes_in_a_key_fail_no_call(wall):
+    body = b'\xef\xbb\xbf{"flow": {"key": "\xff"}, "tenant": "\xc3"}'
     assert post(wall.fresh_pool().api, "/v1/admit", body)[1]["outcome"] == "OUTCOME_ADMITTED"
     assert post(wall.api, "/v1/admit", body)[1]["outcome"] == "OUTCOME_RENEWED"
 

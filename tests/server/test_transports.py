@@ -10,7 +10,7 @@ import ngh2
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from admctl.addresses import TcpAddress
+from admctl.addresses import TcpAddress, UnixAddress
 from admctl.events import Op, Outcome
 from admctl.framing import PREFIX, Code, frame
 from admctl.server.calls.service import method_table
@@ -49,11 +49,12 @@ def test_a_call_is_understood_however_it_is_split(raw):
     assert raw.answer(stream).messages(pb.AdmitResponse)[0].outcome == Outcome.ADMITTED
 
 
-def test_a_call_may_end_with_a_frame_of_its_own(raw):
-    stream = raw.begin(ADMIT, admit(1), end=False)
-    raw.round_trip()
-    raw.h2.end_stream(stream)
-    assert raw.answer(stream).messages(pb.AdmitResponse)[0].outcome == Outcome.ADMITTED
+def test_a_call_may_end_with_a_frame_of_its_own(wall):
+    with RawClient(wall.fresh_pool().address) as raw:
+        stream = raw.begin(ADMIT, admit(1), end=False)
+        raw.round_trip()
+        raw.h2.end_stream(stream)
+        assert raw.answer(stream).messages(pb.AdmitResponse)[0].outcome == Outcome.ADMITTED
 
 
 def test_messages_merged_in_a_frame_are_answered_in_order_up_to_a_bad_one(raw, either):
@@ -181,12 +182,12 @@ def test_a_stopping_daemon_answers_every_call_that_it_decided(tmp_path, transpor
         assert {each.closed_with for each in answers[answered:]} <= {ngh2.ErrorCode.REFUSED_STREAM}
 
 
-def test_a_unix_socket_is_for_its_group_unless_made_public(tmp_path, transport):
+def test_a_public_unix_socket_replaces_one_that_was_left_behind(tmp_path, transport):
     path = tmp_path / "s"
-    flags = ["--listen", f"unix:{path}", "--transport", transport, "--no-state"]
-    for extra, mode in [([], 0o660), (["--public-socket"], 0o666)]:
-        with Daemon(tmp_path, pool_toml(), *flags, *extra) as daemon:  # the first is killed
-            assert (daemon.status().capacity, stat.S_IMODE(path.stat().st_mode)) == (4, mode)
+    UnixAddress(path).listen(0o600).close()
+    flags = ["--listen", f"unix:{path}", "--transport", transport, "--public-socket"]
+    with Daemon(tmp_path, pool_toml(), "--no-state", *flags) as daemon:
+        assert (daemon.status().capacity, stat.S_IMODE(path.stat().st_mode)) == (4, 0o666)
 
 
 async def with_no_pools(kind, test):

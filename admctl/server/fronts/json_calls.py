@@ -4,6 +4,7 @@ This only translates. A body becomes the call's protobuf message, which goes to 
 a gRPC call's, and the response comes back the same way.
 """
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from http import HTTPStatus
@@ -115,7 +116,7 @@ class _Call:
 def _message(kind: type[Message], body: bytes) -> Message:
     try:
         # A stranger's bytes in a key must not make a call fail, as its gateway would fail open.
-        fields = _decode(body.decode(errors="replace"))
+        fields = _decode(body.removeprefix(BOM_UTF8).decode(errors="replace"))
         try:
             return kind(**fields)
         except (TypeError, ValueError):
