@@ -9,6 +9,7 @@ A candidate is two stairways, for calm and for busy times, and each arrival says
 them its limit lies. An ordinary stairway is the same twice.
 """
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,8 +23,8 @@ from admctl.learning.replay.timeline import NO_SEAT, NO_SOURCE, Arrivals, in_ord
 from admctl.objective import Objective, Scores, counted_blocking
 
 _LANE_GROUP = 32  # candidates cost the same up to each multiple of this
-_MOST_LANES = 128
-_MANY_SEATS = 1 << 16  # from here on, scans are narrow to save memory
+_MOST_GROUPS = 16  # in one scan
+_MOST_SEATS = 1 << 16  # times groups, which bounds a scan's memory
 _CAUSES = len(Cause)
 
 
@@ -106,7 +107,7 @@ class Replay:
         counting = counting or bool(self.objective.targeted)
         rewards = np.empty((len(calm), stretches))
         by_cause = np.empty((*calm.shape, _CAUSES), np.int64)
-        at_once = _MOST_LANES if self._timeline.seats < _MANY_SEATS else _LANE_GROUP
+        at_once = _LANE_GROUP * min(1 + _MOST_SEATS // (1 + self._timeline.seats), _MOST_GROUPS)
         for first in range(0, len(calm), at_once):
             part, count = slice(first, first + at_once), min(at_once, len(calm) - first)
             lanes = self._lanes(calm[part], busy[part], stretches, bounds)
@@ -127,7 +128,7 @@ class Replay:
         classes, width = limits.shape
 
         def zeros(*shape: int) -> Array:
-            return np.zeros((*shape, width), np.int32)
+            return _zeros(*shape, width)
 
         return _Lanes(
             calm=limits,
@@ -140,13 +141,20 @@ class Replay:
             limits=zeros(),
             causes=zeros(),
             changes=zeros(),
-            rewards=np.zeros((stretches, width), np.float32),
+            rewards=zeros(stretches).view(np.float32),
             by_cause=zeros(classes, _CAUSES),
         )
 
 
+def _zeros(*shape: int) -> Array:
+    """Aligned, so that no vector straddles two cache lines."""
+    spare = np.zeros(math.prod(shape) + 16, np.int32)
+    first = -spare.ctypes.data % 64 // spare.itemsize
+    return spare[first : first + math.prod(shape)].reshape(shape)
+
+
 def _by_lane(rows: Array) -> Array:
-    columns = np.zeros((rows.shape[1], -(-len(rows) // _LANE_GROUP) * _LANE_GROUP), np.int32)
+    columns = _zeros(rows.shape[1], -(-len(rows) // _LANE_GROUP) * _LANE_GROUP)
     columns[:, : len(rows)] = rows.T
     return columns
 
@@ -209,8 +217,9 @@ def _limit(lanes: _Lanes, position: int, busyness: float, lane: int) -> int:
 
 @inline
 def _is_within(size: int, occupancy: int, limit: int) -> bool:
-    """The rule where only a limit applies."""
-    return refusal(size, occupancy, limit, limit, 0, 0, UNBOUNDED, 0, 0, UNBOUNDED, False) == ADMITS
+    """The rule where only a limit applies. Asked of a flow's first slot, it stays in 32 bits."""
+    limit = np.int32(limit - size + 1)  # type: ignore[assignment]
+    return refusal(1, occupancy, limit, limit, 0, 0, UNBOUNDED, 0, 0, UNBOUNDED, False) == ADMITS
 
 
 @inline
