@@ -15,7 +15,8 @@ from admctl.engine.log import Buffer
 from admctl.engine.records import DETAIL_DTYPE, NEVER, RESULT_DTYPE
 from admctl.jit import Array
 from admctl.learning import lift
-from admctl.learning.history import Moment, for_learner
+from admctl.learning.evidence import Evidence
+from admctl.learning.history import Moment
 from admctl.learning.learners import Learner, first_step, learner_named
 from admctl.learning.step import Step
 from admctl.policy import Policy
@@ -146,7 +147,7 @@ class Pool:
     def learn(self) -> None:
         """Take one learning step, here and now."""
         learn = self._learner or learner_named(self.config.learner)
-        history = for_learner(self.config, self.engine.log, self.moment())
+        history = Evidence(self.config, self.engine.log, self.moment())
         self.take(learn(self.config, history, self.last_step))
 
     def take(self, step: Step, arrivals_since: int = 0) -> None:

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.config import PoolConfig
-from admctl.engine import log as kinds
 from admctl.engine.log import DecisionLog
 from admctl.engine.records import CLASS_IDS
 from admctl.jit import Array
@@ -44,25 +42,3 @@ class History:
     def since(self, log_end: int) -> Array:
         """The entries written after an earlier moment."""
         return self.last(self.moment.log_end - log_end)
-
-
-class _EnforcedHistory(History):
-    """Without what only shadow mode can see: how long rejected flows ran."""
-
-    def __init__(self, log: DecisionLog, moment: Moment) -> None:
-        super().__init__(log, moment)
-        self.moment = moment._replace(log_end=moment.log_end - moment.shadow_ends)
-
-    def last(self, count: int) -> Array:
-        entries = super().last(count + min(self.moment.shadow_ends, 2 * count))
-        kind, index = entries["kind"], np.arange(len(entries))
-        kept = ~kinds.is_end(kind) | kinds.frees_slots(kind)
-        place, origin = np.cumsum(kept), index - entries["back"]
-        entries["back"] = np.where(origin >= 0, place - place[origin.clip(0)], kinds.FAR_BACK)
-        kind[kinds.is_rejection(kind)] = kinds.REJECTED
-        return entries[kept][max(kept.sum() - count, 0) :]
-
-
-def for_learner(pool: PoolConfig, log: DecisionLog, moment: Moment) -> History:
-    """In shadow mode a learner sees only what it would under enforcement, and so does the same."""
-    return (_EnforcedHistory if pool.shadow or moment.shadow_ends else History)(log, moment)

@@ -5,6 +5,8 @@ So this is no part of any step: the pool does it itself, between two flows, what
 is doing.
 """
 
+import operator
+
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
@@ -27,7 +29,7 @@ def quiet_after_us(pool: PoolConfig, step: Step) -> int:
     """NEVER for limits that were not learnt, or that refuse nothing in a mostly empty pool."""
     if step.suspended:
         return 1  # so it stays quiet until it is busy
-    if not step.hold_seconds > 0 or min(step.policy.limits) >= busy_occupancy(pool):
+    if not step.hold_seconds > 0 or _admits_all_while_quiet(pool, step):
         return NEVER
     if _lifted_limits(pool, step) == step.policy.limits:
         return NEVER
@@ -38,7 +40,7 @@ def quiet_after_us(pool: PoolConfig, step: Step) -> int:
 
 def lifted(pool: PoolConfig, step: Step) -> Step:
     reason = (
-        "Lifted the limits: the pool has stayed mostly empty. The learnt ones come back once "
+        "Lifted the limits: the pool has stayed under two thirds full. The learnt ones come back once "
         f"{busy_occupancy(pool):,} slots are in use."
     )
     policy = Policy(_lifted_limits(pool, step))
@@ -47,6 +49,10 @@ def lifted(pool: PoolConfig, step: Step) -> Step:
 
 def restored(step: Step) -> Step:
     return replace(step, reason="Put the learnt limits back: the pool is busy again.")
+
+
+def _admits_all_while_quiet(pool: PoolConfig, step: Step) -> bool:
+    return min(map(operator.sub, step.policy.limits, pool.sizes)) >= busy_occupancy(pool) - 1
 
 
 def _lifted_limits(pool: PoolConfig, step: Step) -> tuple[int, ...]:

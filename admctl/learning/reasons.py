@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from admctl.config import PoolConfig
+from admctl.objective import Objective
 
 _MOST_NAMED = 4
 
@@ -25,6 +26,10 @@ def describe_move(pool: PoolConfig, before: Sequence[float], after: Sequence[flo
 def describe_gain(gain: float | None) -> str:
     """A clause to end a sentence with, or nothing where there is no gain to speak of."""
     return f", {gain:.1%} more than sharing all slots" if gain and gain >= 0.0005 else ""
+
+
+def describe_targets(objective: Objective) -> str:
+    return " within the targets" if objective.targeted else ""
 
 
 def relative_gain(reward: float, shared_reward: float) -> float | None:

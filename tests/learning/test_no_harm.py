@@ -106,7 +106,7 @@ def test_limits_are_lifted_for_the_very_first_flow_and_come_back_as_the_pool_fil
     assert admitted(pool, flows).tolist() == [False, *[True] * 6, False, False]
     lift, back = list(pool.changes)[-2:]
     assert (lift.limits, back.limits) == ({"a": 10, "b": 10}, {"a": 10, "b": 0})
-    assert "mostly empty" in lift.reason
+    assert "Lifted the limits" in lift.reason
     assert "busy again" in pool.step.reason
 
 

@@ -24,17 +24,20 @@ def merged(*parts):
 
 
 def feed(pool, flows, lost=None, first_id=1):
-    pool.decide(events_of(flows, lost, first_id))
+    admitted(pool, flows, lost, first_id)
     return pool
 
 
-def admitted(pool, flows, lost=None, **options):
+def admitted(pool, flows, lost=None, first_id=1, **options):
     """Feed the pool, and say which flows got in."""
-    events = events_of(flows, lost)
+    events = _events(flows, lost, first_id)
+    for name, column in (("sizes", flows.size), ("tenants", flows.source)):
+        if column is not None:
+            options[name] = column[events["id"] - first_id].tobytes()
     return pool.decide(events, **options)[events["op"] == Op.ADMIT] == Outcome.ADMITTED
 
 
-def events_of(flows, lost=None, first_id=1):
+def _events(flows, lost, first_id):
     """The flows' events up to the last arrival. `lost` masks releases that are never sent."""
     numbers = np.arange(len(flows))
     events = np.zeros(2 * len(flows), EVENT_DTYPE)

@@ -43,7 +43,7 @@ def test_the_first_flows_after_a_flood_and_a_silence_are_admitted(tmp_path, rest
         decide(daemon, events(Op.RELEASE, live))
         time.sleep(3 * max(hold_seconds, HOLD_SECONDS))
         assert set(decide(daemon, events(Op.ADMIT, range(1, 8), BULK))) == {Outcome.ADMITTED}
-        assert "mostly empty" in daemon.status().learner.reason
+        assert "Lifted the limits" in daemon.status().learner.reason
 
 
 def test_the_status_shows_the_limits_lifted_with_no_traffic_to_prompt_it(wall):

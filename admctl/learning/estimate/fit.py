@@ -18,22 +18,32 @@ from admctl.config import PoolConfig
 from admctl.engine import log
 from admctl.events import MICROSECONDS
 from admctl.jit import Array, kernel
+from admctl.learning.evidence import FLOOD
 from admctl.learning.history import Moment
-from admctl.objective import Objective
-from admctl.queueing.model import Model
+from admctl.objective import CAPPED, CROWDED, Objective
+from admctl.queueing.base import PoolModel
+from admctl.queueing.solver import model_of
 
 _SHORTEST_STRETCH = 128  # log entries
 _PRIOR_FLOWS = 0.5  # of the common hold, which stands in where a class has shown little
 _FLOWS_REMEMBERED = 3
+_FADING = 0.7  # of a remembered hold, each time the log moves on by the length of a fit
 _WELL_KNOWN = 100  # flows seen from start to end
 _FEWEST_LOST = 3
 _BEYOND_CHANCE = 4.0  # standard deviations: these tests run thousands of times
+_CAPPED, _CROWDED = tuple(map(int, CAPPED)), tuple(map(int, CROWDED))
+_SIZE_BINS = 32  # one to a doubling
 
 # What a stretch of the log shows of one class.
 _TALLY = np.dtype(
     [
         ("arrived", "f8"),
         ("rejected", "f8"),
+        ("capped", "f8"),  # of those, the ones that a target leaves out
+        ("crowded_out", "f8"),  # and the ones that count against it
+        ("flooded", "f8"),  # refusals of flooding sources, which are in none of the above
+        ("asked_slots", "f8"),  # the sizes of those that arrived
+        ("largest", "f8"),
         ("ended", "f8"),  # flows that were released, or adopted and then left
         ("lost", "f8"),  # flows whose end was never seen
         ("held_us", "f8"),  # by all its flows, within the stretch
@@ -73,13 +83,18 @@ class Rates(NamedTuple):
 class Fit(NamedTuple):
     """Totals over the last so many entries of the log."""
 
-    entries: int
+    entries: Array
     span_us: float
     served_us: float  # the time that flows were held, less what they spent waiting in a queue
     peak_occupancy: float
     remembered: Array  # by class, as are the rest: how many of `ended` stand for an older estimate
     arrived: Array  # from here on, as in `_TALLY`
     rejected: Array
+    capped: Array
+    crowded_out: Array
+    flooded: Array
+    asked_slots: Array
+    largest: Array
     ended: Array
     lost: Array
     held_us: Array
@@ -95,6 +110,9 @@ class Fit(NamedTuple):
     @property
     def admitted(self) -> Array:
         return self.arrived - self.rejected
+
+    def mean_sizes(self, pool: PoolConfig) -> Array:
+        return np.where(self.arrived, self.asked_slots / np.maximum(self.arrived, 1), pool.sizes)
 
     @property
     def starved(self) -> Array:
@@ -144,25 +162,43 @@ class Fit(NamedTuple):
     def remembering(self, mean_holds: Sequence[float], age_entries: int) -> "Fit":
         """Let an earlier estimate stand for a few flows of each starved class.
 
-        It halves each time the log moves on by this fit's length, so the class is tried again
-        in the end: the later, the more a try would cost.
+        It fades as the log moves on, so the class is tried again in the end: the later, the more
+        a try would cost.
         """
         # A hold that all classes share says nothing of any one.
-        if len(set(mean_holds)) < 2 or not self.entries:
+        if len(set(mean_holds)) < 2 or not len(self.entries):
             return self
         seen = np.minimum(self.admitted, self.ended)
         flows = np.maximum(_FLOWS_REMEMBERED - seen, 0).astype(int) * self.starved
-        faded_us = np.multiply(mean_holds, MICROSECONDS * 0.5 ** (age_entries / self.entries))
+        fading = _FADING ** (age_entries / len(self.entries))
+        faded_us = np.multiply(mean_holds, fading * MICROSECONDS)
         held_us = self.held_us + (flows + _PRIOR_FLOWS) * faded_us * (flows > 0)
         return self._replace(ended=self.ended + flows, held_us=held_us, remembered=flows)
 
-    def model(self, pool: PoolConfig, objective: Objective, hopeful: bool = True) -> Model:
-        """If `hopeful`, starved classes have the benefit of the doubt."""
+    def model(self, pool: PoolConfig, objective: Objective) -> PoolModel:
         holds = self.mean_holds(pool)
-        if hopeful and not pool.servers:
+        if not pool.servers:
             own = (self.held_us + 1) / np.maximum(self.ended, 1e-9) / MICROSECONDS
             holds = np.where(self.starved, np.minimum(holds, own), holds) * self.benefit_of_doubt()
-        return Model(pool, self.arrival_rates, holds, objective)
+        if (self.asked_slots == self.largest * self.arrived).all():
+            sizes = self.mean_sizes(pool)
+            return model_of(pool, self.arrival_rates, holds, sizes, objective, quick=True)
+        positions, counts, sizes = self._size_mix(pool)
+        rates = counts * (MICROSECONDS / self.span_us)
+        return model_of(pool, rates, holds[positions], sizes, objective, positions, quick=True)
+
+    def _size_mix(self, pool: PoolConfig) -> tuple[Array, Array, Array]:
+        """Arrivals, grouped by class and rough size: each group's class, count and mean size."""
+        entries, classes = self.entries, len(pool.classes)
+        arrived = log.is_arrival(entries["kind"]) & (entries["class_id"] < classes)
+        # One more flow of its own size keeps a class in the model though none has come.
+        positions = np.append(entries["class_id"][arrived], range(classes))
+        sizes = np.append(entries["size"][arrived], pool.sizes)
+        weights = np.append(np.ones(len(sizes) - classes), 1e-9 * (self.arrived == 0))
+        groups = positions * _SIZE_BINS + np.frexp(sizes)[1]
+        counts, slots = np.bincount(groups, weights), np.bincount(groups, weights * sizes)
+        seen = np.flatnonzero(counts)
+        return seen // _SIZE_BINS, counts[seen], np.rint(slots[seen] / counts[seen])
 
     @property
     def rates(self) -> Rates:
@@ -185,7 +221,7 @@ def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]
     columns = tallies.view(float).reshape(*tallies.shape, -1).transpose(0, 2, 1)
     none_remembered = np.zeros(len(pool.classes))
     return [
-        Fit._make((length, *total, none_remembered, *by_class))
+        Fit._make((entries[len(entries) - length :], *total, none_remembered, *by_class))
         for length, total, by_class in zip(lengths, totals.tolist(), columns, strict=True)
     ]
 
@@ -250,8 +286,14 @@ def _tally(
             tally.fewest_slots = min(tally.fewest_slots, slots[entry.class_id])
             tally.most_slots = max(tally.most_slots, slots[entry.class_id])
             tally.held_us += taken * age_us
-            tally.arrived += log.is_arrival(entry.kind)
-            tally.rejected += log.is_rejection(entry.kind)
+            arrived, rejected = log.is_arrival(entry.kind), log.is_rejection(entry.kind)
+            tally.arrived += arrived
+            tally.asked_slots += arrived * entry.size
+            tally.largest = max(tally.largest, arrived * entry.size)
+            tally.rejected += rejected
+            tally.capped += rejected & (entry.cause in _CAPPED)
+            tally.crowded_out += rejected & (entry.cause in _CROWDED)
+            tally.flooded += entry.kind == FLOOD
             tally.lost += entry.kind == log.LOST
             ended = (entry.kind == log.RELEASED) | (entry.kind == log.ADOPTED_LEFT)
             tally.ended += ended

@@ -8,6 +8,8 @@ The ceiling of a class whose flows do end stays above the occupancy that traffic
 costs nothing. Only a class that holds far more slots than its ended flows explain runs into it.
 """
 
+import math
+
 import numpy as np
 
 from admctl.config import PoolConfig
@@ -23,12 +25,16 @@ _SURGE_RATIO, _SURGE_SHARE = 1.25, 0.1  # of the slots explained, and of the cap
 
 
 def has_headroom(pool: PoolConfig) -> bool:
-    return pool.capacity >= _SMALLEST_POOL and len(pool.classes) > 1 and not pool.servers
+    return (
+        len(pool.classes) > 1
+        and pool.capacity >= _SMALLEST_POOL * min(pool.sizes)
+        and not pool.servers
+    )
 
 
 def first_ceilings(pool: PoolConfig) -> tuple[int, ...]:
     """Before any traffic has been seen."""
-    sizes = np.ones(len(pool.classes))
+    sizes = np.array(pool.sizes)
     return _whole(pool.capacity - _above(pool, _least_headroom(pool, sizes), sizes))
 
 
@@ -36,7 +42,8 @@ def next_ceilings(
     pool: PoolConfig, ceilings: tuple[int, ...], stretches: list[Fit], moment: Moment
 ) -> tuple[int, ...]:
     """They move only when they are well out, so that the limits do not tremble."""
-    sizes, recent = np.ones(len(pool.classes)), stretches[-1]
+    recent = stretches[-1]
+    sizes = recent.mean_sizes(pool)
     swing = recent.most_slots - recent.fewest_slots + _MARGIN * np.sqrt(recent.most_slots * sizes)
     needed = np.maximum(swing * ~recent.unreleased, _least_headroom(pool, sizes))
     headroom = _above(pool, needed, sizes)
@@ -44,7 +51,11 @@ def next_ceilings(
     # By Little's law. The shorter stretches keep up with a load that is rising.
     explained = np.max([each.ended_slot_us / max(each.span_us, 1) for each in stretches[-3:]], 0)
     surging = np.array(moment.slots) > _SURGE_RATIO * explained + _SURGE_SHARE * pool.capacity
-    reach = recent.peak_occupancy + _MARGIN * np.sqrt(recent.peak_occupancy * sizes.max())
+    reach = (
+        recent.peak_occupancy
+        + _MARGIN * np.sqrt(recent.peak_occupancy * sizes.max())
+        + recent.largest.max()
+    )
     lowest = np.where(surging, 0, min(reach, pool.capacity))
     wanted, old = np.maximum(pool.capacity - headroom, lowest), np.array(ceilings)
     too_high = old > wanted + headroom / 4
@@ -63,8 +74,11 @@ def _above(pool: PoolConfig, needed: Array, sizes: Array) -> Array:
     if pool.keep_order:
         rank = -np.arange(len(pool.classes))
     else:
-        rewards = [(each.reward, each.reward_per_second) for each in pool.classes]
-        rank = np.array([sorted(rewards).index(each) for each in rewards])
+        worths = [
+            (-position if each.max_blocking else -math.inf, each.reward, each.reward_per_second)
+            for position, each in enumerate(pool.classes)
+        ]
+        rank = np.array([sorted(worths).index(each) for each in worths])
     needed = needed * (pool.capacity >= _SMALLEST_POOL * sizes)
     return np.minimum((rank > rank[:, None]) @ needed, _MOST_HEADROOM * pool.capacity)
 

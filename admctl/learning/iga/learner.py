@@ -13,6 +13,7 @@ from admctl.engine import log
 from admctl.learning.estimate.fit import fit_stretches
 from admctl.learning.estimate.forecast import Forecast, update_stride
 from admctl.learning.history import History, Moment
+from admctl.learning.iga.aims import is_overrun
 from admctl.learning.iga.headroom import first_ceilings, has_headroom, next_ceilings
 from admctl.learning.iga.model import (
     FEWEST_WAIT,
@@ -26,6 +27,7 @@ from admctl.learning.iga.plan import Plan, recall
 from admctl.learning.iga.review import Review, review
 from admctl.learning.reasons import describe_gain
 from admctl.learning.step import Step
+from admctl.objective import Objective
 from admctl.policy import Policy
 
 _FEW_FLOWS = 8
@@ -54,12 +56,14 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         recent = fit_stretches(pool, history.last(_CHECKED_ENTRIES), moment)
         ceilings = next_ceilings(pool, plan.ceilings or first_ceilings(pool), recent, moment)
         plan = replace(plan, ceilings=ceilings)
-    if plan.made_at <= moment.log_end < plan.review_at:
+    if _has_shifted(pool, history, plan):
+        plan = _after_a_shift(replace(plan, interval=0, size_at=0), moment)
+    elif plan.made_at <= moment.log_end < plan.review_at and not _misses_target(
+        pool, history, plan
+    ):
         if plan.forecast:
             return _follow_forecast(pool, history, previous, plan, plan.forecast)
-        if not _has_shifted(pool, history, plan):
-            return _checked(pool, previous, plan, _HEADROOM)
-        plan = _after_a_shift(plan, moment)
+        return _checked(pool, previous, plan, _HEADROOM)
     step, plan = _scheduled(pool, review(pool, history, previous, plan), moment, plan)
     step = _following(pool, plan, step)
     if step.policy.limits != plan.limits():
@@ -96,26 +100,37 @@ def _follow_forecast(
     return _checked(pool, previous, plan, finding if rise else _HEADROOM)
 
 
+def _misses_target(pool: PoolConfig, history: History, plan: Plan) -> bool:
+    """Unless that is known to be past help, or the last review was only a moment ago."""
+    fresh = history.moment.log_end - plan.made_at
+    if plan.shortfall or fresh < plan.interval // 8 or not Objective.of(pool).targeted:
+        return False
+    entries = history.last(min(fresh, _CHECKED_ENTRIES))
+    return is_overrun(pool, fit_stretches(pool, entries, history.moment)[-1])
+
+
 def _has_shifted(pool: PoolConfig, history: History, plan: Plan) -> bool:
     fresh = min(history.moment.log_end - plan.made_at, _CHECKED_ENTRIES)
+    if fresh <= 0 or not (plan.steady or plan.had_room):
+        return False
     stretches = fit_stretches(pool, history.last(fresh), history.moment)
     if plan.steady:
         return any(recent.rates.differ_from(plan.steady) for recent in stretches[::-2])
-    return plan.had_room and lacked_room(pool, stretches[-1])
+    return lacked_room(pool, stretches[-1])
 
 
 def _after_a_shift(plan: Plan, moment: Moment) -> Plan:
     """A replay would mostly see the old traffic, so a model that has proved itself goes first."""
     if plan.shifted:
-        return replace(plan, interval=0)
+        return plan
     if plan.replay_at and plan.made_at >= _NEW_REGIME_ENTRIES:
         replay_at = moment.log_end + _NEW_REGIME_ENTRIES
-        return replace(plan, interval=0, shifted=True, replay_at=replay_at)
-    return replace(plan, interval=0, replay_at=0)
+        return replace(plan, shifted=True, replay_at=replay_at)
+    return replace(plan, replay_at=0)
 
 
 def _scheduled(pool: PoolConfig, done: Review, moment: Moment, old: Plan) -> tuple[Step, Plan]:
-    interval = _interval(done, moment, old.interval)
+    interval = _interval(pool, done, moment, old.interval)
     wait = min(interval, max(arrivals_until_news(pool, done.fit, done.step), FEWEST_WAIT))
     now = moment.log_end
     plan = replace(
@@ -134,12 +149,13 @@ def _scheduled(pool: PoolConfig, done: Review, moment: Moment, old: Plan) -> tup
     return replace(done.step, wait_arrivals=min(wait // 2, thrifty), eager_arrivals=eager), plan
 
 
-def _interval(done: Review, moment: Moment, last_interval: int) -> int:
+def _interval(pool: PoolConfig, done: Review, moment: Moment, last_interval: int) -> int:
     """Log entries until the next review: soon while evidence grows or the plan still improves."""
-    window, used = window_entries(moment), done.fit.entries
+    window, used = window_entries(moment), len(done.fit.entries)
     # A check would notice a shift, but not what the few flows of a shut-out class show.
     shut_out = (done.fit.starved & (done.fit.admitted < _FEW_FLOWS)).any()
-    if not (done.plan.had_room or done.plan.steady):
+    # Nor would it see the refusals that a target is owed.
+    if Objective.of(pool).targeted or not (done.plan.had_room or done.plan.steady):
         longest = used // 8
     elif used < window or shut_out:
         longest = used // 4

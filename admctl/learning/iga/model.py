@@ -8,9 +8,10 @@ from admctl.engine.records import NEVER
 from admctl.events import MICROSECONDS
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
-from admctl.learning.iga.aims import aims_for
+from admctl.learning.iga.aims import aims_for, levelled
+from admctl.learning.iga.notes import unreleased_notes
 from admctl.learning.iga.relax import relaxed
-from admctl.learning.reasons import describe_gain, describe_move, relative_gain
+from admctl.learning.reasons import describe_gain, describe_move, describe_targets, relative_gain
 from admctl.learning.step import Step
 from admctl.objective import Objective
 from admctl.policy import Policy
@@ -23,11 +24,12 @@ _FEWEST_ENDED = 3
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     stretches = fit_stretches(pool, history.last(window_entries(history.moment)), history.moment)
     fit = steady_stretch(stretches).remembering(previous.mean_holds, previous.wait_arrivals)
-    objective, notes = aims_for(pool, stretches[-1])
+    objective = aims_for(pool, stretches[-1])
     step = waiting_step(pool, stretches[-1], previous) or model_step(pool, objective, fit, previous)
     wait = min(fit.arrivals // 8, _LONGEST_WAIT, arrivals_until_news(pool, fit, step))
     wait = max(wait, FEWEST_WAIT, wait_for_size(history.moment))
-    return explained(pool, previous, replace(step, wait_arrivals=wait, notes=notes))
+    step = replace(step, wait_arrivals=wait, notes=unreleased_notes(pool, stretches[-1]))
+    return explained(pool, previous, step)
 
 
 def explained(pool: PoolConfig, previous: Step, step: Step) -> Step:
@@ -61,24 +63,26 @@ def waiting_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step | None:
     if fit.ended.sum() < _FEWEST_ENDED or not fit.span_us or not fit.arrivals:
         return replace(kept, reason="too few flows have been released to tell how long they last")
     has_costs = any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
-    if has_costs or lacked_room(pool, fit):
+    if has_costs or Objective.of(pool).targeted or lacked_room(pool, fit):
         return None
     kept = replace(kept, reason="the pool has had room for every flow", gain=0.0)
     return _with_estimates(kept, pool, fit)
 
 
 def lacked_room(pool: PoolConfig, fit: Fit) -> bool:
-    return fit.peak_occupancy >= pool.capacity or bool(fit.rejected.any())
+    return fit.peak_occupancy >= pool.capacity or bool((fit.rejected > fit.capped).any())
 
 
 def model_step(pool: PoolConfig, objective: Objective, fit: Fit, previous: Step) -> Step:
-    model, sober = fit.model(pool, objective), fit.model(pool, objective, hopeful=False)
+    # No model knows that under fair share a flood would take whatever its class is left.
+    objective = levelled(objective, (fit.flooded > 0) & pool.fair_share)
+    model = fit.model(pool, objective)
     best = np.array(model.optimum(previous.policy.clamped(pool)))
-    limits = tuple(relaxed(pool, objective, best, sober.scores).tolist())
-    gain = relative_gain(model.reward_rate(limits), model.reward_rate(pool.bounds.highest))
+    limits = tuple(relaxed(pool, objective, fit, best, model.scores).tolist())
+    gain = relative_gain(*model.scores(np.array([limits, pool.bounds.highest])).reward.tolist())
     finding = (
-        f"that earns most at the rates and holding times of the last {fit.arrivals:,} arrivals"
-        f"{describe_gain(gain)}"
+        f"that earns most{describe_targets(objective)} at the rates and holding times of the last "
+        f"{fit.arrivals:,} arrivals{describe_gain(gain)}"
     )
     # Flows that never end must not put off the lifting of these limits, so they do not count.
     hold_us = max(fit.ended_us.sum() / max(fit.seen_to_end, 1), 1)

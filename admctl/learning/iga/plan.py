@@ -13,6 +13,7 @@ from msgspec import Struct
 from admctl.config import PoolConfig
 from admctl.learning.estimate.fit import Rates
 from admctl.learning.estimate.forecast import Forecast
+from admctl.learning.iga.notes import Shortfall
 from admctl.learning.step import Step
 
 
@@ -24,12 +25,14 @@ class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     steady: Rates | None = None  # of traffic that was steady
     had_room: bool = False  # for every flow
     shifted: bool = False  # steady traffic has changed, and nothing has been replayed since
+    shortfall: Shortfall | None = None  # of slots, when that was last worked out
     interval: int = 0  # log entries from one review to the next
     # Places in the log.
     made_at: int = 0
     review_at: int = 0
     replay_at: int = 0  # until then the model works alone; 0 unless a replay agreed with it
     forecast_at: int = 0
+    size_at: int = 0  # when `shortfall` is stale
 
     def limits(self) -> tuple[int, ...]:
         busyness = self.forecast.busyness if self.forecast else 0

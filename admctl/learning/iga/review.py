@@ -2,7 +2,7 @@
 
 The ascent starts from the best of the model's stairway, the plan in force and sharing all slots.
 Where the traffic looks as the model assumes, the result must beat the model clearly, since the
-model has far less noise. Elsewhere it must beat sharing all slots.
+model has far less noise. Elsewhere it must beat sharing all slots, unless that misses a target.
 """
 
 from typing import NamedTuple
@@ -11,36 +11,34 @@ import numpy as np
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
-from admctl.events import MICROSECONDS
 from admctl.jit import Array
-from admctl.learning.estimate.fit import Fit, fit_stretches, is_beyond_chance, steady_stretch
-from admctl.learning.estimate.flows import join
-from admctl.learning.estimate.forecast import fit_forecast, update_stride
+from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import aims_for
-from admctl.learning.iga.model import (
-    lacked_room,
-    model_step,
-    waiting_step,
-    window_entries,
-)
+from admctl.learning.iga.model import lacked_room, model_step, waiting_step, window_entries
+from admctl.learning.iga.notes import find_shortfall, unreleased_notes
 from admctl.learning.iga.plan import Plan
 from admctl.learning.iga.relax import relaxed
-from admctl.learning.reasons import describe_gain, relative_gain
-from admctl.learning.replay.ascent import STRETCHES, Trial, ascend, try_plans
-from admctl.learning.replay.logged import replay_of
+from admctl.learning.iga.traffic import LoggedTraffic
+from admctl.learning.reasons import describe_gain, describe_targets, relative_gain
+from admctl.learning.replay.ascent import STRETCHES, Trial, ascend, best_of, try_plans
+from admctl.learning.replay.scan import Replay
 from admctl.learning.step import Step
 from admctl.objective import Objective, Scores
 from admctl.policy import Policy
+from admctl.queueing.base import UNEQUAL_HOLDS
+from admctl.sizing import JudgeOf
 
 _FEWEST_REPLAYED = 64  # arrivals
+_MOST_REPLAYED = 65_536  # live flows: with more, the log spans too few holds
+_FEWEST_TO_SIZE = 256  # arrivals
+_FEWEST_REFUSALS = 5  # that a target must allow, for a replay to tell whether it is met
 _REGIME_HOLDS = 30
 _REGIME_ARRIVALS = 1000
 _TO_BEAT_MODEL = 2.5  # standard errors
+_TO_BEAT_APPROXIMATION = 1.0
 _TO_BEAT_SHARING = 0.5
 _WINDOWS_TRUSTED = 32  # at most, once a replay has agreed with the model
-_PERIODS = (1024, 256, 64, 16, 4)
-_MOST_REPLAYED = 65_536  # live flows: with more, the log spans too few holds
 _SETTLED = 0.001  # a review that gains less has changed nothing
 
 
@@ -52,36 +50,109 @@ class Review(NamedTuple):
 
 
 def review(pool: PoolConfig, history: History, previous: Step, old: Plan) -> Review:
-    entries = history.last(window_entries(history.moment))
-    stretches = fit_stretches(pool, entries, history.moment)
-    objective, notes = aims_for(pool, stretches[-1])
-    done = _review(pool, objective, entries, stretches, history.moment, previous, old)
+    moment = history.moment
+    stretches = fit_stretches(pool, history.last(window_entries(moment)), moment)
+    whole = stretches[-1]
+    if step := waiting_step(pool, whole, previous):
+        limits = old.limits()
+        done = Review(step, Plan(limits, limits, had_room=not lacked_room(pool, whole)), whole)
+    else:
+        done = _Reviewer(pool, aims_for(pool, whole), moment, previous, old).review(stretches)
+    notes = unreleased_notes(pool, whole) + done.step.notes
     return done._replace(step=replace(done.step, notes=notes))
 
 
-def _review(
-    pool: PoolConfig,
-    objective: Objective,
-    entries: Array,
-    stretches: list[Fit],
-    moment: Moment,
-    previous: Step,
-    old: Plan,
-) -> Review:
-    whole, recent = stretches[-1], steady_stretch(stretches)
-    if step := waiting_step(pool, whole, previous):
-        limits = old.limits()
-        return Review(step, Plan(limits, limits, had_room=not lacked_room(pool, whole)), whole)
-    age_entries = max(moment.log_end - old.made_at, 0)
-    whole = whole.remembering(previous.mean_holds, age_entries)
-    recent = recent.remembering(previous.mean_holds, age_entries)
-    fit = recent if _is_regime(recent) else whole
-    trusted = old.made_at <= moment.log_end < old.replay_at
-    model_alone = trusted and (old.shifted or recent.entries == whole.entries)
-    if _can_replay(pool, fit, moment) and not model_alone:
-        return _by_replay(pool, objective, entries[-fit.entries :], fit, moment, previous, old)
-    step = model_step(pool, objective, recent, previous)
-    return _by_model(pool, step, recent, old.replay_at, old.shifted)
+class _Reviewer(NamedTuple):
+    pool: PoolConfig
+    objective: Objective
+    moment: Moment
+    previous: Step
+    old: Plan
+
+    def review(self, stretches: list[Fit]) -> Review:
+        pool, objective, moment, previous, old = self
+        age_entries = max(moment.log_end - old.made_at, 0)
+        whole = stretches[-1].remembering(previous.mean_holds, age_entries)
+        recent = steady_stretch(stretches).remembering(previous.mean_holds, age_entries)
+        fit = recent if _is_regime(recent) else whole
+        trusted = old.made_at <= moment.log_end < old.replay_at
+        model_alone = trusted and (old.shifted or len(recent.entries) == len(whole.entries))
+        if _can_replay(pool, fit, moment) and (fit.flooded.any() or not model_alone):
+            return self._by_replay(fit)
+        step = model_step(pool, objective, recent, previous)
+        return self._by_model(step, recent, old.replay_at, old.shifted)
+
+    def _by_model(self, step: Step, fit: Fit, replay_at: int, shifted: bool) -> Review:
+        limits = step.policy.clamped(self.pool)
+        plan = Plan(limits, limits, steady=fit.rates, shifted=shifted, replay_at=replay_at)
+        if not self.objective.targeted:
+            return Review(step, plan, fit)
+        [expected] = fit.model(self.pool, self.objective).scores(np.array([limits])).counted
+        return self._with_shortfall(
+            Review(step, plan, fit), expected, lambda pool: fit.model(pool, Objective.of(pool))
+        )
+
+    def _by_replay(self, fit: Fit) -> Review:
+        pool, objective, moment, previous, old = self
+        modelled = model_step(pool, objective, fit, previous)
+        traffic = LoggedTraffic(pool, fit, moment)
+        fits_model = traffic.is_poisson and fit.holds_are_alike(pool) and not fit.flooded.any()
+        trusted_to = moment.log_end + min(
+            moment.log_end // 2, _WINDOWS_TRUSTED * window_entries(moment)
+        )
+        if fits_model and objective.targeted:  # a replay counts too few refusals to do better
+            return self._by_model(modelled, fit, trusted_to, shifted=False)
+        forecast, busyness = traffic.forecast(objective)
+        replay = traffic.replay(pool, objective, busyness)
+
+        kept = [old.calm, old.busy] if forecast else [np.add(old.calm, old.busy) // 2] * 2
+        starts = np.array([[modelled.policy.limits] * 2, kept, [pool.bounds.highest] * 2], np.int64)
+        model, incumbent, sharing = trials = try_plans(replay, starts)
+        best = ascend(pool, replay, best_of(objective, trials), forecast is not None)
+        if fits_model:
+            exact = set(fit.model(pool, objective).approximations) <= {UNEQUAL_HOLDS}
+            if not best.beats(model, _TO_BEAT_MODEL if exact else _TO_BEAT_APPROXIMATION):
+                return self._by_model(modelled, fit, trusted_to if exact else 0, shifted=False)
+        best = self._chosen(fit, replay, best, model, sharing)
+
+        calm, busy = map(tuple, best.plan.tolist())
+        steady = fit.rates if traffic.is_poisson else None
+        plan = Plan(calm, busy, forecast if calm != busy else None, steady=steady)
+        gain = relative_gain(best.reward, sharing.reward)
+        found = f"that earned most{describe_targets(objective)}"
+        finding = (
+            f"{'no stairway clearly beat sharing all slots' if best is sharing else found} in a "
+            f"replay of the last {len(busyness):,} arrivals{describe_gain(gain)}"
+        )
+        step = replace(modelled, policy=Policy(plan.limits()), reason=finding, gain=gain)
+        settled = best.reward - incumbent.reward <= _SETTLED * abs(incumbent.reward)
+        return self._with_shortfall(Review(step, plan, fit, settled), best.counted, traffic.judge)
+
+    def _chosen(self, fit: Fit, replay: Replay, best: Trial, model: Trial, sharing: Trial) -> Trial:
+        def score(plans: Array) -> Scores:
+            return replay.run(plans[:, 0], plans[:, 1], STRETCHES).scores
+
+        plan = relaxed(self.pool, self.objective, fit, best.plan, score)
+        allowed = fit.arrived * Objective.of(self.pool).max_blocking
+        if (allowed[self.objective.targeted] < _FEWEST_REFUSALS).any():
+            return try_plans(replay, np.minimum(plan, model.plan)[None])[0]
+        [best] = try_plans(replay, plan[None])
+        needed = self.objective.missed(sharing.counted) or best.beats(sharing, _TO_BEAT_SHARING)
+        return best if needed else sharing
+
+    def _with_shortfall(self, done: Review, expected: Array, judge_of: JudgeOf) -> Review:
+        """Say so if a target is expected to be missed, and a larger pool is what it takes."""
+        pool, objective, moment, _, old = self
+        shortfall, size_at, step = old.shortfall, old.size_at, done.step
+        allowed = np.maximum(objective.max_blocking, Objective.of(pool).max_blocking)
+        if done.fit.arrivals >= _FEWEST_TO_SIZE and (np.minimum(expected, 1) > allowed).any():
+            if moment.log_end >= size_at:
+                shortfall = find_shortfall(pool, judge_of)
+                size_at = moment.log_end + max(len(done.fit.entries) // 4, moment.log_end // 32)
+            if shortfall:
+                step = replace(step, notes=(shortfall.note,), slots_needed=shortfall.slots_needed)
+        plan = replace(done.plan, shortfall=shortfall, size_at=size_at)
+        return done._replace(step=step, plan=plan)
 
 
 def _is_regime(fit: Fit) -> bool:
@@ -97,81 +168,3 @@ def _can_replay(pool: PoolConfig, fit: Fit, moment: Moment) -> bool:
         and fit.span_us >= fit.common_hold_us
         and sum(moment.live) <= _MOST_REPLAYED
     )
-
-
-def _by_model(pool: PoolConfig, step: Step, fit: Fit, replay_at: int, shifted: bool) -> Review:
-    limits = step.policy.clamped(pool)
-    return Review(
-        step, Plan(limits, limits, steady=fit.rates, shifted=shifted, replay_at=replay_at), fit
-    )
-
-
-def _by_replay(
-    pool: PoolConfig,
-    objective: Objective,
-    entries: Array,
-    fit: Fit,
-    moment: Moment,
-    previous: Step,
-    old: Plan,
-) -> Review:
-    modelled = model_step(pool, objective, fit, previous)
-    flows = join(entries, len(pool.classes), moment.now_us)
-    remembered = np.flatnonzero(fit.remembered)
-    flows = flows.with_remembered(remembered, fit.mean_holds(pool)[remembered] * MICROSECONDS)
-    start_us, position = flows.arrivals["start_us"].copy(), flows.arrivals["position"].copy()
-    poisson = _looks_poisson(start_us, position, fit)
-    forecast, busyness = None, np.zeros(len(start_us))
-    if not poisson:
-        worth = np.maximum(objective.worth(range(len(pool.classes)), fit.mean_holds(pool)), 0)
-        stride = update_stride(fit, moment.log_end)
-        found = fit_forecast(start_us, position, worth, fit.common_hold_us, stride)
-        forecast, busyness = found or (forecast, busyness)
-    replay = replay_of(pool, objective, flows, fit.benefit_of_doubt(), busyness, moment)
-
-    kept = [old.calm, old.busy] if forecast else [np.add(old.calm, old.busy) // 2] * 2
-    starts = np.array([[modelled.policy.limits] * 2, kept, [pool.bounds.highest] * 2], np.int64)
-    model, incumbent, sharing = trials = try_plans(replay, starts)
-    best = ascend(pool, replay, max(trials, key=lambda trial: trial.reward), forecast is not None)
-    if poisson and fit.holds_are_alike(pool) and not best.beats(model, _TO_BEAT_MODEL):
-        trusted_for = min(moment.log_end // 2, _WINDOWS_TRUSTED * window_entries(moment))
-        return _by_model(pool, modelled, fit, moment.log_end + trusted_for, shifted=False)
-
-    def score(plans: Array) -> Scores:
-        return replay.run(plans[:, 0], plans[:, 1], STRETCHES).scores
-
-    (best,) = try_plans(replay, relaxed(pool, objective, best.plan, score)[None])
-    if not best.beats(sharing, _TO_BEAT_SHARING):
-        best = sharing
-
-    calm, busy = map(tuple, best.plan.tolist())
-    plan = Plan(
-        calm, busy, forecast if calm != busy else None, steady=fit.rates if poisson else None
-    )
-    gain = relative_gain(best.reward, sharing.reward)
-    finding = (
-        f"{_finding(best, sharing)} in a replay of the last {len(start_us):,} arrivals"
-        f"{describe_gain(gain)}"
-    )
-    settled = best.reward - incumbent.reward <= _SETTLED * abs(incumbent.reward)
-    step = replace(modelled, policy=Policy(plan.limits()), reason=finding, gain=gain)
-    return Review(step, plan, fit, settled)
-
-
-def _finding(best: Trial, sharing: Trial) -> str:
-    return "no stairway clearly beat sharing all slots" if best is sharing else "that earned most"
-
-
-def _looks_poisson(start_us: Array, position: Array, fit: Fit) -> bool:
-    """Whether counts scatter no more than Poisson ones, over long periods and short."""
-    classes = len(fit.arrived)
-    period = ((start_us - start_us[0]) * (_PERIODS[0] / (fit.span_us + 1))).astype(np.int64)
-    cells = np.minimum(period, _PERIODS[0] - 1) * classes + position
-    counts = np.bincount(cells, minlength=_PERIODS[0] * classes).reshape(-1, classes)
-    for periods in _PERIODS:
-        counts = counts.reshape(periods, -1, classes).sum(axis=1)
-        enough = counts[:, counts.mean(axis=0) >= 1]
-        scatter = (enough.var(axis=0) / enough.mean(axis=0)).sum() * periods
-        if is_beyond_chance(scatter, (periods - 1) * enough.shape[1]):
-            return False
-    return True

@@ -17,7 +17,8 @@ from numba.core.event import install_timer
 from admctl.config import PoolConfig
 from admctl.engine.log import DecisionLog
 from admctl.learning.baseline import Comparison, compare
-from admctl.learning.history import History, Moment, for_learner
+from admctl.learning.evidence import Evidence
+from admctl.learning.history import History, Moment
 from admctl.learning.learners import learner_named
 from admctl.learning.step import Step
 
@@ -63,7 +64,7 @@ def _answer(job: Job, log_descriptor: int) -> bytes:
         learner_named(config.learner)  # importing it is no part of the step's cost
         started, compiling_seconds = time.process_time(), list[float]()
         with install_timer("numba:compiler_lock", compiling_seconds.append):
-            step = checked_step(config, for_learner(config, log, job.moment), job.previous)
+            step = checked_step(config, Evidence(config, log, job.moment), job.previous)
         cpu_seconds = max(time.process_time() - started - sum(compiling_seconds), 0.0)
         return msgspec.msgpack.encode(Answer(step, cpu_seconds=cpu_seconds))
     except Exception as error:

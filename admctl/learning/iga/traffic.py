@@ -1,0 +1,71 @@
+"""The flows in a stretch of the log, as a review forecasts and replays them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from admctl.config import PoolConfig
+from admctl.events import MICROSECONDS
+from admctl.jit import Array
+from admctl.learning.estimate.fit import Fit
+from admctl.learning.estimate.flows import join
+from admctl.learning.estimate.forecast import Forecast, fit_forecast, update_stride
+from admctl.learning.estimate.scatter import looks_poisson
+from admctl.learning.history import Moment
+from admctl.learning.replay.ascent import STRETCHES
+from admctl.learning.replay.logged import replay_of
+from admctl.learning.replay.scan import Replay
+from admctl.objective import Objective, Scores
+from admctl.search import Search, Space
+from admctl.sizing import Judge
+
+_SIZING_CANDIDATES = 32
+
+
+class LoggedTraffic:
+    def __init__(self, pool: PoolConfig, fit: Fit, moment: Moment) -> None:
+        self._fit, self._moment, self._holds = fit, moment, fit.mean_holds(pool)
+        self._sizes = fit.mean_sizes(pool)
+        remembered = np.flatnonzero(fit.remembered)
+        flows = join(fit.entries, len(pool.classes), moment.now_us)
+        self._flows = flows.with_remembered(remembered, self._holds[remembered] * MICROSECONDS)
+        self._start_us = flows.arrivals["start_us"].copy()
+        self._position = flows.arrivals["position"].copy()
+
+    @cached_property
+    def is_poisson(self) -> bool:
+        return looks_poisson(self._start_us, self._position, self._fit)
+
+    def forecast(self, objective: Objective) -> tuple[Forecast | None, Array]:
+        """And how busy it would have said that each arrival's moment was."""
+        fit, found = self._fit, None
+        if not self.is_poisson:
+            worth = objective.worth(range(len(self._holds)), self._holds, self._sizes).clip(0)
+            stride = update_stride(fit, self._moment.log_end)
+            found = fit_forecast(self._start_us, self._position, worth, fit.common_hold_us, stride)
+        return found or (None, np.zeros(len(self._start_us)))
+
+    def replay(self, pool: PoolConfig, objective: Objective, busyness: Array) -> Replay:
+        doubt = self._fit.benefit_of_doubt()
+        return replay_of(pool, objective, self._flows, doubt, busyness, self._moment)
+
+    def judge(self, pool: PoolConfig) -> Judge:
+        """How these flows would fare in another pool."""
+        never_busy = np.zeros(len(self._start_us))
+        return _FixedLimits(pool, self.replay(pool, Objective.of(pool), never_busy))
+
+
+class _FixedLimits:
+    """A replay, as a judge of plain stairways."""
+
+    def __init__(self, pool: PoolConfig, replay: Replay) -> None:
+        self.objective, self._replay = replay.objective, replay
+        self._space = Space.of(pool, replay.common_size)
+
+    def scores(self, stairways: Array) -> Scores:
+        return self._replay.run(stairways, stairways, STRETCHES).scores
+
+    def optimum(self, start: Sequence[int] | None = None) -> tuple[int, ...]:
+        search = Search(self._space, self.objective, self.scores)
+        return search.run([start] if start else [], _SIZING_CANDIDATES)
