@@ -22,7 +22,7 @@ static_resources:
                       - { key: source, value: "%DOWNSTREAM_REMOTE_ADDRESS%" }
                       - { key: destination, value: "%DOWNSTREAM_LOCAL_ADDRESS%" }
                       - { key: start_us, value: "%START_TIME(%s%6f)%" }
-                timeout: 3s # with the default of 20 ms, a burst would slip through unchecked
+                timeout: 1s # with the default of 20 ms, a burst would slip through unchecked
                 failure_mode_deny: false # traffic flows while admctl is down
                 rate_limit_service:
                   transport_api_version: V3

@@ -14,6 +14,11 @@ static_resources:
                 stat_prefix: backend
                 use_remote_address: true # not an address that the caller claims in X-Forwarded-For
                 stream_idle_timeout: 300s
+                early_header_mutation_extensions:
+                  - name: only_envoy_names_a_request
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+                      mutations: [{ remove: x-admctl-key }]
 
                 route_config:
                   request_headers_to_remove: [x-admctl-source, x-admctl-destination, x-admctl-start]
@@ -76,7 +81,7 @@ static_resources:
                                 source: ROUTE_ENTRY
                                 metadata_key: &size { key: admctl, path: [{ key: size }] }
                                 skip_if_absent: true
-                      timeout: 3s # with the default of 20 ms, a burst would slip through unchecked
+                      timeout: 1s # with the default of 20 ms, a burst would slip through unchecked
                       failure_mode_deny: false # traffic flows while admctl is down
                       rate_limit_service:
                         transport_api_version: V3

@@ -29,11 +29,14 @@ core.register_task(function()
   end
 end)
 
+-- If a caller closes its side during the wait, HAProxy abandons this action and carries on with the
+-- request. So a request is refused until it is admitted.
 core.register_action("admctl", { "http-req" }, function(txn)
   local function var(name) return txn:get_var("txn.admctl_" .. name) end
   txn:set_var("txn.admctl_key", txn.f:uuid())
-  if not admctl.admit(var("key"), txn.f:src(), var("class"), var("tenant"), var("size")) then
-    txn:set_var("txn.admctl_refused", true)
+  txn:set_var("txn.admctl_refused", true)
+  if admctl.admit(var("key"), txn.f:src(), var("class"), var("tenant"), var("size")) then
+    txn:unset_var("txn.admctl_refused")
   end
 end)
 

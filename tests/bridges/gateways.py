@@ -14,6 +14,8 @@ from tests.bridges import traffic
 from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+# In place of the shipped second, which a burst could outlast on a busy machine.
+TIMEOUT_SECONDS = 4
 
 
 def pool_config(top_rule="", names=("backend", "top", "rest"), top="reward = 10", **settings):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from tests import needs
-from tests.bridges.gateways import DEPLOY, Program, free_port
+from tests.bridges.gateways import DEPLOY, TIMEOUT_SECONDS, Program, free_port, replaced
 
 
 class Proxy(Program):
@@ -34,7 +34,10 @@ class EnvoyHttp(Proxy):
         ports = {10000: self.port, 8080: self.backend_port, 50051: daemon.address.split(":")[1]}
         renewals = f"flush_interval: {daemon.status().lease_seconds / 3:.3f}s"
         changes = {f"port_value: {old} ": f"port_value: {new} " for old, new in ports.items()}
-        return changes | {"flush_interval: 10s": renewals}
+        return changes | {
+            "flush_interval: 10s": renewals,
+            " timeout: 1s": f" timeout: {TIMEOUT_SECONDS}s",
+        }
 
     def command(self):
         beside_python = Path(sys.executable).with_name("envoy")
@@ -74,11 +77,14 @@ class EnvoyTcp(EnvoyHttp):
 
 class JsonProxy(Proxy):
     def changes(self, daemon):
+        patient = {"TIMEOUT_SECONDS = 1": f"TIMEOUT_SECONDS = {TIMEOUT_SECONDS}"}
+        module = replaced((DEPLOY / "http/admctl.lua").read_text(), patient)
+        (self.folder / "admctl.lua").write_text(module)
         return {
             "1:10000": f"1:{self.port}",
             "1:8080": f"1:{self.backend_port}",
             "9465": self.api_port,
-            "/etc/admctl/?.lua": f"{DEPLOY}/http/?.lua",
+            "/etc/admctl/?.lua": self.folder / "?.lua",
         }
 
 

@@ -13,7 +13,7 @@ from admsim.traces import read_trace
 from tests import needs
 from tests.bridges.gateways import DEPLOY, frozen
 from tests.bridges.proxies import EnvoyHttp, Haproxy, Nginx
-from tests.bridges.traffic import calls, hang_up, occupancy_reaches, scenario, total, until
+from tests.bridges.traffic import Call, calls, hang_up, occupancy_reaches, scenario, total, until
 from tests.deploy.tools import output_of
 
 pytestmark = pytest.mark.e2e
@@ -89,6 +89,39 @@ async def test_no_header_takes_anothers_slot_frees_it_or_gets_past_a_full_pool(p
 
 
 @scenario
+async def test_a_caller_that_closes_its_side_at_once_does_not_get_past_a_full_pool(proxy):
+    proxy.start(daemon := proxy.new_daemon(capacity=1))
+    async with proxy.backend() as backend:
+        held = await proxy.call()
+        for pause in 10 * (0, 0.001):
+            reader, writer = await asyncio.open_connection("127.0.0.1", proxy.port)
+            writer.write(b"GET /serve/0 HTTP/1.1\r\nHost: backend\r\nConnection: close\r\n\r\n")
+            await asyncio.sleep(pause)
+            writer.write_eof()
+            await Call(reader, writer).finish()
+        assert backend.accepted == 1
+        await held.hang_up()
+        await occupancy_reaches(daemon, 0)
+
+
+@scenario
+async def test_a_wrong_pool_fails_open_and_is_reported(proxy):
+    config = proxy.config().replace('"backend"', '"other"')
+    proxy.start(daemon := proxy.new_daemon(config=config))
+    async with proxy.backend():
+        assert len(await calls(proxy, 12)) == 12
+    assert any("unknown pool" in each for each in daemon.status().problems)
+
+
+@scenario
+async def test_an_unknown_class_goes_by_the_match_rules_and_is_reported(proxy):
+    proxy.start(daemon := proxy.new_daemon(config=proxy.config().replace('"paid"', '"gold"')))
+    async with proxy.backend():
+        assert len(await calls(proxy, 12, top=True)) == 10
+    assert any("'paid'" in each for each in daemon.status().problems)
+
+
+@scenario
 async def test_callers_that_hang_up_on_a_hung_daemon_leave_no_slot_taken(proxy):
     proxy.start(daemon := proxy.new_daemon())
     async with proxy.backend():
@@ -154,7 +187,7 @@ async def test_a_route_can_be_exempt(proxy):
     exempt = f"{route}\n{'':26}typed_per_filter_config: {{ {filters} }}"
     proxy.start(daemon := proxy.new_daemon(lease_seconds=1), {route: exempt})
     async with proxy.backend():
-        held = await calls(proxy, 20), await proxy.call(body=bytes(10_000))
+        held = await calls(proxy, 20, head=SAME_IDS[1]), await proxy.call(body=bytes(10_000))
         await until(lambda: total(daemon, "renewed") > 1)
         assert (len(held[0]), daemon.status().occupancy) == (20, 8)
 

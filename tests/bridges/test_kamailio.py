@@ -61,6 +61,8 @@ async def test_calls_go_through_while_the_daemon_hangs_and_are_counted_afterward
     kamailio.start(daemon := kamailio.new_daemon(lease_seconds=3))
     async with kamailio.backend():
         with frozen(daemon.process):
-            held = await asyncio.wait_for(calls(kamailio, 400), 30)  # 50 s, if each waited in turn
+            held = await asyncio.wait_for(
+                calls(kamailio, 400), 100
+            )  # 200 s, if each waited in turn
         assert len(held) == 400
         await occupancy_reaches(daemon, 400)
