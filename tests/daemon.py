@@ -56,7 +56,7 @@ class Daemon:
         self.process = self.channel = self.api = None
         self._flags = [*map(str, flags)]
         self._env = os.environ | (env or {})
-        self._prefix, self._credentials = prefix, credentials
+        self.prefix, self._credentials = prefix, credentials
         if config is not None:
             self.config_file.write_text(config)
             self._flags = ["--config", str(self.config_file), *self._flags]
@@ -79,7 +79,7 @@ class Daemon:
             self._flags += ["--api", self.api]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
-                [*self._prefix, *ADMCTL, "serve", *addresses, *self._flags],
+                [*self.prefix, *ADMCTL, "serve", *addresses, *self._flags],
                 stdin=subprocess.DEVNULL,
                 stderr=log,
                 env=self._env,

@@ -9,10 +9,13 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
+from urllib.error import HTTPError
 
 import grpc
 import pytest
+import trustme
 import yaml
 
 from admctl.jit import cache_root
@@ -21,6 +24,7 @@ from admctl.v1.admission_pb2_grpc import AdmissionStub
 from tests import needs
 from tests.daemon import ADMCTL, Daemon, admctl, wait_until
 from tests.deploy.tools import DEMO_CONFIG, DEPLOY, output_of, running, simulated_traffic
+from tests.standby.tools import Etcd
 
 pytestmark = pytest.mark.e2e
 
@@ -170,3 +174,38 @@ def test_the_unit_allows_every_system_call_of_a_daemon_that_learns_reloads_and_s
     used = set(re.findall(r"^\w+", summary.read_text(), re.MULTILINE)) - {"syscall", "total"}
     assert "setpriority" in used, "the learner was not traced"
     assert used - allowed == set()
+
+
+def test_the_clusters_service_selects_only_the_leader_and_follows_it(tmp_path):
+    built = output_of(needs.program("kustomize"), "build", DEPLOY / "kubernetes/cluster")
+    found = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(built)}
+    template = found["Deployment", "admctl"]["spec"]["template"]
+    service, (container,) = found["Service", "admctl"]["spec"], template["spec"]["containers"]
+    assert service["selector"] == template["metadata"]["labels"]
+    assert not service.get("publishNotReadyAddresses")
+
+    authority = trustme.CA()
+    leaf = authority.issue_cert("admctl")
+    authority.cert_pem.write_to_path(tmp_path / "ca.crt")
+    leaf.cert_chain_pems[0].write_to_path(tmp_path / "tls.crt")
+    leaf.private_key_pem.write_to_path(tmp_path / "tls.key")
+
+    def is_ready(pod):
+        try:
+            return bool(pod.get(container["readinessProbe"]["httpGet"]["path"]))
+        except HTTPError:
+            return False
+
+    with Etcd(tmp_path) as etcd, ExitStack() as stack:
+        config = found["ConfigMap", "admctl-cluster"]["data"]["admctl.toml"]
+        config = re.sub("(?m)^etcd = .*", f"etcd = {json.dumps(etcd.urls)}", config)
+        config, pods = config.replace("/etc/admctl-tls", str(tmp_path)), []
+        for ip in ("127.0.2.1", "127.0.2.2"):
+            flags = [each.replace("$(POD_IP)", ip) for each in container["args"][2:]]
+            pods.append(stack.enter_context(Daemon(tmp_path / ip, config, *flags)))
+            wait_until(lambda: is_ready(pods[0]))
+        assert not is_ready(pods[1])
+        wait_until(lambda: b"127.0.2.2" in etcd.client().get("admctl/edge/term")[0])
+        assert pods[0].stop() == 0
+        assert pods[0].logged("resigned")[0]["standbys_with_everything"] == ["127.0.2.2:50051"]
+        wait_until(lambda: is_ready(pods[1]))

@@ -29,13 +29,13 @@ from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from tests.daemon import Daemon, wait_until
 from tests.server.tools import events, pool_toml
-from tests.standby.tools import Etcd, fill
+from tests.standby.tools import Etcd, fill, status_if_leading
 
 DAEMONS, ETCD = ("d0", "d1", "d2"), ("e0", "e1", "e2")
 ADDRESSES = {host: f"192.0.2.{10 + index}" for index, host in enumerate(DAEMONS + ETCD)}
 HELD = 1000
 PROBE = np.concatenate([events(Op.ADMIT, [HELD + 1]), events(Op.RELEASE, [HELD + 1])]).tobytes()
-RECONNECT_SOON = [(f"grpc.{each}_reconnect_backoff_ms", 100) for each in ("initial", "min", "max")]
+RECONNECT_SOON = [(f"grpc.{each}_reconnect_backoff_ms", 100) for each in ("initial", "max")]
 
 
 class Answer(NamedTuple):
@@ -190,8 +190,10 @@ def main():
                 assert not (late := overlaps(chaos.history)), f"two leaders at once: {late[0]}"
             except BaseException:
                 print(f"Round {round_} of seed {options.seed} failed.")
+                print(f"{chaos.leader} last answered, at {chaos.history[-1]}.")
                 for host, daemon in chaos.daemons.items():
-                    print(host, daemon.log_file.read_text()[-3000:], sep="\n")
+                    status = status_if_leading(daemon)
+                    print(host, status and status.daemon, daemon.log_file.read_text()[-3000:])
                 raise
         leaders = len({answer.instance for answer in chaos.history})
         print(

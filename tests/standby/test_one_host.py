@@ -71,6 +71,7 @@ def test_it_takes_over_from_the_first_release(stack, tmp_path):
     prefix = ("env", "--chdir", released.unpack(tmp_path / "old"))
     daemon = stack.enter_context(Daemon(tmp_path, CONFIG, prefix=prefix))
     assert not daemon.status().HasField("daemon")
+    daemon.prefix = ()  # so that its standby runs today's code
     hand_over_under_load(stack, daemon, signal.SIGTERM)
 
 

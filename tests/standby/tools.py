@@ -26,7 +26,9 @@ FIRST_CALL = 1 << 40  # the gateway's ids are past those that tests admit themse
 def standby_for(daemon, *flags):
     """A daemon with the same settings, folder and addresses, once it is ready to take over."""
     settings = ("--config", daemon.config_file, "--state-dir", daemon.state_dir)
-    standby = Daemon(daemon.folder / "standby", None, "--standby", *settings, *flags)
+    standby = Daemon(
+        daemon.folder / "standby", None, "--standby", *settings, *flags, prefix=daemon.prefix
+    )
     standby.config_file, standby.state_dir = daemon.config_file, daemon.state_dir
     standby.address, standby.http, standby.api = daemon.address, daemon.http, daemon.api
     standby.launch().wait_to_log("standing_by")

@@ -1,0 +1,16 @@
+# A leader and a standby, for gateways that share one capacity. It needs an etcd, and a Secret
+# `admctl-tls` with ca.crt, tls.crt and tls.key: see docs/failover.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [deployment.yaml, services.yaml]
+
+images:
+  - name: admctl
+    newName: admctl  # wherever you pushed the image
+    newTag: 0.1.0
+
+configMapGenerator:
+  - name: admctl-cluster
+    files: [admctl.toml]
+    options:
+      disableNameSuffixHash: true  # so that an edit reloads the daemons and spares the pods

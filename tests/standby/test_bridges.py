@@ -1,0 +1,76 @@
+"""Real gateways, on their shipped files, while one daemon hands over to another."""
+
+import asyncio
+import re
+from contextlib import ExitStack
+
+import pytest
+import yaml
+
+from tests.bridges.gateways import DEPLOY
+from tests.bridges.proxies import EnvoyHttp, EnvoyTcp, Haproxy, Nginx
+from tests.bridges.router import Router
+from tests.bridges.sip import Kamailio
+from tests.bridges.traffic import calls, offer, scenario, total
+from tests.daemon import Daemon
+from tests.standby.tools import Etcd, leader_among, standby_for, wait_for_standbys
+
+pytestmark = pytest.mark.e2e
+
+CAPACITY = 10
+
+
+@pytest.fixture
+def stack():
+    with ExitStack() as stack:
+        yield stack
+
+
+async def check_handover(gateway, old, new):
+    """With the pool full all along, any flow that gets through has passed unchecked."""
+    async with gateway.backend() as backend:
+        held = await calls(gateway, CAPACITY)
+        load = asyncio.create_task(offer(gateway, 1500, 50, 0.1, seed=1))
+        await asyncio.sleep(1)
+        assert await asyncio.to_thread(old.stop) == 0
+        await asyncio.to_thread(lambda: leader_among(new.wait_to_serve()))
+        served = [*await load, *await offer(gateway, 100, 50, 0.1, seed=2)]
+        assert sum(served) == 0
+        assert len(held) == backend.accepted == new.status().occupancy == CAPACITY
+        assert total(new, "rejected_full") >= 100
+
+
+@pytest.mark.parametrize("kind", [EnvoyTcp, EnvoyHttp, Nginx, Haproxy, Kamailio, Router])
+@scenario
+async def test_nothing_passes_unchecked_on_one_host(stack, tmp_path, kind):
+    gateway = stack.enter_context(kind(tmp_path))
+    gateway.start(old := gateway.new_daemon())
+    await check_handover(gateway, old, stack.push(standby_for(old)))
+
+
+@pytest.mark.parametrize("kind", [EnvoyTcp, EnvoyHttp])
+@scenario
+async def test_envoy_follows_a_clusters_leader(stack, tmp_path, kind):
+    gateway = stack.enter_context(kind(tmp_path))
+    config = gateway.config() + stack.enter_context(Etcd(tmp_path)).table()
+    old = leader_among(stack.enter_context(Daemon(tmp_path / "a", config)))
+    new = stack.enter_context(Daemon(tmp_path / "b", config))
+    wait_for_standbys(old)
+
+    pieces = (DEPLOY / "envoy/failover.yaml").read_text()
+    for name, daemon in (("admctl-1", new), ("admctl-2", old)):
+        host, port = daemon.address.split(":")
+        pieces = pieces.replace(f"{name}, port_value: 50051", f"{host}, port_value: {port}")
+    pieces, command = yaml.safe_load(pieces), gateway.command
+
+    def with_the_pieces_pasted_in():
+        pasted = rf"\g<0>\1retry_policy: {pieces['retry_policy']}"
+        text = re.sub(r"(\n +)envoy_grpc: .*", pasted, gateway.config_file.read_text(), count=1)
+        settings = yaml.safe_load(text)
+        settings["static_resources"]["clusters"][-1] |= pieces["cluster"]
+        gateway.config_file.write_text(yaml.safe_dump(settings))
+        return command()
+
+    gateway.command = with_the_pieces_pasted_in
+    gateway.start(old)
+    await check_handover(gateway, old, new)
