@@ -15,6 +15,7 @@ lint: .venv/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # .ci/run shows what these need installed.
 e2e: .venv/.has-dev .venv/.has-bench .venv/.has-e2e
