@@ -26,6 +26,7 @@ class Part(StrEnum):
     JSON_CALLS = "json_calls"
     REQUESTS = "requests"
     TAIL = "tail"
+    FAILOVER = "failover"
     LEARNER = "learner"
     MEMORY = "memory"
     SIMULATOR = "simulator"

@@ -66,13 +66,14 @@ def started(
     live: int = 0,
     id_: int = 0,
     flags: Sequence[str] = (),
+    tables: str = "",
     environment: Mapping[str, str] | None = None,
 ) -> Iterator[Daemon]:
     """An empty daemon, with a workload of so many live flows that is yet to be sent."""
     port, api_port, http = free_port(), free_port(), f"127.0.0.1:{free_port()}"
     with scratch_folder() as folder:
         config_file = folder / "admctl.toml"
-        config_file.write_text(pool_toml(capacity, settings))
+        config_file.write_text(pool_toml(capacity, settings) + tables)
         command: list[object] = [sys.executable, "-m", "admctl", "serve", "--config", config_file]
         command += ["--listen", f"127.0.0.1:{port}", "--http", http, *flags]
         command += ["--api", f"127.0.0.1:{api_port}"]
@@ -80,16 +81,18 @@ def started(
             serving([*command, "--state-dir", folder / "state"], port, environment) as server,
             grpc.insecure_channel(server.address) as channel,
         ):
-            AdmissionStub(channel).GetStatus(
-                pb.GetStatusRequest(), wait_for_ready=True, timeout=300
-            )
+            wait_until(lambda: _decides(channel), "the daemon to decide")
             yield Daemon(server, channel, http, config_file, Workload(live, id_), api_port)
 
 
+def _decides(channel: grpc.Channel) -> bool:
+    return not AdmissionStub(channel).GetStatus.future(pb.GetStatusRequest()).exception()
+
+
 @contextmanager
-def loaded(live: int, *flags: str, id_: int = 0) -> Iterator[Daemon]:
+def loaded(live: int, *flags: str, id_: int = 0, tables: str = "") -> Iterator[Daemon]:
     """A daemon that holds so many flows. On the way out, its count must match its answers."""
-    with started(capacity_for(live), live=live, id_=id_, flags=flags) as daemon:
+    with started(capacity_for(live), live=live, id_=id_, flags=flags, tables=tables) as daemon:
         daemon.send(daemon.workload.opening())
         daemon.send(daemon.workload.turnover(8192))
         daemon.await_learner()
