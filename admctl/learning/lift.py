@@ -40,8 +40,8 @@ def quiet_after_us(pool: PoolConfig, step: Step) -> int:
 
 def lifted(pool: PoolConfig, step: Step) -> Step:
     reason = (
-        "Lifted the limits: the pool has stayed under two thirds full. The learnt ones come back once "
-        f"{busy_occupancy(pool):,} slots are in use."
+        "Lifted the limits: the pool has stayed under two thirds full. The learnt ones come "
+        f"back once {busy_occupancy(pool):,} slots are in use."
     )
     policy = Policy(_lifted_limits(pool, step))
     return replace(step, policy=policy, reason=reason, gain=None, memory={}, suspended=step)

@@ -1,10 +1,10 @@
 """The default learner keeps blocking targets, from cold."""
 
-import numpy as np
 import pytest
-from msgspec.structs import replace
 
 from admctl.pool import Pool
+from admctl.queueing.solver import model_of
+from admctl.sizing import least_capacity
 from admsim import scenario
 from admsim.hindsight import Hindsight
 from admsim.run import simulate
@@ -89,13 +89,11 @@ def test_the_note_goes_once_the_load_has_eased():
 def test_slots_needed_allows_for_bursts():
     config = trunk(20, 0.02, 0.02)
     flows = Scenario(config, (Traffic(5, 1, mean_batch=4), Traffic(10, 1))).flows(8000, 0)
+    by_replay = least_capacity(config, Hindsight(config, flows).at).capacity
+    by_model = least_capacity(config, lambda pool: model_of(pool, [5, 10], 1)).capacity
     slots = feed(Pool(config), flows).step.slots_needed
-
-    def worst_at(capacity):
-        hindsight = Hindsight(replace(config, capacity=capacity), flows)
-        return hindsight.scores(np.array([hindsight.limits])).blocking.max()
-
-    assert worst_at(slots + 2) <= 0.02 < worst_at(slots - 3)
+    assert slots == pytest.approx(by_replay, rel=0.15)
+    assert by_model < 0.85 * by_replay
 
 
 def test_a_hopeless_target_does_not_empty_the_pool():

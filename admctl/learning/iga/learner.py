@@ -58,9 +58,7 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         plan = replace(plan, ceilings=ceilings)
     if _has_shifted(pool, history, plan):
         plan = _after_a_shift(replace(plan, interval=0, size_at=0), moment)
-    elif plan.made_at <= moment.log_end < plan.review_at and not _misses_target(
-        pool, history, plan
-    ):
+    elif not _review_is_due(pool, history, plan):
         if plan.forecast:
             return _follow_forecast(pool, history, previous, plan, plan.forecast)
         return _checked(pool, previous, plan, _HEADROOM)
@@ -100,9 +98,11 @@ def _follow_forecast(
     return _checked(pool, previous, plan, finding if rise else _HEADROOM)
 
 
-def _misses_target(pool: PoolConfig, history: History, plan: Plan) -> bool:
-    """Unless that is known to be past help, or the last review was only a moment ago."""
+def _review_is_due(pool: PoolConfig, history: History, plan: Plan) -> bool:
+    """As planned; or early, if a target that could be met is being missed."""
     fresh = history.moment.log_end - plan.made_at
+    if not 0 <= fresh < plan.review_at - plan.made_at:
+        return True
     if plan.shortfall or fresh < plan.interval // 8 or not Objective.of(pool).targeted:
         return False
     entries = history.last(min(fresh, _CHECKED_ENTRIES))
