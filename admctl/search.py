@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
-from admctl.jit import Array
+from admctl.jit import Array, background_kernel
 from admctl.objective import Objective, Scores
 
 Merits = Callable[[Array], Array]  # a row for each candidate, as from `Objective.merits`
@@ -44,11 +44,11 @@ class Space(NamedTuple):
 
     def inside(self, points: Array, rising: Array | bool = False) -> Array:
         """The nearest allowed points. A rising one lifts what is in its way; others press down."""
-        points = np.minimum(np.maximum(points, self.lowest), self.highest)
-        if not self.ordered:
-            return points
-        lifted = np.maximum.accumulate(points[..., ::-1], axis=-1)[..., ::-1]
-        return np.where(rising, lifted, np.minimum.accumulate(points, axis=-1))
+        points = np.minimum(np.maximum(points, self.lowest), self.highest, order="C")
+        if self.ordered:
+            by_row = np.full((*points.shape[:-1], 1), rising).ravel()
+            _put_in_order(points.reshape(len(by_row), -1), by_row)
+        return points
 
     def around(self, point: Array, directions: Array) -> Array:
         """The point, then every other that is a step away. Of equals, the highest comes first."""
@@ -57,7 +57,8 @@ class Space(NamedTuple):
         steps = np.concatenate([[0], ladder[::-1], -ladder]).reshape(-1, *[1] * point.ndim)
         points = self.inside(point + steps * directions[:, None], steps > 0)
         if point.ndim > 1:
-            points = np.minimum.accumulate(points, axis=-2)
+            for row in range(1, len(point)):
+                np.minimum(points[..., row - 1, :], points[..., row, :], out=points[..., row, :])
         distinct = {each.tobytes(): each for each in points.reshape(-1, *point.shape)}
         return np.array(list(distinct.values()))
 
@@ -73,6 +74,17 @@ class Space(NamedTuple):
         else:
             return None
         return self.inside(points)
+
+
+@background_kernel
+def _put_in_order(rows: Array, rising: Array) -> None:
+    for index, row in enumerate(rows):
+        if rising[index]:
+            for at in range(len(row) - 2, -1, -1):
+                row[at] = max(row[at], row[at + 1])
+        else:
+            for at in range(1, len(row)):
+                row[at] = min(row[at], row[at - 1])
 
 
 def alone_and_with_later(size: int) -> Array:

@@ -41,20 +41,20 @@ class Arrivals(NamedTuple):
     standing: Array = np.zeros(0, STANDING)  # in order, each `before` the arrival of that number
 
 
-class Timeline(NamedTuple):
+class OrderedEvents(NamedTuple):
     events: Array
     seats: int
     sources: int
 
 
-def in_order(arrivals: Arrivals) -> Timeline:
+def in_order(arrivals: Arrivals) -> OrderedEvents:
     count, standing = len(arrivals.position), arrivals.standing
     sources = np.zeros(count + len(standing), np.int64)
     if arrivals.source is not None:
         marks = np.concatenate([arrivals.source.astype(np.uint64), standing["source"]])
         sources = source_numbers(marks, np.concatenate([arrivals.position, standing["position"]]))
     events, seats = _in_order(arrivals._replace(source=sources[:count]), sources[count:])
-    return Timeline(
+    return OrderedEvents(
         events, seats, 1 if arrivals.source is None else _reuse_sources(events, len(sources))
     )
 

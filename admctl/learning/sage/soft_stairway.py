@@ -24,7 +24,7 @@ from admctl.queueing.model import Model
 _SHARPEST = 0.1
 _MOST_SHARPENING = 100
 _SHARPENING_BATCHES = 200
-_STEP = 0.5  # of the softness, for a gradient of the usual size
+_STEP = 0.5  # a limit moves by this share of the softness, when the gradient is of its usual size
 _LEAST_STEP = 0.15  # in slots, so that a sharp stairway still follows the load
 _LONGEST_STEP = 3  # in usual steps
 _FORGETTING = 0.05
@@ -32,11 +32,13 @@ _SHORTEST_BATCH = 100
 _RELAXATIONS_PER_BATCH = 20
 _BATCH_GROWTH = 0.01
 _MOST_BATCH_GROWTH = 20
-_SETTLING = 0.1  # of a batch: occupancy is still answering the last step
-_DRIFTING = 0.5  # of a batch: a longer relaxation means that the pool is filling or draining
+_SETTLING = 0.1  # the share of a batch to skip, while occupancy adjusts to the last step
+# If occupancy takes over this share of a batch to forget its past, the pool is filling or draining.
+_DRIFTING = 0.5
 _MOST_OCCUPANCIES = 2048
 _TINY = 1e-100
-_OVERHANG = 0.49  # past a bound: it sharpens the last step, and still rounds to the bound
+# A limit may lie this far past its bound. That sharpens the last step, and rounds to the bound.
+_OVERHANG = 0.49
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:

@@ -8,8 +8,8 @@ import numpy as np
 from admsim.baselines.tabular import METHODS
 from admsim.experiments import cases
 from admsim.experiments.report import (
-    Claim,
     Effort,
+    PaperClaim,
     Report,
     figure,
     first_good,
@@ -18,7 +18,7 @@ from admsim.experiments.report import (
     median,
     share_panel,
 )
-from admsim.experiments.runs import Progress, greedy, play, progress
+from admsim.experiments.runs import LearningCurve, greedy, play, progress
 
 _OURS = ("iga", "iga-model", "iga-window", "sage")
 
@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
 
     arrivals: float
     setting: str
-    runs: list[Progress]
+    runs: list[LearningCurve]
 
 
 def run(effort: Effort) -> Report:
@@ -74,7 +74,7 @@ def run(effort: Effort) -> Report:
     )
 
 
-def _settings(name: str, arrivals: int, effort: Effort) -> dict[str, list[Progress]]:
+def _settings(name: str, arrivals: int, effort: Effort) -> dict[str, list[LearningCurve]]:
     case = cases.slides()
     if name not in METHODS:
         histories = [play(case, name, arrivals, seed).history for seed in effort.seeds]
@@ -89,8 +89,8 @@ def _settings(name: str, arrivals: int, effort: Effort) -> dict[str, list[Progre
 
 def _lead(
     statement: str, entries: dict[str, _Entry], name: str, rivals: Iterable[str], factor: int = 1
-) -> Claim:
+) -> PaperClaim:
     rival = min(rivals, key=lambda each: entries[each].arrivals)
     ours, theirs = entries[name].arrivals, entries[rival].arrivals
     evidence = f"{figure(ours)} arrivals, against {figure(theirs)} for {rival}"
-    return Claim(statement, ours < np.inf and factor * ours <= theirs, evidence)
+    return PaperClaim(statement, ours < np.inf and factor * ours <= theirs, evidence)

@@ -6,7 +6,7 @@ import numpy as np
 
 from admctl.jit import Array
 from admsim.experiments import cases
-from admsim.experiments.report import Claim, Effort, Panel, Report, line, median, percent
+from admsim.experiments.report import Effort, Panel, PaperClaim, Report, line, median, percent
 from admsim.experiments.runs import play, progress
 from admsim.scenario import Scenario
 
@@ -62,7 +62,7 @@ def _panel(arrivals: int, shares: dict[str, Array]) -> Panel:
     return Panel(f"After {arrivals:,} arrivals", *labels, lines, y_range=(0.8, 1.005))
 
 
-def _claim(name: str, arrivals: int, shares: Array) -> Claim:
+def _claim(name: str, arrivals: int, shares: Array) -> PaperClaim:
     met = int((shares >= GOALS[name]).sum())
     statement = f"`{name}` earns {GOALS[name]:.0%} on every case after {arrivals:,} arrivals"
-    return Claim(statement, met == len(shares), f"on {met} of {len(shares)}")
+    return PaperClaim(statement, met == len(shares), f"on {met} of {len(shares)}")

@@ -9,10 +9,10 @@ from admctl.jit import Array
 from admsim.baselines.thresholds import Variant, exact_ascent, naive
 from admsim.experiments import cases
 from admsim.experiments.report import (
-    Claim,
     Effort,
     Line,
     Panel,
+    PaperClaim,
     Report,
     figure,
     first_good,
@@ -75,7 +75,7 @@ def estimators(effort: Effort) -> Report:
         [[name, label, *runs.cells] for name, (label, runs) in best.items()],
         [share_panel("10 slots, μ = 0.05", "iterations", lines, 0.85)],
         [
-            Claim(
+            PaperClaim(
                 "With exact signs, IGA stops at the optimum", exact[-1].item() > 1 - 1e-9, stopped
             ),
             _better("The smart estimator beats the naive one", smart_runs, naive_runs),
@@ -109,7 +109,7 @@ def service_rate(effort: Effort) -> Report:
         needed = [median(each.needed) for each in runs]
         statement = f"IGA reaches 98% at every service rate, on 10 slots ({name})"
         evidence = f"{figure(min(needed))} to {figure(max(needed))} iterations"
-        claims.append(Claim(statement, max(needed) < np.inf, evidence))
+        claims.append(PaperClaim(statement, max(needed) < np.inf, evidence))
     return _sweep_report("service rate μ", rates, sweeps, claims, effort)
 
 
@@ -172,7 +172,7 @@ def _sweep_report(
     x_label: str,
     x: Sequence[float],
     sweeps: dict[str, list[_Runs]],
-    claims: list[Claim],
+    claims: list[PaperClaim],
     effort: Effort,
 ) -> Report:
     lines = [_needed(name, x, runs) for name, runs in sweeps.items()]
@@ -189,18 +189,18 @@ def _sweep_report(
     )
 
 
-def _better(statement: str, ours: _Runs, theirs: _Runs) -> Claim:
+def _better(statement: str, ours: _Runs, theirs: _Runs) -> PaperClaim:
     fewer, more = median(ours.needed), median(theirs.needed)
     evidence = (
         f"iterations {figure(fewer)} against {figure(more)}; "
         f"later share {percent(ours.settled)} against {percent(theirs.settled)}"
     )
-    return Claim(statement, fewer < more and ours.settled > theirs.settled, evidence)
+    return PaperClaim(statement, fewer < more and ours.settled > theirs.settled, evidence)
 
 
-def _polynomial(sizes: list[int], arrivals: Array) -> Claim:
+def _polynomial(sizes: list[int], arrivals: Array) -> PaperClaim:
     statement = "IGA's cost is polynomial in the slots: at most their 4th power, for 4 classes"
     if not np.isfinite(arrivals).all():
-        return Claim(statement, False, "it did not reach 98% at every size")
+        return PaperClaim(statement, False, "it did not reach 98% at every size")
     power = float(np.polyfit(np.log(sizes), np.log(arrivals), 1)[0])
-    return Claim(statement, power <= 4, f"its arrivals grow as the power {power:.1f}")
+    return PaperClaim(statement, power <= 4, f"its arrivals grow as the power {power:.1f}")

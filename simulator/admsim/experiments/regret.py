@@ -7,7 +7,7 @@ import numpy as np
 from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admsim.experiments import cases
-from admsim.experiments.report import Claim, Effort, Panel, Report, figure, line
+from admsim.experiments.report import Effort, Panel, PaperClaim, Report, figure, line
 from admsim.experiments.runs import play
 from admsim.gateway.policy import reward_rates
 from admsim.scenario import Scenario
@@ -45,7 +45,7 @@ def run(effort: Effort) -> Report:
             for rate in _SERVICE_RATES
         ],
         [
-            Claim(
+            PaperClaim(
                 f"The regret of `iga` is at most {_MOST_REGRET} with μ = {rate}",
                 means["iga", rate] <= _MOST_REGRET,
                 figure(means["iga", rate]),

@@ -54,7 +54,7 @@ class Panel(Struct, frozen=True):
     target: float | None = None  # a level to mark
 
 
-class Claim(Struct, frozen=True):
+class PaperClaim(Struct, frozen=True):
     statement: str
     holds: bool
     evidence: str
@@ -65,7 +65,7 @@ class Report(Struct, frozen=True):
     columns: list[str]
     rows: list[list[str | float]]  # infinity where a goal was not reached
     panels: list[Panel]
-    claims: list[Claim]
+    claims: list[PaperClaim]
 
 
 def line(label: str, x: ArrayLike, runs: ArrayLike) -> Line:

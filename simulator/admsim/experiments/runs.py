@@ -16,7 +16,7 @@ from admsim.run import simulate
 from admsim.scenario import Scenario
 
 
-class Progress(NamedTuple):
+class LearningCurve(NamedTuple):
     arrivals: Array  # at each change of policy
     shares: Array  # of the optimum
 
@@ -32,9 +32,9 @@ def play(
     return simulate(pool, case.chunks(arrivals, seed), seed, learner=agent)
 
 
-def progress(case: Scenario, history: list[Adoption]) -> Progress:
+def progress(case: Scenario, history: list[Adoption]) -> LearningCurve:
     shares = reward_rates(case.model, history) / best_rate(case.model)
-    return Progress(np.array([adoption.arrivals for adoption in history]), shares)
+    return LearningCurve(np.array([adoption.arrivals for adoption in history]), shares)
 
 
 def greedy(history: list[Adoption]) -> list[Adoption]:

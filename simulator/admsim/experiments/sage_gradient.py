@@ -8,7 +8,7 @@ from admctl.jit import Array
 from admctl.learning import sage
 from admsim.dispatch.exact import finite_differences
 from admsim.dispatch.system import Dispatcher, Example, admission, balancing
-from admsim.experiments.report import Claim, Effort, Panel, Report, line, percent
+from admsim.experiments.report import Effort, Panel, PaperClaim, Report, line, percent
 
 _BATCH = 50_000
 _TOLERANCE = 0.05
@@ -24,7 +24,7 @@ class _Summary(NamedTuple):
     """What is kept of a batch."""
 
     estimate: Array
-    mean_features: Array  # multiplied through the Jacobian
+    mean_features: Array  # times the Jacobian, so one for each parameter
     mean_reward: float
 
 
@@ -39,7 +39,7 @@ def run(effort: Effort) -> Report:
         lines.append(line(name, batches * _BATCH, errors))
         pooled.append(_error([summary for run in runs for summary in run], true))
     each_seed, in_all = len(batches) * _BATCH, len(batches) * _BATCH * len(effort.seeds)
-    claim = Claim(
+    claim = PaperClaim(
         f"SAGE's estimate is within {_TOLERANCE:.0%} of finite differences, on both examples",
         max(pooled) < _TOLERANCE,
         f"at worst {percent(max(pooled))}, from {in_all:,} decisions",

@@ -13,9 +13,9 @@ from admsim.dispatch.actor_critic import Steps
 from admsim.dispatch.system import Dispatcher, Example, admission, balancing
 from admsim.experiments.report import (
     GOOD_ENOUGH,
-    Claim,
     Effort,
     Panel,
+    PaperClaim,
     Report,
     first_good,
     line,
@@ -142,13 +142,13 @@ def _panel(race: Race) -> Panel:
     return share_panel(race.name, "arrivals", lines, np.clip(lowest, 0, 0.95), log_x=True)
 
 
-def _reaches(name: str, races: list[Race]) -> Claim:
+def _reaches(name: str, races: list[Race]) -> PaperClaim:
     worst = min(race.final("SAGE") for race in races)
     statement = f"SAGE ends at 98% of the best or more ({name})"
-    return Claim(statement, worst >= GOOD_ENOUGH, f"at worst {percent(worst)}")
+    return PaperClaim(statement, worst >= GOOD_ENOUGH, f"at worst {percent(worst)}")
 
 
-def _sooner(arrivals: str, races: list[Race]) -> Claim:
+def _sooner(arrivals: str, races: list[Race]) -> PaperClaim:
     wins = sum(race.needed("SAGE") < race.needed("actor-critic") for race in races)
     statement = f"SAGE reaches 98% before a tuned actor-critic ({arrivals} arrivals)"
-    return Claim(statement, wins == len(races), f"in {wins} of {len(races)} cases")
+    return PaperClaim(statement, wins == len(races), f"in {wins} of {len(races)} cases")
