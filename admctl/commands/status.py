@@ -165,6 +165,8 @@ def _learning(reply: "GetStatusResponse") -> Iterator[str]:
         because = f": {reason}" if reason != learner.reason else "."
         yield f"The limits last moved {ago(learner.moved_seconds_ago)}{because}"
     if learner.HasField("gain"):
-        yield f"Estimated gain over no control: {learner.gain:+.1%}."
+        for_targets = learner.gain < 0 and any(each.max_blocking for each in reply.classes)
+        price = ", the price of the targets" * for_targets
+        yield f"Estimated gain over no control: {learner.gain:+.1%}{price}."
     if learner.HasField("estimates_age_seconds"):
         yield f"The estimates are from traffic up to {ago(learner.estimates_age_seconds)}."

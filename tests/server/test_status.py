@@ -3,13 +3,14 @@
 import math
 
 import grpc
+import numpy as np
 import pytest
 
 from admctl.events import Op
 from admctl.server.pools.recent import is_over
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import Daemon, wait_until
-from tests.server.tools import decide, events, poisson, pool_toml, refusal
+from tests.server.tools import GOLD, decide, events, poisson, pool_toml, refusal
 
 
 @pytest.fixture
@@ -133,6 +134,28 @@ def test_blocking_is_held_against_the_target_but_a_capped_flood_is_not(replay, s
 )
 def test_over_a_target_means_by_a_quarter_and_beyond_chance(rejections, requests, over):
     assert is_over(0.01, rejections, requests) == over
+
+
+def test_targets_that_cannot_all_be_met_come_with_the_slots_that_would_do(replay, shown):
+    targets = {"emergency": 0.0001, "sales": 0.01, "other": 0.1}
+    classes = [{"name": name, "max_blocking": most} for name, most in targets.items()]
+    replay.fresh_pool(capacity=24, classes=classes, learner="iga")
+    decide(replay, poisson([1, 12, 25], 1, 10_000, seed=1))
+    slots = replay.status().learner.slots_needed
+    assert slots == pytest.approx(46, abs=3)
+    assert f"bout {slots} slots" in shown()
+    assert replay.metric("admctl_slots_needed") == slots
+
+
+def test_a_class_that_never_releases_is_named(replay, shown):
+    replay.fresh_pool(capacity=100, lease_seconds=300, learner="iga")
+    flows = poisson([0.25, 5], 10, 10_000, seed=1)
+    gold = flows["id"][flows["class"] == GOLD]
+    decide(replay, flows[(flows["op"] == Op.ADMIT) | ~np.isin(flows["id"], gold)])
+    (problem,) = replay.own_problems()
+    assert "gold" in problem and "releas" in problem
+    assert f"Problem: {problem}" in shown()
+    assert replay.metric("admctl_learner_notes") == 1
 
 
 def with_baseline(limit, baseline_limit):

@@ -56,15 +56,16 @@ function rejected({ classes, shadow }) {
 }
 
 function gain(status) {
-  const { learner, comparison, shadow, traffic: { idle_seconds: idle, stopped } } = status;
+  const { learner, classes, comparison, shadow, traffic: { idle_seconds: idle, stopped } } = status;
   const { gain: share, estimates_age_seconds: seconds } = learner;
   const title = "Gain over no control";
   if (share === null) return { title, value: NOTHING, note: "not estimated" };
+  const what = share < 0 && classes.some((it) => it.max_blocking) ? "the price of the targets" : "reward";
   const doubtful = idle === null || stopped || seconds > FRESH_SECONDS || comparison?.behind_no_control;
   return {
     title,
     value: signedPercent(share),
     mood: doubtful ? "note" : share > 0 ? "good" : "",
-    note: `reward${shadow ? " if enforced" : ""}, estimated ${ago(seconds, status)}`,
+    note: `${what}${shadow ? " if enforced" : ""}, estimated ${ago(seconds, status)}`,
   };
 }

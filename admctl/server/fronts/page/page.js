@@ -70,8 +70,9 @@ function drawStandby(status) {
 
 function drawSilence() {
   const seconds = (Date.now() - heardAt) / 1000;
-  const since = ` Last contact was at ${timeOfDay(seconds)}, ${age(seconds)} ago. Anything below is from then.`;
-  drawNotices("Not answering", [["The daemon is not answering.", heardAt && since]], []);
+  const contact = ` Last contact was at ${timeOfDay(seconds)}, ${age(seconds)} ago.`;
+  const since = heardAt && [contact, " Anything below is from then."];
+  drawNotices("Not answering", [["The daemon is not answering.", since]], []);
 }
 
 function drawNotices(link, problems, remarks) {

@@ -68,7 +68,7 @@ export function drawComparison({ comparison, classes, shadow }) {
   show(
     "comparison",
     h("h2", "Is it helping?"),
-    h("p.note", caption),
+    h("p.note", caption, classes.some((each) => each.max_blocking) && " Targets come before reward."),
     h("table", byClass(classes, columns), h("tfoot", h("tr", h("th", "Reward"), rewards))),
   );
 }
