@@ -6,7 +6,7 @@ import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.events import MICROSECONDS
-from admsim.report.timeline import Stays, Timeline, edges_to, holdings, slots_of
+from admsim.report.timeline import Holding, Timeline, edges_to, holdings, slots_of
 from admsim.traffic.flows import Flows
 
 HOUR_SECONDS = 3600
@@ -28,22 +28,19 @@ def load_of(pool: PoolConfig, flows: Flows, steady: float | None = None) -> tupl
     A load that is known to be `steady` is that in every hour, whatever a sample shows.
     """
     # A flow of no duration still needs its slots.
-    stays = Stays(
-        flows.start_us, flows.start_us + np.maximum(flows.hold_us, 1), slots_of(pool, flows)
-    )
-    span_us = int(flows.start_us[-1] or stays.left_us.max())
+    start_us, end_us = flows.start_us, flows.start_us + np.maximum(flows.hold_us, 1)
+    span_us = int(start_us[-1] or end_us.max())
     hour_us = min(HOUR_SECONDS * MICROSECONDS, span_us)
-    # The busiest hour begins as a flow comes, or ends as one leaves.
-    begins_us = np.clip(
-        np.concatenate([stays.entered_us, stays.left_us - hour_us]), 0, span_us - hour_us
-    )
-    begins_us = np.unique(begins_us)
-    before, after = np.split(stays.slot_us_by(np.concatenate([begins_us, begins_us + hour_us])), 2)
-    busiest = (after - before).argmax()
-    over_time = holdings(stays, flows.position, len(pool.classes), edges_to(span_us))
+    # The busiest hour begins as a flow comes or leaves, or ends as one does.
+    changes_us = np.concatenate([start_us, np.sort(end_us)])
+    begins_us = np.clip(np.concatenate([changes_us, changes_us - hour_us]), 0, span_us - hour_us)
+    holding = Holding(start_us, end_us, slots_of(pool, flows))
+    hourly = (holding.slot_us_by(begins_us + hour_us) - holding.slot_us_by(begins_us)) / hour_us
+    busiest = hourly.argmax()
+    over_time = holdings(pool, flows, start_us, end_us, edges_to(span_us))
     load = Load(
         peak=int(over_time.peak.max()),
-        busy_hour=steady or float(after[busiest] - before[busiest]) / hour_us,
+        busy_hour=steady or float(hourly[busiest]),
         busy_hour_start_seconds=0.0 if steady else float(begins_us[busiest]) / MICROSECONDS,
         mean=steady or float(over_time.occupancy.sum(axis=0).mean()),
         span_seconds=span_us / MICROSECONDS,

@@ -23,7 +23,7 @@ from admsim.traffic.table import Traffic
 
 _STEPS_AROUND = (-2, -1, 1, 2, 3)  # each a slot, or a hundredth of a large pool
 _SHARES_OF_THE_SAVING = (1 / 3, 2 / 3, 1)
-_SHARES_GIVEN_BACK = (0, 1 / 4, 1 / 2, 1)  # of the saving, until the learner keeps the targets
+_SHARES_GIVEN_BACK = (0, 1 / 3, 1)  # of the saving, until the learner keeps the targets
 
 
 class Case(NamedTuple):

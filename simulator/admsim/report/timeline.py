@@ -24,52 +24,58 @@ class Timeline(NamedTuple):
     limits: Array = np.zeros((0, 0))  # [class, edge]: those in force
 
 
-class Stays(NamedTuple):
-    """When flows hold their slots."""
+class Holding:
+    """The slots that some flows hold, at any time."""
 
-    entered_us: Array
-    left_us: Array
-    slots: Array
-
-    def part(self, chosen: Array) -> "Stays":
-        return Stays(*(column[chosen] for column in self))
+    def __init__(self, entered_us: Array, left_us: Array, slots: Array) -> None:
+        times_us, changes = np.concatenate([entered_us, left_us]), np.concatenate([slots, -slots])
+        order = np.argsort(times_us, kind="stable")
+        self._times_us = np.concatenate([[0], times_us[order]])
+        self._held = np.concatenate([[0], np.cumsum(changes[order])])
+        self._slot_us = np.concatenate([[0], np.cumsum(self._held[:-1] * np.diff(self._times_us))])
 
     def held_at(self, times_us: Array) -> Array:
         """Slots, with those that are freed at that instant gone."""
-        taken, freed = (_sum_up_to(times_us, each, self.slots) for each in self[:2])
-        return taken - freed
+        return self._held[np.searchsorted(self._times_us, times_us, "right") - 1]
 
     def slot_us_by(self, times_us: Array) -> Array:
         """Slots times how long they were held, up to each time."""
-        taken, freed = (_sum_up_to(times_us, each, each * self.slots) for each in self[:2])
-        return times_us * self.held_at(times_us) - (taken - freed)
+        return np.interp(times_us, self._times_us, self._slot_us)
 
 
 def timeline(pool: PoolConfig, flows: Flows, result: Result) -> Timeline:
     edges_us = edges_to(result.end_us)
-    stays = Stays(result.fates["entered_us"], result.fates["left_us"], slots_of(pool, flows))
     adopted_us = [adoption.time_us for adoption in result.history]
     in_force = np.searchsorted(adopted_us, edges_us, "right") - 1
     limits = np.array([result.history[index].policy.limits for index in in_force]).T
-    return holdings(stays, flows.position, len(pool.classes), edges_us)._replace(limits=limits)
+    fates = result.fates
+    held = holdings(pool, flows, fates["entered_us"], fates["left_us"], edges_us)
+    return held._replace(limits=limits)
 
 
 def slots_of(pool: PoolConfig, flows: Flows) -> Array:
-    return flows.slots([each.size for each in pool.classes]).astype(float)
+    return flows.slots(pool.sizes).astype(float)
 
 
 def edges_to(end_us: int) -> Array:
     return np.linspace(0, max(end_us, 1), _STRETCHES + 1)
 
 
-def holdings(stays: Stays, position: Array, classes: int, edges_us: Array) -> Timeline:
+def holdings(
+    pool: PoolConfig, flows: Flows, entered_us: Array, left_us: Array, edges_us: Array
+) -> Timeline:
     """A timeline with no limits."""
-    held = stays.left_us > stays.entered_us
-    stays, position = stays.part(held), position[held]
-    slot_us = [stays.part(position == each).slot_us_by(edges_us) for each in range(classes)]
-    peaks = stays.held_at(edges_us[:-1])
-    stretch = np.searchsorted(edges_us[1:-1], stays.entered_us, "right")
-    np.maximum.at(peaks, stretch, stays.held_at(stays.entered_us))
+    slots, held = slots_of(pool, flows), left_us > entered_us
+
+    def holding(chosen: Array) -> Holding:
+        return Holding(entered_us[chosen], left_us[chosen], slots[chosen])
+
+    by_class = (held & (flows.position == each) for each in range(len(pool.classes)))
+    slot_us = [holding(own).slot_us_by(edges_us) for own in by_class]
+    together, entries_us = holding(held), entered_us[held]
+    peaks = together.held_at(edges_us[:-1])
+    stretch = np.searchsorted(edges_us[1:-1], entries_us, "right")
+    np.maximum.at(peaks, stretch, together.held_at(entries_us))
     return Timeline(edges_us / MICROSECONDS, np.diff(slot_us) / np.diff(edges_us), peaks)
 
 
@@ -89,10 +95,3 @@ def occupancy_charts(
     colours = [(name, charts.class_colour(position)) for position, name in enumerate(class_names)]
     key = legend([*colours, ("most held at once", _PEAK_COLOUR)])
     return key, panels((caption, chart(run)) for caption, run in timelines.items())
-
-
-def _sum_up_to(times_us: Array, moments_us: Array, amounts: Array) -> Array:
-    """At each time, the amounts of the moments that are not later."""
-    order = np.argsort(moments_us)
-    sums = np.concatenate([[0], np.cumsum(amounts[order])])
-    return sums[np.searchsorted(moments_us[order], times_us, "right")]
