@@ -25,6 +25,7 @@ def proposed(tmp_path, *options, **calls):
     ("column", "values", "targets"),
     [
         ("class", ("gold", "rest"), {"gold": 0.01, "rest": 0.01}),
+        ("class", ("gold", ""), {"gold": 0.01, "unnamed": 0.01}),
         ("class", ("Gold", "gold"), {"gold": 0.01}),
         ("class", (AWKWARD_NAME, "rest"), {AWKWARD_NAME: 0.01, "rest": 0.01}),
         ("dscp", (46, 8), {"telephony": 0.001, "best-effort": 0.01, "low-priority": 0.05}),

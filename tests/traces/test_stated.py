@@ -44,6 +44,13 @@ def test_a_table_with_no_header_is_read_by_column_numbers(read):
     assert read(CALLS, columns=numbers) == FLOWS
 
 
+@pytest.mark.parametrize("day", ["2024-01-31", "31/01/2024", "20240131"])
+def test_a_date_and_a_time_may_be_in_two_columns(read, refusal, day):
+    table = f"start,time,duration,class\n{day},09:00:00,1,bulk\n{day},09:00:05,1,bulk\n"
+    assert "add --column start=DATE+TIME" in refusal(table)
+    assert read(table, columns="start=start+time") == [(0, 1, "bulk"), (5, 1, "bulk")]
+
+
 def test_a_key_inside_another_is_named_with_a_dot(read):
     record = json.dumps({"at": 5, "took": {"total_ms": 250}, "user": {"tier": "voice"}})
     columns = "start=at,duration=took.total_ms,class=user.tier"

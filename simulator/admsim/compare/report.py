@@ -79,7 +79,8 @@ def _rewards(standings: Standings) -> Html:
     policy, _, *headers, _ = summary.HEADERS
     return section(
         "Reward",
-        f"Best first{by_targets}. {contest.featured} is in bold, as the charts below follow it.",
+        f"Best first{by_targets}. Hindsight is a yardstick, and cannot win. "
+        f"{contest.featured} is in bold, as the charts below follow it.",
         legend((f"{kind}: {text}", _KIND_COLOURS[kind]) for kind, text in _KINDS.items()),
         table([policy, *headers], map(row, names), names.index(contest.featured)),
     )

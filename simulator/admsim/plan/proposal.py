@@ -29,6 +29,7 @@ _SERVICES = (
     ClassConfig("web", dst_ports=(80, 443, 8080, 8443), max_blocking=_USUAL),
     ClassConfig("mail", dst_ports=(25, 110, 143, 465, 587, 993, 995), max_blocking=_USUAL),
 )
+_UNNAMED = "unnamed"  # the class of flows that name none, where others do
 _SHORTEST_LEASE_SECONDS = 60
 _FIRST_CAPACITY = 256
 _COMMENT_WIDTH = 100
@@ -97,7 +98,8 @@ _Classes = tuple[list[ClassConfig], str | None, str]  # with the default's name,
 
 
 def _by_name(survey: Survey) -> _Classes | None:
-    names = survey.class_names
+    unnamed = _UNNAMED if "" in survey.class_names else None
+    names = list(dict.fromkeys(name or _UNNAMED for name in survey.class_names))
     if len(names) > MAX_CLASSES or any(len(name) > MAX_NAME_LENGTH for name in names):
         raise BadRequest(
             f"The trace names {len(names):,} classes, the longest of {max(map(len, names)):,} "
@@ -106,7 +108,7 @@ def _by_name(survey: Survey) -> _Classes | None:
         )
     classes = [ClassConfig(name, max_blocking=_USUAL) for name in names]
     how = "The classes are the trace's own, so the gateway must name each flow's class."
-    return (classes, None, how) if classes else None
+    return (classes, unnamed, how) if classes else None
 
 
 def _by_dscp(survey: Survey) -> _Classes | None:
@@ -144,7 +146,7 @@ def _with_stated_targets(
     """The pool, strictest class first, and the classes whose targets are still guesses."""
     own = targets_from(pool, stated)
     # Nothing ranks classes that are only names, so those that the user picks out come first.
-    unranked = own and pool.default_class is None
+    unranked = own and not any(any(each.rules) for each in pool.classes)
     least = max([_LOOSE, *filter(None, own.values())]) if unranked else 0
     classes = [
         replace(each, max_blocking=own.get(each.name, max(each.max_blocking or 0, least)))

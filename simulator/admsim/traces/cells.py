@@ -66,7 +66,9 @@ class Cells:
         unset = ", ".join(map(literal, ("", *self.format.unset)))
         rewrite = self.format.rewrites.get(field, "{}")
         cells = (f"trim({self.source.cell(column)}::VARCHAR)" for column in self.columns[field])
-        texts = map(rewrite.format, cells)
+        texts = list(map(rewrite.format, cells))
+        if self.layout.joins(field):
+            texts = [f"trim(concat_ws(' ', {', '.join(texts)}))"]
         return f"CASE {' '.join(f'WHEN {text} NOT IN ({unset}) THEN {text}' for text in texts)} END"
 
     def one(self, aggregate: str) -> Any:
@@ -102,6 +104,8 @@ class Cells:
     def name(self, field: str) -> str:
         """What the file calls a field."""
         column = self.columns[field][0].strip()
+        if self.layout.joins(field):
+            return self.layout.stated.columns[field]
         return f"column {column}" if column.isdecimal() else column
 
     def hint(self, field: str) -> str:

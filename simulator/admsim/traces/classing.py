@@ -46,7 +46,8 @@ def read_positions(cells: Cells, fields: Mapping[str, Coded], pool: PoolConfig) 
         if (missing := [field for field in _fields_of(each) if field not in fields])
     }
     matchable = any(_fields_of(each) and each.name not in lacking for each in pool.classes)
-    if not matchable and len(pool.classes) > 1:
+    has_catch_all = len(pool.classes) == 1 or (pool.default_class and numbers.any())
+    if not matchable and not has_catch_all:
         raise _nothing_to_go_by(cells, numbers, lacking)
     cells.notes.extend(
         f"No flow can match class {name!r}: the trace has no {' or '.join(missing)}."
@@ -73,12 +74,15 @@ def _class_numbers(cells: Cells, pool: PoolConfig) -> Array:
 
 
 def class_names(cells: Cells) -> list[str]:
-    """Those in the file, in alphabetical order. Of spellings that are alike, the commonest."""
-    if "class" not in cells.columns:
+    """Those in the file, in alphabetical order. Of spellings that are alike, the commonest.
+
+    The empty name is among them if only some flows have one.
+    """
+    if not cells.has("class"):
         return []
     texts, codes = cells.decode("class", lambda text: text.removeprefix("'"), object)
     rarest_first = texts[np.lexsort((texts.astype(str), np.bincount(codes)))]
-    spellings = {_folded(name): name for name in rarest_first if name}
+    spellings = {_folded(name): name for name in rarest_first}
     return [spellings[key] for key in sorted(spellings)]
 
 
@@ -88,7 +92,10 @@ def _folded(name: str) -> str:
 
 def _nothing_to_go_by(cells: Cells, numbers: Array, lacking: dict[str, list[str]]) -> TraceError:
     if numbers.any():
-        return cells.error(int(numbers.argmin()), f"{cells.name('class')} has no value")
+        return cells.error(
+            int(numbers.argmin()),
+            f"{cells.name('class')} has no value, and the pool no default_class",
+        )
     missing = sorted({field for fields in lacking.values() for field in fields})
     cause = (
         f"has no {' or '.join(missing)} for the classes to match on"

@@ -39,6 +39,11 @@ class Layout(NamedTuple):
         names = self.stated.columns.values()
         return [name for name in names if name and not self._stated_column(name)]
 
+    def joins(self, field: str) -> bool:
+        """Whether its columns are parts of one value, as in `start=Date+Time`."""
+        name = self.stated.columns.get(field, "")
+        return "+" in name and not self._one_column(name)
+
     def unit(self, field: str) -> str | None:
         """As stated, or in the column's name, or the format's. An end is spelt as a start is."""
         units, column = self.stated.units, self.columns[field][0]
@@ -58,6 +63,10 @@ class Layout(NamedTuple):
         return [column for column in self.header if bare(split_unit(column)[0]) in wanted][:1]
 
     def _stated_column(self, name: str) -> list[str]:
+        parts = [self._one_column(part.strip())[:1] for part in name.split("+")]
+        return self._one_column(name) or [part[0] for part in parts if all(parts)]
+
+    def _one_column(self, name: str) -> list[str]:
         exact = [column for column in self.header if column.strip() == name]
         numbered = [column for at, column in enumerate(self.header, 1) if str(at) == name]
         return (exact or self._called([name]) or numbered) if name else []

@@ -24,11 +24,12 @@ _LONGEST_US = 10**9 * MICROSECONDS  # 31 years
 _CLOCKS = ("%H:%M:%S.%n", "%H:%M:%S", "%H:%M", "%I:%M:%S.%n %p", "%I:%M:%S %p", "%I:%M %p")
 _DAYS = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y", "%Y-%m-%d", "%Y/%m/%d"),
-    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y"),
+    *("%Y%m%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y"),
 )
 _RULED_OUT = {DAY_FIRST: ("%m/", "%m-"), MONTH_FIRST: ("%d/", "%d-%m", "%d.")}
 # 20240131, and that with an hour or more after it.
 _DIGITS_OF_A_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d)*)?"
+_DAY_ALONE = r"\d+[-/.]\w+[-/.]\d+"
 _RUN_TOGETHER = [f"%Y%m%d{gap}%H%M%S{tail}" for gap in ("", "T", " ") for tail in ("", "Z", ".%n")]
 
 
@@ -83,11 +84,10 @@ def _spellings(cells: Cells, field: str) -> list[_Spelling]:
     if unit in MICROSECONDS_IN or not cells.one(f"bool_and({is_date})"):
         families.insert(0, ([_number(cells)], "a number"))
     elif len(first) < len("20240131093000"):
-        cause = (
-            "looks like a date with no full time of day: use a column that has one, "
-            f"or add --unit {field}=s if it is in seconds"
-        )
-        raise _complaint(cells, _Misread(0, field, cause))
+        cause = f"looks like a date with no full time of day. {_join_the_time(field)}"
+        raise _complaint(cells, _Misread(0, field, f"{cause}; if it is seconds, --unit {field}=s"))
+    if cells.one(f"bool_and({identifier(field)} SIMILAR TO '{_DAY_ALONE}')"):
+        raise _complaint(cells, _Misread(0, field, f"has no time of day. {_join_the_time(field)}"))
     for family, kind in families:
         tests = (f"({sql.format('$1::VARCHAR', unit_us=1)}) NOT NULL" for sql in family)
         verdicts = cells.database.execute(f"SELECT {', '.join(tests)}", [first]).fetchall()[0]
@@ -95,6 +95,10 @@ def _spellings(cells: Cells, field: str) -> list[_Spelling]:
             return [_Spelling(sql, f"{kind} {like}") for sql in fitting]
     cause = f"is neither {_like_number(cells)}, nor a date such as 2024-01-31 09:30:00"
     raise _complaint(cells, _Misread(0, field, cause))
+
+
+def _join_the_time(field: str) -> str:
+    return f"If another column has that, add --column {field}=DATE+TIME"
 
 
 def _parsed(patterns: list[str]) -> str:
