@@ -18,7 +18,7 @@ _STAIRWAY = (10, 10, 7, 4)  # the best for the `slides` scenario
 def measure(scale: Scale) -> Iterator[Figure]:
     arrivals = scale.of(10_000_000)
     peer = median(_simpy_rate(scale.of(500_000)) for _ in range(scale.rounds))
-    for learner, name, times_simpy in [("fixed", "fixed stairway", 25), ("iga", "learning", 10)]:
+    for learner, name, times_simpy in [("fixed", "fixed stairway", 25), ("iga", "learning", 15)]:
         _admsim_rate(learner, 20_000)  # compiles the kernels, if this is their first use
         rate = median(_admsim_rate(learner, arrivals) for _ in range(scale.rounds))
         yield Figure(
