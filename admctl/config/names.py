@@ -23,10 +23,6 @@ PROTOCOL_NAMES = {
 }
 
 
-def nearest(word: str, valid: Iterable[str]) -> str:
-    return difflib.get_close_matches(word[:64], list(valid), n=1, cutoff=0)[0]
-
-
 def close_name(word: str, valid: Iterable[str]) -> str | None:
     """The name that was probably meant, if one is close: misspelt, or cut short."""
     word, names = word[:64].casefold(), {name.casefold(): name for name in valid}

@@ -33,7 +33,7 @@ ADMIT, RELEASE, RENEW, ADOPT = map(int, Op)
 class Answer(NamedTuple):
     outcome: int
     cause: int
-    claim: Claim  # but for a decision, only its class
+    claim: Claim  # in full only for a flow that asked for slots; otherwise just its class
     former_owner: int  # whose flow it was, if the event ended it or gave it to another
 
 
@@ -135,20 +135,18 @@ def _take_row(
     state: State, event: Record, detail: Record, hashed: int, bucket: int, row: int, is_news: bool
 ) -> Record:
     """A row for a flow that is let through. A shadowed one has its own, kept through a retry."""
-    owner_id = detail.owner_id
+    owner_id, now_us = detail.owner_id, state.pool[0].now_us
     if row == NONE:
         row = table.insert(state, event, hashed, bucket)
         flow = at(state.flows, row)
-        flow.started_us, flow.log_index = state.pool[0].now_us, -log.FAR_BACK
+        flow.started_us, flow.log_index = now_us, -log.FAR_BACK
     else:
         flow, owner_id = at(state.flows, row), leases.owner_after(state, row, owner_id)
         leases.end(state, row)
         _count_shadowed(state, flow, -1)
         if is_news:
-            _log_end(
-                state, flow, sources.claim_in(state, flow), log.SHADOW_LOST, state.pool[0].now_us
-            )
-            flow.started_us = state.pool[0].now_us
+            _log_end(state, flow, sources.claim_in(state, flow), log.SHADOW_LOST, now_us)
+            flow.started_us = now_us
     leases.begin(state, row, owner_id)
     flow.tenant = detail.tenant
     return flow
@@ -211,10 +209,8 @@ def _kind_of_end(flow: Record, released: bool) -> int:
 def vacate(state: State, bucket: int, row: int, released: bool) -> None:
     """Forget a flow. Unless it was released, its end went unseen and is no measured duration."""
     flow = at(state.flows, row)
-    claim, until_us = (
-        sources.claim_in(state, flow),
-        state.pool[0].now_us if released else flow.heard_us,
-    )
+    claim = sources.claim_in(state, flow)
+    until_us = state.pool[0].now_us if released else flow.heard_us
     _log_end(state, flow, claim, _kind_of_end(flow, released), until_us)
     if flow.status == SHADOWED:
         _count_shadowed(state, flow, -1)

@@ -19,6 +19,11 @@ _MOST_ROW_BYTES = layout.ROW_BYTES + layout.ROW_DETAIL_BYTES
 _BUFFER_BYTES = 12 << 20  # holds the largest batch; only the part in use takes memory
 
 
+def _new_buffer(size: int) -> tuple[Array, memoryview]:
+    buffer = np.empty(size, np.uint8)
+    return buffer, buffer.data
+
+
 class Writer:
     """Any write may raise OSError, and then leaves all as it was."""
 
@@ -27,7 +32,7 @@ class Writer:
     def __init__(self, pool: Pool) -> None:
         self._engine = pool.engine
         self._words = pool.engine.words
-        self._buffer = np.empty(_BUFFER_BYTES, np.uint8)
+        self._buffer, self._bytes = _new_buffer(_BUFFER_BYTES)
         state = pool.engine.state
         self._pack = for_types_of(
             frames.pack, self._buffer, state.pool, state.flows, NO_ROWS, 0, state.log, 0, 0, 0
@@ -93,7 +98,9 @@ class Writer:
     ) -> memoryview:
         state, text = self._engine.state, b"" if note is None else notes.encode(note)
         room = FRAME_BYTES + entries * _MOST_ENTRY_BYTES + len(rows) * _MOST_ROW_BYTES + len(text)
-        buffer = self._buffer if room <= _BUFFER_BYTES else np.empty(room, np.uint8)
+        buffer, as_bytes = (
+            (self._buffer, self._bytes) if room <= _BUFFER_BYTES else _new_buffer(room)
+        )
         note_at = self._pack(
             buffer,
             state.pool,
@@ -105,7 +112,7 @@ class Writer:
             entries,
             self.log_end,
         )
-        frame = buffer.data[: note_at + len(text)]
+        frame = as_bytes[: note_at + len(text)]
         if text:
             frame[note_at:] = text
         self.now_us = self._words[NOW_US]

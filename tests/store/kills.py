@@ -95,7 +95,7 @@ def kill_repeatedly(folder, count, seed, most_seconds=0.2):
             seen["kills"] += 1
             seen["kills during a snapshot"] += len(list(daemon.state_dir.glob("*.journal"))) > 1
             daemon.start()
-            seen["kills in a write"] += bool(daemon.logged("state_lost"))
+            assert not daemon.logged("state_lost")
             for each in gateways:
                 each.check(daemon)
             live = sum(int(each.live.sum()) for each in gateways)

@@ -17,6 +17,8 @@ from random import Random
 from typing import NamedTuple
 from unittest import mock
 
+from msgspec import msgpack
+
 from admctl.events import DETAIL, MICROSECONDS, Op
 from admctl.learning.step import Step
 from admctl.policy import Policy
@@ -43,7 +45,8 @@ class Picture(NamedTuple):
 
 
 def picture_of(pool):
-    policy = (pool.step, pool.frozen, pool.steps_taken, list(pool.changes))
+    step = msgpack.decode(msgpack.encode(pool.step))  # tuples in its memory come back as lists
+    policy = (step, pool.frozen, pool.steps_taken, list(pool.changes))
     engine, log = pool.engine, whole_log(pool)[1 - LOG_ENTRIES :].tolist()
     return Picture(flows_in(engine), engine.log.end, log, engine.limits, policy)
 
@@ -209,6 +212,7 @@ class Simulation:
         self.folder.settle()
         failing = self.journal.health.failing
         self.restart()
+        self.folder.settle()  # a power cut before this first sync can pass for the clean stop
         self.expect_losses() if failing else self.expect(self.acknowledged)
 
     def restart_with_new_settings(self):
@@ -238,7 +242,8 @@ class Simulation:
         path.write_bytes(content)
         self.on_disk = {}
         self.restart()
-        self.expect_losses()
+        # The byte may be of a torn write, in a segment that is about to go.
+        self.expect_losses() if self.journal.losses else self.expect(self.acknowledged)
         self.finish_mending()
 
     # Restarts
