@@ -38,22 +38,44 @@ async def test_a_call_that_reaches_the_limit_on_its_length_gives_its_slot_back(k
         await until(lambda: total(daemon, "released") == 1 and not phones.holding)
 
 
-@scenario
-async def test_a_retransmission_is_one_call_and_a_repeated_call_id_is_two(kamailio):
-    kamailio.start(daemon := kamailio.new_daemon())
+def send(kamailio, phone, method, branch, contact=True):
+    lines = [
+        f"{method} sip:5550100@trunk.test SIP/2.0",
+        f"Via: SIP/2.0/UDP 127.0.0.1:{phone.getsockname()[1]};branch=z9hG4bK{branch}",
+        f"From: <sip:caller@a.test>;tag={branch}",
+        *("To: <sip:5550100@trunk.test>", 'Call-ID: "same\\', f"CSeq: 1 {method}"),
+        *(["Contact: <sip:caller@127.0.0.1>"] if contact else []),
+        *("Max-Forwards: 70", "Content-Length: 0", "", ""),
+    ]
+    phone.sendto("\r\n".join(lines).encode(), ("127.0.0.1", kamailio.port))
+
+
+@pytest.fixture
+def phone():
+    """For what SIPp's scenario never sends. There is no trunk, so its calls time out."""
     with socket.socket(type=socket.SOCK_DGRAM) as phone:
-        phone.connect(("127.0.0.1", kamailio.port))
-        for branch in "aaab":
-            invite = [
-                "INVITE sip:5550100@trunk.test SIP/2.0",
-                f"Via: SIP/2.0/UDP 127.0.0.1:{phone.getsockname()[1]};branch=z9hG4bK{branch}",
-                f"From: <sip:caller@a.test>;tag={branch}",
-                *("To: <sip:5550100@trunk.test>", 'Call-ID: "same\\', "CSeq: 1 INVITE"),
-                *("Contact: <sip:caller@127.0.0.1>", "Max-Forwards: 70", "Content-Length: 0"),
-            ]
-            phone.send("\r\n".join([*invite, "", ""]).encode())
-        await until(lambda: total(daemon, "released") == 2)  # there is no trunk to answer
+        phone.bind(("127.0.0.1", 0))
+        yield phone
+
+
+@scenario
+async def test_a_retransmission_is_one_call_and_a_repeated_call_id_is_two(kamailio, phone):
+    kamailio.start(daemon := kamailio.new_daemon())
+    for branch in "aaab":
+        send(kamailio, phone, "INVITE", branch)
+    await until(lambda: total(daemon, "released") == 2)
     assert (daemon.status().arrivals, total(daemon, "renewed")) == (2, 0)
+
+
+@scenario
+async def test_calls_that_never_become_dialogs_give_their_slots_back(kamailio, phone):
+    kamailio.start(daemon := kamailio.new_daemon())
+    send(kamailio, phone, "INVITE", "a", contact=False)
+    with frozen(daemon.process):
+        for method in ("INVITE", "CANCEL"):
+            send(kamailio, phone, method, "b")
+            await asyncio.sleep(0.2)
+    await until(lambda: total(daemon, "admitted") == total(daemon, "released") == 2, 20)
 
 
 @scenario
