@@ -4,12 +4,13 @@ import struct
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from math import inf
 from time import monotonic
 from typing import Any
 
 from admctl.client.channel import Channel, NoAnswer
-from admctl.client.claims import Claim, Notice, Terms
+from admctl.client.claims import NO_TERMS, Claim, Notice, Terms
 from admctl.client.leader import SERVICE, Targets, status_of
 from admctl.client.sockets import Timeout, Wait
 from admctl.client.values import Reconciled, require_text
@@ -153,7 +154,9 @@ class Link:
         fields: dict[str, Any] = {"pool": self.pool}
         if not claims:
             return fields
-        dscps, classes, sizes, tenants, tenant_names = zip(*terms, strict=True)
+        # zip(*terms) would make an iterator for each, and so set off the garbage collector.
+        flat, step = list[Any](chain.from_iterable(terms)), len(NO_TERMS)
+        dscps, classes, sizes, tenants, tenant_names = [flat[at::step] for at in range(step)]
         records = bytearray().join([claim.identity for claim in claims])
         records[DSCP_COLUMN], records[OP_COLUMN] = dscps, ops
         if any(classes):

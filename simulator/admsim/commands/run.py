@@ -20,7 +20,7 @@ from admsim.commands.options import (
 )
 from admsim.commands.traces import Recorded, with_recorded
 from admsim.signals import unwinding_on_signals
-from admsim.wording import amount, listed, percent
+from admsim.wording import amount, listed, percent, share
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -168,7 +168,8 @@ def _summary(
     }
     if model and can_value(model, result.policy):
         summary |= worth(model, result.history, result.end_us)._asdict()
-        if not result.history_is_whole:
+        # Breaking a target can earn more than the optimum, so regret would mean nothing.
+        if not result.history_is_whole or any(each.max_blocking for each in pool.classes):
             del summary["regret"]
     return summary
 
@@ -219,8 +220,8 @@ def _table(classes: dict[str, dict[str, Any]], limits: dict[str, int]) -> "Table
             "class": name,
             "arrivals": each["arrivals"],
             "admitted": each["admitted"],
-            "blocked": percent(each["blocking"]),
-            "target": percent(each["max_blocking"]) if "max_blocking" in each else "",
+            "blocked": (share if "max_blocking" in each else percent)(each["blocking"]),
+            "target": share(each["max_blocking"]) if "max_blocking" in each else "",
             "reward": amount(each["reward"]),
             "last limit": limits[name],
             "retries": each["retries"] or "",
@@ -234,7 +235,7 @@ def _table(classes: dict[str, dict[str, Any]], limits: dict[str, int]) -> "Table
 def _remarks(classes: dict[str, dict[str, Any]]) -> Iterable[str]:
     targeted = {name: each for name, each in classes.items() if "max_blocking" in each}
     over = [
-        f"{name} ({percent(each['counted_blocking'])})"
+        f"{name} ({share(each['counted_blocking'])})"
         for name, each in targeted.items()
         if each["counted_blocking"] > each["max_blocking"]
     ]
