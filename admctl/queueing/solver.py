@@ -24,9 +24,11 @@ def model_of(
     """The arrays are as for `Demand.of`. A `quick` model gives up some precision for time."""
     demand = Demand.of(pool, arrival_rates, mean_holds, sizes, positions)
     one_slot_each = positions is None and (demand.sizes == 1).all() and not pool.has_class_bounds
+    model: PoolModel
     if one_slot_each and (pool.servers or pool.capacity <= _MOST_OCCUPANCIES):
-        return Model(pool, arrival_rates, mean_holds, objective, quick)
-    sized = SizedModel(pool, demand, objective, quick)
-    if quick or not sized.approximations:
-        return sized
-    return WholeChain.if_small(pool, demand, objective) or sized
+        model = Model(pool, arrival_rates, mean_holds, objective, quick)
+    else:
+        model = SizedModel(pool, demand, objective, quick)
+    if quick or pool.servers or not model.approximations:
+        return model
+    return WholeChain.if_small(pool, demand, objective) or model

@@ -60,6 +60,14 @@ def test_small_pools_are_solved_as_brute_force_solves_them(bounded):
         assert brute.reward_rate(found) >= 0.995 * best, f"seed {seed}"
 
 
+def test_a_small_pool_is_exact_for_unequal_holds_too():
+    pool, rates, holds = pool_of(8, {"reward": 9}, {"reward": 4}), [1, 20], [5, 0.2]
+    model, brute = model_of(pool, rates, holds), BruteForce(pool, rates, holds)
+    assert not model.approximations
+    assert model.blocking([8, 6]) == pytest.approx(brute.blocking([8, 6]))
+    assert model.optimum() == max(every_stairway(pool), key=brute.reward_rate)
+
+
 @pytest.mark.parametrize("load", [0.9, 1.0, 1.1, 50])
 def test_near_the_likeliest_occupancy_is_all_that_the_recursion_needs(load):
     pool, limits = pool_of(200_000, {}, {}, {}), [200_000, 199_990, 199_000]
