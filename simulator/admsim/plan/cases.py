@@ -5,6 +5,7 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.errors import BadRequest
 from admctl.events import MICROSECONDS
+from admctl.sizing import least_capacity, with_capacity
 from admsim.hindsight import Hindsight
 from admsim.plan.planner import Case
 from admsim.scenario import Scenario
@@ -27,7 +28,7 @@ def described(scenario: Scenario, arrivals: int | None, seed: int) -> Case:
     if not len(flows):
         raise BadRequest(f"{scenario.source} offers no flows before its schedules end.")
     case = recorded(scenario.pool, flows, scenario, seed)
-    if scenario.departures_from_model():
+    if scenario.departures_from_model() or _outgrows_the_exact_model(scenario):
         return case
     demand = scenario.model.demand
     return case._replace(
@@ -35,6 +36,14 @@ def described(scenario: Scenario, arrivals: int | None, seed: int) -> Case:
         arrival_rates=scenario.arrival_rates,
         steady_load=float(demand.erlangs @ demand.sizes),
     )
+
+
+def _outgrows_the_exact_model(scenario: Scenario) -> bool:
+    """Some traffic is solved exactly only in a small pool, and the plan may need a larger one."""
+    ample = least_capacity(scenario.pool, scenario.model_for, control=False)
+    if not ample or ample.capacity <= scenario.pool.capacity:
+        return False
+    return bool(scenario.model_for(with_capacity(scenario.pool, ample.capacity)).approximations)
 
 
 def _enough_arrivals(scenario: Scenario) -> int:
