@@ -28,7 +28,10 @@ def misses(pool: PoolConfig, runs: Iterable[Sequence[ClassResult]], is_sample: b
         arrivals = sum(each.arrivals for each in results)
         refused = sum(each.counted * each.arrivals for each in results)
         if target and round(refused, 6) > (allowed := round(target * arrivals, 6)):
-            words = f"{name} lost {share(refused / arrivals)} against {share(target)}"
+            lost, most = share(refused / arrivals), share(target)
+            words = f"{name} lost " + (
+                f"just over {most}" if lost == most else f"{lost} against {most}"
+            )
             chance = 2 * math.sqrt(allowed) * is_sample
             is_clear = refused > max(_NEAR_ENOUGH * allowed, allowed + chance)
             found.append(Miss(position, words, is_clear))

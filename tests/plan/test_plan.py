@@ -8,9 +8,12 @@ import pytest
 from admctl.config import ClassConfig, PoolConfig
 from admctl.errors import BadRequest
 from admctl.events import Cause
+from admctl.sizing import with_capacity
 from admsim.gateway.result import ClassResult
+from admsim.plan import cases, planner
 from admsim.plan.load import load_of
-from admsim.targets import in_words, misses
+from admsim.scenario import load
+from admsim.targets import Miss, in_words, misses
 from admsim.traffic.flows import Flows
 from admsim.what_if import targets_from
 from tests.plan.example import plan, planned, write_calls
@@ -105,11 +108,23 @@ def test_a_flood_that_fair_share_holds_back_needs_no_slots():
     assert "includes flows held back by" in found["conclusion"][1]
 
 
+@pytest.mark.parametrize(("needed", "advised"), [(0, 46), (47, 47), (51, 51), (62, 62), (63, 46)])
+def test_the_advice_is_where_the_learner_first_keeps_the_targets(monkeypatch, needed, advised):
+    def trial(case, capacity):
+        missed = [Miss(0, "", is_clear=capacity < needed)]
+        return planner.Trial(with_capacity(case.pool, capacity), [], missed, None)
+
+    monkeypatch.setattr(planner, "_trial", trial)
+    made = planner.make_plan(cases.described(load("trunk"), 100, 0), lambda done: None)
+    assert made.advised.capacity == advised
+    assert made.advised.learner == ("fixed" if needed == 63 else "iga")
+
+
 def test_the_load_counts_slots_and_finds_the_busiest_hour():
     # Hours 2 to 3.5 hold one flow of 4 slots; a flow of 1 overlaps its last half hour and more.
     hours = np.array([[0, 2, 3, 3.25, 10], [0.5, 1.5, 1, 0, 1]]) * 3600e6
-    load, _ = load_of(POOL, Flows(*hours.astype(np.int64), np.uint8([0, 1, 0, 0, 0])))
-    assert load == pytest.approx((6, 4.5, 2.5 * 3600, 0.75, 36_000))
+    found, _ = load_of(POOL, Flows(*hours.astype(np.int64), np.uint8([0, 1, 0, 0, 0])))
+    assert found == pytest.approx((6, 4.5, 2.5 * 3600, 0.75, 36_000))
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,7 @@ def _from_trace(
 def _proposed(made: "Plan", comments: Sequence[str]) -> str:
     from admsim.plan.proposal import as_toml
 
-    return as_toml(made.trials[-1].pool, comments)
+    return as_toml(made.advised, comments)
 
 
 def _method(case: "Case") -> str:

@@ -16,14 +16,15 @@ from admsim.cores import every_core
 from admsim.gateway.result import ClassResult
 from admsim.plan.load import Load, load_of
 from admsim.report.timeline import Timeline, timeline
-from admsim.run import simulate
+from admsim.run import simulate, with_limits
 from admsim.targets import Miss, misses
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import Traffic
 
 _STEPS_AROUND = (-2, -1, 1, 2, 3)  # each a slot, or a hundredth of a large pool
 _SHARES_OF_THE_SAVING = (1 / 3, 2 / 3, 1)
-_SHARES_GIVEN_BACK = (0, 1 / 3, 1)  # of the saving, until the learner keeps the targets
+# The learner has as many runs as make up so many flows, within these bounds.
+_FLOWS_IN_ALL_TRIALS, _FEWEST_TRIALS, _MOST_TRIALS = 600_000, 3, 8
 
 
 class Case(NamedTuple):
@@ -74,9 +75,10 @@ class Plan:
     load_over_time: Timeline
 
     @property
-    def advised_capacity(self) -> int:
-        """Where the learner kept the targets, or else the most that it was tried with."""
-        return self.trials[-1].pool.capacity
+    def advised(self) -> PoolConfig:
+        """The pool in which the learner kept the targets, or else one with fixed limits."""
+        first, last = self.trials[0], self.trials[-1]
+        return last.pool if last.keeps_targets else with_limits(first.pool, self.least.limits)
 
     def overall(self, sizing: Sizing) -> float:
         """The share of all flows that is refused."""
@@ -127,16 +129,34 @@ def _point(case: Case, least: Sizing, capacity: int) -> Point | None:
 
 
 def _trials(case: Case, least: int, saving: int) -> list[Trial]:
+    """Add slots, twice as many each time, until the learner keeps the targets; then bisect.
+
+    It is no use to add more than were saved, or than a tenth where few were.
+    """
+    runs = min(max(_FLOWS_IN_ALL_TRIALS // len(case.flows), _FEWEST_TRIALS), _MOST_TRIALS)
+    room = max(saving, math.ceil(least / 10))
+    first_step, most = math.ceil(min(room / 2, least / 4)), min(least + room, MAX_CAPACITY)
+    missing: list[Trial] = []
+    keeping: list[Trial] = []
+    capacity = least
+    for _ in range(runs):
+        trial = _trial(case, capacity)
+        (keeping if trial.keeps_targets else missing).append(trial)
+        too_few = missing[-1].pool.capacity if missing else least - 1
+        if keeping:
+            capacity = (too_few + keeping[-1].pool.capacity) // 2
+        else:
+            capacity = min(too_few + max(too_few - least, first_step), most)
+        if capacity == too_few:
+            break
+    return missing + keeping[-1:]
+
+
+def _trial(case: Case, capacity: int) -> Trial:
     learns = case.pool.learner in DAEMON_LEARNERS and case.pool.learner != "fixed"
     learner = case.pool.learner if learns else "iga"
-    room, trials = min(max(saving, least / 10), least / 2), []
-    more = dict.fromkeys(math.ceil(room * share) for share in _SHARES_GIVEN_BACK)
-    for capacity in (min(least + each, MAX_CAPACITY) for each in more):
-        pool = replace(with_capacity(case.pool, capacity), learner=learner)
-        result = simulate(pool, case.flows, case.seed, traffic=case.traffic)
-        classes = list(result.classes.values())
-        missed = misses(pool, [classes], is_sample=case.is_exact)
-        trials.append(Trial(pool, classes, missed, timeline(pool, case.flows, result)))
-        if trials[-1].keeps_targets:
-            break
-    return trials
+    pool = replace(with_capacity(case.pool, capacity), learner=learner)
+    result = simulate(pool, case.flows, case.seed, traffic=case.traffic)
+    classes = list(result.classes.values())
+    missed = misses(pool, [classes], is_sample=case.is_exact)
+    return Trial(pool, classes, missed, timeline(pool, case.flows, result))

@@ -30,8 +30,8 @@ def render(plan: Plan, about: Sequence[str], assumptions: Sequence[str], config:
 
 
 def _slots(plan: Plan) -> Html:
-    least, advised, load = plan.least.capacity, plan.advised_capacity, plan.load
-    learnt = advised if advised > least and plan.trials[-1].keeps_targets else None
+    least, advised, load = plan.least.capacity, plan.advised.capacity, plan.load
+    learnt = advised if advised > least else None
     amounts = [
         ("Needed with the best limits", least, charts.BLUE),
         ("Needed by the learner, from cold", learnt, charts.BLUE),
