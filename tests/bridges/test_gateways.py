@@ -1,6 +1,7 @@
 """What must hold through every real gateway. Unless a test says otherwise, there are ten slots."""
 
 import asyncio
+import itertools
 from statistics import mean
 
 import pytest
@@ -48,21 +49,25 @@ async def test_of_a_burst_of_400_only_those_that_fit_get_through(gateway):
 
 
 @scenario
-async def test_under_twice_the_load_that_fits_the_top_class_is_learnt_and_spared(gateway):
-    async def overload(seconds):
-        top = offer(gateway, 25 * seconds, 5, 0.2, seed=1, top=True)
-        return await asyncio.gather(top, offer(gateway, 75 * seconds, 15, 0.2, seed=2))
+async def test_under_twice_the_load_that_fits_the_top_class_meets_its_target(gateway):
+    """With no control 54% of each class would be refused."""
 
-    daemon = start(gateway, learner="iga")
+    async def overload(seconds, seed):
+        top = offer(gateway, 30 * seconds, 3, 0.1, seed, top=True)
+        return await asyncio.gather(top, offer(gateway, 170 * seconds, 17, 0.1, 1000 + seed))
+
+    daemon = start(gateway, learner="iga", top="max_blocking = 0.05")
     async with gateway.backend() as backend:
-        while not daemon.status().learner.steps:  # it may be compiling
-            await overload(2)
-        await overload(7)
-        top, _ = await overload(10)
+        seeds = itertools.count(1)
+        while daemon.status().learner.steps < 8:  # it may be compiling, or short of a core
+            await overload(1, next(seeds))
+        top, rest = await overload(10, next(seeds))
         await occupancy_reaches(daemon, 0)
-    assert backend.most_held == CAPACITY
+    print(f"top {blocking(top):.1%}, rest {blocking(rest):.1%}")
+    assert backend.most_held <= CAPACITY
     assert backend.accepted == total(daemon, "admitted")
-    assert blocking(top) < 0.54 / 3  # of what it would be with no control
+    assert blocking(top) < 0.05 + 0.04  # three standard errors, for 300 flows
+    assert any(rest)
 
 
 @scenario
