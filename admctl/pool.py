@@ -157,14 +157,17 @@ class Pool:
             self.anchors = {}
         if self.step.suspended and lift.quiet_after_us(self.config, step) < NEVER:
             step = lift.lifted(self.config, step)
-        self.enforce(step, learnt=True)
-        self._stepped_at_arrivals -= arrivals_since
-        self._due_at_arrivals -= arrivals_since
+        self._wait(step, arrivals_since)
+        if step is not self.step:
+            self._put_in_force(step, learnt=True)
 
-    def enforce(self, step: Step, learnt: bool = False) -> None:
-        self._stepped_at_arrivals = self.engine.arrivals
-        self._due_at_arrivals = self.engine.arrivals + max(step.wait_arrivals, 1)
-        self._put_in_force(step, learnt)
+    def enforce(self, step: Step) -> None:
+        self._wait(step)
+        self._put_in_force(step, learnt=False)
+
+    def _wait(self, step: Step, arrivals_since: int = 0) -> None:
+        self._stepped_at_arrivals = self.engine.arrivals - arrivals_since
+        self._due_at_arrivals = self._stepped_at_arrivals + max(step.wait_arrivals, 1)
 
     def follow_occupancy(self) -> None:
         """Lift the learnt limits if the pool has turned quiet, or put them back if it is busy."""
@@ -178,7 +181,7 @@ class Pool:
     def _watch(self, step: Step) -> None:
         quiet_after_us = NEVER if self._frozen else lift.quiet_after_us(self.config, step)
         is_quiet = bool(step.suspended) and not self._frozen
-        self.engine.watch(lift.busy_occupancy(self.config), quiet_after_us, is_quiet)
+        self.engine.watch(lift.busy_occupancy(self.config, is_quiet), quiet_after_us, is_quiet)
 
     def _put_in_force(self, step: Step, learnt: bool) -> None:
         self.engine.enforce(step.policy)

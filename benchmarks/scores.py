@@ -3,11 +3,13 @@
 Run from the root of the checkout: python -m benchmarks.scores TRACE_FOLDER
 """
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from statistics import mean
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 import typer
 from msgspec.structs import replace
 
@@ -15,29 +17,45 @@ from admctl import terminal
 from admctl.config import ClassConfig, PoolConfig
 from admctl.sizing import unbounded
 from admsim import scenario
+from admsim.gateway.result import Result
 from admsim.hindsight import Hindsight
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
-from admsim.traces import read_trace
-from admsim.traffic.flows import Flows
+from admsim.traces import Stated, read_trace
+from admsim.traffic.flows import Flows, joined
 from admsim.traffic.table import Traffic
 
 ARRIVALS = 30_000
+# One run rewards luck: which few very long flows got in can be worth a third of the total.
+COPIES, LEFT_OUT = 5, 0.05
 
 OFFICE = {"https": 10, "mail": 8, "dns": 4, "http": 3, "ntp": 2, "other": 1}
 BANK = {"prio2": 20, "prio1": 5, "prio0": 2}
+PODS = {"LS": 10, "BE": 1}
 SLIDES = {"voice": 20, "video": 15, "web": 4, "bulk": 3}
 
 
 def pool(
-    slots: int, rewards: dict[str, int], unit: str = "reward", order: bool = True
+    slots: int,
+    values: dict[str, Any],
+    key: str = "reward",
+    order: bool = True,
+    sizes: Sequence[int] = (),
 ) -> PoolConfig:
-    classes = tuple(ClassConfig(name, **{unit: reward}) for name, reward in rewards.items())  # type: ignore[arg-type]
-    return PoolConfig("pool", slots, classes, keep_order=order)
+    classes = (
+        ClassConfig(name, size=size, **{key: value})
+        for (name, value), size in zip(values.items(), sizes or [1] * len(values), strict=True)
+    )
+    return PoolConfig("pool", slots, tuple(classes), keep_order=order)
 
 
-def poisson(slots: int, rewards: dict[str, int], rates: list[float], hold: float) -> Scenario:
-    return Scenario(pool(slots, rewards), tuple(Traffic(rate, hold) for rate in rates))
+def promising(slots: int, target: float, *names: str) -> PoolConfig:
+    """A target for the first class, and no rewards."""
+    return pool(slots, dict.fromkeys(names) | {names[0]: target}, "max_blocking")
+
+
+def poisson(config: PoolConfig, erlangs: list[float]) -> Scenario:
+    return Scenario(config, tuple(Traffic(each / 20, 20) for each in erlangs))
 
 
 REAL = [
@@ -48,13 +66,36 @@ REAL = [
     ("bank_feb1999", pool(6, BANK)),
     ("azure_llm_modelled", pool(30, {"code": 5, "conv": 1})),
     ("azure_llm_modelled", pool(50, {"conv": 10, "code": 1})),
+    ("alibaba_gpu_pods", pool(35, PODS)),
+    ("alibaba_gpu_pods", pool(25, PODS)),
+]
+REAL_WITH_SIZES = [
+    ("alibaba_gpu_pods", pool(290, PODS)),  # its own, in the column `cores`
+    ("office_netflow", pool(6000, OFFICE, order=False, sizes=[100, 40, 1, 64, 1, 192])),
+    ("bank_feb1999", pool(24, BANK, sizes=[8, 4, 1])),
+    ("azure_llm_modelled", pool(3000, {"code": 5, "conv": 1}, sizes=[192, 32])),
+]
+REAL_WITH_TARGETS = [
+    ("bank_feb1999", promising(10, 0.01, *BANK)),
+    ("bank_feb1999", promising(8, 0.03, *BANK)),
+    ("office_netflow", promising(150, 0.02, "mail", "https", "dns", "http", "ntp", "other")),
+    ("azure_llm_modelled", promising(70, 0.04, "conv", "code")),
+    ("alibaba_gpu_pods", promising(42, 0.02, *PODS)),
 ]
 POISSON = [
-    poisson(2, BANK, [0.5, 0.5, 1], 1),
-    poisson(5, SLIDES, [0.1, 0.2, 0.4, 0.3], 4),
-    poisson(10, SLIDES, [0.1, 0.2, 0.4, 0.3], 20),
-    poisson(20, SLIDES, [0.1, 0.2, 0.4, 0.3], 20),
-    poisson(200, BANK, [1, 1, 1], 100),
+    poisson(pool(2, BANK), [0.5, 0.5, 1]),
+    poisson(pool(5, SLIDES), [0.4, 0.8, 1.6, 1.2]),
+    poisson(pool(10, SLIDES), [2, 4, 8, 6]),
+    poisson(pool(20, SLIDES), [2, 4, 8, 6]),
+    poisson(pool(200, BANK), [100, 100, 100]),
+]
+POISSON_WITH_SIZES = [
+    poisson(pool(100, {"video": 20, "voice": 1}, sizes=[8, 1]), [8, 50]),
+    poisson(pool(10**9, {"video": 20, "voice": 1}, sizes=[8 * 10**7, 10**7]), [8, 50]),
+]
+POISSON_WITH_TARGETS = [
+    poisson(promising(30, 0.01, "sales", "other"), [12, 25]),
+    poisson(promising(300, 0.005, "sales", "other"), [100, 300]),
 ]
 MADE_UP = [
     "batches",
@@ -69,39 +110,91 @@ MADE_UP = [
 
 
 class Score(NamedTuple):
-    group: str
     case: str
     slots: int
     learner: float
     share_all: float
-    told_the_rates: float | None = None  # the exact model's optimum, where the model is exact
+    told_the_rates: float | None  # the exact model's optimum, where the model is exact
+    of_target: float | None  # the learner's blocking of the first class, over its target
 
 
-def scores(folder: Path | None, learner: str, seeds: int) -> Iterator[Score]:
-    def score(group: str, name: str, case: Scenario, runs: list[Flows]) -> Score:
-        shares = [_shares(case, flows, learner, seed) for seed, flows in enumerate(runs)]
-        return Score(group, name, case.pool.capacity, *map(mean, zip(*shares, strict=True)))
+def on_trace(path: Path, config: PoolConfig, learner: str, stated: Stated) -> Score:
+    """With no target, on thinned copies, against the one stairway that is best on them all."""
+    flows = read_trace(path, config, stated=stated).flows
+    copies = [flows]
+    if not config.classes[0].max_blocking:
+        luck = (np.random.default_rng(seed).random(len(flows)) for seed in range(COPIES))
+        copies = [flows[each >= LEFT_OUT] for each in luck]
+    span_us = int((flows.start_us + flows.hold_us).max()) + 1
+    end_to_end = joined(
+        dataclasses.replace(copy, start_us=copy.start_us + number * span_us)
+        for number, copy in enumerate(copies)
+    )
+    best = with_limits(config, Hindsight(config, end_to_end).limits)
 
-    def drawn(case: Scenario) -> list[Flows]:
-        return [case.flows(ARRIVALS, seed) for seed in range(seeds)]
+    def run(rival: PoolConfig | None, number: int) -> Result:
+        return simulate(rival or best, copies[number])
 
-    for name, config in REAL if folder else []:
-        flows = read_trace(Path(folder or "", f"{name}.csv"), config).flows
-        yield score("real", name, Scenario(config, ()), [flows])
-    for case in POISSON:
-        yield score("Poisson", f"{len(case.traffic)} classes", case, drawn(case))
-    for name in MADE_UP:
-        case = scenario.load(name)
-        yield score("made up", name, case, drawn(case))
+    return _score(path.stem, Scenario(config, ()), learner, run, len(copies))
 
 
-def _shares(case: Scenario, flows: Flows, learner: str, seed: int) -> list[float]:
-    hindsight = Hindsight(case.pool, flows, case.traffic, seed)
-    best = hindsight.run_stairway(hindsight.limits).reward
-    rivals = [replace(case.pool, learner=learner), unbounded(case.pool)]
-    if case.traffic and case.exact_model:
-        rivals.append(with_limits(case.pool, case.exact_model.optimum()))
-    return [simulate(each, flows, seed, traffic=case.traffic).reward / best for each in rivals]
+def on_scenario(name: str, case: Scenario, learner: str, seeds: int) -> Score:
+    drawn = [case.flows(ARRIVALS, seed) for seed in range(seeds)]
+
+    def run(rival: PoolConfig | None, seed: int) -> Result:
+        flows: Flows = drawn[seed]
+        rival = rival or with_limits(
+            case.pool, Hindsight(case.pool, flows, case.traffic, seed).limits
+        )
+        return simulate(rival, flows, seed, traffic=case.traffic)
+
+    return _score(name, case, learner, run, seeds)
+
+
+def _score(
+    name: str,
+    case: Scenario,
+    learner: str,
+    run: Callable[[PoolConfig | None, int], Result],
+    runs: int,
+) -> Score:
+    """`run` takes a pool, or None for the best stairway in hindsight, and the run's number."""
+
+    def earned(rival: PoolConfig | None) -> float:
+        return sum(run(rival, number).reward for number in range(runs))
+
+    config, first, best = case.pool, case.pool.classes[0], earned(None)
+    learnt = [run(replace(config, learner=learner), number) for number in range(runs)]
+    blocking = mean(each.classes[first.name].counted for each in learnt)
+    model = case.exact_model if case.traffic else None
+    return Score(
+        name,
+        config.capacity,
+        sum(each.reward for each in learnt) / best,
+        earned(unbounded(config)) / best,
+        earned(with_limits(config, model.optimum())) / best if model else None,
+        blocking / first.max_blocking if first.max_blocking else None,
+    )
+
+
+def groups(folder: Path | None, learner: str, seeds: int) -> dict[str, Iterator[Score]]:
+    def real(cases: list[tuple[str, PoolConfig]], sized: bool = False) -> Iterator[Score]:
+        for name, config in cases if folder else []:
+            stated = Stated({"size": "cores"} if sized and max(config.sizes) == 1 else {})
+            yield on_trace(Path(folder or "", f"{name}.csv"), config, learner, stated)
+
+    def drawn(cases: list[Scenario]) -> Iterator[Score]:
+        return (on_scenario(f"{len(case.traffic)} classes", case, learner, seeds) for case in cases)
+
+    return {
+        "real": real(REAL),
+        "real-sizes": real(REAL_WITH_SIZES, sized=True),
+        "real-targets": real(REAL_WITH_TARGETS),
+        "poisson": drawn(POISSON),
+        "poisson-sizes": drawn(POISSON_WITH_SIZES),
+        "poisson-targets": drawn(POISSON_WITH_TARGETS),
+        "made-up": (on_scenario(name, scenario.load(name), learner, seeds) for name in MADE_UP),
+    }
 
 
 app = terminal.new_app(__doc__)
@@ -111,22 +204,19 @@ app = terminal.new_app(__doc__)
 def main(
     traces: Annotated[Path | None, typer.Argument(help="Without it, made-up cases only.")] = None,
     learner: str = "iga",
-    seeds: int = 10,
+    seeds: int = 5,
+    only: Annotated[str, typer.Option(help="The groups whose names start so.")] = "",
 ) -> None:
-    found = list(scores(traces, learner, seeds))
-    rows = []
-    for group in dict.fromkeys(each.group for each in found):
-        cases = [each for each in found if each.group == group]
-        means = mean(each.learner for each in cases), mean(each.share_all for each in cases)
-        for _, case, slots, *shares in [*cases, (group, "mean", "", *means, None)]:
-            rows.append(
-                [group, case, str(slots), *(f"{share:.4f}" if share else "" for share in shares)]
-            )
-    terminal.show(
-        terminal.table(
-            ["", "case", "slots", learner, "share-all", "told the rates"], rows, left=(0, 1)
-        )
-    )
+    for group, found in groups(traces, learner, seeds).items():
+        if not (scores := list(found) if group.startswith(only) else []):
+            continue
+        means = mean(each.learner for each in scores), mean(each.share_all for each in scores)
+        rows = [
+            [case, str(slots), *(f"{share:.4f}" if share else "" for share in shares)]
+            for case, slots, *shares in [*scores, ("mean", "", *means, None, None)]
+        ]
+        headings = [group, "slots", learner, "share-all", "told the rates", "blocking / target"]
+        terminal.show(terminal.table(headings, rows, left=(0,)))
 
 
 if __name__ == "__main__":

@@ -15,14 +15,16 @@ from admctl.events import MAX_TIME_US, MICROSECONDS
 from admctl.learning.step import Step
 from admctl.policy import Policy
 
-_BUSY_SHARE = 2 / 3
+_QUIET_SHARE, _BUSY_SHARE = 1 / 2, 2 / 3  # of the capacity
 _QUIET_HOLDS = 2
 _QUIET_ARRIVALS = 24  # as the limits were learnt: a small pool is often empty by chance
 _SHORTEST_QUIET_SECONDS = 0.1  # or very short flows would have the limits flicker
 
 
-def busy_occupancy(pool: PoolConfig) -> int:
-    return max(int(_BUSY_SHARE * min(pool.servers or pool.capacity, pool.capacity)), 1)
+def busy_occupancy(pool: PoolConfig, is_lifted: bool = True) -> int:
+    """It takes more to put the limits back than to keep them, so that they do not flicker."""
+    share = _BUSY_SHARE if is_lifted else _QUIET_SHARE
+    return max(int(share * min(pool.servers or pool.capacity, pool.capacity)), 1)
 
 
 def quiet_after_us(pool: PoolConfig, step: Step) -> int:
@@ -40,7 +42,7 @@ def quiet_after_us(pool: PoolConfig, step: Step) -> int:
 
 def lifted(pool: PoolConfig, step: Step) -> Step:
     reason = (
-        "Lifted the limits: the pool has stayed under two thirds full. The learnt ones come "
+        "Lifted the limits: the pool has stayed mostly empty. The learnt ones come "
         f"back once {busy_occupancy(pool):,} slots are in use."
     )
     policy = Policy(_lifted_limits(pool, step))

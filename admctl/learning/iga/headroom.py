@@ -8,14 +8,13 @@ The ceiling of a class whose flows do end stays above the occupancy that traffic
 costs nothing. Only a class that holds far more slots than its ended flows explain runs into it.
 """
 
-import math
-
 import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.jit import Array
 from admctl.learning.estimate.fit import Fit
 from admctl.learning.history import Moment
+from admctl.objective import NO_TARGET, Objective
 
 _SMALLEST_POOL = 200  # flows of a class that must fit, for it to be left any headroom
 _MOST_HEADROOM = 1 / 5  # of the capacity, for all classes together
@@ -70,17 +69,26 @@ def _least_headroom(pool: PoolConfig, sizes: Array) -> Array:
 
 
 def _above(pool: PoolConfig, needed: Array, sizes: Array) -> Array:
-    """For each class, the headroom that those above it need."""
+    """For each class, the headroom that those above it need.
+
+    A class that has a target was promised room too. It yields only to stricter targets, and only
+    the least headroom.
+    """
+    targets = np.array(Objective.of(pool).max_blocking)
     if pool.keep_order:
         rank = -np.arange(len(pool.classes))
     else:
         worths = [
-            (-position if each.max_blocking else -math.inf, each.reward, each.reward_per_second)
-            for position, each in enumerate(pool.classes)
+            (-most, each.reward, each.reward_per_second)
+            for most, each in zip(targets, pool.classes, strict=True)
         ]
         rank = np.array([sorted(worths).index(each) for each in worths])
-    needed = needed * (pool.capacity >= _SMALLEST_POOL * sizes)
-    return np.minimum((rank > rank[:, None]) @ needed, _MOST_HEADROOM * pool.capacity)
+    above = (rank > rank[:, None]) & (pool.capacity >= _SMALLEST_POOL * sizes)
+    stricter = above & (targets < targets[:, None])
+    headroom = np.where(
+        targets < NO_TARGET, stricter @ _least_headroom(pool, sizes), above @ needed
+    )
+    return np.minimum(headroom, _MOST_HEADROOM * pool.capacity)
 
 
 def _whole(ceilings: Array) -> tuple[int, ...]:

@@ -146,6 +146,8 @@ def _scheduled(pool: PoolConfig, done: Review, moment: Moment, old: Plan) -> tup
     else:
         eager = max(_FEWEST_BETWEEN_CHECKS, sum(moment.live) // 32)
         thrifty = max(eager, min(now // 128, _MOST_BETWEEN_CHECKS))
+        if interval > window_entries(moment):  # review after review has found nothing new
+            thrifty = max(thrifty, interval // 16)
     return replace(done.step, wait_arrivals=min(wait // 2, thrifty), eager_arrivals=eager), plan
 
 
