@@ -11,7 +11,7 @@ from time import monotonic
 from typing import Any, Self
 
 from admctl.addresses import DEFAULT_TARGET
-from admctl.client.claims import Claim, Terms
+from admctl.client.bookings import Booking, Terms
 from admctl.client.leader import File, Targets
 from admctl.client.link import Route
 from admctl.client.session import Session
@@ -136,12 +136,12 @@ class AsyncClient:
     ) -> AsyncIterator[Decision]:
         """Ask for a slot, keep it for as long as the block runs, and release it."""
         terms = checked_terms(dscp, traffic_class, size, tenant)
-        claim = self._open_session().claim(flow.identity(), terms, hold=True)
-        decision = await self._ask(Op.ADMIT, claim, terms, hold=True)
+        booking = self._open_session().book(flow.identity(), terms, hold=True)
+        decision = await self._ask(Op.ADMIT, booking, terms, hold=True)
         try:
             yield decision
         finally:
-            if decision.admitted and (released := self._session.withdraw(claim, hold=True)):
+            if decision.admitted and (released := self._session.withdraw(booking, hold=True)):
                 await released
 
     async def admit(
@@ -156,8 +156,8 @@ class AsyncClient:
     ) -> Decision:
         """Ask for a slot: for one lease, or with `hold` until it is released."""
         terms = checked_terms(dscp, traffic_class, size, tenant)
-        claim = self._open_session().claim(flow.identity(), terms, hold)
-        return await self._ask(Op.ADMIT, claim, terms, hold)
+        booking = self._open_session().book(flow.identity(), terms, hold)
+        return await self._ask(Op.ADMIT, booking, terms, hold)
 
     async def adopt(
         self,
@@ -171,8 +171,8 @@ class AsyncClient:
     ) -> Outcome | None:
         """Have a flow counted that is already being forwarded. None: the daemon is unreachable."""
         terms = checked_terms(dscp, traffic_class, size, tenant)
-        claim = self._open_session().claim(flow.identity(), terms, hold)
-        return (await self._ask(Op.ADOPT, claim, terms, hold)).outcome
+        booking = self._open_session().book(flow.identity(), terms, hold)
+        return (await self._ask(Op.ADOPT, booking, terms, hold)).outcome
 
     async def renew(self, flow: Flow) -> Outcome | None:
         """Start a flow's lease afresh. None: the daemon is unreachable."""
@@ -197,12 +197,12 @@ class AsyncClient:
         self._session.require_usable()
         return self._session
 
-    async def _ask(self, op: Op, claim: Claim, terms: Terms, hold: bool) -> Decision:
+    async def _ask(self, op: Op, booking: Booking, terms: Terms, hold: bool) -> Decision:
         try:
-            decision = await self._session.send(op, claim, terms)
+            decision = await self._session.send(op, booking, terms)
         except BaseException as error:  # cancellation too: the slot may have been granted
-            self._session.withdraw(claim, hold, rejected=isinstance(error, BadRequest))
+            self._session.withdraw(booking, hold, rejected=isinstance(error, BadRequest))
             raise
         if not decision.admitted and op is Op.ADMIT:
-            self._session.withdraw(claim, hold, rejected=True)
+            self._session.withdraw(booking, hold, rejected=True)
         return decision

@@ -1,7 +1,7 @@
 """A client's flows, and the calls about them that wait for the daemon. There is no I/O here.
 
-A call changes `claims` at the moment it joins the queue. The daemon therefore sees events in the
-order in which the claims changed: a renewal can never overtake a release, and a cancelled
+A call changes `bookings` at the moment it joins the queue. The daemon therefore sees events in the
+order in which the bookings changed: a renewal can never overtake a release, and a cancelled
 admission is undone by a release queued behind it.
 
 Any gateway may release a flow, so a flow that the daemon does not know is either lost or over. The
@@ -15,7 +15,7 @@ from itertools import chain
 from time import monotonic
 from typing import Any, Generic, Protocol, TypeVar
 
-from admctl.client.claims import Claim, Notice, Terms
+from admctl.client.bookings import Booking, Notice, Terms
 from admctl.client.values import Decision
 from admctl.errors import AdmctlError, BadRequest
 from admctl.events import Op, Outcome
@@ -43,17 +43,17 @@ A = TypeVar("A", bound=Future)
 
 
 class Call:
-    __slots__ = ("answer", "claim", "op", "restores", "terms")
+    __slots__ = ("answer", "booking", "op", "restores", "terms")
 
-    def __init__(self, op: Op, claim: Claim, terms: Terms, answer: Future | None) -> None:
-        self.op, self.claim, self.terms, self.answer = op, claim, terms, answer
+    def __init__(self, op: Op, booking: Booking, terms: Terms, answer: Future | None) -> None:
+        self.op, self.booking, self.terms, self.answer = op, booking, terms, answer
         self.restores = False  # it is our own adoption of a flow that the daemon has lost
 
     def is_asked_for(self) -> bool:
         return self.op in (_ADMIT, _ADOPT) and not self.restores
 
     def is_new(self) -> bool:
-        return self.is_asked_for() and self.claim.granted_at is None
+        return self.is_asked_for() and self.booking.granted_at is None
 
     def refuse(self, error: BadRequest) -> None:
         if self.answer and not self.answer.done():
@@ -61,16 +61,16 @@ class Call:
 
     def is_for_anothers_flow(self) -> bool:
         """It must then name no owner, or our next reconciling would drop the flow."""
-        return self.op is _RENEW and self.claim.granted_at is None
+        return self.op is _RENEW and self.booking.granted_at is None
 
 
 class Ledger(ABC, Generic[A]):
     def __init__(self, fail_open: bool) -> None:
         self.fail_open = fail_open
-        self.claims: dict[bytes, Claim] = {}
+        self.bookings: dict[bytes, Booking] = {}
         self.problem: AdmctlError | None = None  # why calls are being answered without the daemon
         self._queue: deque[Call] = deque()  # those in flight stay at its head
-        self._to_renew: list[Claim] = []
+        self._to_renew: list[Booking] = []
         self._renewed_at = monotonic()
         self._has_news = False  # an outage has kept something from the daemon
         self._late_releases: dict[bytes, None] = {}  # of others' flows, made during an outage
@@ -85,44 +85,44 @@ class Ledger(ABC, Generic[A]):
 
     # Calls. Each takes effect at once, whether or not its answer is awaited.
 
-    def claim(self, identity: bytes, terms: Terms, hold: bool) -> Claim:
+    def book(self, identity: bytes, terms: Terms, hold: bool) -> Booking:
         """Note one more caller for a flow, who then `send`s an ADMIT or ADOPT."""
-        claim = self.claims.get(identity)
-        if claim is None or claim.has_lapsed(self._lease_horizon()):
-            claim = self.claims[identity] = Claim(identity, terms)
+        booking = self.bookings.get(identity)
+        if booking is None or booking.has_lapsed(self._lease_horizon()):
+            booking = self.bookings[identity] = Booking(identity, terms)
             self._late_releases.pop(identity, None)
-        claim.callers += 1
-        claim.holders += hold
-        claim.latest_holds = hold
-        return claim
+        booking.callers += 1
+        booking.holders += hold
+        booking.latest_holds = hold
+        return booking
 
-    def withdraw(self, claim: Claim, hold: bool, rejected: bool = False) -> A | None:
-        """Undo `claim`. The last caller to leave gives back any slot that the flow may have."""
-        claim.callers -= 1
-        claim.holders -= hold
-        if claim.callers > 0 or self.claims.get(claim.identity) is not claim:
+    def withdraw(self, booking: Booking, hold: bool, rejected: bool = False) -> A | None:
+        """Undo `book`. The last caller to leave gives back any slot that the flow may have."""
+        booking.callers -= 1
+        booking.holders -= hold
+        if booking.callers > 0 or self.bookings.get(booking.identity) is not booking:
             return None
-        del self.claims[claim.identity]
-        return None if rejected and claim.granted_at is None else self.send(_RELEASE, claim)
+        del self.bookings[booking.identity]
+        return None if rejected and booking.granted_at is None else self.send(_RELEASE, booking)
 
-    def restate(self, identity: bytes, terms: Terms) -> Claim:
+    def restate(self, identity: bytes, terms: Terms) -> Booking:
         """Hold a flow that is being forwarded. The daemon hears of it at the next `reconcile`."""
-        claim = self.claim(identity, terms, hold=True)
-        claim.granted_at = monotonic()
-        return claim
+        booking = self.book(identity, terms, hold=True)
+        booking.granted_at = monotonic()
+        return booking
 
     def release(self, identity: bytes) -> A:
-        claim = self.claims.pop(identity, None)
-        return self.send(_RELEASE, claim or _anothers(identity))
+        booking = self.bookings.pop(identity, None)
+        return self.send(_RELEASE, booking or _anothers(identity))
 
     def renew(self, identity: bytes) -> A:
-        claim = self.claims.get(identity)
-        is_ours = claim is not None and claim.is_live(self._lease_horizon())
-        return self.send(_RENEW, claim if claim and is_ours else _anothers(identity))
+        booking = self.bookings.get(identity)
+        is_ours = booking is not None and booking.is_live(self._lease_horizon())
+        return self.send(_RENEW, booking if booking and is_ours else _anothers(identity))
 
-    def send(self, op: Op, claim: Claim, terms: Terms | None = None) -> A:
+    def send(self, op: Op, booking: Booking, terms: Terms | None = None) -> A:
         answer = self._new_answer()
-        call = Call(op, claim, terms or claim.terms, answer)
+        call = Call(op, booking, terms or booking.terms, answer)
         if self.problem:
             self._fall_back(call, self.problem)
         else:
@@ -132,18 +132,18 @@ class Ledger(ABC, Generic[A]):
     # Answers
 
     def _settle(self, call: Call, decision: Decision, now: float) -> None:
-        op, claim, outcome = call.op, call.claim, decision.outcome
+        op, booking, outcome = call.op, call.booking, decision.outcome
         if op is _ADOPT or (op is _ADMIT and decision.admitted):
-            if claim.granted_at is None:
-                claim.terms = call.terms
-            claim.granted_at, claim.is_lent = now, False
-            if call.restores and outcome is Outcome.ADOPTED and claim.was_released:
-                self._undo_restoring(claim)
-        elif op is _RENEW and self.claims.get(claim.identity) is claim:
+            if booking.granted_at is None:
+                booking.terms = call.terms
+            booking.granted_at, booking.is_lent = now, False
+            if call.restores and outcome is Outcome.ADOPTED and booking.was_released:
+                self._undo_restoring(booking)
+        elif op is _RENEW and self.bookings.get(booking.identity) is booking:
             if outcome is not Outcome.UNKNOWN_FLOW:
-                claim.granted_at, claim.is_lent = now, claim.is_lent and decision.fallback
-            elif claim.is_lent:
-                self._heed([(claim.identity, _RELEASE)])
+                booking.granted_at, booking.is_lent = now, booking.is_lent and decision.fallback
+            elif booking.is_lent:
+                self._heed([(booking.identity, _RELEASE)])
             else:
                 call.op, call.restores = _ADOPT, True
                 self._queue.append(call)
@@ -155,50 +155,52 @@ class Ledger(ABC, Generic[A]):
         if isinstance(problem, BadRequest) and call.is_new():
             call.refuse(BadRequest(str(problem)))
             return
-        self._has_news, claim, late = True, call.claim, self._late_releases
+        self._has_news, booking, late = True, call.booking, self._late_releases
         # Reconciling drops our own flows. Another's must be released by name.
-        is_anothers = call.op is _RELEASE and claim.is_lent and claim.identity not in self.claims
+        is_anothers = (
+            call.op is _RELEASE and booking.is_lent and booking.identity not in self.bookings
+        )
         if is_anothers and len(late) < _MOST_LATE_RELEASES:
-            late[claim.identity] = None
+            late[booking.identity] = None
         self._settle(call, Decision(self.fail_open, None, True, str(problem)), monotonic())
 
     def _bring_releases_forward(self) -> int:
         """Queue first the late ones, and those behind no other call on their flow. Counts them."""
         late = (_anothers(identity) for identity in self._late_releases)
-        first = [Call(_RELEASE, claim, claim.terms, None) for claim in late]
+        first = [Call(_RELEASE, booking, booking.terms, None) for booking in late]
         rest, earlier = list[Call](), set[bytes]()
         for call in self._queue:
-            may_overtake = call.op is _RELEASE and call.claim.identity not in earlier
+            may_overtake = call.op is _RELEASE and call.booking.identity not in earlier
             (first if may_overtake else rest).append(call)
-            earlier.add(call.claim.identity)
+            earlier.add(call.booking.identity)
         self._queue, self._late_releases = deque(first + rest), {}
         return len(first)
 
-    def _our_flows(self) -> list[Claim]:
+    def _our_flows(self) -> list[Booking]:
         """Those that the daemon should hold in our name, before it hears what is queued."""
-        ending = (call.claim for call in self._queue if call.op is _RELEASE)
-        horizon, claims = self._lease_horizon(), chain(self.claims.values(), ending)
-        return [claim for claim in claims if claim.is_live(horizon) and not claim.is_lent]
+        ending = (call.booking for call in self._queue if call.op is _RELEASE)
+        horizon, bookings = self._lease_horizon(), chain(self.bookings.values(), ending)
+        return [booking for booking in bookings if booking.is_live(horizon) and not booking.is_lent]
 
     # Flows that another gateway has released or taken over
 
     def _heed(self, notices: Iterable[Notice]) -> None:
-        asked_for = {call.claim for call in self._queue if call.is_asked_for()}
+        asked_for = {call.booking for call in self._queue if call.is_asked_for()}
         for identity, op in notices:
-            claim = self.claims.get(identity)
-            if claim is None or claim.granted_at is None:
+            booking = self.bookings.get(identity)
+            if booking is None or booking.granted_at is None:
                 continue
-            if op != _RELEASE and (claim.holders or claim in asked_for):
-                claim.is_lent = True
-            elif claim in asked_for:
-                claim.start_afresh()
+            if op != _RELEASE and (booking.holders or booking in asked_for):
+                booking.is_lent = True
+            elif booking in asked_for:
+                booking.start_afresh()
             else:
-                claim.was_released = op == _RELEASE
-                del self.claims[identity]
+                booking.was_released = op == _RELEASE
+                del self.bookings[identity]
 
-    def _undo_restoring(self, claim: Claim) -> None:
-        if claim.identity not in self.claims:
-            self._queue.append(Call(_RELEASE, claim, claim.terms, None))
+    def _undo_restoring(self, booking: Booking) -> None:
+        if booking.identity not in self.bookings:
+            self._queue.append(Call(_RELEASE, booking, booking.terms, None))
 
     # Leases
 
@@ -210,9 +212,9 @@ class Ledger(ABC, Generic[A]):
 
     def _begin_renewals(self) -> None:
         self._renewed_at, horizon = monotonic(), self._lease_horizon()
-        for claim in [claim for claim in self.claims.values() if claim.has_lapsed(horizon)]:
-            del self.claims[claim.identity]
-        self._to_renew = [claim for claim in self.claims.values() if claim.holders]
+        for booking in [each for each in self.bookings.values() if each.has_lapsed(horizon)]:
+            del self.bookings[booking.identity]
+        self._to_renew = [booking for booking in self.bookings.values() if booking.holders]
 
     def _queue_renewals(self) -> None:
         """A few at a time, so that new flows never wait behind a million renewals."""
@@ -221,12 +223,12 @@ class Ledger(ABC, Generic[A]):
                 return
             self._begin_renewals()
         for _ in range(min(len(self._to_renew), _RENEWALS_PER_BATCH)):
-            claim = self._to_renew.pop()
-            if claim.granted_at is not None and self.claims.get(claim.identity) is claim:
-                self._queue.append(Call(_RENEW, claim, claim.terms, None))
+            booking = self._to_renew.pop()
+            if booking.granted_at is not None and self.bookings.get(booking.identity) is booking:
+                self._queue.append(Call(_RENEW, booking, booking.terms, None))
 
 
-def _anothers(identity: bytes) -> Claim:
-    claim = Claim(identity)
-    claim.is_lent = True
-    return claim
+def _anothers(identity: bytes) -> Booking:
+    booking = Booking(identity)
+    booking.is_lent = True
+    return booking

@@ -9,8 +9,8 @@ from math import inf
 from time import monotonic
 from typing import Any
 
+from admctl.client.bookings import NO_TERMS, Booking, Notice, Terms
 from admctl.client.channel import Channel, NoAnswer
-from admctl.client.claims import NO_TERMS, Claim, Notice, Terms
 from admctl.client.leader import SERVICE, Targets, status_of
 from admctl.client.sockets import Timeout, Wait
 from admctl.client.values import Reconciled, require_text
@@ -106,7 +106,7 @@ class Link:
 
     async def decide(
         self,
-        claims: Sequence[Claim],
+        bookings: Sequence[Booking],
         terms: Sequence[Terms],
         ops: bytes,
         owner: str,
@@ -116,7 +116,7 @@ class Link:
         channel, notices = self._channel, self._notices
         if monotonic() - self.used_at > _BACKLOG_AFTER_SECONDS:
             channel.read_backlog()
-        request = pb.DecideRequest(owner=owner, **self._batch(claims, terms, ops))
+        request = pb.DecideRequest(owner=owner, **self._batch(bookings, terms, ops))
         channel.write(self._decisions, request.SerializeToString())
         response = pb.DecideResponse.FromString(await channel.read(self._decisions, timeout))
         self.lease_seconds, self.used_at = response.lease_seconds, monotonic()
@@ -126,15 +126,15 @@ class Link:
             self._note(await channel.read(notices, timeout))
         return response
 
-    async def reconcile(self, claims: Sequence[Claim]) -> Reconciled:
+    async def reconcile(self, bookings: Sequence[Booking]) -> Reconciled:
         """However many there are, the daemon has one timeout for each batch."""
         channel = self._channel
         call = channel.start(SERVICE + "Reconcile")
-        for start in range(0, len(claims) or 1, MOST_PER_BATCH):
-            some = claims[start : start + MOST_PER_BATCH]
+        for start in range(0, len(bookings) or 1, MOST_PER_BATCH):
+            some = bookings[start : start + MOST_PER_BATCH]
             batch = self._batch(some, [each.terms for each in some], bytes([Op.ADOPT]) * len(some))
             request = pb.ReconcileRequest(owner=self.route.owner, **batch)
-            channel.write(call, request.SerializeToString(), start + len(some) == len(claims))
+            channel.write(call, request.SerializeToString(), start + len(some) == len(bookings))
             await channel.flush(call, self.new_timeout())
         response = pb.ReconcileResponse.FromString(await channel.read(call, self.new_timeout()))
         return Reconciled(response.adopted, response.dropped)
@@ -149,15 +149,17 @@ class Link:
             self.notices.append((number, (pack_identity(*five_tuple, id_), op)))
         self._notices_through = response.through
 
-    def _batch(self, claims: Sequence[Claim], terms: Sequence[Terms], ops: bytes) -> dict[str, Any]:
+    def _batch(
+        self, bookings: Sequence[Booking], terms: Sequence[Terms], ops: bytes
+    ) -> dict[str, Any]:
         """A request's fields. A flow that has outlived its class goes by the match rules."""
         fields: dict[str, Any] = {"pool": self.pool}
-        if not claims:
+        if not bookings:
             return fields
         # zip(*terms) would make an iterator for each, and so set off the garbage collector.
         flat, step = list[Any](chain.from_iterable(terms)), len(NO_TERMS)
         dscps, classes, sizes, tenants, tenant_names = [flat[at::step] for at in range(step)]
-        records = bytearray().join([claim.identity for claim in claims])
+        records = bytearray().join([booking.identity for booking in bookings])
         records[DSCP_COLUMN], records[OP_COLUMN] = dscps, ops
         if any(classes):
             names = fields["class_names"] = list(self.class_names.intersection(classes))

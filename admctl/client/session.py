@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from itertools import islice, takewhile
 from time import monotonic
 
+from admctl.client.bookings import Terms
 from admctl.client.channel import NoAnswer, Silent
-from admctl.client.claims import Terms
 from admctl.client.ledger import A, Call, Future, Ledger
 from admctl.client.link import MOST_PER_BATCH, Link, Route
 from admctl.client.sockets import Timeout, Wait
@@ -157,7 +157,7 @@ class Session(Ledger[A]):
 
     async def _connect(self, timeout: Timeout) -> None:
         await self.link.open(
-            timeout, self._gap_seconds(), self._has_lost_touch and bool(self.claims)
+            timeout, self._gap_seconds(), self._has_lost_touch and bool(self.bookings)
         )
         if not self._has_lost_touch:
             return
@@ -195,7 +195,7 @@ class Session(Ledger[A]):
             calls = list(takewhile(lambda call: call.is_for_anothers_flow() == ownerless, calls))
             terms, ops, owner = terms[: len(calls)], ops[: len(calls)], "" if ownerless else owner
         sent_at = monotonic()
-        response = await link.decide([call.claim for call in calls], terms, ops, owner, timeout)
+        response = await link.decide([call.booking for call in calls], terms, ops, owner, timeout)
         if link.notices:
             self._heed(link.take_notices(response.last_notice))
         causes = response.causes or bytes(len(calls))
@@ -230,9 +230,9 @@ class Session(Ledger[A]):
         result = await self.link.reconcile(ours)
         if result.adopted:  # one of them may have been released as the call went out
             await self._exchange(0, timeout)
-            for claim in ours:
-                if claim.was_released:
-                    self._undo_restoring(claim)
+            for booking in ours:
+                if booking.was_released:
+                    self._undo_restoring(booking)
         self._tell_reconcilers(waiting, result)
         return result
 

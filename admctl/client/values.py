@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from admctl.client.claims import Terms
+from admctl.client.bookings import Terms
 from admctl.config import MAX_NAME_LENGTH
 from admctl.config.names import dscp_number, protocol_number
 from admctl.errors import AdmctlError, BadRequest

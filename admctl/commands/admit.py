@@ -27,7 +27,7 @@ _REASONS = {
 
 @options.with_connection
 def admit(
-    connection: options.Connection,
+    connection: options.ConnectionOptions,
     source: options.Source = "",
     destination: options.Destination = "",
     protocol: options.Protocol = "",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from admctl import addresses, terminal
-from admctl.commands.options import Connection, Pool, with_connection
+from admctl.commands.options import ConnectionOptions, Pool, with_connection
 from admctl.errors import AdmctlError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ app = terminal.new_app("Put a gateway that cannot call the daemon under admissio
 @app.command()
 @with_connection
 def netfilter(
-    connection: Connection,
+    connection: ConnectionOptions,
     pool: Pool = "",
     print_rules: Annotated[
         bool, Option("--print-rules", help="Print the firewall rules that it needs, and exit.")

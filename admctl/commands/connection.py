@@ -7,7 +7,7 @@ from typing import Any
 from admctl.client.channel import Channel, NoAnswer, NotLeading, NotListening, Silent
 from admctl.client.leader import ELECTION_SECONDS, Targets
 from admctl.client.sockets import Timeout, run_blocking, wait_in_thread
-from admctl.commands.options import Connection
+from admctl.commands.options import ConnectionOptions
 from admctl.errors import AdmctlError, BadRequest
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 
@@ -83,7 +83,7 @@ class LeaderChannel:
 
 
 @contextmanager
-def open_channel(connection: Connection) -> Iterator[LeaderChannel]:
+def open_channel(connection: ConnectionOptions) -> Iterator[LeaderChannel]:
     """A call that goes unanswered inside the block becomes a sentence."""
     targets = Targets(*connection)
     try:
@@ -94,7 +94,7 @@ def open_channel(connection: Connection) -> Iterator[LeaderChannel]:
 
 
 @contextmanager
-def connect(connection: Connection, **newer_options: object) -> Iterator[AdmissionStub]:
+def connect(connection: ConnectionOptions, **newer_options: object) -> Iterator[AdmissionStub]:
     """If one of `newer_options` is set, a daemon that would ignore it is refused."""
     with open_channel(connection) as channel:
         for name, value in newer_options.items():

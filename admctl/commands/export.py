@@ -12,7 +12,7 @@ from admctl.events import MICROSECONDS
 
 @options.with_connection
 def export(
-    connection: options.Connection,
+    connection: options.ConnectionOptions,
     name: Annotated[
         str,
         Argument(

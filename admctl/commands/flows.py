@@ -26,7 +26,7 @@ _HEADERS = (
 
 @options.with_connection
 def flows(
-    connection: options.Connection,
+    connection: options.ConnectionOptions,
     source: options.Source = "",
     destination: options.Destination = "",
     protocol: options.Protocol = "",

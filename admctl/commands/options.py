@@ -13,7 +13,7 @@ from admctl.addresses import DEFAULT_TARGET
 Command = Callable[..., None]
 
 
-class Connection(NamedTuple):
+class ConnectionOptions(NamedTuple):
     """How to reach a daemon. `with_connection` makes each field an option."""
 
     target: Annotated[
@@ -56,7 +56,7 @@ def gathering(parameter: str, options: Callable[..., object]) -> Callable[[Comma
     return decorate
 
 
-with_connection = gathering("connection", Connection)
+with_connection = gathering("connection", ConnectionOptions)
 
 Pool = Annotated[
     str, Option(metavar="NAME", help="The pool. [default: the first]", show_default=False)

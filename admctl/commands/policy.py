@@ -21,7 +21,7 @@ class Action(StrEnum):
 
 @options.with_connection
 def policy(
-    connection: options.Connection,
+    connection: options.ConnectionOptions,
     action: Annotated[Action, Argument(help="What to do.")] = Action.HISTORY,
     limits: Annotated[list[str] | None, Argument(help="For set: CLASS=LIMIT, one or more.")] = None,
     keep_learning: Annotated[

@@ -5,7 +5,7 @@ from admctl.events import Outcome
 
 @options.with_connection
 def release(
-    connection: options.Connection,
+    connection: options.ConnectionOptions,
     source: options.Source = "",
     destination: options.Destination = "",
     protocol: options.Protocol = "",

@@ -16,7 +16,7 @@ Columns = Mapping[str, Callable[["ClassStatus"], object]]
 
 @options.with_connection
 def status(
-    connection: options.Connection,
+    connection: options.ConnectionOptions,
     pool: options.Pool = "",
     as_json: terminal.AsJson = False,
 ) -> None:

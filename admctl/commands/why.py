@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @options.with_connection
 def why(
-    connection: options.Connection,
+    connection: options.ConnectionOptions,
     source: Annotated[
         str, Argument(help="A source address, a tenant or a flow's key.", show_default=False)
     ],

@@ -54,10 +54,10 @@ async def test_the_close_of_an_older_connection_between_the_same_ports_frees_not
 ):
     await arrive(tracker, A)
     tracker.observe(closed(A))
-    assert A in session.claims
+    assert A in session.bookings
     tracker.observe(opened(A))
     tracker.observe(closed(A))
-    assert not session.claims
+    assert not session.bookings
 
 
 @scenario
@@ -65,16 +65,16 @@ async def test_only_a_grant_that_conntrack_never_confirms_is_taken_back(tracker,
     await asyncio.gather(arrive(tracker, A), arrive(tracker, B))
     tracker.observe(opened(A))
     tracker.release_unconfirmed(monotonic() - CONFIRM_SECONDS)
-    assert set(session.claims) == {A, B}
+    assert set(session.bookings) == {A, B}
     tracker.release_unconfirmed(monotonic() + CONFIRM_SECONDS)
-    assert set(session.claims) == {A}
+    assert set(session.bookings) == {A}
 
 
 @scenario
 async def test_only_marked_connections_are_adopted(tracker, session):
     tracker.observe(opened(A))
     tracker.observe(opened(B, mark=46))
-    assert {key: claim.terms.dscp for key, claim in session.claims.items()} == {A: 46}
+    assert {key: booking.terms.dscp for key, booking in session.bookings.items()} == {A: 46}
 
 
 @scenario
@@ -91,4 +91,4 @@ async def test_what_happens_during_a_dump_wins_over_it(tracker, session):
         yield closed(gone)
 
     await tracker.resync(table())
-    assert set(session.claims) == {starting, missed}
+    assert set(session.bookings) == {starting, missed}

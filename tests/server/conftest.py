@@ -38,7 +38,7 @@ def wall(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def replay(tmp_path_factory):
+def events_clock(tmp_path_factory):
     yield from _shared(tmp_path_factory, "--clock", "events", "--api", "127.0.0.1:0")
 
 
@@ -48,7 +48,7 @@ def wall_on_grpcio(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def replay_on_grpcio(tmp_path_factory):
+def events_clock_on_grpcio(tmp_path_factory):
     yield from _shared(tmp_path_factory, "--transport", "grpcio", "--clock", "events")
 
 

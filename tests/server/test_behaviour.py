@@ -154,9 +154,11 @@ class InProcess(Way):
 
 @pytest.fixture(
     params=[
-        pytest.param((way, daemon), id=f"{way.__name__}{daemon.removeprefix('replay')}")
+        pytest.param((way, daemon), id=f"{way.__name__}{daemon.removeprefix('events_clock')}")
         for way in (InProcess, Unary, Json, Messages, Packed, PythonClient)
-        for daemon in ("replay", "replay_on_grpcio")[: 1 if way in (InProcess, Json) else 2]
+        for daemon in ("events_clock", "events_clock_on_grpcio")[
+            : 1 if way in (InProcess, Json) else 2
+        ]
     ]
 )
 def way(request):

@@ -157,11 +157,11 @@ def test_slots_of_lost_releases_and_cancelled_calls_return_with_no_traffic(eithe
     assert either.metric("admctl_leases_expired_total") == 5000
 
 
-def test_on_the_events_clock_a_mass_expiry_is_complete_before_the_next_decision(replay):
-    replay.fresh_pool(capacity=100_000, lease_seconds=10)
-    decide(replay, events(Op.ADMIT, range(1, 100_001)))
-    assert decide(replay, events(Op.RENEW, [100_000], seconds=10)) == [Outcome.UNKNOWN_FLOW]
-    assert replay.status().expired == 100_000
+def test_on_the_events_clock_a_mass_expiry_is_complete_before_the_next_decision(events_clock):
+    events_clock.fresh_pool(capacity=100_000, lease_seconds=10)
+    decide(events_clock, events(Op.ADMIT, range(1, 100_001)))
+    assert decide(events_clock, events(Op.RENEW, [100_000], seconds=10)) == [Outcome.UNKNOWN_FLOW]
+    assert events_clock.status().expired == 100_000
 
 
 def test_watch_policy_gives_the_limits_now_and_at_each_change(either):

@@ -18,13 +18,13 @@ MARKUP = "[red]:smile:\x1b[2J"
 
 
 @pytest.fixture
-def ask(command, replay):
+def ask(command, events_clock):
     """`admctl`, pointed at a daemon."""
-    return lambda *args, **how: command(*args, "--target", replay.address, **how)
+    return lambda *args, **how: command(*args, "--target", events_clock.address, **how)
 
 
-def test_admit_and_release_speak_in_sentences_or_json(ask, replay):
-    replay.fresh_pool(capacity=1)
+def test_admit_and_release_speak_in_sentences_or_json(ask, events_clock):
+    events_clock.fresh_pool(capacity=1)
     call = ("192.0.2.1:5060", "[2001:db8::1]:5060", "--protocol", "udp")
     admitted = ask("admit", *call, "--dscp", "EF")
     assert admitted == "Admitted: class gold, occupancy 1, limit 1, lease 1 h.\n"
@@ -50,12 +50,12 @@ def test_admit_and_release_speak_in_sentences_or_json(ask, replay):
         (["export"], "no arrivals yet"),
     ],
 )
-def test_an_error_is_one_sentence_naming_the_cause(ask, replay, args, cause):
-    replay.fresh_pool()
+def test_an_error_is_one_sentence_naming_the_cause(ask, events_clock, args, cause):
+    events_clock.fresh_pool()
     error = ask(*args, fails=True)
     assert cause in error
     assert error.count("\n") == 1
-    assert not replay.status().learner.frozen
+    assert not events_clock.status().learner.frozen
 
 
 def test_a_missing_daemon_is_named(command):
@@ -67,9 +67,9 @@ def test_a_missing_daemon_is_named(command):
         )
 
 
-def test_status_shows_names_as_text(ask, replay):
-    replay.fresh_pool(classes=[{"name": MARKUP}, {"name": "a"}], shadow=True)
-    decide(replay, events(Op.ADMIT, range(1, 6), 1))
+def test_status_shows_names_as_text(ask, events_clock):
+    events_clock.fresh_pool(classes=[{"name": MARKUP}, {"name": "a"}], shadow=True)
+    decide(events_clock, events(Op.ADMIT, range(1, 6), 1))
     shown = ask("status")
     assert r"[red]:smile:\x1b[2J 4 5 4 1 20.0% 20.0%" in " ".join(shown.split())
     assert "Shadow mode is on" in shown
@@ -77,21 +77,23 @@ def test_status_shows_names_as_text(ask, replay):
     assert (status["occupancy"], list(status["limits"])) == (4, [MARKUP, "a"])
 
 
-def test_status_loads_neither_numpy_nor_numba(replay):
+def test_status_loads_neither_numpy_nor_numba(events_clock):
     command = [sys.executable, "-X", "importtime", "-m", "admctl", "status"]
-    ran = subprocess.run([*command, "--target", replay.address], capture_output=True, text=True)
+    ran = subprocess.run(
+        [*command, "--target", events_clock.address], capture_output=True, text=True
+    )
     imported = {line.rpartition("| ")[2].strip() for line in ran.stderr.splitlines()}
     assert (ran.returncode, imported & {"grpc", "numpy", "numba"}) == (0, {"grpc"})
 
 
-def test_flows_lists_by_any_filter_and_frees_what_it_would_list(ask, replay):
+def test_flows_lists_by_any_filter_and_frees_what_it_would_list(ask, events_clock):
     def listed(*args):
         reply = json.loads(ask("flows", "--json", *args))
         return reply["matched"], len(reply["flows"])
 
-    replay.fresh_pool(capacity=50_000)
-    decide(replay, events(Op.ADMIT, range(1, 20_001), [1, 2] * 10_000), owner="stuck")
-    decide(replay, events(Op.RENEW, range(1, 301), seconds=100), owner="alive")
+    events_clock.fresh_pool(capacity=50_000)
+    decide(events_clock, events(Op.ADMIT, range(1, 20_001), [1, 2] * 10_000), owner="stuck")
+    decide(events_clock, events(Op.RENEW, range(1, 301), seconds=100), owner="alive")
     ask("admit", "192.0.2.1:5060", "[2001:db8::1]:443", "--protocol", "tcp", "--owner", MARKUP)
     assert listed() == (20_001, 100)
     assert listed("--owner", "alive", "--most", 0) == (300, 300)
@@ -101,14 +103,16 @@ def test_flows_lists_by_any_filter_and_frees_what_it_would_list(ask, replay):
     row = r"192.0.2.1:5060  [2001:db8::1]:443  tcp       bulk   [red]:smile:\x1b[2J"
     assert row in ask("flows", "192.0.2.1")
     assert ask("flows", "--free", "--idle", 60) == "Freed 19,700 flows.\n"
-    assert replay.status().occupancy == 301
+    assert events_clock.status().occupancy == 301
     assert ask("flows", "--free", "--all") == "Freed 301 flows.\n"
 
 
-def test_policy_sets_freezes_resumes_and_shows_why(ask, replay):
-    replay.fresh_pool()
+def test_policy_sets_freezes_resumes_and_shows_why(ask, events_clock):
+    events_clock.fresh_pool()
     assert "frozen" in ask("policy", "set", "bulk=1", "--reason", "launch day")
-    assert decide(replay, events(Op.ADMIT, [1, 2], seconds=60))[1] == Outcome.REJECTED_RESERVED
+    assert (
+        decide(events_clock, events(Op.ADMIT, [1, 2], seconds=60))[1] == Outcome.REJECTED_RESERVED
+    )
     assert "frozen" not in ask("policy", "resume")
     ask("policy", "set", "bulk=2", "--keep-learning")
     assert json.loads(ask("policy", "freeze", "--json"))["frozen"]
@@ -121,22 +125,22 @@ def test_policy_sets_freezes_resumes_and_shows_why(ask, replay):
     ]
 
 
-def test_export_keeps_rejected_and_live_flows_and_admsim_reads_it(ask, replay, tmp_path):
-    replay.fresh_pool(capacity=10, classes=[{"name": '=SUM(1,"2")'}, {"name": "bulk"}])
+def test_export_keeps_rejected_and_live_flows_and_admsim_reads_it(ask, events_clock, tmp_path):
+    events_clock.fresh_pool(capacity=10, classes=[{"name": '=SUM(1,"2")'}, {"name": "bulk"}])
     records = poisson((0.4, 0.6), 20, 20_000, seed=0)[:-100]
-    outcomes = decide(replay, records)
+    outcomes = decide(events_clock, records)
     file = tmp_path / "trace.csv"
     summary = json.loads(ask("export", file, "--json"))
     arrivals = records[records["op"] == Op.ADMIT]
     released = outcomes.count(Outcome.RELEASED)
     assert (summary["flows"], summary["measured"]) == (len(arrivals), released)
-    assert replay.status().occupancy > 0
+    assert events_clock.status().occupancy > 0
 
     rows = list(csv.DictReader(file.read_text().splitlines()))
     assert {row["class"] for row in rows} == {'\'=SUM(1,"2")', "bulk"}
     drawn = [float(row["duration"]) for row in rows if row["measured"] == "false"]
     assert (len(drawn), np.mean(drawn)) == (summary["drawn"], pytest.approx(20, rel=0.05))
-    flows = read_trace(file, config.load(replay.config_file).pool()).flows
+    flows = read_trace(file, config.load(events_clock.config_file).pool()).flows
     assert flows.start_us.tolist() == (arrivals["time_us"] - arrivals["time_us"][0]).tolist()
     assert flows.position.tolist() == (arrivals["class"] - 1).tolist()
     assert ask("export") == ask("export", "-") == file.read_text()

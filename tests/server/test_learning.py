@@ -36,85 +36,89 @@ def limits(status):
     return [each.limit for each in status.classes]
 
 
-def test_the_slides_case_is_within_half_a_percent_of_the_optimum_in_19_of_20_seeds(replay):
-    replay.rewrite("".join(pool_toml(f"seed-{seed}", **SLIDES) for seed in range(20)))
-    model = Model(config.load(replay.config_file).pool(), RATES, MEAN_HOLD)
+def test_the_slides_case_is_within_half_a_percent_of_the_optimum_in_19_of_20_seeds(events_clock):
+    events_clock.rewrite("".join(pool_toml(f"seed-{seed}", **SLIDES) for seed in range(20)))
+    model = Model(config.load(events_clock.config_file).pool(), RATES, MEAN_HOLD)
     shares = []
     for seed in range(20):
-        decide(replay, poisson(RATES, MEAN_HOLD, 5000, seed), pool=f"seed-{seed}")
-        shares.append(model.reward_rate(limits(replay.status(f"seed-{seed}"))) / BEST_REWARD_RATE)
+        decide(events_clock, poisson(RATES, MEAN_HOLD, 5000, seed), pool=f"seed-{seed}")
+        shares.append(
+            model.reward_rate(limits(events_clock.status(f"seed-{seed}"))) / BEST_REWARD_RATE
+        )
     assert sum(share >= 0.995 for share in shares) >= 19, shares
     assert model.reward_rate([10] * 4) / BEST_REWARD_RATE == pytest.approx(0.70, abs=0.01)
 
 
 @pytest.mark.parametrize("batch_size", [1, 7, 256, 65_536])
-def test_the_same_events_give_the_same_outcomes_in_process_and_over_grpc(replay, batch_size):
-    replay.fresh_pool(**SLIDES, lease_seconds=60)
+def test_the_same_events_give_the_same_outcomes_in_process_and_over_grpc(events_clock, batch_size):
+    events_clock.fresh_pool(**SLIDES, lease_seconds=60)
     records = poisson(RATES, MEAN_HOLD, min(400 * batch_size, 3000), seed=1)
-    pool = Pool(config.load(replay.config_file).pool())
+    pool = Pool(config.load(events_clock.config_file).pool())
     expected = pool.decide(records).tolist()
     assert len(pool.changes) > 1 and pool.engine.expired
-    assert decide(replay, records, batch_size) == expected
-    assert replay.status().limits == pool.engine.limits
+    assert decide(events_clock, records, batch_size) == expected
+    assert events_clock.status().limits == pool.engine.limits
 
 
-def test_shadow_mode_counts_the_rejections_that_enforcement_makes(replay):
-    replay.rewrite(pool_toml("enforced", **SLIDES) + pool_toml("shadow", shadow=True, **SLIDES))
+def test_shadow_mode_counts_the_rejections_that_enforcement_makes(events_clock):
+    events_clock.rewrite(
+        pool_toml("enforced", **SLIDES) + pool_toml("shadow", shadow=True, **SLIDES)
+    )
     rejected = {}
     for name in ("enforced", "shadow"):
-        outcomes = decide(replay, poisson(RATES, MEAN_HOLD, 2000, seed=2), pool=name)
-        rejected[name] = [each.rejected for each in replay.status(name).classes]
+        outcomes = decide(events_clock, poisson(RATES, MEAN_HOLD, 2000, seed=2), pool=name)
+        rejected[name] = [each.rejected for each in events_clock.status(name).classes]
     assert rejected["shadow"] == rejected["enforced"]
     assert outcomes.count(Outcome.SHADOW_REJECTED) == sum(rejected["enforced"]) > 500
 
 
-def test_under_light_load_nothing_is_rejected(replay):
-    replay.fresh_pool(**SLIDES | {"capacity": 60})
-    assert set(decide(replay, poisson(RATES, MEAN_HOLD, 3000, seed=3))) == {
+def test_under_light_load_nothing_is_rejected(events_clock):
+    events_clock.fresh_pool(**SLIDES | {"capacity": 60})
+    assert set(decide(events_clock, poisson(RATES, MEAN_HOLD, 3000, seed=3))) == {
         Outcome.ADMITTED,
         Outcome.RELEASED,
     }
-    assert replay.status().learner.steps > 0
+    assert events_clock.status().learner.steps > 0
 
 
-def test_the_learner_stays_inside_bounds_and_a_class_pinned_to_zero_gets_nothing(replay):
+def test_the_learner_stays_inside_bounds_and_a_class_pinned_to_zero_gets_nothing(events_clock):
     bounds = [{}, {"max_limit": 9}, {"min_limit": 8}, {"max_limit": 0}]
     classes = [each | extra for each, extra in zip(SLIDES["classes"], bounds, strict=True)]
-    replay.fresh_pool(**SLIDES | {"classes": classes})
-    decide(replay, poisson(RATES, MEAN_HOLD, 3000, seed=4))
-    changes = replay.stub.GetPolicyHistory(pb.GetPolicyHistoryRequest()).changes
+    events_clock.fresh_pool(**SLIDES | {"classes": classes})
+    decide(events_clock, poisson(RATES, MEAN_HOLD, 3000, seed=4))
+    changes = events_clock.stub.GetPolicyHistory(pb.GetPolicyHistoryRequest()).changes
     assert len(changes) > 1
     assert all(9 >= each.limits["worth-15"] >= each.limits["worth-4"] >= 8 for each in changes)
-    assert replay.status().classes[3].admitted == 0
+    assert events_clock.status().classes[3].admitted == 0
 
 
-def test_hard_retries_take_no_slot_and_do_not_inflate_the_learnt_rate(replay):
+def test_hard_retries_take_no_slot_and_do_not_inflate_the_learnt_rate(events_clock):
     classes = [CLASSES[0], CLASSES[1] | {"max_limit": 0}]
-    replay.fresh_pool(capacity=10, learner="iga", classes=classes)
+    events_clock.fresh_pool(capacity=10, learner="iga", classes=classes)
     records = poisson((0.5, 1.0), 10, 3000, seed=5)
-    decide(replay, np.repeat(records, np.where(records["class"] == BULK, 8, 1)))
-    status = replay.status()
+    decide(events_clock, np.repeat(records, np.where(records["class"] == BULK, 8, 1)))
+    status = events_clock.status()
     assert (status.arrivals, status.occupancy) == (3000, 0)
     assert status.classes[1].rejected > 15_000
     assert status.classes[1].arrival_rate == pytest.approx(1.0, rel=0.25)
 
 
-def test_a_frozen_learner_stays_still_until_it_is_resumed(replay):
-    replay.fresh_pool(**SLIDES)
+def test_a_frozen_learner_stays_still_until_it_is_resumed(events_clock):
+    events_clock.fresh_pool(**SLIDES)
     before, after = np.array_split(poisson(RATES, MEAN_HOLD, 2000, seed=6), 2)
-    replay.stub.SetPolicy(pb.SetPolicyRequest(frozen=True))
-    decide(replay, before)
-    assert limits(replay.status()) == [10] * 4
-    replay.stub.SetPolicy(pb.SetPolicyRequest(frozen=False))
-    decide(replay, after)
-    assert limits(replay.status())[3] < 8
+    events_clock.stub.SetPolicy(pb.SetPolicyRequest(frozen=True))
+    decide(events_clock, before)
+    assert limits(events_clock.status()) == [10] * 4
+    events_clock.stub.SetPolicy(pb.SetPolicyRequest(frozen=False))
+    decide(events_clock, after)
+    assert limits(events_clock.status())[3] < 8
 
 
-def test_a_reload_keeps_what_was_learnt(replay):
-    replay.fresh_pool(**SLIDES)
-    decide(replay, poisson(RATES, MEAN_HOLD, 1000, seed=7))
-    before = replay.status()
-    after = replay.change_pool(**SLIDES, lease_seconds=500).status()
+def test_a_reload_keeps_what_was_learnt(events_clock):
+    events_clock.fresh_pool(**SLIDES)
+    decide(events_clock, poisson(RATES, MEAN_HOLD, 1000, seed=7))
+    before = events_clock.status()
+    after = events_clock.change_pool(**SLIDES, lease_seconds=500).status()
     after.learner.estimates_age_seconds = before.learner.estimates_age_seconds  # it runs on
     assert (after.classes, after.learner) == (before.classes, before.learner)
     assert limits(after)[3] < 8

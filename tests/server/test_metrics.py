@@ -13,13 +13,13 @@ from tests.server.tools import BULK, GOLD, decide, events, pool_toml
 AWKWARD = 'a "b" \\ <c>\n# d'
 
 
-def test_metrics_and_status_agree_with_what_happened(replay):
-    replay.fresh_pool(capacity=3)
-    decide(replay, events(Op.ADMIT, [1, 2, 3, 4], [GOLD, GOLD, BULK, BULK]))
-    decide(replay, events(Op.RELEASE, [1, 4]))
+def test_metrics_and_status_agree_with_what_happened(events_clock):
+    events_clock.fresh_pool(capacity=3)
+    decide(events_clock, events(Op.ADMIT, [1, 2, 3, 4], [GOLD, GOLD, BULK, BULK]))
+    decide(events_clock, events(Op.RELEASE, [1, 4]))
     counts = {
         (each.labels["class"], each.labels["outcome"]): each.value
-        for each in replay.samples()
+        for each in events_clock.samples()
         if each.name == "admctl_decisions_total" and each.value
     }
     assert counts == {
@@ -29,21 +29,24 @@ def test_metrics_and_status_agree_with_what_happened(replay):
         ("bulk", "rejected_full"): 1,
         ("", "unknown_flow"): 1,
     }
-    assert (replay.metric("admctl_occupancy"), replay.metric("admctl_capacity")) == (2, 3)
-    assert replay.metric("admctl_limit", pool=replay.pool_name, class_="bulk") == 3
-    assert replay.metric("admctl_reward_earned") == 21
-    assert replay.metric("admctl_batch_duration_seconds_count") == 2
-    assert math.isnan(replay.metric("admctl_estimated_gain_ratio"))
-    status = json.loads(replay.get("/status.json?last=5"))
+    assert (events_clock.metric("admctl_occupancy"), events_clock.metric("admctl_capacity")) == (
+        2,
+        3,
+    )
+    assert events_clock.metric("admctl_limit", pool=events_clock.pool_name, class_="bulk") == 3
+    assert events_clock.metric("admctl_reward_earned") == 21
+    assert events_clock.metric("admctl_batch_duration_seconds_count") == 2
+    assert math.isnan(events_clock.metric("admctl_estimated_gain_ratio"))
+    status = json.loads(events_clock.get("/status.json?last=5"))
     assert (status["occupancy"], status["clock"], status["learner"]["gain"]) == (2, "events", None)
     assert [change["limits"] for change in status["changes"]] == [{"gold": 3, "bulk": 3}]
 
 
 @pytest.fixture
-def crowded(replay):
+def crowded(events_clock):
     classes = [{"name": AWKWARD}, *({"name": f"class-{number}"} for number in range(19))]
-    replay.rewrite(pool_toml(AWKWARD, classes) + pool_toml("second"))
-    return replay
+    events_clock.rewrite(pool_toml(AWKWARD, classes) + pool_toml("second"))
+    return events_clock
 
 
 def test_each_family_is_whole_and_documented_and_names_stay_text(crowded):

@@ -25,19 +25,21 @@ def admit(daemon, seconds=0, tenant="", size=0, traffic_class="", owner="", **fl
 
 
 @pytest.fixture
-def ask(replay, command):
+def ask(events_clock, command):
     def ask(*args, as_json=True, **expected):
-        printed = command(*args, "--target", replay.address, *["--json"] * as_json, **expected)
+        printed = command(
+            *args, "--target", events_clock.address, *["--json"] * as_json, **expected
+        )
         return json.loads(printed) if as_json else printed
 
     return ask
 
 
-def test_why_gives_the_numbers_that_decided_and_what_would_happen_now(replay, ask):
-    replay.fresh_pool(capacity=10, classes=CAPPED)
-    assert admit(replay, 1, size=3, src_ip="192.0.2.1", id=1)
-    assert not admit(replay, 2, src_ip="192.0.2.1", dst_ip="198.51.100.1", dst_port=443, id=2)
-    assert admit(replay, 7, src_ip="192.0.2.2", id=3)
+def test_why_gives_the_numbers_that_decided_and_what_would_happen_now(events_clock, ask):
+    events_clock.fresh_pool(capacity=10, classes=CAPPED)
+    assert admit(events_clock, 1, size=3, src_ip="192.0.2.1", id=1)
+    assert not admit(events_clock, 2, src_ip="192.0.2.1", dst_ip="198.51.100.1", dst_port=443, id=2)
+    assert admit(events_clock, 7, src_ip="192.0.2.2", id=3)
     answer = ask("why", "192.0.2.1")
     (refusal,) = answer["refusals"]
     assert (refusal["age_seconds"], refusal["traffic_class"]) == (5, "bulk")
@@ -52,20 +54,22 @@ def test_why_gives_the_numbers_that_decided_and_what_would_happen_now(replay, as
     assert "5 s ago" in text and "192.0.2.1 to 198.51.100.1:443" in text
     assert "Its source holds 3, and max_per_source is 3" in text
 
-    replay.stub.Release(pb.ReleaseRequest(flow={"src_ip": "192.0.2.1", "id": 1}))
+    events_clock.stub.Release(pb.ReleaseRequest(flow={"src_ip": "192.0.2.1", "id": 1}))
     assert {each["cause"] for each in ask("why", "192.0.2.1")["now"]} == {"unspecified"}
     assert "None of its flows was refused" in ask("why", "192.0.2.9", as_json=False)
     assert (
         "192.0.2."
-        not in replay.get("/metrics") + replay.get("/status.json") + replay.log_file.read_text()
+        not in events_clock.get("/metrics")
+        + events_clock.get("/status.json")
+        + events_clock.log_file.read_text()
     )
 
 
-def test_why_finds_a_tenant_a_key_and_a_network(replay, ask):
-    replay.fresh_pool(capacity=10, classes=CAPPED, source_prefixes=[24, 64], shadow=True)
-    admit(replay, tenant="acme", size=4, key="call-1")
-    admit(replay, size=9, key="call-2")
-    admit(replay, size=11, src_ip="2001:db8::1", traffic_class="gold")
+def test_why_finds_a_tenant_a_key_and_a_network(events_clock, ask):
+    events_clock.fresh_pool(capacity=10, classes=CAPPED, source_prefixes=[24, 64], shadow=True)
+    admit(events_clock, tenant="acme", size=4, key="call-1")
+    admit(events_clock, size=9, key="call-2")
+    admit(events_clock, size=11, src_ip="2001:db8::1", traffic_class="gold")
     causes = {
         source: [(each["cause"], each["tenant"]) for each in ask("why", source)["refusals"]]
         for source in ("acme", "call-1", "call-2", "2001:db8::77", "2001:db8:1::1", "0.0.0.1")
@@ -82,29 +86,30 @@ def test_why_finds_a_tenant_a_key_and_a_network(replay, ask):
     assert "Name a source" in ask("why", "", as_json=False, fails=True)
 
 
-def test_a_flooding_source_pushes_out_only_its_own_refusals(replay, ask):
-    replay.fresh_pool(capacity=1)
+def test_a_flooding_source_pushes_out_only_its_own_refusals(events_clock, ask):
+    events_clock.fresh_pool(capacity=1)
     for host in range(1, 31):
-        admit(replay, src_ip=f"192.0.2.{host}")
+        admit(events_clock, src_ip=f"192.0.2.{host}")
     flood = events(Op.ADMIT, range(1, 100_001))
     flood["src_ip"] = list(pack_address("203.0.113.9"))
-    decide(replay, flood)
+    decide(events_clock, flood)
     explained = (
-        replay.stub.Explain(pb.ExplainRequest(source=f"192.0.2.{host}")) for host in range(2, 31)
+        events_clock.stub.Explain(pb.ExplainRequest(source=f"192.0.2.{host}"))
+        for host in range(2, 31)
     )
     assert [len(each.refusals) for each in explained] == [1] * 29
     ids = [each["flow"]["id"] for each in ask("why", "203.0.113.9")["refusals"]]
     assert ids == list(range(100_000, 99_984, -1))
 
 
-def test_top_adds_up_flows_by_source_class_and_owner(replay, ask):
-    replay.fresh_pool(capacity=100, source_prefixes=[24, 128])
+def test_top_adds_up_flows_by_source_class_and_owner(events_clock, ask):
+    events_clock.fresh_pool(capacity=100, source_prefixes=[24, 128])
     assert ask("flows", "--top", "source", as_json=False) == "0 of 100 slots in 0 flows.\n"
-    admit(replay, 1, size=4, src_ip="192.0.2.1", owner="east")
-    admit(replay, 2, size=6, src_ip="192.0.2.2", owner="west", traffic_class="gold")
-    admit(replay, 3, size=5, src_ip="192.0.2.3", tenant="\x1b[31macme", owner="east")
-    admit(replay, 4, size=3, src_ip="2001:db8::1")
-    admit(replay, 11, size=2, id=1)
+    admit(events_clock, 1, size=4, src_ip="192.0.2.1", owner="east")
+    admit(events_clock, 2, size=6, src_ip="192.0.2.2", owner="west", traffic_class="gold")
+    admit(events_clock, 3, size=5, src_ip="192.0.2.3", tenant="\x1b[31macme", owner="east")
+    admit(events_clock, 4, size=3, src_ip="2001:db8::1")
+    admit(events_clock, 11, size=2, id=1)
 
     def top(*args):
         return [tuple(each.values()) for each in ask("flows", "--top", *args)["holders"]]
@@ -121,12 +126,17 @@ def test_top_adds_up_flows_by_source_class_and_owner(replay, ask):
     assert "--top" in ask("flows", "--top", "source", "--free", as_json=False, fails=True)
 
 
-def test_top_covers_a_table_of_many_slices_and_names_packed_tenants(replay, ask):
-    replay.fresh_pool(capacity=100_000)
+def test_top_covers_a_table_of_many_slices_and_names_packed_tenants(events_clock, ask):
+    events_clock.fresh_pool(capacity=100_000)
     ids = np.arange(1, 50_001)
     tenants = ids.astype("<u8")
     tenants[::10], tenants[1::25] = tenant_id("packed"), 255
-    decide(replay, events(Op.ADMIT, ids, BULK), tenants=tenants.tobytes(), tenant_names=["packed"])
+    decide(
+        events_clock,
+        events(Op.ADMIT, ids, BULK),
+        tenants=tenants.tobytes(),
+        tenant_names=["packed"],
+    )
     answer = ask("flows", "--top", "source", "--most", 2)
     assert [(each["name"], each["flows"]) for each in answer["holders"]] == [
         ("packed", 5000),

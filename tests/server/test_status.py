@@ -14,9 +14,9 @@ from tests.server.tools import GOLD, decide, events, poisson, pool_toml, refusal
 
 
 @pytest.fixture
-def shown(command, replay):
+def shown(command, events_clock):
     """The command's output, with single spaces."""
-    return lambda: " ".join(command("status", "--target", replay.address).split())
+    return lambda: " ".join(command("status", "--target", events_clock.address).split())
 
 
 def admit(daemon, flow_id, traffic_class, **fields):
@@ -24,13 +24,13 @@ def admit(daemon, flow_id, traffic_class, **fields):
     return daemon.stub.Admit(request)
 
 
-def test_a_new_pool_says_where_to_point_a_gateway_until_a_flow_comes(replay, shown):
-    replay.fresh_pool()
-    assert f"Point a gateway at {replay.address}, or try: admctl admit --id 1" in shown()
-    assert math.isnan(replay.metric("admctl_idle_seconds"))
-    admit(replay, 1, "gold")
+def test_a_new_pool_says_where_to_point_a_gateway_until_a_flow_comes(events_clock, shown):
+    events_clock.fresh_pool()
+    assert f"Point a gateway at {events_clock.address}, or try: admctl admit --id 1" in shown()
+    assert math.isnan(events_clock.metric("admctl_idle_seconds"))
+    admit(events_clock, 1, "gold")
     assert "Waiting" not in shown()
-    assert replay.metric("admctl_idle_seconds") >= 0
+    assert events_clock.metric("admctl_idle_seconds") >= 0
 
 
 @pytest.mark.parametrize(
@@ -42,65 +42,71 @@ def test_a_new_pool_says_where_to_point_a_gateway_until_a_flow_comes(replay, sho
         ({"owner": "o" * 200}, "over_limit", "An owner's name may have at most"),
     ],
 )
-def test_a_refused_call_is_counted_and_told_with_no_address(replay, shown, fields, kind, cause):
-    before = replay.fresh_pool().metric("admctl_gateway_problems_total", kind=kind)
+def test_a_refused_call_is_counted_and_told_with_no_address(
+    events_clock, shown, fields, kind, cause
+):
+    before = events_clock.fresh_pool().metric("admctl_gateway_problems_total", kind=kind)
     with pytest.raises(grpc.RpcError):
-        replay.stub.Admit(pb.AdmitRequest(**{"flow": {"id": 1}} | fields))
-    assert replay.metric("admctl_gateway_problems_total", kind=kind) == before + 1
+        events_clock.stub.Admit(pb.AdmitRequest(**{"flow": {"id": 1}} | fields))
+    assert events_clock.metric("admctl_gateway_problems_total", kind=kind) == before + 1
     assert "Problem: Gateways may be failing open" in shown()
     assert cause in shown()
-    assert "192.0.2.300" not in shown() + replay.log_file.read_text()
+    assert "192.0.2.300" not in shown() + events_clock.log_file.read_text()
 
 
-def test_an_operators_typo_raises_no_alarm(replay):
-    before = replay.metric("admctl_gateway_problems_total")
-    refusal(replay.status, "uplnk")
-    assert replay.metric("admctl_gateway_problems_total") == before
+def test_an_operators_typo_raises_no_alarm(events_clock):
+    before = events_clock.metric("admctl_gateway_problems_total")
+    refusal(events_clock.status, "uplnk")
+    assert events_clock.metric("admctl_gateway_problems_total") == before
 
 
-def test_flows_that_passed_unchecked_and_leases_that_ran_out_are_told(replay, shown):
-    replay.fresh_pool(lease_seconds=10)
-    decide(replay, events(Op.ADOPT, [1, 2, 3]))
-    decide(replay, events(Op.ADMIT, [4], seconds=60))
+def test_flows_that_passed_unchecked_and_leases_that_ran_out_are_told(events_clock, shown):
+    events_clock.fresh_pool(lease_seconds=10)
+    decide(events_clock, events(Op.ADOPT, [1, 2, 3]))
+    decide(events_clock, events(Op.ADMIT, [4], seconds=60))
     assert "3 flows had already passed when first counted" in shown()
     assert "3 leases ran out in the last minute" in shown()
 
 
-def test_shadow_mode_gives_the_real_load_beside_the_load_if_enforced(replay, shown):
-    replay.fresh_pool(capacity=10, shadow=True)
-    decide(replay, events(Op.ADMIT, range(1, 26), 2))
-    decide(replay, events(Op.RELEASE, [1, 25]))
+def test_shadow_mode_gives_the_real_load_beside_the_load_if_enforced(events_clock, shown):
+    events_clock.fresh_pool(capacity=10, shadow=True)
+    decide(events_clock, events(Op.ADMIT, range(1, 26), 2))
+    decide(events_clock, events(Op.RELEASE, [1, 25]))
     assert "23 slots really in use, where enforcing would have 9." in shown()
     assert "Would admit Would reject" in shown()
     names = ("load_slots", "occupancy", "shadowed_flows")
-    assert [replay.metric(f"admctl_{name}") for name in names] == [23, 9, 14]
+    assert [events_clock.metric(f"admctl_{name}") for name in names] == [23, 9, 14]
 
 
-def test_a_freeze_is_no_move(replay):
-    replay.fresh_pool().stub.SetPolicy(pb.SetPolicyRequest(limits={"bulk": 2}, reason="by hand"))
-    decide(replay, events(Op.ADMIT, [1], seconds=90))
-    replay.stub.SetPolicy(pb.SetPolicyRequest(frozen=True))
-    learner = replay.status().learner
+def test_a_freeze_is_no_move(events_clock):
+    events_clock.fresh_pool().stub.SetPolicy(
+        pb.SetPolicyRequest(limits={"bulk": 2}, reason="by hand")
+    )
+    decide(events_clock, events(Op.ADMIT, [1], seconds=90))
+    events_clock.stub.SetPolicy(pb.SetPolicyRequest(frozen=True))
+    learner = events_clock.status().learner
     assert (learner.moved_seconds_ago, learner.last_change.reason[-7:]) == (90, "by hand")
 
 
-def test_slots_are_apart_from_flows_and_each_rejection_has_its_cause(replay, shown):
+def test_slots_are_apart_from_flows_and_each_rejection_has_its_cause(events_clock, shown):
     million = 10**6
     classes = [
         {"name": "voice", "size": million, "min_slots": 100 * million},
         {"name": "video", "size": 200 * million, "max_slots": 600 * million},
         {"name": "bulk", "size": 150 * million, "max_per_source": 150 * million},
     ]
-    replay.fresh_pool(capacity=10**9, classes=classes)
-    decide(replay, events(Op.ADMIT, range(1, 6), 2))
+    events_clock.fresh_pool(capacity=10**9, classes=classes)
+    decide(events_clock, events(Op.ADMIT, range(1, 6), 2))
     for flow_id, tenant in enumerate(["acme", "acme", "initech", "hooli"], 10):
-        admit(replay, flow_id, "bulk", tenant=tenant, size=100 * million if flow_id > 12 else 0)
-    voice, video, bulk = replay.status().classes
+        admit(
+            events_clock, flow_id, "bulk", tenant=tenant, size=100 * million if flow_id > 12 else 0
+        )
+    voice, video, bulk = events_clock.status().classes
     assert (video.live, video.slots, bulk.live, bulk.slots) == (3, 600 * million, 2, 300 * million)
     assert [each.rejecting for each in (voice, video, bulk)] == ["", "max_slots", "full"]
     causes = {
         (each.labels["class"], each.labels["cause"]): each.value
-        for each in replay.samples()
+        for each in events_clock.samples()
         if each.name == "admctl_rejections_total" and each.value
     }
     assert causes == {
@@ -110,22 +116,22 @@ def test_slots_are_apart_from_flows_and_each_rejection_has_its_cause(replay, sho
     }
     assert "900,000,000 of 1,000,000,000 slots in use" in shown()
     assert "video 200,000,000 600,000,000 - 600,000,000 - max_slots 2" in shown()
-    assert "acme" not in replay.get("/metrics") + replay.get("/status.json?last=9")
+    assert "acme" not in events_clock.get("/metrics") + events_clock.get("/status.json?last=9")
 
 
-def test_blocking_is_held_against_the_target_but_a_capped_flood_is_not(replay, shown):
+def test_blocking_is_held_against_the_target_but_a_capped_flood_is_not(events_clock, shown):
     classes = [
         {"name": "emergency", "max_blocking": 0.0001},
         {"name": "capped", "max_blocking": 0.01, "max_slots": 1},
     ]
-    replay.fresh_pool(capacity=8, classes=classes)
-    decide(replay, events(Op.ADMIT, range(1, 101), 2))
-    decide(replay, events(Op.ADMIT, range(101, 111), 1))
-    assert [each.over_target for each in replay.status().classes] == [True, False]
+    events_clock.fresh_pool(capacity=8, classes=classes)
+    decide(events_clock, events(Op.ADMIT, range(1, 101), 2))
+    decide(events_clock, events(Op.ADMIT, range(101, 111), 1))
+    assert [each.over_target for each in events_clock.status().classes] == [True, False]
     assert "is over target: 'emergency' at 30.0% against 0.010%." in shown()
-    assert replay.metric("admctl_blocking_ratio", class_="emergency") == 0.3
-    assert replay.metric("admctl_blocking_ratio", class_="capped") == 0
-    assert replay.metric("admctl_over_target") == 1
+    assert events_clock.metric("admctl_blocking_ratio", class_="emergency") == 0.3
+    assert events_clock.metric("admctl_blocking_ratio", class_="capped") == 0
+    assert events_clock.metric("admctl_over_target") == 1
 
 
 @pytest.mark.parametrize(
@@ -136,26 +142,26 @@ def test_over_a_target_means_by_a_quarter_and_beyond_chance(rejections, requests
     assert is_over(0.01, rejections, requests) == over
 
 
-def test_targets_that_cannot_all_be_met_come_with_the_slots_that_would_do(replay, shown):
+def test_targets_that_cannot_all_be_met_come_with_the_slots_that_would_do(events_clock, shown):
     targets = {"emergency": 0.0001, "sales": 0.01, "other": 0.1}
     classes = [{"name": name, "max_blocking": most} for name, most in targets.items()]
-    replay.fresh_pool(capacity=24, classes=classes, learner="iga")
-    decide(replay, poisson([1, 12, 25], 1, 10_000, seed=1))
-    slots = replay.status().learner.slots_needed
+    events_clock.fresh_pool(capacity=24, classes=classes, learner="iga")
+    decide(events_clock, poisson([1, 12, 25], 1, 10_000, seed=1))
+    slots = events_clock.status().learner.slots_needed
     assert slots == pytest.approx(46, abs=3)
     assert f"bout {slots} slots" in shown()
-    assert replay.metric("admctl_slots_needed") == slots
+    assert events_clock.metric("admctl_slots_needed") == slots
 
 
-def test_a_class_that_never_releases_is_named(replay, shown):
-    replay.fresh_pool(capacity=100, lease_seconds=300, learner="iga")
+def test_a_class_that_never_releases_is_named(events_clock, shown):
+    events_clock.fresh_pool(capacity=100, lease_seconds=300, learner="iga")
     flows = poisson([0.25, 5], 10, 10_000, seed=1)
     gold = flows["id"][flows["class"] == GOLD]
-    decide(replay, flows[(flows["op"] == Op.ADMIT) | ~np.isin(flows["id"], gold)])
-    (problem,) = replay.own_problems()
+    decide(events_clock, flows[(flows["op"] == Op.ADMIT) | ~np.isin(flows["id"], gold)])
+    (problem,) = events_clock.own_problems()
     assert "gold" in problem and "releas" in problem
     assert f"Problem: {problem}" in shown()
-    assert replay.metric("admctl_learner_notes") == 1
+    assert events_clock.metric("admctl_learner_notes") == 1
 
 
 def with_baseline(limit, baseline_limit):
@@ -165,12 +171,12 @@ def with_baseline(limit, baseline_limit):
 
 @pytest.mark.parametrize(("limit", "baseline_limit", "behind"), [(10, 5, True), (5, 10, False)])
 def test_the_limits_in_force_are_scored_against_the_operators(
-    replay, shown, limit, baseline_limit, behind
+    events_clock, shown, limit, baseline_limit, behind
 ):
-    replay.fresh_pool(**with_baseline(limit, baseline_limit))
-    decide(replay, poisson([8, 12], 1, 4000, seed=1))
-    wait_until(lambda: replay.status().comparison.arrivals == 4000)
-    status = replay.status()
+    events_clock.fresh_pool(**with_baseline(limit, baseline_limit))
+    decide(events_clock, poisson([8, 12], 1, 4000, seed=1))
+    wait_until(lambda: events_clock.status().comparison.arrivals == 4000)
+    status = events_clock.status()
     scores = status.comparison
     assert dict(scores.actual.blocking) == {
         each.name: pytest.approx(each.rejected / (each.admitted + each.rejected))
@@ -179,8 +185,10 @@ def test_the_limits_in_force_are_scored_against_the_operators(
     assert (scores.baseline.blocking["gold"] < scores.actual.blocking["gold"]) == behind
     assert ("in force are behind your baseline limits" in shown()) == behind
     assert "Blocked In force Your limits No control gold" in shown()
-    assert replay.metric("admctl_learner_behind", limits="baseline") == behind
-    assert replay.metric("admctl_compared_reward", limits="baseline") == scores.baseline.reward
+    assert events_clock.metric("admctl_learner_behind", limits="baseline") == behind
+    assert (
+        events_clock.metric("admctl_compared_reward", limits="baseline") == scores.baseline.reward
+    )
 
 
 def test_on_the_wall_clock_the_learners_process_scores_them_until_they_are_removed(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from admctl import config
-from admctl.commands.options import Connection
+from admctl.commands.options import ConnectionOptions
 from admsim import scenario
 from admsim.remote.drive import drive
 from admsim.remote.target import connect
@@ -57,7 +57,7 @@ def replaying(tmp_path_factory):
 
 def assert_same_as_in_process(daemon, name, flows, traffic=(), **options):
     pool = config.load(daemon.config_file).pool(name)
-    with connect(Connection(daemon.address), name) as target:
+    with connect(ConnectionOptions(daemon.address), name) as target:
         *_, remote = drive(target, pool, flows, 3, traffic, **options)
     local = simulate(pool, flows, 3, traffic=traffic)
     assert (remote.fates == local.fates).all()
@@ -81,7 +81,7 @@ def test_ties_and_flows_longer_than_a_lease_fare_the_same_at_any_batch_size(repl
 
 def test_flows_that_need_no_answer_first_travel_in_full_batches(replaying):
     sizes = []
-    with connect(Connection(replaying.address), "batched") as target:
+    with connect(ConnectionOptions(replaying.address), "batched") as target:
         decide = target.decide
         target.decide = lambda events, rest: sizes.append(len(events)) or decide(events, rest)
         case = scenario.load("slides")

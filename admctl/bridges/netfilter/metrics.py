@@ -27,7 +27,7 @@ class _Collector:
     def collect(self) -> Iterator[Metric]:
         session, counts = self._bridge.session, self._bridge.tracker.counts
         gauges = [
-            ("flows", "Open connections that the bridge counts.", len(session.claims)),
+            ("flows", "Open connections that the bridge counts.", len(session.bookings)),
             ("conntrack_entries", "The kernel's entries, closed too.", conntrack.setting("count")),
             ("conntrack_max", "The most entries the kernel allows.", conntrack.setting("max")),
             ("daemon_up", "Whether the daemon is answering.", not session.problem),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from admctl.bridges.netfilter.rules import Rules
 from admctl.client.aio import Answer, LoopSession
-from admctl.client.claims import Terms
+from admctl.client.bookings import Terms
 from admctl.client.values import Reconciled
 from admctl.events import Op
 
@@ -41,7 +41,7 @@ class Tracker:
         key, mark, is_open = connection
         if self._fresher_than_dump is not None:
             self._fresher_than_dump.add(key)
-        if key not in self._session.claims:
+        if key not in self._session.bookings:
             if is_open and (dscp := self._rules.dscp_of(mark)) is not None:
                 self._session.send(Op.ADOPT, self._session.restate(key, Terms(dscp)))
                 self.counts["unchecked"] += 1
@@ -59,14 +59,14 @@ class Tracker:
 
     async def resync(self, table: AsyncIterable[Connection]) -> Reconciled | None:
         """Take a dump for the truth, but for connections that have had an event since it began."""
-        session, missing = self._session, set(self._session.claims)
+        session, missing = self._session, set(self._session.bookings)
         fresher = self._fresher_than_dump = set()
         try:
             async for key, mark, is_open in table:
                 if not is_open or key in fresher:
                     continue
                 missing.discard(key)
-                if key in session.claims:
+                if key in session.bookings:
                     self._unconfirmed.pop(key, None)
                 elif (dscp := self._rules.dscp_of(mark)) is not None:
                     session.restate(key, Terms(dscp))
@@ -74,7 +74,7 @@ class Tracker:
             self._fresher_than_dump = None
         for key in missing - fresher:
             if not self._is_starting(key):
-                session.claims.pop(key, None)
+                session.bookings.pop(key, None)
         self.counts["resyncs"] += 1
         return await session.reconcile()
 
@@ -83,8 +83,8 @@ class Tracker:
 
     def _ask(self, key: bytes, dscp: int) -> Answer:
         session = self._session
-        claim = session.claims.get(key) or session.claim(key, Terms(dscp), hold=True)
-        was_granted = claim.granted_at is not None
+        booking = session.bookings.get(key) or session.book(key, Terms(dscp), hold=True)
+        was_granted = booking.granted_at is not None
 
         def settle(answer: Answer) -> None:
             del self._deciding[key]
@@ -93,11 +93,11 @@ class Tracker:
             self.counts["fallbacks"] += bool(answer.exception() or answer.result().fallback)
             if not forwards:
                 self._unconfirmed.pop(key, None)
-                session.withdraw(claim, hold=True, rejected=True)
+                session.withdraw(booking, hold=True, rejected=True)
             elif not was_granted:
-                claim.granted_at = self._unconfirmed[key] = monotonic()
+                booking.granted_at = self._unconfirmed[key] = monotonic()
 
-        answer = self._deciding[key] = session.send(Op.ADMIT, claim)
+        answer = self._deciding[key] = session.send(Op.ADMIT, booking)
         answer.add_done_callback(settle)
         return answer
 

@@ -13,7 +13,7 @@ from admctl.server.gateway_problems import GatewayProblems, Problem
 from admctl.server.limits import MAX_STREAMS
 
 
-class Stream(Protocol):
+class StreamingCall(Protocol):
     @property
     def connection(self) -> Hashable: ...
 
@@ -26,12 +26,12 @@ class OpenStreams:
         self._problems = problems
         self._count = 0
         # Both levels are in order of last use.
-        self._by_connection: OrderedDict[Hashable, OrderedDict[Stream, None]] = OrderedDict()
+        self._by_connection: OrderedDict[Hashable, OrderedDict[StreamingCall, None]] = OrderedDict()
 
     def __len__(self) -> int:
         return self._count
 
-    def add(self, stream: Stream) -> None:
+    def add(self, stream: StreamingCall) -> None:
         if self._count >= MAX_STREAMS:
             most = max(self._by_connection.values(), key=len)
             idlest = next(iter(most))
@@ -43,12 +43,12 @@ class OpenStreams:
         self._count += 1
         self.note_use(stream)
 
-    def note_use(self, stream: Stream) -> None:
+    def note_use(self, stream: StreamingCall) -> None:
         if (siblings := self._by_connection.get(stream.connection)) and stream in siblings:
             siblings.move_to_end(stream)
             self._by_connection.move_to_end(stream.connection)
 
-    def discard(self, stream: Stream) -> None:
+    def discard(self, stream: StreamingCall) -> None:
         if (siblings := self._by_connection.get(stream.connection)) and stream in siblings:
             del siblings[stream]
             self._count -= 1

@@ -7,7 +7,7 @@ import typer
 from msgspec.structs import replace
 
 from admctl import terminal
-from admctl.commands.options import Connection, with_connection
+from admctl.commands.options import ConnectionOptions, with_connection
 from admctl.config import LEARNERS, PoolConfig
 from admctl.errors import BadRequest
 from admctl.events import MICROSECONDS, Cause
@@ -65,7 +65,7 @@ _FLOWS_PER_CHUNK = 1 << 16
 @with_connection
 @with_recorded
 def run(
-    connection: Connection,
+    connection: ConnectionOptions,
     recorded: Recorded,
     name: ScenarioName,
     pool: PoolName = None,

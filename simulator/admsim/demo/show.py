@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.live import Live
 
 from admctl import terminal
-from admctl.commands.options import Connection
+from admctl.commands.options import ConnectionOptions
 from admctl.errors import ConfigError
 from admctl.events import MICROSECONDS
 from admsim.demo.daemon import Addresses
@@ -39,7 +39,7 @@ class Show:
         span = (flows.start_us[-1] + 1) / MICROSECONDS
         time_scale = accelerating(span, seconds, _ACCELERATION) if seconds else None
         with (
-            connect(Connection(addresses.listen), scenario.pool.name) as daemon,
+            connect(ConnectionOptions(addresses.listen), scenario.pool.name) as daemon,
             _screen(visible) as draw,
         ):
             for result in drive(daemon, scenario.pool, flows, time_scale=time_scale):

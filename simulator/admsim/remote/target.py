@@ -8,7 +8,7 @@ import numpy as np
 
 from admctl.client.channel import NoAnswer
 from admctl.commands.connection import TIMEOUT_SECONDS, LeaderChannel, open_channel
-from admctl.commands.options import Connection
+from admctl.commands.options import ConnectionOptions
 from admctl.errors import AdmctlError, BadRequest
 from admctl.events import Cause
 from admctl.jit import Array
@@ -106,7 +106,7 @@ class Target:
 
 
 @contextmanager
-def connect(connection: Connection, pool: str) -> Iterator[Target]:
+def connect(connection: ConnectionOptions, pool: str) -> Iterator[Target]:
     """However the run ends, the daemon is left with none of its flows."""
     with open_channel(connection) as channel:
         daemon = Target(channel, pool)

@@ -23,7 +23,7 @@ from admctl.framing import (
     timeout_seconds,
 )
 from admctl.server.calls.table import Method, MethodTable
-from admctl.server.fronts.grpc.http2 import Connection
+from admctl.server.fronts.grpc.http2 import Http2Connection
 from admctl.server.limits import STREAM_WINDOW_BYTES
 
 _MOST_UNSENT_BYTES = 32 << 10
@@ -40,7 +40,7 @@ class QuickCall:
         self,
         table: MethodTable,
         method: Method,
-        connection: Connection,
+        connection: Http2Connection,
         stream_id: int,
         headers: Headers,
     ) -> None:
@@ -85,7 +85,7 @@ class _LongCall:
         self,
         table: MethodTable,
         method: Method,
-        connection: Connection,
+        connection: Http2Connection,
         stream_id: int,
         headers: Headers,
     ) -> None:

@@ -40,23 +40,25 @@ _BYTES_PER_NEW_STREAM, _BYTES_PER_STREAM = 2 << 10, MAX_HEADER_BYTES // 2
 _FEW_STREAMS = 256
 
 
-class Stream(Protocol):
+class Receiver(Protocol):
+    """Takes what arrives on one stream."""
+
     def receive(self, data: bytes, last: bool) -> None: ...
 
     def close(self) -> None:
         """The stream is gone, whether finished, reset or cut."""
 
 
-class Connection(Peer):
+class Http2Connection(Peer):
     def __init__(
         self,
         listener: Listener,
         budget: MemoryBudget,
-        begin: Callable[["Connection", int, Headers], None],
+        begin: Callable[["Http2Connection", int, Headers], None],
     ) -> None:
         """`begin` is given each request's id and headers. It adds to `streams`, or answers."""
         super().__init__(listener)
-        self.streams: dict[int, Stream] = {}
+        self.streams: dict[int, Receiver] = {}
         self._budget, self._begin = budget, begin
         self._h2 = ngh2.Connection(ngh2.Role.SERVER, _CONFIGURATION)
         self._h2.initiate_connection(_SETTINGS)

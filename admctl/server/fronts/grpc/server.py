@@ -9,7 +9,7 @@ from admctl.framing import CONTENT_TYPE, RESPONSE_HEADERS, Headers
 from admctl.server.calls.table import MethodTable
 from admctl.server.fronts.budget import MemoryBudget
 from admctl.server.fronts.grpc.calls import GatheredCall, QuickCall, TaskCall
-from admctl.server.fronts.grpc.http2 import Connection
+from admctl.server.fronts.grpc.http2 import Http2Connection
 from admctl.server.fronts.listener import NOTICE_SECONDS, Listener, Port
 from admctl.server.limits import PING_TIMEOUT_SECONDS, most_connections
 
@@ -23,7 +23,7 @@ class Server:
         self._methods = {path.encode(): method for path, method in table.by_path.items()}
         budget = MemoryBudget(table.problems.report)
         self._listener = Listener(
-            lambda listener: Connection(listener, budget, self._begin),
+            lambda listener: Http2Connection(listener, budget, self._begin),
             "h2",
             most_connections(),
             table.problems.report,
@@ -46,7 +46,7 @@ class Server:
         loop.call_later(NOTICE_SECONDS, self._table.streams.interrupt_all, stopping)
         await self._listener.stop()
 
-    def _begin(self, connection: Connection, stream_id: int, headers: Headers) -> None:
+    def _begin(self, connection: Http2Connection, stream_id: int, headers: Headers) -> None:
         table, method = self._table, None
         for name, value in headers:
             if name == b":path":
@@ -67,8 +67,8 @@ class Server:
         path = dict(headers)[b":path"].decode(errors="replace")
         return RESPONSE_HEADERS + self._table.no_such_method(path).trailers()
 
-    def _connections(self) -> list[Connection]:
-        return cast(list[Connection], self._listener.peers())
+    def _connections(self) -> list[Http2Connection]:
+        return cast(list[Http2Connection], self._listener.peers())
 
     async def _keep_alive(self) -> None:
         while True:

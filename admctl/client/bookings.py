@@ -18,7 +18,7 @@ NO_TERMS = Terms()
 Notice = tuple[bytes, int]  # a flow's identity, and the `Op` that another gateway did to it
 
 
-class Claim:
+class Booking:
     """A flow that has a slot, or has asked for one."""
 
     __slots__ = (
