@@ -23,8 +23,8 @@ from admsim.traffic.table import Traffic
 
 _STEPS_AROUND = (-2, -1, 1, 2, 3)  # each a slot, or a hundredth of a large pool
 _SHARES_OF_THE_SAVING = (1 / 3, 2 / 3, 1)
-# The learner has as many runs as make up so many flows, within these bounds.
-_FLOWS_IN_ALL_TRIALS, _FEWEST_TRIALS, _MOST_TRIALS = 600_000, 3, 8
+# Runs of the learner are most of the work, so narrowing down its capacity stops at either.
+_MOST_FLOWS_IN_TRIALS, _MOST_TRIALS = 500_000, 8
 
 
 class Case(NamedTuple):
@@ -133,13 +133,13 @@ def _trials(case: Case, least: int, saving: int) -> list[Trial]:
 
     It is no use to add more than were saved, or than a tenth where few were.
     """
-    runs = min(max(_FLOWS_IN_ALL_TRIALS // len(case.flows), _FEWEST_TRIALS), _MOST_TRIALS)
+    most_runs = min(_MOST_FLOWS_IN_TRIALS // len(case.flows), _MOST_TRIALS)
     room = max(saving, math.ceil(least / 10))
     first_step, most = math.ceil(min(room / 2, least / 4)), min(least + room, MAX_CAPACITY)
     missing: list[Trial] = []
     keeping: list[Trial] = []
     capacity = least
-    for _ in range(runs):
+    while not keeping or len(missing) + len(keeping) < most_runs:
         trial = _trial(case, capacity)
         (keeping if trial.keeps_targets else missing).append(trial)
         too_few = missing[-1].pool.capacity if missing else least - 1
