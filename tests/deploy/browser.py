@@ -13,10 +13,10 @@ from tests.deploy.tools import DEMO_CONFIG, simulated_traffic
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     program = needs.program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *flags])
 
 
 def screenshot(file):
