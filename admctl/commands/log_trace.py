@@ -19,7 +19,7 @@ from admctl.events import MICROSECONDS
 from admctl.jit import Array
 from admctl.learning.estimate.durations import FilledFlows
 from admctl.learning.history import History, Moment
-from admctl.v1.admission_pb2 import ExportLogRequest, GetStatusRequest
+from admctl.v1.admission_pb2 import ExportLogRequest, ExportLogResponse, GetStatusRequest
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 _ROWS_PER_WRITE = 1 << 16
@@ -31,7 +31,8 @@ def fetch(daemon: AdmissionStub, pool: str) -> tuple[History, list[str]]:
     """The log, and the names of the classes in order."""
     if not daemon.GetStatus(GetStatusRequest(pool=pool)).api_revision:
         raise AdmctlError("The daemon is of version 0.1, whose log only its own admctl can export.")
-    parts = daemon.ExportLog(ExportLogRequest(pool=pool))
+    layout = ExportLogResponse.ENTRIES_FIELD_NUMBER
+    parts = daemon.ExportLog(ExportLogRequest(pool=pool, layout=layout))
     at = next(parts).moment
     log = DecisionLog(private_buffer(buffer_bytes(MAX_CAPACITY)))
     for part in parts:

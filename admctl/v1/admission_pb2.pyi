@@ -843,10 +843,12 @@ class ExplainResponse(_message.Message):
     def __init__(self, refusals: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., now: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., flows: _Optional[int] = ..., slots: _Optional[int] = ...) -> None: ...
 
 class ExportLogRequest(_message.Message):
-    __slots__ = ("pool",)
+    __slots__ = ("pool", "layout")
     POOL_FIELD_NUMBER: _ClassVar[int]
+    LAYOUT_FIELD_NUMBER: _ClassVar[int]
     pool: str
-    def __init__(self, pool: _Optional[str] = ...) -> None: ...
+    layout: int
+    def __init__(self, pool: _Optional[str] = ..., layout: _Optional[int] = ...) -> None: ...
 
 class ExportLogResponse(_message.Message):
     __slots__ = ("moment", "start", "entries")

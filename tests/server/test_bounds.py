@@ -75,7 +75,9 @@ def test_a_peer_that_never_reads_its_socket_is_held_back(wall):
     before, export = resident_mib(wall), f"/{SERVICE.full_name}/ExportLog"
     with RawClient(wall.address, window=2**31 - 1) as raw:
         raw.h2.set_local_window_size(2**31 - 1)
-        streams = [raw.begin(export, frame(b"")) for _ in range(30)]  # over 100 MiB of responses
+        request = pb.ExportLogRequest(layout=pb.ExportLogResponse.ENTRIES_FIELD_NUMBER)
+        body = frame(request.SerializeToString())
+        streams = [raw.begin(export, body) for _ in range(30)]  # over 100 MiB of responses
         raw.flush()
         wait_until(lambda: wall.metric("admctl_open_streams") == len(streams))
         assert max(resident_mib(wall) for _ in range(20)) - before < 64

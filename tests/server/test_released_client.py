@@ -3,9 +3,10 @@
 import subprocess
 import sys
 
+from admctl.events import Op
 from tests import released
-from tests.daemon import PATIENCE_SECONDS
-from tests.server.tools import CLASSES
+from tests.daemon import ADMCTL, PATIENCE_SECONDS
+from tests.server.tools import CLASSES, decide, events
 
 PROGRAM = """
 import sys
@@ -36,3 +37,15 @@ def test_the_released_client_works_with_sizes_and_source_bounds_that_it_does_not
         "RENEWED 0 6",
         "RELEASED 0",
     ]
+
+
+def test_the_released_export_is_told_that_it_cannot_read_the_log(wall, tmp_path):
+    released.unpack(tmp_path)
+    decide(wall.fresh_pool(), events(Op.ADMIT, [1]))
+    command = [*ADMCTL, "export", "log.csv", "--target", wall.address]
+    ran = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
+    assert ran.returncode == 1
+    assert "use the daemon's own version" in ran.stderr
+    assert not (tmp_path / "log.csv").exists()

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from admctl.errors import LimitExceeded
+from admctl.errors import BadRequest, LimitExceeded
 from admctl.server.calls.status import change_message
 from admctl.server.limits import MAX_REASON_LENGTH
 from admctl.server.pacing import pause
@@ -73,6 +73,8 @@ async def get_policy_history(
 async def export_log(
     pools: Pools, request: pb.ExportLogRequest
 ) -> AsyncIterator[pb.ExportLogResponse]:
+    if request.layout != pb.ExportLogResponse.ENTRIES_FIELD_NUMBER:
+        raise BadRequest("This admctl cannot read the daemon's log: use the daemon's own version.")
     live = pools.named(request.pool)
     live.catch_up()
     log, moment = live.pool.engine.log, live.pool.moment()
