@@ -6,7 +6,7 @@ MAX_BATCH_EVENTS = 65_536
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_REASON_LENGTH = 500
 
-MAX_STREAMS = 1024
+MAX_STREAMS = 3 * 1024  # a Python client keeps two, and opens a third to reconcile
 MAX_CONNECTIONS = 4096  # on each port that takes calls
 MAX_HTTP_CONNECTIONS = 64  # on the status port
 MAX_HTTP_REQUEST_BYTES = 64 << 10

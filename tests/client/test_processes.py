@@ -1,9 +1,12 @@
 """Threads, forks, signals, and clients that are never closed."""
 
 import asyncio
+import resource
 import subprocess
 import sys
 import threading
+from contextlib import AsyncExitStack
+from functools import partial
 
 import pytest
 
@@ -112,3 +115,21 @@ def test_a_client_that_is_dropped_unclosed_hangs_up(pool, kind):
         asyncio.run(asyncio.wait_for(drop_async_clients(), PATIENCE_SECONDS))
     wait_until(has_hung_up)
     assert pool.client().admit(CALL).outcome is Outcome.REJECTED_FULL
+
+
+def test_a_daemon_serves_1024_clients_and_closes_no_stream(pool, daemon):
+    async def crowd():
+        async with AsyncExitStack() as stack:
+            options = {"pool": pool.name, "fail_open": False, "timeout_seconds": PATIENCE_SECONDS}
+            new = partial(AsyncClient, daemon.address, **options)
+            clients = [await stack.enter_async_context(new()) for _ in range(1024)]
+            await asyncio.gather(*map(AsyncClient.admit, clients, numbered(len(clients))))
+            await asyncio.gather(*(each.reconcile() for each in clients))
+            assert daemon.metric("admctl_open_streams") >= 2 * len(clients)
+
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    closed = partial(daemon.metric, "admctl_gateway_problems_total", kind="over_limit")
+    before = closed()
+    asyncio.run(crowd())
+    assert closed() == before

@@ -107,7 +107,7 @@ def test_idle_streams_may_ping_and_past_the_limit_the_idlest_gives_way(wall):
             await ask(idlest := streams.pop())
             await asyncio.gather(*map(ask, streams))
             assert await ask(stub.Decide())
-            with pytest.raises(grpc.RpcError, match="1024 streams were open"):
+            with pytest.raises(grpc.RpcError, match=f"{MAX_STREAMS} streams were open"):
                 await idlest.read()
             await asyncio.sleep(1)  # gRPC's own rule cuts a connection at the third early ping
             assert (await stub.Admit(pb.AdmitRequest(flow={"id": 1}))).admitted
