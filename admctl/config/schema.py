@@ -241,18 +241,21 @@ class PoolConfig(Section, frozen=True):
                     f"leave them only {self.capacity - reserved}."
                 )
 
+    def objection_to_sizes(self, who_has: str) -> str:
+        """Why this pool cannot learn from flows of more than one slot; nothing if it can."""
+        if self.servers:
+            return f"A queue (`servers`) has no sizes, which {who_has}."
+        if self.learner not in LEARNERS_OF_SIZES:
+            return f"The learner {self.learner!r} cannot handle sizes, which {who_has}: use 'iga'."
+        return ""
+
     def _check_sizes(self) -> None:
         sized = next((each.name for each in self.classes if each.size > 1), None)
-        if self.servers and (sized or self.has_class_bounds):
-            raise BadRequest("A queue (`servers`) has no sizes, min_slots or max_slots.")
-        if self.learner in LEARNERS_OF_SIZES:
-            return
-        if sized:
-            raise BadRequest(
-                f"The learner {self.learner!r} cannot handle sizes, which class {sized!r} has: "
-                "use 'iga'."
-            )
-        if self.capacity > MAX_LEVELS:
+        if sized and (objection := self.objection_to_sizes(f"class {sized!r} has")):
+            raise BadRequest(objection)
+        if self.servers and self.has_class_bounds:
+            raise BadRequest("A queue (`servers`) has no min_slots or max_slots.")
+        if self.learner not in LEARNERS_OF_SIZES and self.capacity > MAX_LEVELS:
             raise BadRequest(
                 f"The learner {self.learner!r} cannot handle a capacity over {MAX_LEVELS:,}: "
                 "use 'iga'."
@@ -303,6 +306,12 @@ class Config(Section, frozen=True):
 
     def __post_init__(self) -> None:
         _require_distinct((pool.name for pool in self.pools), "pools")
+        for pool in self.pools:
+            for name in pool.class_names:
+                table = self.traffic.get(name)
+                has_sizes = isinstance(table, dict) and table.get("sizes")
+                if has_sizes and (objection := pool.objection_to_sizes(f"[traffic.{name}] has")):
+                    raise BadRequest(objection)
 
     def pool(self, name: str | None = None) -> PoolConfig:
         """The named pool; with no name, the first."""

@@ -5,7 +5,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from admctl.config import LEARNERS_OF_SIZES, SIMULATOR_LEARNERS, PoolConfig
+from admctl.config import SIMULATOR_LEARNERS, PoolConfig
 from admctl.engine.records import NEVER
 from admctl.errors import BadRequest
 from admctl.learning.learners import Learner
@@ -39,7 +39,8 @@ def simulate(
     `traffic`, in class order, matters only for retries and lost releases. Flows may come in chunks,
     to save memory; the result then lacks each flow's fate.
     """
-    handles_sizes = learner is not None or pool.learner in LEARNERS_OF_SIZES
+    is_callers_to_handle = learner is not None and not pool.servers
+    objection = "" if is_callers_to_handle else pool.objection_to_sizes("these flows have")
     if learner is None and pool.learner in SIMULATOR_LEARNERS:
         learner, flows = _named_agent(pool, flows, seed)
     pool = _as_simulated(pool, traffic)
@@ -52,11 +53,8 @@ def simulate(
     loop = new_loop(player.pool.engine, gateway.new_gateway(pool, traffic, seed, fates))
     history = [Adoption(0, 0, player.policy())]
     for chunk in chain(chunks, [None]):
-        if chunk and not handles_sizes and chunk.has_sizes:
-            raise BadRequest(
-                f"The learner {pool.learner!r} cannot handle sizes, which these flows have: "
-                "use 'iga'."
-            )
+        if chunk and objection and chunk.has_sizes:
+            raise BadRequest(objection)
         loop = loop._replace(gateway=gateway.with_chunk(loop.gateway, chunk))
         loop = _play_chunk(loop, player, history)
         advance(len(loop.gateway.start_us))

@@ -115,8 +115,6 @@ def load(name: str | Path, pool: str | None = None) -> Scenario:
     tables = _traffic_tables(whole, str(name))
     chosen = whole.pool(pool)
     traffic = tuple(tables.get(class_name, Traffic()) for class_name in chosen.class_names)
-    if chosen.servers and any(each.sizes for each in traffic):
-        raise ConfigError(f"{name}: a queue (`servers`) has no sizes, but its traffic gives some.")
     return Scenario(chosen, traffic, str(name))
 
 

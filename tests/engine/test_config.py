@@ -67,6 +67,11 @@ def test_a_reserve_binds_only_later_classes(load):
         ("capacity = 10", "capacity = 10\nsource_prefixes = [24]", "source_prefixes.*length 2"),
         ("10\n\n[[pool.class]]", '10\nlearner = "sage"\n[[pool.class]]\nsize = 2', "handle sizes"),
         ("10\n\n[[pool.class]]", "10\nservers = 1\n[[pool.class]]\nsize = 2", "queue.* no sizes"),
+        (
+            "capacity = 10",
+            'capacity = 10\nlearner = "sage"\n[traffic.bulk]\nsizes = [[2, 1]]',
+            r"cannot handle sizes, which \[traffic.bulk\] has",
+        ),
         ("capacity = 10", 'capacity = 20_000_000\nlearner = "sage"', "cannot handle a capacity"),
         ("reward = 20", "size = 0", "size: .*>= 1"),
         ("reward = 20", "min_slots = 11", "min_slots add up to 11, over capacity 10"),

@@ -60,6 +60,24 @@ def test_the_same_events_give_the_same_outcomes_in_process_and_over_grpc(events_
     assert events_clock.status().limits == pool.engine.limits
 
 
+@pytest.mark.parametrize(
+    "settings", [{"learner": "sage"}, {"learner": "iga-window"}, {"learner": "iga", "servers": 2}]
+)
+def test_sizes_that_a_learner_cannot_handle_are_counted_and_pause_it(events_clock, settings):
+    daemon = events_clock.fresh_pool(capacity=20, **settings)
+    at_first = limits(daemon.status())
+    decide(daemon, events(Op.ADMIT, [10**6]), sizes=np.array([5], "<u4").tobytes())
+    traffic = poisson([2, 4], 10, 500, seed=0)
+    decide(daemon, traffic)
+    assert (daemon.status().occupancy, limits(daemon.status())) == (5, at_first)
+    assert "sizes, which some requests have" in " ".join(daemon.own_problems())
+
+    decide(daemon, events(Op.RELEASE, [10**6]))
+    traffic["time_us"] += daemon.status().time_us
+    decide(daemon, traffic)
+    assert not daemon.own_problems()
+
+
 def test_shadow_mode_counts_the_rejections_that_enforcement_makes(events_clock):
     events_clock.rewrite(
         pool_toml("enforced", **SLIDES) + pool_toml("shadow", shadow=True, **SLIDES)
