@@ -57,6 +57,13 @@ def test_three_holds_after_a_flood_has_left_nothing_is_refused(capacity, after, 
     assert got_in[counted].mean() > 0.995
 
 
+@pytest.mark.parametrize(("capacity", "load"), [(100, 0.6), (1000, 0.8)])
+def test_nor_is_it_where_the_traffic_that_follows_keeps_the_pool_over_half_full(capacity, load):
+    flows, _ = merged(*flooded(capacity), spell(100, 150, load * capacity / HOLD * MIX, HOLD, 2))
+    got_in = admitted(Pool(replace(BUILT_IN, capacity=capacity)), flows)
+    assert got_in[flows.start_us >= (100 + 4 * HOLD) * MICROSECONDS].mean() > 0.995
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_pool_that_stays_mostly_empty_does_not_go_on_refusing(seed):
     """Whatever the rewards, the floods that it has learnt from and the light traffic after them."""

@@ -6,6 +6,8 @@ the headroom. Every wait is counted in arrivals or log entries. In a long run th
 so that steps taken in line cost little beside the decisions.
 """
 
+import operator
+
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
@@ -14,6 +16,7 @@ from admctl.learning.estimate.fit import fit_stretches
 from admctl.learning.estimate.forecast import Forecast, update_stride
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import is_overrun
+from admctl.learning.iga.floor import floor_for, has_floor
 from admctl.learning.iga.headroom import first_ceilings, has_headroom, next_ceilings
 from admctl.learning.iga.model import (
     FEWEST_WAIT,
@@ -34,6 +37,7 @@ _FEW_FLOWS = 8
 _NEW_REGIME_ENTRIES = 4096
 _CHECKED_ENTRIES = 2048
 _FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 16_384  # arrivals
+_ROOM = "lately there has been room for every flow"
 _HEADROOM = "higher classes are left headroom, in case of a surge"
 
 
@@ -51,36 +55,54 @@ def start(pool: PoolConfig, configured: Step) -> Step:
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
-    plan, moment = recall(pool, previous), history.moment
-    if has_headroom(pool):
-        recent = fit_stretches(pool, history.last(_CHECKED_ENTRIES), moment)
-        ceilings = next_ceilings(pool, plan.ceilings or first_ceilings(pool), recent, moment)
-        plan = replace(plan, ceilings=ceilings)
+    plan, moment = _bounded(pool, history, previous, recall(pool, previous)), history.moment
     if _has_shifted(pool, history, plan):
         plan = _after_a_shift(replace(plan, interval=0, size_at=0), moment)
     elif not _review_is_due(pool, history, plan):
         if plan.forecast:
             return _follow_forecast(pool, history, previous, plan, plan.forecast)
-        return _checked(pool, previous, plan, _HEADROOM)
+        return _checked(pool, previous, plan)
     step, plan = _scheduled(pool, review(pool, history, previous, plan), moment, plan)
     step = _following(pool, plan, step)
-    if step.policy.limits != plan.limits():
-        step = replace(step, reason=f"{step.reason}; {_HEADROOM}")
+    step = replace(step, reason="; ".join([step.reason, *_overrides(plan, step)]))
     return explained(pool, previous, step)
+
+
+def _bounded(pool: PoolConfig, history: History, previous: Step, plan: Plan) -> Plan:
+    """With the ceilings and the floor that the latest entries call for."""
+    floored = has_floor(pool, previous) and min(plan.busy) < pool.capacity
+    if not (floored or has_headroom(pool)):
+        return replace(plan, floor=0)
+    recent = fit_stretches(pool, history.last(_CHECKED_ENTRIES), history.moment)
+    if has_headroom(pool):
+        old = plan.ceilings or first_ceilings(pool)
+        plan = replace(plan, ceilings=next_ceilings(pool, old, recent, history.moment))
+    return replace(plan, floor=floor_for(pool, recent, previous) if floored else 0)
+
+
+def _overrides(plan: Plan, step: Step) -> list[str]:
+    """Why the step's limits are not the plan's own."""
+    moves = list(map(operator.sub, step.policy.limits, plan.limits()))
+    return [_ROOM] * (max(moves) > 0) + [_HEADROOM] * (min(moves) < 0)
 
 
 def _following(pool: PoolConfig, plan: Plan, step: Step) -> Step:
     limits = plan.limits()
-    if plan.ceilings:
-        limits = Policy(tuple(map(min, limits, plan.ceilings))).clamped(pool)
+    if plan.ceilings or plan.floor:
+        floored = (max(limit, plan.floor) for limit in limits)
+        ceilings = plan.ceilings or pool.bounds.highest
+        limits = Policy(tuple(map(min, floored, ceilings))).clamped(pool)
     return replace(step, policy=Policy(limits), memory=plan.as_memory())
 
 
-def _checked(pool: PoolConfig, previous: Step, plan: Plan, finding: str) -> Step:
+def _checked(pool: PoolConfig, previous: Step, plan: Plan, *findings: str) -> Step:
     step = _following(pool, plan, previous)
     if step.policy == previous.policy:
         return previous if step.memory == previous.memory else step
-    return explained(pool, previous, replace(step, reason=finding))
+    reason = (
+        "; ".join([*findings, *_overrides(plan, step)]) or "the learnt ones apply in full again"
+    )
+    return explained(pool, previous, replace(step, reason=reason))
 
 
 def _follow_forecast(
@@ -95,7 +117,7 @@ def _follow_forecast(
         f"demand has {'eased' if rise > 0 else 'risen'}, and limits that follow it earned most in "
         f"replay{describe_gain(previous.gain)}"
     )
-    return _checked(pool, previous, plan, finding if rise else _HEADROOM)
+    return _checked(pool, previous, plan, *[finding] * bool(rise))
 
 
 def _review_is_due(pool: PoolConfig, history: History, plan: Plan) -> bool:
@@ -136,6 +158,7 @@ def _scheduled(pool: PoolConfig, done: Review, moment: Moment, old: Plan) -> tup
     plan = replace(
         done.plan,
         ceilings=old.ceilings,
+        floor=old.floor,
         interval=interval,
         made_at=now,
         review_at=now + wait,

@@ -9,6 +9,7 @@ from admctl.events import MICROSECONDS
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import aims_for, levelled
+from admctl.learning.iga.floor import has_costs
 from admctl.learning.iga.notes import unreleased_notes
 from admctl.learning.iga.relax import relaxed
 from admctl.learning.reasons import describe_gain, describe_move, describe_targets, relative_gain
@@ -62,8 +63,7 @@ def waiting_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step | None:
     kept = Step(previous.policy, "", hold_seconds=previous.hold_seconds)
     if fit.ended.sum() < _FEWEST_ENDED or not fit.span_us or not fit.arrivals:
         return replace(kept, reason="too few flows have been released to tell how long they last")
-    has_costs = any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
-    if has_costs or Objective.of(pool).targeted or lacked_room(pool, fit):
+    if has_costs(pool) or Objective.of(pool).targeted or lacked_room(pool, fit):
         return None
     kept = replace(kept, reason="the pool has had room for every flow", gain=0.0)
     return _with_estimates(kept, pool, fit)
