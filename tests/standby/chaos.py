@@ -35,7 +35,6 @@ DAEMONS, ETCD = ("d0", "d1", "d2"), ("e0", "e1", "e2")
 ADDRESSES = {host: f"192.0.2.{10 + index}" for index, host in enumerate(DAEMONS + ETCD)}
 HELD = 1000
 PROBE = np.concatenate([events(Op.ADMIT, [HELD + 1]), events(Op.RELEASE, [HELD + 1])]).tobytes()
-RECONNECT_SOON = [(f"grpc.{each}_reconnect_backoff_ms", 100) for each in ("initial", "max")]
 
 
 class Answer(NamedTuple):
@@ -146,13 +145,15 @@ class Chaos(ExitStack):
             shell(f"iptables -A OUTPUT -d {other} -j DROP", host)
 
     def _keep_asking(self, host):
-        stub = AdmissionStub(self.daemons[host].new_channel(*RECONNECT_SOON))
-        while not self._done.wait(0.01):
-            asked_at = time.monotonic()
-            with suppress(grpc.RpcError):
-                (reply,) = stub.Decide(iter([pb.DecideRequest(packed=PROBE)]), timeout=30)
-                self.history.append(Answer(asked_at, time.monotonic(), reply.instance))
-                self.leader = host
+        """With a new channel after each failure, so that no back-off leaves a daemon unasked."""
+        while not self._done.wait(0.03):
+            with self.daemons[host].new_channel() as channel, suppress(grpc.RpcError):
+                stub = AdmissionStub(channel)
+                while not self._done.wait(0.01):
+                    asked_at = time.monotonic()
+                    (reply,) = stub.Decide(iter([pb.DecideRequest(packed=PROBE)]), timeout=30)
+                    self.history.append(Answer(asked_at, time.monotonic(), reply.instance))
+                    self.leader = host
 
     def _build_network(self):
         shell("mount -t tmpfs none /run; ip link set lo up; ip link add hub type bridge")
@@ -166,7 +167,6 @@ class Chaos(ExitStack):
         config = pool_toml(capacity=2 * HELD) + self.etcd.table()
         daemon = Daemon(folder / host, config, "--insecure", prefix=inside(host))
         daemon.address = f"{ADDRESSES[host]}:50051"
-        daemon.new_channel = lambda *_, new=daemon.new_channel: new(*RECONNECT_SOON)
         shell(f"mkdir {daemon.state_dir}; mount -t tmpfs -o size=64m none {daemon.state_dir}")
         self.callback(shell, f"umount {daemon.state_dir}")
         return self.enter_context(daemon)

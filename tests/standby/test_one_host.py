@@ -1,5 +1,6 @@
 """`serve --standby`: a second daemon on the same state folder."""
 
+import re
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -115,7 +116,10 @@ def test_on_addresses_of_its_own_it_says_that_it_is_a_standby(stack, tmp_path):
 
 
 def test_with_nobody_to_wait_for_it_serves_at_once_and_a_waiting_one_stops_cleanly(stack, tmp_path):
-    daemon = stack.enter_context(Daemon(tmp_path, CONFIG, "--standby"))
+    imports = {"PYTHONPROFILEIMPORTTIME": "1"}
+    daemon = stack.enter_context(Daemon(tmp_path, CONFIG, "--standby", env=imports))
+    loaded = daemon.log_file.read_text()
+    assert "admctl.server.standby.warm" in loaded and not re.search(r"etcd|\.cluster", loaded)
     assert stack.push(standby_for(daemon)).stop() == 0
     wait_until(lambda: daemon.status().daemon.standbys == 0)
 
