@@ -60,7 +60,7 @@ class Pool:
         self.on_step: list[Callable[[Step], None]] = []
         self._stepped_at_arrivals = self._due_at_arrivals = 0
         self._seed = seed
-        self._learner = learner
+        self.learner = learner
         self.enforce(first_step(config))
 
     @property
@@ -146,7 +146,7 @@ class Pool:
 
     def learn(self) -> None:
         """Take one learning step, here and now."""
-        learn = self._learner or learner_named(self.config.learner)
+        learn = self.learner or learner_named(self.config.learner)
         history = Evidence(self.config, self.engine.log, self.moment())
         self.take(learn(self.config, history, self.last_step))
 

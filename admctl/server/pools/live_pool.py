@@ -47,7 +47,7 @@ class LivePool:
         self._step_due = asyncio.Event()
         self._state_problem = ""
         self.journal: Journal | None = None
-        pool._learner = self._learn_in_line
+        pool.learner = self._learn_in_line
         if recovery:
             self.journal = Journal(recovery)
             for loss in self.journal.losses:
