@@ -80,6 +80,13 @@ class Gateway(ExitStack):
         config = config or self.config(**settings)
         return self.enter_context(Daemon(self.folder, config, *self.daemon_flags, *flags))
 
+    @contextmanager
+    def callers_wait(self):
+        """As they must just after the daemon has gone, in case a standby is taking over."""
+        self.give_up_seconds = PATIENCE_SECONDS
+        yield
+        del self.give_up_seconds
+
     def backend(self):
         return traffic.Backend(self.listener)
 

@@ -140,7 +140,8 @@ async def test_traffic_flows_with_the_daemon_killed_and_is_counted_when_it_is_ba
     async with gateway.backend():
         before = await calls(gateway, 5)
         daemon.kill()
-        during = await calls(gateway, 9, top=True)
+        with gateway.callers_wait():
+            during = await calls(gateway, 9, top=True)
         assert len(before + during) == 14
         await hang_up(before[3:])
         daemon.start()

@@ -281,7 +281,8 @@ async def test_verdicts_without_the_daemon_are_counted_aloud(router, daemon):
     router.start(daemon)
     daemon.kill()
     async with Backend(router.listener):
-        assert len(await calls(router, 4)) == 4
+        with router.callers_wait():
+            assert len(await calls(router, 4)) == 4
         await until(lambda: sum(each["connections"] for each in router.logged("fallbacks")) == 4)
 
 

@@ -64,10 +64,12 @@ class Phones(AsyncExitStack, Counter):
 
     async def __aenter__(self):
         self._director = self.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-        self._trunk = await self._run("trunk", self._kamailio.trunk_port, self._count)
-        await self._run(
-            "caller", self._caller_port, lambda id_, news: self._news[id_].put_nowait(news)
-        )
+        try:
+            self._trunk = await self._run("trunk", self._kamailio.trunk_port, self._count)
+            await self._run("caller", self._caller_port, self._pass_on)
+        except BaseException:
+            await self.aclose()
+            raise
         return self
 
     def go_down(self):
@@ -99,6 +101,9 @@ class Phones(AsyncExitStack, Counter):
         await until(lambda: _is_bound(port) or listening.done())
         assert not listening.done()
         return sipp
+
+    def _pass_on(self, call_id, news):
+        self._news[call_id].put_nowait(news)
 
     def _count(self, _, news):
         if news == "came":
