@@ -51,7 +51,8 @@ def write(flows: FilledFlows, class_names: Sequence[str], file: Path | None) -> 
         "measured": (flows.measured, lambda part: np.where(part, "true", "false").tolist()),
     }
     if (flows.size != 1).any():
-        columns["size_slots"] = flows.size, np.ndarray.tolist
+        # A request may ask for more than any pool has, which a trace may not.
+        columns["size_slots"] = np.minimum(flows.size, MAX_CAPACITY), np.ndarray.tolist
     if flows.source.any():
         columns["tenant"] = flows.source, _Pseudonyms().of
     with _opened(file) as out, terminal.progress("Writing", len(flows.start_us)) as advance:

@@ -148,6 +148,14 @@ def test_export_keeps_rejected_and_live_flows_and_admsim_reads_it(ask, events_cl
     assert gzip.decompress(zipped.read_bytes()) == file.read_bytes()
 
 
+def test_a_request_too_large_for_any_pool_leaves_the_export_readable(ask, events_clock, tmp_path):
+    sizes = np.array([2, 2**32 - 1], "<u4").tobytes()
+    decide(events_clock.fresh_pool(), events(Op.ADMIT, [1, 2]), sizes=sizes)
+    ask("export", file := tmp_path / "trace.csv")
+    flows = read_trace(file, config.load(events_clock.config_file).pool()).flows
+    assert flows.size.tolist() == [2, config.MAX_CAPACITY]
+
+
 def advice(command, tmp_path, *classes):
     file = tmp_path / "admctl.toml"
     named = [{"name": f"c{at}", "reward": 1} | each for at, each in enumerate([*classes, {}])]
