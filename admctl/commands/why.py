@@ -39,7 +39,7 @@ def why(
         )
         terminal.show(terminal.table(("When", "Flow", "Class", "Answer", "Why"), rows, range(5)))
     else:
-        terminal.say("None of its flows was refused lately.")
+        terminal.say("No refusal of it is on record. The latest are kept until a restart.")
     terminal.say()
     terminal.say("A new flow of it, now:")
     terminal.show(terminal.table(("Class", "Answer", "Why"), map(_row, reply.now), range(3)))

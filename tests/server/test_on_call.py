@@ -56,7 +56,7 @@ def test_why_gives_the_numbers_that_decided_and_what_would_happen_now(events_clo
 
     events_clock.stub.Release(pb.ReleaseRequest(flow={"src_ip": "192.0.2.1", "id": 1}))
     assert {each["cause"] for each in ask("why", "192.0.2.1")["now"]} == {"unspecified"}
-    assert "None of its flows was refused" in ask("why", "192.0.2.9", as_json=False)
+    assert "No refusal of it is on record" in ask("why", "192.0.2.9", as_json=False)
     assert (
         "192.0.2."
         not in events_clock.get("/metrics")
