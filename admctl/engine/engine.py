@@ -36,7 +36,7 @@ _FAULTS = {
     batch.BAD_CLASS: "has class {class_number}, but the pool has only {class_count} classes",
     batch.BAD_DSCP: f"has DSCP {{dscp}}, over {MAX_DSCP} (DSCP is ToS >> 2)",
     batch.BAD_TIME: f"has a time_us over {MAX_TIME_US}",
-    batch.EMPTY_FLOW: "has an empty flow; give it addresses, ports or an id",
+    batch.EMPTY_FLOW: "has an empty flow; give it addresses, ports, an id or a key",
 }
 
 
