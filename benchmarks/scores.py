@@ -212,7 +212,7 @@ def main(
             continue
         means = mean(each.learner for each in scores), mean(each.share_all for each in scores)
         rows = [
-            [case, str(slots), *(f"{share:.4f}" if share else "" for share in shares)]
+            [case, str(slots), *("" if share is None else f"{share:.4f}" for share in shares)]
             for case, slots, *shares in [*scores, ("mean", "", *means, None, None)]
         ]
         headings = [group, "slots", learner, "share-all", "told the rates", "blocking / target"]

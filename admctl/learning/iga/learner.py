@@ -35,6 +35,7 @@ from admctl.policy import Policy
 
 _FEW_FLOWS = 8
 _NEW_REGIME_ENTRIES = 4096
+_LONG_REPLAY = 1 << 16  # entries: beyond this, reviews are spaced more widely
 _CHECKED_ENTRIES = 2048
 _FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 16_384  # arrivals
 _ROOM = "lately there has been room for every flow"
@@ -58,7 +59,7 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     plan, moment = _bounded(pool, history, previous, recall(pool, previous)), history.moment
     if _has_shifted(pool, history, plan):
         plan = _after_a_shift(replace(plan, interval=0, size_at=0), moment)
-    elif not _review_is_due(pool, history, plan):
+    elif not _review_is_due(pool, history, previous, plan):
         if plan.forecast:
             return _follow_forecast(pool, history, previous, plan, plan.forecast)
         return _checked(pool, previous, plan)
@@ -117,15 +118,15 @@ def _follow_forecast(
         f"demand has {'eased' if rise > 0 else 'risen'}, and limits that follow it earned most in "
         f"replay{describe_gain(previous.gain)}"
     )
-    return _checked(pool, previous, plan, *[finding] * bool(rise))
+    return _checked(pool, previous, plan, finding) if rise else _checked(pool, previous, plan)
 
 
-def _review_is_due(pool: PoolConfig, history: History, plan: Plan) -> bool:
+def _review_is_due(pool: PoolConfig, history: History, previous: Step, plan: Plan) -> bool:
     """As planned; or early, if a target that could be met is being missed."""
     fresh = history.moment.log_end - plan.made_at
     if not 0 <= fresh < plan.review_at - plan.made_at:
         return True
-    if plan.shortfall or fresh < plan.interval // 8 or not Objective.of(pool).targeted:
+    if previous.slots_needed or fresh < plan.interval // 8 or not Objective.of(pool).targeted:
         return False
     entries = history.last(min(fresh, _CHECKED_ENTRIES))
     return is_overrun(pool, fit_stretches(pool, entries, history.moment)[-1])
@@ -187,5 +188,5 @@ def _interval(pool: PoolConfig, done: Review, moment: Moment, last_interval: int
     else:
         longest = 8 * window
     for_its_age = 0 if done.plan.shifted else min(moment.log_end // 64, window // 2)
-    affordable = max(used // 24, for_its_age, wait_for_size(moment))
+    affordable = max(used // 24, (used - _LONG_REPLAY) // 4, for_its_age, wait_for_size(moment))
     return max(min(2 * last_interval if done.settled else 0, longest), affordable, FEWEST_WAIT)

@@ -33,6 +33,7 @@ _FEWEST_REPLAYED = 64  # arrivals
 _MOST_REPLAYED = 65_536  # live flows: with more, the log spans too few holds
 _FEWEST_TO_SIZE = 256  # arrivals
 _FEWEST_REFUSALS = 5  # that a target must allow, for a replay to tell whether it is met
+_ROOM_FOR_A_BURST = 0.02  # of the capacity
 _REGIME_HOLDS = 30
 _REGIME_ARRIVALS = 1000
 _TO_BEAT_MODEL = 2.5  # standard errors
@@ -134,8 +135,9 @@ class _Reviewer(NamedTuple):
 
         plan = relaxed(self.pool, self.objective, fit, best.plan, score)
         allowed = fit.arrived * Objective.of(self.pool).max_blocking
-        if (allowed[self.objective.targeted] < _FEWEST_REFUSALS).any():
-            return try_plans(replay, np.minimum(plan, model.plan)[None])[0]
+        if unjudged := [at for at in self.objective.targeted if allowed[at] < _FEWEST_REFUSALS]:
+            cautious = _leaving_room(self.pool, model.plan[0], unjudged[0])
+            return try_plans(replay, np.minimum(plan, cautious)[None])[0]
         [best] = try_plans(replay, plan[None])
         needed = self.objective.missed(sharing.counted) or best.beats(sharing, _TO_BEAT_SHARING)
         return best if needed else sharing
@@ -148,11 +150,20 @@ class _Reviewer(NamedTuple):
         if done.fit.arrivals >= _FEWEST_TO_SIZE and (np.minimum(expected, 1) > allowed).any():
             if moment.log_end >= size_at:
                 shortfall = find_shortfall(pool, judge_of)
-                size_at = moment.log_end + max(len(done.fit.entries) // 4, moment.log_end // 32)
+                # Finding that there is none takes one search, and sizing one takes a dozen.
+                wait = max(min(moment.log_end, 2 * window_entries(moment)), moment.log_end // 16)
+                size_at = moment.log_end + wait // (2 if shortfall else 8)
             if shortfall:
                 step = replace(step, notes=(shortfall.note,), slots_needed=shortfall.slots_needed)
         plan = replace(done.plan, shortfall=shortfall, size_at=size_at)
         return done._replace(step=step, plan=plan)
+
+
+def _leaving_room(pool: PoolConfig, limits: Array, position: int) -> tuple[int, ...]:
+    """For a class whose few allowed refusals could all come in a burst that no model foresees."""
+    room = max(int(_ROOM_FOR_A_BURST * pool.capacity), pool.sizes[position])
+    most = np.where(np.arange(len(limits)) > position, pool.capacity - room, pool.capacity)
+    return Policy(tuple(np.minimum(limits, most).tolist())).clamped(pool)
 
 
 def _is_regime(fit: Fit) -> bool:
