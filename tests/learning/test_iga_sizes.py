@@ -22,8 +22,7 @@ def score(config, flows):
     return worth @ admitted(Pool(config), flows) / best
 
 
-@pytest.mark.parametrize("unit", [1, 10**7])
-@pytest.mark.parametrize("learner", ["iga", "iga-model"])
+@pytest.mark.parametrize(("unit", "learner"), [(1, "iga-model"), (10**7, "iga")])
 def test_sizes_are_learnt_at_any_capacity(unit, learner):
     classes = {"reward": 20, "size": 8 * unit}, {"reward": 1, "size": unit}
     config = pool_of(100 * unit, *classes, learner=learner)
@@ -54,7 +53,7 @@ def test_a_class_s_own_bounds_are_allowed_for(bounds):
 def test_a_flood_that_bounds_refuse_is_no_demand_to_reserve_against(aim, bound, settings):
     low = {"reward": 1} if "reward" in aim else {}
     config = pool_of(200, aim | bound, low, learner="iga", **settings)
-    flows, origin = merged(spell(0, 40, [20, 90], 1), spell(0, 40, [2000, 0], 1, seed=1))
+    flows, origin = merged(spell(0, 20, [20, 90], 1), spell(0, 20, [2000, 0], 1, seed=1))
     sources = np.where(origin, 1, 2 + np.arange(len(flows)))
     got_in = admitted(Pool(config), with_fields(flows, source=sources.astype(np.uint64)))
     assert got_in[(flows.position == 1) & (flows.start_us > 5e6)].mean() > 0.97

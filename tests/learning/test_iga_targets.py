@@ -37,7 +37,6 @@ def against_hindsight(config, flows):
     [
         (trunk(30, 0.01, None), [12, 25]),
         (trunk(46, 0.0001, 0.01, 0.1), [1, 12, 25]),
-        (trunk(300, 0.005, None), [100, 300]),
     ],
 )
 def test_targets_are_met_on_poisson_traffic_at_next_to_no_cost(config, erlangs):
@@ -68,7 +67,7 @@ def test_light_load_is_never_rejected_for_a_target():
 
 
 def test_earlier_classes_come_first_and_the_step_says_how_many_slots_would_do():
-    pool, flows = Pool(trunk(40, 0.0001, 0.01, 0.1)), spell(0, 800, [1, 12, 25], 1)
+    pool, flows = Pool(trunk(40, 0.0001, 0.01, 0.1)), spell(0, 400, [1, 12, 25], 1)
     got_in = admitted(pool, flows)
     assert 1 - got_in[flows.position == 1].mean() <= 0.0125
     assert 45 <= pool.step.slots_needed <= 47

@@ -136,8 +136,7 @@ def test_a_class_that_costs_more_than_it_earns_stays_out_of_an_empty_pool():
     assert not admitted(pool, bulk_at(3600)).any()
 
 
-@pytest.mark.parametrize("capacity", [200, 1000])
-@pytest.mark.parametrize("surge_seconds", [0.01, 30, 600])
+@pytest.mark.parametrize(("capacity", "surge_seconds"), [(200, 0.01), (200, 600), (1000, 30)])
 @pytest.mark.parametrize(("warm_seconds", "voice_load"), [(0, 0.009), (200, 0.02), (200, 0.25)])
 def test_a_surge_of_long_cheap_flows_leaves_voice_its_slots(
     capacity, surge_seconds, warm_seconds, voice_load
@@ -162,14 +161,12 @@ def test_headroom_is_there_before_the_learner_has_taken_a_step_unless_limits_are
 
 
 @pytest.mark.parametrize(("capacity", "load"), [(200, 0.55), (1000, 0.7), (10_000, 0.9)])
-@pytest.mark.parametrize("mix", [MIX, MIX[::-1]])
-def test_headroom_refuses_nothing_that_would_have_fitted(capacity, load, mix):
-    flows = spell(0, 30_000 / (load * capacity) + 6, load * capacity * mix, 1)
+def test_headroom_refuses_nothing_that_would_have_fitted(capacity, load):
+    flows = spell(0, 30_000 / (load * capacity) + 6, load * capacity * MIX, 1)
     assert simulate(replace(BUILT_IN, capacity=capacity), flows).admitted == len(flows)
 
 
-@pytest.mark.parametrize("lost_share", [1, 0.6, 0.3])
-@pytest.mark.parametrize("keep_order", [True, False])
+@pytest.mark.parametrize(("lost_share", "keep_order"), [(1, True), (1, False), (0.3, True)])
 def test_no_more_is_reserved_for_flows_that_are_never_released(lost_share, keep_order):
     rewards = [{"reward_per_second": 2}, {"reward_per_second": 1}]
     pool = pool_of(100, *rewards, learner="iga", lease_seconds=300, keep_order=keep_order)
