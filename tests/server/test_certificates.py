@@ -86,6 +86,6 @@ def test_a_daemon_in_service_follows_its_certificates_dates(tmp_path):
             return reports("No gateway can connect")
 
         wait_until(expires_in_service)
-        assert daemon.logged("certificate_expired") and daemon.metric("admctl_reload_failing")
+        assert daemon.logged("certificate_expired") and daemon.metric("admctl_certificate_expired")
         issue(tmp_path)
         wait_until(lambda: not daemon.status().problems)
