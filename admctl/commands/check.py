@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from admctl.server.process.settings import TlsFiles
 
 _HEADERS = ("Class", "Reward", "Per second", "Starting limit", "Lowest", "Highest")
+_OTHER_KEYS = ("size", "max_blocking", "min_slots", "max_slots", "max_per_source", "baseline_limit")
 
 
 def check(
@@ -63,4 +64,10 @@ def _show(pool: "PoolConfig") -> None:
         for each, *limits in zip(pool.classes, pool.starting_limits, *pool.bounds, strict=True)
     ]
     terminal.show(terminal.table(_HEADERS, rows))
+    for each in pool.classes:
+        usual = type(each)(each.name)
+        keys = [key for key in _OTHER_KEYS if getattr(each, key) != getattr(usual, key)]
+        said = [f"{key} = {getattr(each, key)}" for key in keys]
+        if said:
+            terminal.say(f"{each.name}: {', '.join(said)}")
     terminal.say()

@@ -188,6 +188,8 @@ def test_check_shows_a_valid_file_and_names_the_fault_in_another(command, tmp_pa
     shown = " ".join(command("check", file).split())
     assert "b 0 0 3 0 3" in shown
     assert "Class 'b' of pool 'uplink' has no reward" in shown
+    file.write_text(pool_toml(classes=[CLASSES[0] | {"size": 2, "max_blocking": 0.01}, CLASSES[1]]))
+    assert "gold: size = 2, max_blocking = 0.01\n" in command("check", file)
     file.write_text(pool_toml(lease_second=1))
     assert command("check", file, fails=True) == (
         f"{file}: pool 'uplink': unknown key 'lease_second'; the nearest valid one is "
