@@ -25,6 +25,7 @@ _STEPS_AROUND = (-2, -1, 1, 2, 3)  # each a slot, or a hundredth of a large pool
 _SHARES_OF_THE_SAVING = (1 / 3, 2 / 3, 1)
 # Runs of the learner are most of the work, so narrowing down its capacity stops at either.
 _MOST_FLOWS_IN_TRIALS, _MOST_TRIALS = 500_000, 8
+_FEW_CLASSES = 16  # with more, every search is slow: make brief ones, and narrow nothing down
 
 
 class Case(NamedTuple):
@@ -122,8 +123,9 @@ def _around(capacity: int, saving: int) -> list[int]:
 
 def _point(case: Case, least: Sizing, capacity: int) -> Point | None:
     at = partial(best_at, case.pool, case.judge_of, capacity)
+    best = partial(at, least, brief=len(case.pool.classes) > _FEW_CLASSES)
     try:
-        return Point(least if capacity == least.capacity else at(least), at(control=False))
+        return Point(least if capacity == least.capacity else best(), at(control=False))
     except BadRequest:  # too small for the pool's own reserves or sizes
         return None
 
@@ -134,6 +136,7 @@ def _trials(case: Case, least: int, saving: int) -> list[Trial]:
     It is no use to add more than were saved, or than a tenth where few were.
     """
     most_runs = min(_MOST_FLOWS_IN_TRIALS // len(case.flows), _MOST_TRIALS)
+    most_runs *= len(case.pool.classes) <= _FEW_CLASSES
     room = max(saving, math.ceil(least / 10))
     first_step, most = math.ceil(min(room / 2, least / 4)), min(least + room, MAX_CAPACITY)
     missing: list[Trial] = []
