@@ -204,7 +204,8 @@ def test_on_a_phone_each_whole_name_is_beside_its_state_and_share_rejected(daemo
     assert page.locator(".step .name").all_inner_texts() == [*ALIKE, ARABIC]
     for row in page.locator(".step").all():
         boxes = [row.locator(each).bounding_box() for each in (".name", ".state", ".recent")]
-        assert len({round(box["y"] + box["height"] / 2) for box in boxes}) == 1
+        middles = [box["y"] + box["height"] / 2 for box in boxes]
+        assert max(middles) - min(middles) < 1
 
 
 def test_an_arabic_name_does_not_reverse_the_numbers_beside_it(daemon, visit):

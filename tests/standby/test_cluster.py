@@ -56,6 +56,11 @@ def pair(join):
     return leader, standby
 
 
+def leave_behind(standby):
+    standby.process.send_signal(signal.SIGSTOP)
+    time.sleep(0.5)  # or the answer to its last request would still bring it the next change
+
+
 def stays(condition, seconds):
     until = time.monotonic() + seconds
     while time.monotonic() < until:
@@ -89,8 +94,7 @@ def test_after_a_kill_the_gateways_mend_what_the_standby_missed(stack, join):
     stack.enter_context(client)
     assert all(client.admit(Flow(key=name)) for name in "abc")
     wait_for_standbys(old)
-    new.process.send_signal(signal.SIGSTOP)
-    time.sleep(0.2)  # for the request that it has made to be answered
+    leave_behind(new)
     client.release(Flow(key="a"))
     assert all(client.admit(Flow(key=name)) for name in "de")
     old.kill()
@@ -132,7 +136,7 @@ def test_one_that_is_behind_or_empty_does_not_take_the_lead(join):
     leader, behind = pair(join)
     current = join("c")
     wait_for_standbys(leader, 2)
-    behind.process.send_signal(signal.SIGSTOP)
+    leave_behind(behind)
     decide(leader, events(Op.RELEASE, range(1, 1001)))
     wait_until(lambda: leader.status().daemon.lag_seconds < 0.1)
     time.sleep(0.5)
