@@ -147,14 +147,15 @@ def test_one_that_is_behind_or_empty_does_not_take_the_lead(join):
     assert current.status().occupancy == HELD - 1000
 
 
-def test_a_frozen_leader_that_wakes_follows_its_successor(join):
+def test_a_frozen_leader_that_wakes_follows_its_successor(etcd, join):
     old, new = pair(join)
     old.process.send_signal(signal.SIGSTOP)
     decide(leader_among(new), events(Op.RELEASE, range(1, 11)))
     old.process.send_signal(signal.SIGCONT)
     assert not status_if_leading(old)
-    wait_for_standbys(new)
-    new.kill()
+    wait_until(lambda: new.status().daemon.standbys, every=0)
+    new.kill()  # the moment it says so, the standby must be able to succeed it
+    assert old.address.encode() in etcd.client().get("admctl/edge/term")[0]
     assert leader_among(old).status().occupancy == HELD - 10
 
 

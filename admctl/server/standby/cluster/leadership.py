@@ -24,7 +24,7 @@ class Leadership:
     def __init__(self, etcd: Etcd, pools: Pools, term: Term, asked_at: float) -> None:
         self._etcd, self._pools, self._term = etcd, pools, term
         self._authority = Authority()
-        self._authority.confirm(term.successors, asked_at)
+        self._confirm(term.successors, asked_at)
         self.feed = Feed(pools, self._authority, term.instance)
 
     @property
@@ -36,24 +36,30 @@ class Leadership:
             raise Unavailable(IN_DOUBT)
 
     def ready_standbys(self) -> int:
-        return sum(lag < _READY_LAG_SECONDS for lag in self.feed.standbys().values())
+        """One that etcd does not yet list could not take over."""
+        lags = self.feed.standbys()
+        return sum(lags[each] < _READY_LAG_SECONDS for each in lags.keys() & self._listed)
 
     async def keep(self) -> None:
         """Renew the lease and the list of successors, until another daemon has led."""
         while True:
-            pause = _RETRY_SECONDS
+            renew_at = 0.0
             with suppress(EtcdFailed):
                 view = await self._etcd.look(Member(self._term.leader))
                 if not self._is_ours(view):
                     return
                 if await self._renew(view):
-                    pause = RENEW_SECONDS
-            await asyncio.sleep(pause)
+                    renew_at = now() + RENEW_SECONDS
+            await asyncio.sleep(_RETRY_SECONDS)
+            while now() < renew_at and self.feed.standbys().keys() <= self._listed:
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def wait_for_a_standby(self) -> None:
         """One that has only just started would take over with nothing."""
         until = now() + _WAIT_FOR_STANDBY_SECONDS
-        while self._authority.successors and not self.ready_standbys() and now() < until:
+        while (
+            (self._listed or self.feed.standbys()) and not self.ready_standbys() and now() < until
+        ):
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def resign(self) -> list[str]:
@@ -90,5 +96,9 @@ class Leadership:
             if not await self._etcd.swap(view, self._term):
                 return False
         if view.own_lease in view.members:
-            self._authority.confirm(successors, view.asked_at)
+            self._confirm(successors, view.asked_at)
         return True
+
+    def _confirm(self, successors: tuple[str, ...], asked_at: float) -> None:
+        self._listed = set(successors)
+        self._authority.confirm(successors, asked_at)
