@@ -32,6 +32,9 @@ from admctl.v1 import admission_pb2 as pb
 if TYPE_CHECKING:
     from admctl.server.standby.cluster.member import ClusterMember
 
+# Python's 700 is under one turn's calls, so every busy turn would be walked for no garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+
 
 class Daemon:
     def __init__(
@@ -92,6 +95,7 @@ class Daemon:
             await self._pools.open(begun)
             self._health.set(True)
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         await self._ports.start()
         if self._folder:
             self._lender = Lender(self._ports.sockets, self._folder)
