@@ -118,7 +118,7 @@ def _exchange(
 
 # gRPC. A frame's header is its length (3 bytes), its type, its flags and its stream.
 
-_FRAME_HEADER = 9
+_FRAME_HEADER, _LARGEST_FRAME = 9, 1 << 14
 _DATA, _HEADERS, _SETTINGS, _WINDOW_UPDATE = 0, 1, 4, 8
 _END_STREAM = _ACK = 1
 _END_HEADERS = 4
@@ -149,9 +149,11 @@ def _encode_grpc(requests: Sequence[Request]) -> Iterator[bytes]:
     for number, (path, body) in enumerate(requests):
         post = b"\x83\x86\x04%c%s" % (len(path), path.encode())
         stream, metadata = 2 * number + 1, indexed if number else spelt
-        yield _frame(_HEADERS, _END_HEADERS, stream, post + metadata) + _frame(
-            _DATA, _END_STREAM, stream, frame(body)
-        )
+        message, frames = frame(body), [_frame(_HEADERS, _END_HEADERS, stream, post + metadata)]
+        for start in range(0, len(message), _LARGEST_FRAME):
+            is_last = (end := start + _LARGEST_FRAME) >= len(message)
+            frames.append(_frame(_DATA, _END_STREAM * is_last, stream, message[start:end]))
+        yield b"".join(frames)
 
 
 @njit
