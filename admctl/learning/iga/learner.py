@@ -7,12 +7,14 @@ so that steps taken in line cost little beside the decisions.
 """
 
 import operator
+from collections.abc import Callable
+from functools import cache
 
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
 from admctl.engine import log
-from admctl.learning.estimate.fit import fit_stretches
+from admctl.learning.estimate.fit import Fit, fit_stretches
 from admctl.learning.estimate.forecast import Forecast, update_stride
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import is_overrun
@@ -41,6 +43,8 @@ _FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 16_384  # arrivals
 _ROOM = "lately there has been room for every flow"
 _HEADROOM = "higher classes are left headroom, in case of a surge"
 
+_FitLatest = Callable[[int], list[Fit]]  # the stretches of so many of the latest entries
+
 
 def start(pool: PoolConfig, configured: Step) -> Step:
     """Leave headroom from the first flow on, except under a `limit` that the operator chose."""
@@ -56,10 +60,15 @@ def start(pool: PoolConfig, configured: Step) -> Step:
 
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
-    plan, moment = _bounded(pool, history, previous, recall(pool, previous)), history.moment
-    if _has_shifted(pool, history, plan):
+    @cache  # the checks often ask about the same entries
+    def fit_latest(entries: int) -> list[Fit]:
+        return fit_stretches(pool, history.last(entries), history.moment)
+
+    moment = history.moment
+    plan = _bounded(pool, moment, fit_latest, previous, recall(pool, previous))
+    if _has_shifted(pool, moment, fit_latest, plan):
         plan = _after_a_shift(replace(plan, interval=0, size_at=0), moment)
-    elif not _review_is_due(pool, history, previous, plan):
+    elif not _review_is_due(pool, moment, fit_latest, previous, plan):
         if plan.forecast:
             return _follow_forecast(pool, history, previous, plan, plan.forecast)
         return _checked(pool, previous, plan)
@@ -69,15 +78,17 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     return explained(pool, previous, step)
 
 
-def _bounded(pool: PoolConfig, history: History, previous: Step, plan: Plan) -> Plan:
+def _bounded(
+    pool: PoolConfig, moment: Moment, fit_latest: _FitLatest, previous: Step, plan: Plan
+) -> Plan:
     """With the ceilings and the floor that the latest entries call for."""
     floored = has_floor(pool, previous) and min(plan.busy) < pool.capacity
     if not (floored or has_headroom(pool)):
         return replace(plan, floor=0)
-    recent = fit_stretches(pool, history.last(_CHECKED_ENTRIES), history.moment)
+    recent = fit_latest(_CHECKED_ENTRIES)
     if has_headroom(pool):
         old = plan.ceilings or first_ceilings(pool)
-        plan = replace(plan, ceilings=next_ceilings(pool, old, recent, history.moment))
+        plan = replace(plan, ceilings=next_ceilings(pool, old, recent, moment))
     return replace(plan, floor=floor_for(pool, recent, previous) if floored else 0)
 
 
@@ -121,22 +132,23 @@ def _follow_forecast(
     return _checked(pool, previous, plan, finding) if rise else _checked(pool, previous, plan)
 
 
-def _review_is_due(pool: PoolConfig, history: History, previous: Step, plan: Plan) -> bool:
+def _review_is_due(
+    pool: PoolConfig, moment: Moment, fit_latest: _FitLatest, previous: Step, plan: Plan
+) -> bool:
     """As planned; or early, if a target that could be met is being missed."""
-    fresh = history.moment.log_end - plan.made_at
+    fresh = moment.log_end - plan.made_at
     if not 0 <= fresh < plan.review_at - plan.made_at:
         return True
     if previous.slots_needed or fresh < plan.interval // 8 or not Objective.of(pool).targeted:
         return False
-    entries = history.last(min(fresh, _CHECKED_ENTRIES))
-    return is_overrun(pool, fit_stretches(pool, entries, history.moment)[-1])
+    return is_overrun(pool, fit_latest(min(fresh, _CHECKED_ENTRIES))[-1])
 
 
-def _has_shifted(pool: PoolConfig, history: History, plan: Plan) -> bool:
-    fresh = min(history.moment.log_end - plan.made_at, _CHECKED_ENTRIES)
+def _has_shifted(pool: PoolConfig, moment: Moment, fit_latest: _FitLatest, plan: Plan) -> bool:
+    fresh = min(moment.log_end - plan.made_at, _CHECKED_ENTRIES)
     if fresh <= 0 or not (plan.steady or plan.had_room):
         return False
-    stretches = fit_stretches(pool, history.last(fresh), history.moment)
+    stretches = fit_latest(fresh)
     if plan.steady:
         return any(recent.rates.differ_from(plan.steady) for recent in stretches[::-2])
     return lacked_room(pool, stretches[-1])
