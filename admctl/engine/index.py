@@ -7,7 +7,7 @@ removal shifts its successors back rather than leave a tombstone.
 Growth is linear hashing: a hash whose bucket lies before `split` uses one more of its bits.
 """
 
-from admctl.engine.intrinsics import at
+from admctl.engine.intrinsics import at, prefetch
 from admctl.engine.records import State
 from admctl.jit import Array, inline, lean_kernel
 
@@ -17,6 +17,13 @@ def home(state: State, hashed: int) -> int:
     """Where probing for this hash begins."""
     pool = state.pool[0]
     return hashed & (2 * pool.mask + 1 if hashed & pool.mask < pool.split else pool.mask)
+
+
+@inline
+def prefetch_probe(state: State, buckets: Array, hashed: int) -> None:
+    bucket = home(state, hashed)
+    prefetch(buckets, bucket, 0)
+    prefetch(buckets, bucket + 3, 0)  # a probe or a removal often reaches the next cache line
 
 
 @inline

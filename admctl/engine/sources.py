@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from admctl.engine import index
-from admctl.engine.intrinsics import at, prefetch, signed
+from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import FREE, SHADOWED, Claim, State
 from admctl.engine.table import mix, spread
 from admctl.events import IPV4_PREFIX
@@ -76,7 +76,7 @@ def _tag(source: int, class_id: int) -> int:
 
 @inline
 def prefetch_bucket(state: State, source: int) -> None:
-    prefetch(state.source_buckets, index.home(state, source >> 32), 0)
+    index.prefetch_probe(state, state.source_buckets, source >> 32)
 
 
 @inline

@@ -98,7 +98,7 @@ def _point(state: State, bucket: int, hashed: int, row: int) -> None:
 
 @inline
 def prefetch_bucket(state: State, hashed: int) -> None:
-    prefetch(state.flow_buckets, index.home(state, hashed), 0)
+    index.prefetch_probe(state, state.flow_buckets, hashed)
 
 
 @inline
