@@ -200,4 +200,4 @@ def test_there_are_never_two_leaders_and_always_one_again():
     needs.root()
     for program in ("ip", "iptables", "unshare", "etcd"):
         needs.program(program)
-    subprocess.run([sys.executable, "-m", "tests.standby.chaos", "--rounds", "20"], check=True)
+    subprocess.run([sys.executable, "-m", "tests.standby.chaos", "--rounds", "30"], check=True)
