@@ -30,12 +30,15 @@ async def test_the_shipped_files_work_together_and_a_refused_call_gets_503(kamai
         await occupancy_reaches(daemon, 0)
 
 
+@pytest.mark.parametrize("skipped", [{}, {"event_route[dialog:end] { route(ENDED); }": ""}])
 @scenario
-async def test_a_call_that_reaches_the_limit_on_its_length_gives_its_slot_back(kamailio):
-    kamailio.start(daemon := kamailio.new_daemon(), {"14400": 2})
+async def test_a_call_that_reaches_the_limit_on_its_length_gives_its_slot_back(kamailio, skipped):
+    """Kamailio skips dialog:end if a phone answers its BYE quickly enough."""
+    kamailio.start(daemon := kamailio.new_daemon(), {"14400": 2} | skipped)
     async with kamailio.backend() as phones:
         await (await kamailio.call()).finish()
         await until(lambda: total(daemon, "released") == 1 and not phones.holding)
+        assert not daemon.status().unknown_flows
 
 
 def send(kamailio, phone, method, branch, contact=True):
