@@ -51,6 +51,8 @@
   <recv response="100" optional="true" next="talking"/>
   <recv request="INFO" optional="true" next="bye"/>
   <recv request="BYE"/>
+  <!-- Answered within microseconds, Kamailio forgets the call before it has told the trunk. -->
+  <pause milliseconds="100"/>
   <send next="ended"><![CDATA[
     SIP/2.0 200 OK
     [last_Via:]
