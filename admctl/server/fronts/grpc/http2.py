@@ -78,6 +78,9 @@ class Http2Connection(Peer):
         self._silent_seconds = 0
         try:
             self._h2.receive_data(data)
+        except ngh2.ConnectionStateError:  # it has just ended: a cut would lose the last replies
+            self._soon(self._hang_up)
+            return
         except ngh2.NGH2Error as error:
             if isinstance(error, ngh2.DenialOfServiceError):
                 self.listener.report(Problem.OVER_LIMIT, f"A connection was cut: {error}.")
