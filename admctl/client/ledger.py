@@ -43,10 +43,11 @@ A = TypeVar("A", bound=Future)
 
 
 class Call:
-    __slots__ = ("answer", "booking", "op", "restores", "terms")
+    __slots__ = ("answer", "booking", "may_repeat", "op", "restores", "terms")
 
     def __init__(self, op: Op, booking: Booking, terms: Terms, answer: Future | None) -> None:
         self.op, self.booking, self.terms, self.answer = op, booking, terms, answer
+        self.may_repeat = False  # a connection was lost before it was answered
         self.restores = False  # it is our own adoption of a flow that the daemon has lost
 
     def is_asked_for(self) -> bool:
@@ -148,6 +149,9 @@ class Ledger(ABC, Generic[A]):
                 call.op, call.restores = _ADOPT, True
                 self._queue.append(call)
                 return
+        elif call.may_repeat and op is _RELEASE and outcome is Outcome.UNKNOWN_FLOW:
+            held_a_slot = booking.granted_at is not None  # which the first try gave back
+            decision = Decision(decision.admitted, Outcome.RELEASED if held_a_slot else outcome)
         if call.answer and not call.answer.done():
             call.answer.set_result(decision)
 

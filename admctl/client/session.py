@@ -175,6 +175,8 @@ class Session(Ledger[A]):
             self.link.route.targets.pass_over_latest()
         self.link.close()
         self._has_lost_touch = True
+        for call in self._queue:
+            call.may_repeat = True
         self._heed(self.link.take_notices())
 
     async def _send_releases(self, timeout: Timeout) -> None:
