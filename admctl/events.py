@@ -46,6 +46,7 @@ MAX_TIME_US = 1 << 62
 MAX_DSCP = 63
 MAX_PORT = 65535
 MAX_PROTOCOL = 255
+TENANT_BYTES = 1000  # of a name that count, so that a gateway may cut a longer one short
 
 # `numpy.dtype(EVENT_FIELDS)` is an array of records; `pack_event` makes one without numpy.
 EVENT_FIELDS: list[Any] = [
@@ -107,14 +108,14 @@ def flow_id(id_: int, key: str) -> int:
     The hash takes no secret, so that a key means the same in every process. It is a cryptographic
     one, so that a stranger cannot make up a key that stands for another's flow.
     """
-    return _digest(key, b"key", id_.to_bytes(8, "little")) if key else id_
+    return _digest(key.encode(), b"key", id_.to_bytes(8, "little")) if key else id_
 
 
 def tenant_id(name: str) -> int:
     """The number that stands for a tenant in a packed batch. No name is 0."""
-    return _digest(name, b"tenant") if name else 0
+    return _digest(name.encode()[:TENANT_BYTES], b"tenant") if name else 0
 
 
-def _digest(text: str, kind: bytes, salt: bytes = b"") -> int:
-    hashed = hashlib.blake2b(text.encode(), digest_size=8, salt=salt, person=kind)
+def _digest(text: bytes, kind: bytes, salt: bytes = b"") -> int:
+    hashed = hashlib.blake2b(text, digest_size=8, salt=salt, person=kind)
     return int.from_bytes(hashed.digest(), "little") or 1

@@ -1,5 +1,6 @@
 """An engine and its learner."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from admctl.engine.batch import BY_EVENTS
 from admctl.engine.engine import Engine, as_events, pack_details, private_buffer
 from admctl.engine.log import Buffer
 from admctl.engine.records import DETAIL_DTYPE, NEVER, RESULT_DTYPE
+from admctl.engine.retry_after import RetryAfter
 from admctl.jit import Array
 from admctl.learning import lift
 from admctl.learning.evidence import Evidence
@@ -56,6 +58,8 @@ class Pool:
         self._frozen = False
         self.steps_taken = 0
         self.changes = Changes()
+        self.retry_after = RetryAfter(self.engine)
+        self.dropped: Counter[str] = Counter()  # by gateways that did not ask, by class name
         self.anchors: dict[str, Anchor] = {}  # of limits that reloads have moved since
         self.on_step: list[Callable[[Step], None]] = []
         self._stepped_at_arrivals = self._due_at_arrivals = 0

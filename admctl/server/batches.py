@@ -2,7 +2,8 @@
 
 import asyncio
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -43,11 +44,12 @@ _event_numbers = attrgetter(*_MOST, "time_us")
 
 
 class Packed(NamedTuple):
-    """A batch as the engine takes it. Either column may be empty."""
+    """A batch as the engine takes it. Any column may be empty."""
 
     records: bytes
     sizes: bytes
     tenants: bytes
+    named: Sequence[str] = ()  # each event's `traffic_class`
 
 
 def from_flow(flow: pb.Flow, op: int, time_us: int, dscp: int = 0, class_number: int = 0) -> bytes:
@@ -81,7 +83,8 @@ async def in_slices(events: Sequence[pb.Event], request: BatchRequest) -> Packed
     for start in range(0, len(events), EVENTS_PER_SLICE):
         await asyncio.sleep(0)
         slices.append(_pack_events(events, start, start + EVENTS_PER_SLICE))
-    return Packed(*map(b"".join, zip(*slices, strict=True)))
+    records, sizes, tenants, named = zip(*slices, strict=True)
+    return Packed(b"".join(records), b"".join(sizes), b"".join(tenants), [*chain(*named)])
 
 
 def _packed_part(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
@@ -97,7 +100,7 @@ def _packed_part(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
 
 
 def _pack_events(events: Sequence[pb.Event], start: int, stop: int) -> Packed:
-    records, sizes, tenants = [], [], []
+    records, sizes, tenants, named = [], [], [], []
     try:
         for event in events[start:stop]:
             source, destination = pack_address(event.src_ip), pack_address(event.dst_ip)
@@ -105,6 +108,7 @@ def _pack_events(events: Sequence[pb.Event], start: int, stop: int) -> Packed:
             records.append(pack_event(source, destination, *_event_numbers(event), id_))
             sizes.append(event.size)
             tenants.append(number_of(name) if (name := event.tenant) else 0)
+            named.append(event.traffic_class)
     except (struct.error, BadRequest) as error:
         fault = error if isinstance(error, BadRequest) else _out_of_range(_event_numbers(event))
         raise BadRequest(f"Event {start + len(records) + 1} of {len(events)}: {fault}") from None
@@ -112,6 +116,7 @@ def _pack_events(events: Sequence[pb.Event], start: int, stop: int) -> Packed:
         b"".join(records),
         struct.pack(f"<{len(sizes)}I", *sizes),
         struct.pack(f"<{len(tenants)}Q", *tenants),
+        named,
     )
 
 
@@ -126,6 +131,13 @@ def _out_of_range(numbers: Sequence[int]) -> str:
 def as_adoptions(packed: bytes) -> bytes:
     records = bytearray(packed)
     records[OP_COLUMN] = bytes([Op.ADOPT]) * len(records[OP_COLUMN])
+    return bytes(records)
+
+
+def with_named_classes(packed: bytes, named: Sequence[str], numbers: Mapping[str, int]) -> bytes:
+    """An event whose name has no number keeps its class."""
+    records = bytearray(packed)
+    records[CLASS_COLUMN] = bytes(map(numbers.get, named, records[CLASS_COLUMN]))
     return bytes(records)
 
 

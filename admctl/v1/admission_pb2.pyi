@@ -88,7 +88,7 @@ class Flow(_message.Message):
     def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "dscp", "op", "time_us", "key", "size", "tenant")
+    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "dscp", "op", "time_us", "key", "size", "tenant", "traffic_class")
     SRC_IP_FIELD_NUMBER: _ClassVar[int]
     DST_IP_FIELD_NUMBER: _ClassVar[int]
     SRC_PORT_FIELD_NUMBER: _ClassVar[int]
@@ -102,6 +102,7 @@ class Event(_message.Message):
     KEY_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
+    TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
     src_ip: str
     dst_ip: str
     src_port: int
@@ -114,7 +115,8 @@ class Event(_message.Message):
     key: str
     size: int
     tenant: str
-    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., dscp: _Optional[int] = ..., op: _Optional[_Union[Op, str]] = ..., time_us: _Optional[int] = ..., key: _Optional[str] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., **kwargs) -> None: ...
+    traffic_class: str
+    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., dscp: _Optional[int] = ..., op: _Optional[_Union[Op, str]] = ..., time_us: _Optional[int] = ..., key: _Optional[str] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., traffic_class: _Optional[str] = ..., **kwargs) -> None: ...
 
 class AdmitRequest(_message.Message):
     __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us", "size", "tenant", "fails_open")
@@ -139,7 +141,7 @@ class AdmitRequest(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., fails_open: _Optional[bool] = ...) -> None: ...
 
 class AdmitResponse(_message.Message):
-    __slots__ = ("admitted", "outcome", "traffic_class", "occupancy", "limit", "lease_seconds", "cause")
+    __slots__ = ("admitted", "outcome", "traffic_class", "occupancy", "limit", "lease_seconds", "cause", "retry_after_seconds")
     ADMITTED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
@@ -147,6 +149,7 @@ class AdmitResponse(_message.Message):
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CAUSE_FIELD_NUMBER: _ClassVar[int]
+    RETRY_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
     admitted: bool
     outcome: Outcome
     traffic_class: str
@@ -154,7 +157,8 @@ class AdmitResponse(_message.Message):
     limit: int
     lease_seconds: float
     cause: Cause
-    def __init__(self, admitted: _Optional[bool] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., traffic_class: _Optional[str] = ..., occupancy: _Optional[int] = ..., limit: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., cause: _Optional[_Union[Cause, str]] = ...) -> None: ...
+    retry_after_seconds: int
+    def __init__(self, admitted: _Optional[bool] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., traffic_class: _Optional[str] = ..., occupancy: _Optional[int] = ..., limit: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., cause: _Optional[_Union[Cause, str]] = ..., retry_after_seconds: _Optional[int] = ...) -> None: ...
 
 class ReleaseRequest(_message.Message):
     __slots__ = ("pool", "flow", "owner", "time_us")
@@ -225,7 +229,7 @@ class AdoptResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
 
 class DecideRequest(_message.Message):
-    __slots__ = ("pool", "events", "packed", "owner", "class_names", "sizes", "tenants", "tenant_names")
+    __slots__ = ("pool", "events", "packed", "owner", "class_names", "sizes", "tenants", "fails_open", "tenant_names")
     POOL_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
@@ -233,6 +237,7 @@ class DecideRequest(_message.Message):
     CLASS_NAMES_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
+    FAILS_OPEN_FIELD_NUMBER: _ClassVar[int]
     TENANT_NAMES_FIELD_NUMBER: _ClassVar[int]
     pool: str
     events: _containers.RepeatedCompositeFieldContainer[Event]
@@ -241,22 +246,25 @@ class DecideRequest(_message.Message):
     class_names: _containers.RepeatedScalarFieldContainer[str]
     sizes: bytes
     tenants: bytes
+    fails_open: bool
     tenant_names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ..., tenant_names: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ..., fails_open: _Optional[bool] = ..., tenant_names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DecideResponse(_message.Message):
-    __slots__ = ("outcomes", "lease_seconds", "instance", "causes", "last_notice")
+    __slots__ = ("outcomes", "lease_seconds", "instance", "causes", "last_notice", "retry_after_seconds")
     OUTCOMES_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     CAUSES_FIELD_NUMBER: _ClassVar[int]
     LAST_NOTICE_FIELD_NUMBER: _ClassVar[int]
+    RETRY_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
     outcomes: bytes
     lease_seconds: float
     instance: int
     causes: bytes
     last_notice: int
-    def __init__(self, outcomes: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., instance: _Optional[int] = ..., causes: _Optional[bytes] = ..., last_notice: _Optional[int] = ...) -> None: ...
+    retry_after_seconds: bytes
+    def __init__(self, outcomes: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., instance: _Optional[int] = ..., causes: _Optional[bytes] = ..., last_notice: _Optional[int] = ..., retry_after_seconds: _Optional[bytes] = ...) -> None: ...
 
 class ReconcileRequest(_message.Message):
     __slots__ = ("pool", "owner", "flows", "packed", "class_names", "sizes", "tenants", "tenant_names")
@@ -309,6 +317,59 @@ class WatchNoticesResponse(_message.Message):
     packed: bytes
     through: int
     def __init__(self, packed: _Optional[bytes] = ..., through: _Optional[int] = ...) -> None: ...
+
+class GetMatchRulesRequest(_message.Message):
+    __slots__ = ("pool",)
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    def __init__(self, pool: _Optional[str] = ...) -> None: ...
+
+class MatchRules(_message.Message):
+    __slots__ = ("name", "dscp", "protocols", "src_ports", "dst_ports", "sources", "destinations")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DSCP_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOLS_FIELD_NUMBER: _ClassVar[int]
+    SRC_PORTS_FIELD_NUMBER: _ClassVar[int]
+    DST_PORTS_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    DESTINATIONS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    dscp: _containers.RepeatedScalarFieldContainer[int]
+    protocols: _containers.RepeatedScalarFieldContainer[int]
+    src_ports: _containers.RepeatedScalarFieldContainer[str]
+    dst_ports: _containers.RepeatedScalarFieldContainer[str]
+    sources: _containers.RepeatedScalarFieldContainer[str]
+    destinations: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., dscp: _Optional[_Iterable[int]] = ..., protocols: _Optional[_Iterable[int]] = ..., src_ports: _Optional[_Iterable[str]] = ..., dst_ports: _Optional[_Iterable[str]] = ..., sources: _Optional[_Iterable[str]] = ..., destinations: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class GetMatchRulesResponse(_message.Message):
+    __slots__ = ("classes", "default_class", "shadow")
+    CLASSES_FIELD_NUMBER: _ClassVar[int]
+    DEFAULT_CLASS_FIELD_NUMBER: _ClassVar[int]
+    SHADOW_FIELD_NUMBER: _ClassVar[int]
+    classes: _containers.RepeatedCompositeFieldContainer[MatchRules]
+    default_class: str
+    shadow: bool
+    def __init__(self, classes: _Optional[_Iterable[_Union[MatchRules, _Mapping]]] = ..., default_class: _Optional[str] = ..., shadow: _Optional[bool] = ...) -> None: ...
+
+class ReportDropsRequest(_message.Message):
+    __slots__ = ("pool", "dropped")
+    class DroppedEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    pool: str
+    dropped: _containers.ScalarMap[str, int]
+    def __init__(self, pool: _Optional[str] = ..., dropped: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class ReportDropsResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class GetStatusRequest(_message.Message):
     __slots__ = ("pool",)
@@ -374,7 +435,7 @@ class GetStatusResponse(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ..., api_revision: _Optional[int] = ...) -> None: ...
 
 class TrafficStatus(_message.Message):
-    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands", "calls", "batches")
+    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands", "calls", "batches", "dropped_last_minute")
     COUNTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     STOPPED_FIELD_NUMBER: _ClassVar[int]
@@ -384,6 +445,7 @@ class TrafficStatus(_message.Message):
     EXAMPLE_COMMANDS_FIELD_NUMBER: _ClassVar[int]
     CALLS_FIELD_NUMBER: _ClassVar[int]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_LAST_MINUTE_FIELD_NUMBER: _ClassVar[int]
     counted_seconds: float
     idle_seconds: float
     stopped: bool
@@ -393,7 +455,8 @@ class TrafficStatus(_message.Message):
     example_commands: _containers.RepeatedScalarFieldContainer[str]
     calls: int
     batches: int
-    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ..., calls: _Optional[int] = ..., batches: _Optional[int] = ...) -> None: ...
+    dropped_last_minute: int
+    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ..., calls: _Optional[int] = ..., batches: _Optional[int] = ..., dropped_last_minute: _Optional[int] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
     __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams", "role", "why_standby", "standbys", "cluster", "leader", "lag_seconds", "etcd_reachable", "json_calls")
@@ -479,7 +542,7 @@ class Score(_message.Message):
     def __init__(self, reward: _Optional[float] = ..., blocking: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class ClassStatus(_message.Message):
-    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit")
+    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit", "dropped_by_gateways")
     class OutcomesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -519,6 +582,7 @@ class ClassStatus(_message.Message):
     MAX_BLOCKING_FIELD_NUMBER: _ClassVar[int]
     OVER_TARGET_FIELD_NUMBER: _ClassVar[int]
     BASELINE_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_BY_GATEWAYS_FIELD_NUMBER: _ClassVar[int]
     name: str
     limit: int
     live: int
@@ -544,7 +608,8 @@ class ClassStatus(_message.Message):
     max_blocking: float
     over_target: bool
     baseline_limit: int
-    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ...) -> None: ...
+    dropped_by_gateways: int
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ..., dropped_by_gateways: _Optional[int] = ...) -> None: ...
 
 class LearnerStatus(_message.Message):
     __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change", "moved_seconds_ago", "estimates_age_seconds", "slots_needed")

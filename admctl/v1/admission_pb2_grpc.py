@@ -76,6 +76,16 @@ class AdmissionStub:
                 request_serializer=admctl_dot_v1_dot_admission__pb2.WatchNoticesRequest.SerializeToString,
                 response_deserializer=admctl_dot_v1_dot_admission__pb2.WatchNoticesResponse.FromString,
                 _registered_method=True)
+        self.GetMatchRules = channel.unary_unary(
+                '/admctl.v1.Admission/GetMatchRules',
+                request_serializer=admctl_dot_v1_dot_admission__pb2.GetMatchRulesRequest.SerializeToString,
+                response_deserializer=admctl_dot_v1_dot_admission__pb2.GetMatchRulesResponse.FromString,
+                _registered_method=True)
+        self.ReportDrops = channel.unary_unary(
+                '/admctl.v1.Admission/ReportDrops',
+                request_serializer=admctl_dot_v1_dot_admission__pb2.ReportDropsRequest.SerializeToString,
+                response_deserializer=admctl_dot_v1_dot_admission__pb2.ReportDropsResponse.FromString,
+                _registered_method=True)
         self.GetStatus = channel.unary_unary(
                 '/admctl.v1.Admission/GetStatus',
                 request_serializer=admctl_dot_v1_dot_admission__pb2.GetStatusRequest.SerializeToString,
@@ -184,6 +194,20 @@ class AdmissionServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetMatchRules(self, request, context):
+        """Gives the match rules, for a gateway that must tell the classes apart before it asks.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReportDrops(self, request, context):
+        """Counts flows that a gateway dropped in a flood without asking, so that operators see them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStatus(self, request, context):
         """Describes a pool: its limits, its counts, and what its learner last did and why.
         """
@@ -284,6 +308,16 @@ def add_AdmissionServicer_to_server(servicer, server):
                     servicer.WatchNotices,
                     request_deserializer=admctl_dot_v1_dot_admission__pb2.WatchNoticesRequest.FromString,
                     response_serializer=admctl_dot_v1_dot_admission__pb2.WatchNoticesResponse.SerializeToString,
+            ),
+            'GetMatchRules': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetMatchRules,
+                    request_deserializer=admctl_dot_v1_dot_admission__pb2.GetMatchRulesRequest.FromString,
+                    response_serializer=admctl_dot_v1_dot_admission__pb2.GetMatchRulesResponse.SerializeToString,
+            ),
+            'ReportDrops': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReportDrops,
+                    request_deserializer=admctl_dot_v1_dot_admission__pb2.ReportDropsRequest.FromString,
+                    response_serializer=admctl_dot_v1_dot_admission__pb2.ReportDropsResponse.SerializeToString,
             ),
             'GetStatus': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStatus,
@@ -527,6 +561,60 @@ class Admission:
             '/admctl.v1.Admission/WatchNotices',
             admctl_dot_v1_dot_admission__pb2.WatchNoticesRequest.SerializeToString,
             admctl_dot_v1_dot_admission__pb2.WatchNoticesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetMatchRules(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/admctl.v1.Admission/GetMatchRules',
+            admctl_dot_v1_dot_admission__pb2.GetMatchRulesRequest.SerializeToString,
+            admctl_dot_v1_dot_admission__pb2.GetMatchRulesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReportDrops(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/admctl.v1.Admission/ReportDrops',
+            admctl_dot_v1_dot_admission__pb2.ReportDropsRequest.SerializeToString,
+            admctl_dot_v1_dot_admission__pb2.ReportDropsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from google.protobuf import wrappers_pb2 as google_dot_protobuf_dot_wrappers__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x61\x64mctl/v1/envoy.proto\x12\tadmctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\"\x9d\x02\n\x15\x45nvoyRateLimitRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12@\n\x0b\x64\x65scriptors\x18\x02 \x03(\x0b\x32+.admctl.v1.EnvoyRateLimitRequest.Descriptor\x12\x13\n\x0bhits_addend\x18\x03 \x01(\r\x1a#\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x1ax\n\nDescriptor\x12\x37\n\x07\x65ntries\x18\x01 \x03(\x0b\x32&.admctl.v1.EnvoyRateLimitRequest.Entry\x12\x31\n\x0bhits_addend\x18\x03 \x01(\x0b\x32\x1c.google.protobuf.UInt64Value\"\x9d\x02\n\nEnvoyCheck\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x36\n\x0b\x64\x65scription\x18\x02 \x01(\x0b\x32!.admctl.v1.EnvoyCheck.Description\x12\x13\n\x0bhits_addend\x18\x03 \x01(\r\x1a\xb1\x01\n\x0b\x44\x65scription\x12?\n\x07\x65ntries\x18\x01 \x03(\x0b\x32..admctl.v1.EnvoyCheck.Description.EntriesEntry\x12\x31\n\x0bhits_addend\x18\x03 \x01(\x0b\x32\x1c.google.protobuf.UInt64Value\x1a.\n\x0c\x45ntriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x96\x01\n\x16\x45nvoyRateLimitResponse\x12<\n\x0coverall_code\x18\x01 \x01(\x0e\x32&.admctl.v1.EnvoyRateLimitResponse.Code\">\n\x04\x43ode\x12\x14\n\x10\x43ODE_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x43ODE_OK\x10\x01\x12\x13\n\x0f\x43ODE_OVER_LIMIT\x10\x02\"\xf2\x07\n\x0f\x45nvoyAccessLogs\x12\x39\n\nidentifier\x18\x01 \x01(\x0b\x32%.admctl.v1.EnvoyAccessLogs.Identifier\x12\x35\n\thttp_logs\x18\x02 \x01(\x0b\x32\".admctl.v1.EnvoyAccessLogs.Entries\x12\x34\n\x08tcp_logs\x18\x03 \x01(\x0b\x32\".admctl.v1.EnvoyAccessLogs.Entries\x1a\x1e\n\nIdentifier\x12\x10\n\x08log_name\x18\x02 \x01(\t\x1a\x34\n\rSocketAddress\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x12\n\nport_value\x18\x03 \x01(\r\x1aK\n\x07\x41\x64\x64ress\x12@\n\x0esocket_address\x18\x01 \x01(\x0b\x32(.admctl.v1.EnvoyAccessLogs.SocketAddress\x1a\x9a\x03\n\x06\x43ommon\x12\x45\n\x19\x64ownstream_remote_address\x18\x02 \x01(\x0b\x32\".admctl.v1.EnvoyAccessLogs.Address\x12\x44\n\x18\x64ownstream_local_address\x18\x03 \x01(\x0b\x32\".admctl.v1.EnvoyAccessLogs.Address\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x46\n\x0b\x63ustom_tags\x18\x16 \x03(\x0b\x32\x31.admctl.v1.EnvoyAccessLogs.Common.CustomTagsEntry\x12\x1e\n\x16intermediate_log_entry\x18\x1b \x01(\x08\x12\x38\n\x0f\x61\x63\x63\x65ss_log_type\x18! \x01(\x0e\x32\x1f.admctl.v1.EnvoyAccessLogs.Kind\x1a\x31\n\x0f\x43ustomTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x45\n\x05\x45ntry\x12<\n\x11\x63ommon_properties\x18\x01 \x01(\x0b\x32!.admctl.v1.EnvoyAccessLogs.Common\x1a>\n\x07\x45ntries\x12\x33\n\tlog_entry\x18\x01 \x03(\x0b\x32 .admctl.v1.EnvoyAccessLogs.Entry\"p\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11KIND_TCP_PERIODIC\x10\x02\x12\x10\n\x0cKIND_TCP_END\x10\x03\x12\x16\n\x12KIND_HTTP_PERIODIC\x10\x05\x12\x11\n\rKIND_HTTP_END\x10\x06\x42\x05\x92\x03\x02 \x03\x62\x08\x65\x64itionsp\xe8\x07')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x61\x64mctl/v1/envoy.proto\x12\tadmctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1egoogle/protobuf/wrappers.proto\"\x9d\x02\n\x15\x45nvoyRateLimitRequest\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12@\n\x0b\x64\x65scriptors\x18\x02 \x03(\x0b\x32+.admctl.v1.EnvoyRateLimitRequest.Descriptor\x12\x13\n\x0bhits_addend\x18\x03 \x01(\r\x1a#\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x1ax\n\nDescriptor\x12\x37\n\x07\x65ntries\x18\x01 \x03(\x0b\x32&.admctl.v1.EnvoyRateLimitRequest.Entry\x12\x31\n\x0bhits_addend\x18\x03 \x01(\x0b\x32\x1c.google.protobuf.UInt64Value\"\x9d\x02\n\nEnvoyCheck\x12\x0e\n\x06\x64omain\x18\x01 \x01(\t\x12\x36\n\x0b\x64\x65scription\x18\x02 \x01(\x0b\x32!.admctl.v1.EnvoyCheck.Description\x12\x13\n\x0bhits_addend\x18\x03 \x01(\r\x1a\xb1\x01\n\x0b\x44\x65scription\x12?\n\x07\x65ntries\x18\x01 \x03(\x0b\x32..admctl.v1.EnvoyCheck.Description.EntriesEntry\x12\x31\n\x0bhits_addend\x18\x03 \x01(\x0b\x32\x1c.google.protobuf.UInt64Value\x1a.\n\x0c\x45ntriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x99\x02\n\x16\x45nvoyRateLimitResponse\x12<\n\x0coverall_code\x18\x01 \x01(\x0e\x32&.admctl.v1.EnvoyRateLimitResponse.Code\x12I\n\x17response_headers_to_add\x18\x03 \x03(\x0b\x32(.admctl.v1.EnvoyRateLimitResponse.Header\x12\x10\n\x08raw_body\x18\x05 \x01(\x0c\x1a$\n\x06Header\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\">\n\x04\x43ode\x12\x14\n\x10\x43ODE_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x43ODE_OK\x10\x01\x12\x13\n\x0f\x43ODE_OVER_LIMIT\x10\x02\"\xf2\x07\n\x0f\x45nvoyAccessLogs\x12\x39\n\nidentifier\x18\x01 \x01(\x0b\x32%.admctl.v1.EnvoyAccessLogs.Identifier\x12\x35\n\thttp_logs\x18\x02 \x01(\x0b\x32\".admctl.v1.EnvoyAccessLogs.Entries\x12\x34\n\x08tcp_logs\x18\x03 \x01(\x0b\x32\".admctl.v1.EnvoyAccessLogs.Entries\x1a\x1e\n\nIdentifier\x12\x10\n\x08log_name\x18\x02 \x01(\t\x1a\x34\n\rSocketAddress\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x12\n\nport_value\x18\x03 \x01(\r\x1aK\n\x07\x41\x64\x64ress\x12@\n\x0esocket_address\x18\x01 \x01(\x0b\x32(.admctl.v1.EnvoyAccessLogs.SocketAddress\x1a\x9a\x03\n\x06\x43ommon\x12\x45\n\x19\x64ownstream_remote_address\x18\x02 \x01(\x0b\x32\".admctl.v1.EnvoyAccessLogs.Address\x12\x44\n\x18\x64ownstream_local_address\x18\x03 \x01(\x0b\x32\".admctl.v1.EnvoyAccessLogs.Address\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x46\n\x0b\x63ustom_tags\x18\x16 \x03(\x0b\x32\x31.admctl.v1.EnvoyAccessLogs.Common.CustomTagsEntry\x12\x1e\n\x16intermediate_log_entry\x18\x1b \x01(\x08\x12\x38\n\x0f\x61\x63\x63\x65ss_log_type\x18! \x01(\x0e\x32\x1f.admctl.v1.EnvoyAccessLogs.Kind\x1a\x31\n\x0f\x43ustomTagsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x45\n\x05\x45ntry\x12<\n\x11\x63ommon_properties\x18\x01 \x01(\x0b\x32!.admctl.v1.EnvoyAccessLogs.Common\x1a>\n\x07\x45ntries\x12\x33\n\tlog_entry\x18\x01 \x03(\x0b\x32 .admctl.v1.EnvoyAccessLogs.Entry\"p\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11KIND_TCP_PERIODIC\x10\x02\x12\x10\n\x0cKIND_TCP_END\x10\x03\x12\x16\n\x12KIND_HTTP_PERIODIC\x10\x05\x12\x11\n\rKIND_HTTP_END\x10\x06\x42\x05\x92\x03\x02 \x03\x62\x08\x65\x64itionsp\xe8\x07')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -51,25 +51,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENVOYCHECK_DESCRIPTION_ENTRIESENTRY']._serialized_start=629
   _globals['_ENVOYCHECK_DESCRIPTION_ENTRIESENTRY']._serialized_end=675
   _globals['_ENVOYRATELIMITRESPONSE']._serialized_start=678
-  _globals['_ENVOYRATELIMITRESPONSE']._serialized_end=828
-  _globals['_ENVOYRATELIMITRESPONSE_CODE']._serialized_start=766
-  _globals['_ENVOYRATELIMITRESPONSE_CODE']._serialized_end=828
-  _globals['_ENVOYACCESSLOGS']._serialized_start=831
-  _globals['_ENVOYACCESSLOGS']._serialized_end=1841
-  _globals['_ENVOYACCESSLOGS_IDENTIFIER']._serialized_start=1018
-  _globals['_ENVOYACCESSLOGS_IDENTIFIER']._serialized_end=1048
-  _globals['_ENVOYACCESSLOGS_SOCKETADDRESS']._serialized_start=1050
-  _globals['_ENVOYACCESSLOGS_SOCKETADDRESS']._serialized_end=1102
-  _globals['_ENVOYACCESSLOGS_ADDRESS']._serialized_start=1104
-  _globals['_ENVOYACCESSLOGS_ADDRESS']._serialized_end=1179
-  _globals['_ENVOYACCESSLOGS_COMMON']._serialized_start=1182
-  _globals['_ENVOYACCESSLOGS_COMMON']._serialized_end=1592
-  _globals['_ENVOYACCESSLOGS_COMMON_CUSTOMTAGSENTRY']._serialized_start=1543
-  _globals['_ENVOYACCESSLOGS_COMMON_CUSTOMTAGSENTRY']._serialized_end=1592
-  _globals['_ENVOYACCESSLOGS_ENTRY']._serialized_start=1594
-  _globals['_ENVOYACCESSLOGS_ENTRY']._serialized_end=1663
-  _globals['_ENVOYACCESSLOGS_ENTRIES']._serialized_start=1665
-  _globals['_ENVOYACCESSLOGS_ENTRIES']._serialized_end=1727
-  _globals['_ENVOYACCESSLOGS_KIND']._serialized_start=1729
-  _globals['_ENVOYACCESSLOGS_KIND']._serialized_end=1841
+  _globals['_ENVOYRATELIMITRESPONSE']._serialized_end=959
+  _globals['_ENVOYRATELIMITRESPONSE_HEADER']._serialized_start=859
+  _globals['_ENVOYRATELIMITRESPONSE_HEADER']._serialized_end=895
+  _globals['_ENVOYRATELIMITRESPONSE_CODE']._serialized_start=897
+  _globals['_ENVOYRATELIMITRESPONSE_CODE']._serialized_end=959
+  _globals['_ENVOYACCESSLOGS']._serialized_start=962
+  _globals['_ENVOYACCESSLOGS']._serialized_end=1972
+  _globals['_ENVOYACCESSLOGS_IDENTIFIER']._serialized_start=1149
+  _globals['_ENVOYACCESSLOGS_IDENTIFIER']._serialized_end=1179
+  _globals['_ENVOYACCESSLOGS_SOCKETADDRESS']._serialized_start=1181
+  _globals['_ENVOYACCESSLOGS_SOCKETADDRESS']._serialized_end=1233
+  _globals['_ENVOYACCESSLOGS_ADDRESS']._serialized_start=1235
+  _globals['_ENVOYACCESSLOGS_ADDRESS']._serialized_end=1310
+  _globals['_ENVOYACCESSLOGS_COMMON']._serialized_start=1313
+  _globals['_ENVOYACCESSLOGS_COMMON']._serialized_end=1723
+  _globals['_ENVOYACCESSLOGS_COMMON_CUSTOMTAGSENTRY']._serialized_start=1674
+  _globals['_ENVOYACCESSLOGS_COMMON_CUSTOMTAGSENTRY']._serialized_end=1723
+  _globals['_ENVOYACCESSLOGS_ENTRY']._serialized_start=1725
+  _globals['_ENVOYACCESSLOGS_ENTRY']._serialized_end=1794
+  _globals['_ENVOYACCESSLOGS_ENTRIES']._serialized_start=1796
+  _globals['_ENVOYACCESSLOGS_ENTRIES']._serialized_end=1858
+  _globals['_ENVOYACCESSLOGS_KIND']._serialized_start=1860
+  _globals['_ENVOYACCESSLOGS_KIND']._serialized_end=1972
 # @@protoc_insertion_point(module_scope)

@@ -60,7 +60,7 @@ class EnvoyCheck(_message.Message):
     def __init__(self, domain: _Optional[str] = ..., description: _Optional[_Union[EnvoyCheck.Description, _Mapping]] = ..., hits_addend: _Optional[int] = ...) -> None: ...
 
 class EnvoyRateLimitResponse(_message.Message):
-    __slots__ = ("overall_code",)
+    __slots__ = ("overall_code", "response_headers_to_add", "raw_body")
     class Code(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         CODE_UNSPECIFIED: _ClassVar[EnvoyRateLimitResponse.Code]
@@ -69,9 +69,20 @@ class EnvoyRateLimitResponse(_message.Message):
     CODE_UNSPECIFIED: EnvoyRateLimitResponse.Code
     CODE_OK: EnvoyRateLimitResponse.Code
     CODE_OVER_LIMIT: EnvoyRateLimitResponse.Code
+    class Header(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     OVERALL_CODE_FIELD_NUMBER: _ClassVar[int]
+    RESPONSE_HEADERS_TO_ADD_FIELD_NUMBER: _ClassVar[int]
+    RAW_BODY_FIELD_NUMBER: _ClassVar[int]
     overall_code: EnvoyRateLimitResponse.Code
-    def __init__(self, overall_code: _Optional[_Union[EnvoyRateLimitResponse.Code, str]] = ...) -> None: ...
+    response_headers_to_add: _containers.RepeatedCompositeFieldContainer[EnvoyRateLimitResponse.Header]
+    raw_body: bytes
+    def __init__(self, overall_code: _Optional[_Union[EnvoyRateLimitResponse.Code, str]] = ..., response_headers_to_add: _Optional[_Iterable[_Union[EnvoyRateLimitResponse.Header, _Mapping]]] = ..., raw_body: _Optional[bytes] = ...) -> None: ...
 
 class EnvoyAccessLogs(_message.Message):
     __slots__ = ("identifier", "http_logs", "tcp_logs")

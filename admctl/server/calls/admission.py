@@ -1,7 +1,7 @@
 """The calls that gateways make. Messages in, messages out, with no transport in sight."""
 
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -64,16 +64,14 @@ async def reconcile(
     counts: Counter[int] = Counter()
     request: pb.ReconcileRequest | None = first
     while request is not None:
-        records, sizes, tenants = await batches.in_slices(request.flows, request)
+        packed = await batches.in_slices(request.flows, request)
         if (
             request.owner not in ("", owner)
             or pools.named(request.pool or live.config.name) != live
         ):
             raise BadRequest("All of Reconcile's messages must be for one pool and one owner.")
-        records = batches.renumbered(
-            batches.as_adoptions(records), request.class_names, live.config
-        )
-        decided = await live.gatherer.decide(records, owner, sizes, tenants)
+        records = batches.as_adoptions(_classed(pools, live, packed, request.class_names, False))
+        decided = await live.gatherer.decide(records, owner, packed.sizes, packed.tenants)
         counts.update({outcome: decided.count(outcome) for outcome in Outcome})
         request = await anext(requests, None)
     return pb.ReconcileResponse(
@@ -126,18 +124,29 @@ async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: Call)
 
 def _add_batch(pools: Pools, request: pb.DecideRequest, packed: batches.Packed, call: Call) -> None:
     live = pools.named(request.pool)
-    records = batches.renumbered(packed.records, request.class_names, live.config)
+    records = _classed(pools, live, packed, request.class_names, request.fails_open)
     answer = partial(_decide_response, pools, live.gatherer.notices, request.owner)
     live.gatherer.add_batch(records, answer, call, request.owner, packed.sizes, packed.tenants)
+
+
+def _classed(
+    pools: Pools, live: LivePool, packed: batches.Packed, listed: Sequence[str], fails_open: bool
+) -> bytes:
+    """The records with the pool's own class numbers, however the caller gave their classes."""
+    records = batches.renumbered(packed.records, listed, live.config)
+    numbers = {name: class_number(pools, live, name, fails_open) for name in {*packed.named} - {""}}
+    return batches.with_named_classes(records, packed.named, numbers) if numbers else records
 
 
 def _decide_response(
     pools: Pools, notices: Notices, owner: str, pool: Pool, results: bytes
 ) -> bytes:
     causes = results[_CAUSE :: RESULT.size]
+    any_refused = causes.count(0) < len(causes)
     return pb.DecideResponse(
         outcomes=outcomes(results),
-        causes=b"" if causes.count(0) == len(causes) else causes,
+        causes=causes if any_refused else b"",
+        retry_after_seconds=pool.retry_after.for_each(results) if any_refused else b"",
         lease_seconds=pool.config.lease_seconds,
         instance=pools.instance,
         last_notice=notices.latest.get(owner, 0),
@@ -150,7 +159,8 @@ def _decide_response(
 def _admit_response(pool: Pool, result: bytes) -> bytes:
     engine = pool.engine
     class_name = engine.classes.names.get(result[_CLASS_ID], "")
-    return _explained(result, class_name, engine.config.lease_seconds)
+    response = _explained(result, class_name, engine.config.lease_seconds)
+    return response + _retry_after(pool.retry_after.for_one(result)) if result[_CAUSE] else response
 
 
 def _lease_response(pool: Pool, result: bytes) -> bytes:
@@ -179,6 +189,11 @@ def _decision(outcome: Any, cause: Any, class_name: str, limit: int, lease_secon
         lease_seconds=lease_seconds,
         cause=cause,
     ).SerializeToString()
+
+
+@lru_cache
+def _retry_after(seconds: int) -> bytes:
+    return pb.AdmitResponse(retry_after_seconds=seconds).SerializeToString()
 
 
 @lru_cache(maxsize=1 << 10)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from admctl.server.calls import admission, explain, flows, holders, policy, status
+from admctl.server.calls import admission, explain, flows, holders, policy, shedding, status
 from admctl.server.calls.standard import Health, reflection_methods
 from admctl.server.calls.table import Method, MethodTable
 from admctl.server.pools.registry import Pools
@@ -23,6 +23,8 @@ _HANDLERS: dict[str, Callable[..., Any]] = {
     **_GATHERED,
     "Reconcile": admission.reconcile,
     "WatchNotices": admission.watch_notices,
+    "GetMatchRules": shedding.get_match_rules,
+    "ReportDrops": shedding.report_drops,
     "GetStatus": status.get_status,
     "WatchPolicy": policy.watch_policy,
     "SetPolicy": policy.set_policy,

@@ -132,6 +132,7 @@ def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
             outcomes={label: count.outcomes[each] for each, label in _CLASS_OUTCOMES.items()},
             causes={each.name.lower(): number for each, number in count.causes.items()},
             earned=count.earned,
+            dropped_by_gateways=live.pool.dropped[name],
             arrival_rate=_estimate(step.arrival_rates, position),
             mean_hold_seconds=_estimate(step.mean_holds, position),
             last_minute={key: minute[name, key] for key in ("admitted", "rejected")},

@@ -27,6 +27,8 @@ from admctl.server.gateway_problems import GatewayProblems, Problem
 from admctl.server.limits import MAX_MESSAGE_BYTES
 from admctl.server.pools.gatherer import AwaitedCall, Call
 
+Parser = Callable[[type[Message], bytes], Message]  # of a request that is not in protobuf
+
 _GATEWAYS_PACKAGES = ("/admctl.", "/envoy.")
 _finishing: set[asyncio.Task[None]] = set()  # the loop keeps no task alive
 
@@ -62,10 +64,12 @@ class Method:
     def name(self) -> str:
         return self.path.split("/")[2]
 
-    def start(self, request: bytes, call: Call) -> bool:
+    def start(self, request: bytes, call: Call, parse: Parser | None = None) -> bool:
         """Hand a request to a gathered method. True if it is in line, so another may follow it."""
+        kind = self.request_type
         try:
-            unfinished = self.handler(self.request_type.FromString(request), call)
+            message = parse(kind, request) if parse else kind.FromString(request)
+            unfinished = self.handler(message, call)
         except Exception as error:
             call.refuse(error)
             return False

@@ -12,9 +12,10 @@ header, so no value of those is ever a reason to refuse.
 import asyncio
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from socket import IPPROTO_TCP
 
+import msgspec
 from google.protobuf.empty_pb2 import Empty
 
 from admctl.addresses import split_endpoint
@@ -25,6 +26,7 @@ from admctl.events import (
     MAX_PORT,
     MICROSECONDS,
     NO_ADDRESS,
+    Cause,
     Op,
     flow_id,
     pack_address,
@@ -147,12 +149,30 @@ class EnvoyBridge:
         return 0
 
 
-def _verdict(_: Pool, result: bytes) -> bytes:
-    return _FORWARD if result[0] in FORWARDED else _REFUSE
+def _verdict(pool: Pool, result: bytes) -> bytes:
+    if result[0] in FORWARDED:
+        return _FORWARD
+    return _refusal(result[1], pool.retry_after.for_one(result))
+
+
+@cache
+def _refusal(cause: int, retry_after_seconds: int) -> bytes:
+    """The same 429 as deploy/http/admctl.lua gives."""
+    headers = {"retry-after": str(retry_after_seconds), "content-type": "application/json"}
+    body = {
+        "error": "Too many requests at once.",
+        "cause": Cause(cause).name.lower(),
+        "retry_after_seconds": retry_after_seconds,
+    }
+    return EnvoyRateLimitResponse(
+        overall_code="CODE_OVER_LIMIT",
+        response_headers_to_add=[{"key": key, "value": value} for key, value in headers.items()],
+        raw_body=msgspec.json.encode(body) + b"\n",
+    ).SerializeToString()
 
 
 def _text(value: str | bytes) -> str:
-    return value if isinstance(value, str) else value.decode("latin-1")
+    return value if isinstance(value, str) else value.decode(errors="replace")
 
 
 def _described(fields: Mapping[str, str]) -> Identity:

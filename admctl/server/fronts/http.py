@@ -25,6 +25,7 @@ class Response(NamedTuple):
     body: bytes
     content_type: str
     status: int = HTTPStatus.OK
+    headers: str = ""  # whole lines
 
 
 class Request:
@@ -184,9 +185,9 @@ class _Connection(Peer):
         request, self._in_hand = self._in_hand, None
         if not request or self.is_gone or self.transport.is_closing():
             return
-        body, content_type, status = response
+        body, content_type, status, headers = response
         stays = request.keep_alive and (not self._is_leaving or self._has_work())
-        head = _head(status, content_type, len(body), stays, self._headers)
+        head = _head(status, content_type, len(body), stays, self._headers + headers)
         self.transport.write(head if request.method == b"HEAD" else head + body)
         if not stays:
             self.hang_up()

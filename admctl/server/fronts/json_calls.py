@@ -1,12 +1,13 @@
-"""Admit, Release, Renew and Adopt as JSON over HTTP, for gateways that cannot speak gRPC.
+"""The calls that decide on flows, as JSON over HTTP, for gateways that cannot speak gRPC.
 
 This only translates. A body becomes the call's protobuf message, which goes to the same handler as
 a gRPC call's, and the response comes back the same way.
 """
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from http import HTTPStatus
 from typing import Any
 
@@ -26,18 +27,18 @@ from admctl.server.gateway_problems import Problem
 from admctl.server.limits import most_connections
 from admctl.v1 import admission_pb2 as pb
 
-_RESPONSE_TYPES: dict[str, Any] = {
-    "Admit": pb.AdmitResponse,
-    "Release": pb.ReleaseResponse,
-    "Renew": pb.RenewResponse,
-    "Adopt": pb.AdoptResponse,
-}
+Translation = Callable[[bytes], Response]
+
 _JSON = "application/json"
 _REJECTIONS = (Outcome.REJECTED_RESERVED, Outcome.REJECTED_FULL)
 _STATUSES = {
     Code.UNAVAILABLE: HTTPStatus.SERVICE_UNAVAILABLE,
     Code.INTERNAL: HTTPStatus.INTERNAL_SERVER_ERROR,
 }
+_OUTCOMES, _CAUSES = (
+    {number: name for name, number in enum.items()} for enum in (pb.Outcome, pb.Cause)
+)
+_ESCAPES = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]|(?P<lone>ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE)
 _decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -46,10 +47,17 @@ class JsonCalls:
         """`names` are those by which a caller may ask for this host."""
         self.calls = 0
         self._table, self._names = table, names
+        translations: dict[str, Translation] = {
+            "Admit": partial(_single_as_json, pb.AdmitResponse),
+            "Release": partial(_single_as_json, pb.ReleaseResponse),
+            "Renew": partial(_single_as_json, pb.RenewResponse),
+            "Adopt": partial(_single_as_json, pb.AdoptResponse),
+            "Decide": _batch_as_json,
+        }
         self._methods = {
-            f"/v1/{method.name.lower()}".encode(): (method, _RESPONSE_TYPES[method.name])
+            f"/v1/{method.name.lower()}".encode(): (method, translations[method.name])
             for method in table.by_path.values()
-            if method.name in _RESPONSE_TYPES
+            if method.name in translations
         }
         report = table.problems.report
         self._server = HttpServer(self._handle, "Allow: POST\r\n", most_connections(), report)
@@ -70,12 +78,8 @@ class JsonCalls:
             respond(_error(*objection))
             return
         self.calls += 1
-        method, response_type = self._methods[request.target]
-        call = _Call(self._table, method, response_type, respond)
-        try:
-            method.handler(_message(method.request_type, request.body), call)
-        except Exception as error:
-            call.refuse(error)
+        method, translate = self._methods[request.target]
+        method.start(request.body, _Call(self._table, method, translate, respond), _message)
 
     def _objection(self, request: Request) -> tuple[str, HTTPStatus] | None:
         if sentence := self._guard.against_call(request):
@@ -91,22 +95,22 @@ class JsonCalls:
 
 
 class _Call:
-    __slots__ = ("_method", "_respond", "_response_type", "_table")
+    __slots__ = ("_method", "_respond", "_table", "_translate")
 
     def __init__(
         self,
         table: MethodTable,
         method: Method,
-        response_type: Any,
+        translate: Translation,
         respond: Callable[[Response], None],
     ) -> None:
         self._table = table
         self._method = method
-        self._response_type = response_type
+        self._translate = translate
         self._respond = respond
 
     def reply(self, response: bytes) -> None:
-        self._respond(_as_json(self._response_type, response))
+        self._respond(self._translate(response))
 
     def refuse(self, error: Exception) -> None:
         refusal = self._table.refusal(self._method, error)
@@ -116,7 +120,8 @@ class _Call:
 def _message(kind: type[Message], body: bytes) -> Message:
     try:
         # A stranger's bytes in a key must not make a call fail, as its gateway would fail open.
-        fields = _decode(body.removeprefix(BOM_UTF8).decode(errors="replace"))
+        text = body.removeprefix(BOM_UTF8).decode(errors="replace")
+        fields = _decode(_ESCAPES.sub(_unless_lone_surrogate, text) if "\\u" in text else text)
         try:
             return kind(**fields)
         except (TypeError, ValueError):
@@ -127,15 +132,33 @@ def _message(kind: type[Message], body: bytes) -> Message:
         raise BadRequest(f"The body is not a valid {kind.__name__}: {fault}.") from None
 
 
+def _unless_lone_surrogate(escape: re.Match[str]) -> str:
+    return "\N{REPLACEMENT CHARACTER}" if escape["lone"] else escape[0]
+
+
+def _batch_as_json(response: bytes) -> Response:
+    message = pb.DecideResponse.FromString(response)
+    fields = {
+        "outcomes": [_OUTCOMES[each] for each in message.outcomes],
+        "causes": [_CAUSES[each] for each in message.causes],
+        "retry_after_seconds": [*message.retry_after_seconds],
+        "lease_seconds": message.lease_seconds,
+        "instance": message.instance,
+    }
+    return Response(msgspec.json.encode(fields), _JSON)
+
+
 @lru_cache(maxsize=1 << 12)
-def _as_json(kind: Any, response: bytes) -> Response:
+def _single_as_json(kind: Any, response: bytes) -> Response:
     message = kind.FromString(response)
     fields = {
         name: enum_names[getattr(message, name)] if enum_names else getattr(message, name)
         for name, enum_names in _fields_of(kind)
     }
     status = HTTPStatus.TOO_MANY_REQUESTS if message.outcome in _REJECTIONS else HTTPStatus.OK
-    return Response(msgspec.json.encode(fields), _JSON, status.value)
+    seconds = fields.get("retry_after_seconds")
+    headers = f"Retry-After: {seconds}\r\n" if seconds else ""
+    return Response(msgspec.json.encode(fields), _JSON, status.value, headers)
 
 
 @lru_cache
