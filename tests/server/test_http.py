@@ -50,6 +50,8 @@ def test_a_reply_is_the_grpc_message_with_every_field(wall):
     status, reply = post(wall.api, "/v1/admit", {"flow": {"id": "2"}, "trafficClass": "gold"})
     same = wall.stub.Admit(pb.AdmitRequest(flow={"id": 2}, traffic_class="gold"))
     assert (status, reply["admitted"], reply["cause"]) == (429, False, "CAUSE_FULL")
+    assert {reply["retry_after_seconds"], same.retry_after_seconds} <= {*range(1, 61)}
+    same.retry_after_seconds = reply["retry_after_seconds"]  # which has jitter
     assert reply == json_format.MessageToDict(same, True, preserving_proto_field_name=True)
     assert post(wall.api, "/v1/release", FLOW) == (200, {"outcome": "OUTCOME_RELEASED"})
 
@@ -80,6 +82,55 @@ def test_a_byte_order_mark_or_a_strangers_bytes_in_a_key_fail_no_call(wall):
     body = b'\xef\xbb\xbf{"flow": {"key": "\xff"}, "tenant": "\xc3"}'
     assert post(wall.fresh_pool().api, "/v1/admit", body)[1]["outcome"] == "OUTCOME_ADMITTED"
     assert post(wall.api, "/v1/admit", body)[1]["outcome"] == "OUTCOME_RENEWED"
+
+
+def test_a_lone_surrogate_is_replaced_and_other_escapes_are_not(wall):
+    def outcome(key):
+        return post(wall.api, "/v1/admit", b'{"flow": {"key": "%s"}}' % key)[1]["outcome"]
+
+    wall.fresh_pool(capacity=10)
+    same = [
+        (rb"a\ud800", b"a\xff"),
+        (rb"\uDC00\ud83d\ude00", "\ufffd\U0001f600".encode()),
+        (rb"\\ud800", rb"\u005cud800"),
+    ]
+    for first, second in same:
+        assert (outcome(first), outcome(second)) == ("OUTCOME_ADMITTED", "OUTCOME_RENEWED")
+
+
+def test_a_rejection_has_a_retry_after_header(wall):
+    wall.fresh_pool(capacity=1)
+    admitted, rejected = exchange(wall.api, admit(1) + admit(2)).split(b"HTTP/1.1 ")[1:]
+    seconds = json.loads(rejected.partition(b"\r\n\r\n")[2])["retry_after_seconds"]
+    assert b"Retry-After" not in admitted and b"\r\nRetry-After: %d\r\n" % seconds in rejected
+
+
+def test_a_batch_is_decided_in_order_and_names_each_outcome(wall):
+    wall.fresh_pool(capacity=1)
+    events = [
+        {"op": "OP_ADMIT", "key": "a", "traffic_class": "bulk"},
+        {"op": "OP_ADMIT", "key": "b"},
+        {"op": "OP_RELEASE", "key": "a"},
+        {"op": "OP_ADMIT", "key": "b", "traffic_class": "gold", "tenant": "Acme Corp"},
+    ]
+    status, reply = post(wall.api, "/v1/decide", {"events": events})
+    outcomes = ["ADMITTED", "REJECTED_FULL", "RELEASED", "ADMITTED"]
+    assert (status, reply["outcomes"]) == (200, [f"OUTCOME_{each}" for each in outcomes])
+    assert reply["causes"][1] == "CAUSE_FULL"
+    assert [each > 0 for each in reply["retry_after_seconds"]] == [False, True, False, False]
+    assert [each.live for each in wall.status().classes] == [1, 0]
+    assert wall.stub.Explain(pb.ExplainRequest(source="Acme Corp")).flows == 1
+
+
+@pytest.mark.parametrize("count", [1, 1000])
+def test_an_unknown_class_fails_a_batch_only_if_its_caller_does_not_fail_open(wall, count):
+    wall.fresh_pool(capacity=2000)
+    events = [{"op": 1, "id": 1 + id_, "class": 1} for id_ in range(count)]
+    batch = {"events": [*events, {"op": 1, "key": "odd", "traffic_class": "golf"}]}
+    status, reply = post(wall.api, "/v1/decide", batch)
+    assert status == 400 and "the nearest is 'gold'" in reply["error"]
+    assert post(wall.api, "/v1/decide", batch | {"fails_open": True})[0] == 200
+    assert [each.live for each in wall.status().classes] == [count, 1]
 
 
 def test_pipelined_calls_are_answered_in_order(wall):
