@@ -435,7 +435,7 @@ class GetStatusResponse(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ..., api_revision: _Optional[int] = ...) -> None: ...
 
 class TrafficStatus(_message.Message):
-    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands", "calls", "batches", "dropped_last_minute")
+    __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands", "calls", "batches", "last_minute_seconds", "last_hour_seconds", "resumed", "dropped_last_minute")
     COUNTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     IDLE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     STOPPED_FIELD_NUMBER: _ClassVar[int]
@@ -445,6 +445,9 @@ class TrafficStatus(_message.Message):
     EXAMPLE_COMMANDS_FIELD_NUMBER: _ClassVar[int]
     CALLS_FIELD_NUMBER: _ClassVar[int]
     BATCHES_FIELD_NUMBER: _ClassVar[int]
+    LAST_MINUTE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    LAST_HOUR_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RESUMED_FIELD_NUMBER: _ClassVar[int]
     DROPPED_LAST_MINUTE_FIELD_NUMBER: _ClassVar[int]
     counted_seconds: float
     idle_seconds: float
@@ -455,11 +458,14 @@ class TrafficStatus(_message.Message):
     example_commands: _containers.RepeatedScalarFieldContainer[str]
     calls: int
     batches: int
+    last_minute_seconds: float
+    last_hour_seconds: float
+    resumed: bool
     dropped_last_minute: int
-    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ..., calls: _Optional[int] = ..., batches: _Optional[int] = ..., dropped_last_minute: _Optional[int] = ...) -> None: ...
+    def __init__(self, counted_seconds: _Optional[float] = ..., idle_seconds: _Optional[float] = ..., stopped: _Optional[bool] = ..., requests_per_second: _Optional[float] = ..., expired_last_minute: _Optional[int] = ..., adopted_last_minute: _Optional[int] = ..., example_commands: _Optional[_Iterable[str]] = ..., calls: _Optional[int] = ..., batches: _Optional[int] = ..., last_minute_seconds: _Optional[float] = ..., last_hour_seconds: _Optional[float] = ..., resumed: _Optional[bool] = ..., dropped_last_minute: _Optional[int] = ...) -> None: ...
 
 class DaemonStatus(_message.Message):
-    __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams", "role", "why_standby", "standbys", "cluster", "leader", "lag_seconds", "etcd_reachable", "json_calls")
+    __slots__ = ("version", "listen", "api", "transport", "tls", "connections", "streams", "role", "why_standby", "standbys", "cluster", "leader", "lag_seconds", "etcd_reachable", "json_calls", "host", "pid", "leader_page", "took_over_from", "took_over_seconds_ago", "alone_seconds")
     VERSION_FIELD_NUMBER: _ClassVar[int]
     LISTEN_FIELD_NUMBER: _ClassVar[int]
     API_FIELD_NUMBER: _ClassVar[int]
@@ -475,6 +481,12 @@ class DaemonStatus(_message.Message):
     LAG_SECONDS_FIELD_NUMBER: _ClassVar[int]
     ETCD_REACHABLE_FIELD_NUMBER: _ClassVar[int]
     JSON_CALLS_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    LEADER_PAGE_FIELD_NUMBER: _ClassVar[int]
+    TOOK_OVER_FROM_FIELD_NUMBER: _ClassVar[int]
+    TOOK_OVER_SECONDS_AGO_FIELD_NUMBER: _ClassVar[int]
+    ALONE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     version: str
     listen: str
     api: str
@@ -490,7 +502,13 @@ class DaemonStatus(_message.Message):
     lag_seconds: float
     etcd_reachable: bool
     json_calls: int
-    def __init__(self, version: _Optional[str] = ..., listen: _Optional[str] = ..., api: _Optional[str] = ..., transport: _Optional[str] = ..., tls: _Optional[bool] = ..., connections: _Optional[int] = ..., streams: _Optional[int] = ..., role: _Optional[str] = ..., why_standby: _Optional[str] = ..., standbys: _Optional[int] = ..., cluster: _Optional[str] = ..., leader: _Optional[str] = ..., lag_seconds: _Optional[float] = ..., etcd_reachable: _Optional[bool] = ..., json_calls: _Optional[int] = ...) -> None: ...
+    host: str
+    pid: int
+    leader_page: str
+    took_over_from: str
+    took_over_seconds_ago: float
+    alone_seconds: float
+    def __init__(self, version: _Optional[str] = ..., listen: _Optional[str] = ..., api: _Optional[str] = ..., transport: _Optional[str] = ..., tls: _Optional[bool] = ..., connections: _Optional[int] = ..., streams: _Optional[int] = ..., role: _Optional[str] = ..., why_standby: _Optional[str] = ..., standbys: _Optional[int] = ..., cluster: _Optional[str] = ..., leader: _Optional[str] = ..., lag_seconds: _Optional[float] = ..., etcd_reachable: _Optional[bool] = ..., json_calls: _Optional[int] = ..., host: _Optional[str] = ..., pid: _Optional[int] = ..., leader_page: _Optional[str] = ..., took_over_from: _Optional[str] = ..., took_over_seconds_ago: _Optional[float] = ..., alone_seconds: _Optional[float] = ...) -> None: ...
 
 class Decisions(_message.Message):
     __slots__ = ("admitted", "rejected")
@@ -501,15 +519,24 @@ class Decisions(_message.Message):
     def __init__(self, admitted: _Optional[int] = ..., rejected: _Optional[int] = ...) -> None: ...
 
 class Blocking(_message.Message):
-    __slots__ = ("requests", "rejected")
+    __slots__ = ("requests", "rejected", "causes")
+    class CausesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
     REJECTED_FIELD_NUMBER: _ClassVar[int]
+    CAUSES_FIELD_NUMBER: _ClassVar[int]
     requests: int
     rejected: int
-    def __init__(self, requests: _Optional[int] = ..., rejected: _Optional[int] = ...) -> None: ...
+    causes: _containers.ScalarMap[str, int]
+    def __init__(self, requests: _Optional[int] = ..., rejected: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ...) -> None: ...
 
 class Comparison(_message.Message):
-    __slots__ = ("arrivals", "seconds", "actual", "baseline", "no_control", "behind_baseline", "behind_no_control")
+    __slots__ = ("arrivals", "seconds", "actual", "baseline", "no_control", "behind_baseline", "behind_no_control", "age_seconds")
     ARRIVALS_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     ACTUAL_FIELD_NUMBER: _ClassVar[int]
@@ -517,6 +544,7 @@ class Comparison(_message.Message):
     NO_CONTROL_FIELD_NUMBER: _ClassVar[int]
     BEHIND_BASELINE_FIELD_NUMBER: _ClassVar[int]
     BEHIND_NO_CONTROL_FIELD_NUMBER: _ClassVar[int]
+    AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     arrivals: int
     seconds: float
     actual: Score
@@ -524,7 +552,8 @@ class Comparison(_message.Message):
     no_control: Score
     behind_baseline: bool
     behind_no_control: bool
-    def __init__(self, arrivals: _Optional[int] = ..., seconds: _Optional[float] = ..., actual: _Optional[_Union[Score, _Mapping]] = ..., baseline: _Optional[_Union[Score, _Mapping]] = ..., no_control: _Optional[_Union[Score, _Mapping]] = ..., behind_baseline: _Optional[bool] = ..., behind_no_control: _Optional[bool] = ...) -> None: ...
+    age_seconds: float
+    def __init__(self, arrivals: _Optional[int] = ..., seconds: _Optional[float] = ..., actual: _Optional[_Union[Score, _Mapping]] = ..., baseline: _Optional[_Union[Score, _Mapping]] = ..., no_control: _Optional[_Union[Score, _Mapping]] = ..., behind_baseline: _Optional[bool] = ..., behind_no_control: _Optional[bool] = ..., age_seconds: _Optional[float] = ...) -> None: ...
 
 class Score(_message.Message):
     __slots__ = ("reward", "blocking")
@@ -542,7 +571,7 @@ class Score(_message.Message):
     def __init__(self, reward: _Optional[float] = ..., blocking: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class ClassStatus(_message.Message):
-    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit", "dropped_by_gateways")
+    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit", "unreleased_seconds", "dropped_by_gateways")
     class OutcomesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -582,6 +611,7 @@ class ClassStatus(_message.Message):
     MAX_BLOCKING_FIELD_NUMBER: _ClassVar[int]
     OVER_TARGET_FIELD_NUMBER: _ClassVar[int]
     BASELINE_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    UNRELEASED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DROPPED_BY_GATEWAYS_FIELD_NUMBER: _ClassVar[int]
     name: str
     limit: int
@@ -608,8 +638,9 @@ class ClassStatus(_message.Message):
     max_blocking: float
     over_target: bool
     baseline_limit: int
+    unreleased_seconds: float
     dropped_by_gateways: int
-    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ..., dropped_by_gateways: _Optional[int] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ..., unreleased_seconds: _Optional[float] = ..., dropped_by_gateways: _Optional[int] = ...) -> None: ...
 
 class LearnerStatus(_message.Message):
     __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change", "moved_seconds_ago", "estimates_age_seconds", "slots_needed")
