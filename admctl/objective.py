@@ -23,6 +23,8 @@ CAPPED = (Cause.MAX_SLOTS,)  # those that are left out
 
 _TOKEN_SHARE = 1e-3
 _NEAR_ENOUGH = 1.1  # times the least blocking possible, where a target cannot be met
+_TOLERANCE = 1.1  # times a target: a learner aims at it, and lands on either side
+_BEYOND_CHANCE = 2  # standard errors
 
 
 class Scores(NamedTuple):
@@ -37,6 +39,13 @@ def counted_blocking(by_cause: Array) -> Array:
     """From counts or shares of arrivals, whose last axis is the `Cause`; NONE means admitted."""
     judged = by_cause.sum(axis=-1) - by_cause[..., CAPPED].sum(axis=-1)
     return by_cause[..., CROWDED].sum(axis=-1) / np.maximum(judged, 1e-12)
+
+
+def is_over_target(target: float, refused: float, requests: float, is_sample: bool = True) -> bool:
+    """The one test of a measured miss: by over a tenth, and on a sample by more than chance."""
+    allowed = round(target * requests, 6)
+    chance = _BEYOND_CHANCE * allowed**0.5 * is_sample
+    return refused > max(_TOLERANCE * allowed, allowed + chance)
 
 
 class Objective(NamedTuple):

@@ -1,14 +1,12 @@
 """Whether runs kept their blocking targets."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from admctl.config import PoolConfig
+from admctl.objective import is_over_target
 from admsim.gateway.result import ClassResult
 from admsim.wording import share, some
-
-_NEAR_ENOUGH = 1.1  # times a target: a learner aims at it, and lands on either side
 
 
 class Miss(NamedTuple):
@@ -27,13 +25,12 @@ def misses(pool: PoolConfig, runs: Iterable[Sequence[ClassResult]], is_sample: b
         name, target = pool.classes[position].name, pool.classes[position].max_blocking
         arrivals = sum(each.arrivals for each in results)
         refused = sum(each.counted * each.arrivals for each in results)
-        if target and round(refused, 6) > (allowed := round(target * arrivals, 6)):
+        if target and round(refused, 6) > round(target * arrivals, 6):
             lost, most = share(refused / arrivals), share(target)
             words = f"{name} lost " + (
                 f"just over {most}" if lost == most else f"{lost} against {most}"
             )
-            chance = 2 * math.sqrt(allowed) * is_sample
-            is_clear = refused > max(_NEAR_ENOUGH * allowed, allowed + chance)
+            is_clear = is_over_target(target, refused, arrivals, is_sample)
             found.append(Miss(position, words, is_clear))
     return found
 

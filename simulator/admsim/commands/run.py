@@ -109,7 +109,7 @@ def run(
     if as_json:
         terminal.print_json(summary)
     else:
-        _show(summary)
+        _show(summary, is_sample=recorded.trace is None)
 
 
 def _flows(
@@ -191,7 +191,7 @@ def _class_summary(result: "ClassResult", target: float | None, has_greedy: bool
     return summary
 
 
-def _show(summary: dict[str, Any]) -> None:
+def _show(summary: dict[str, Any], is_sample: bool) -> None:
     classes = summary["classes"]
     terminal.say(
         f"{terminal.count(summary['arrivals'], 'flow')} came to pool {summary['pool']!r} over "
@@ -201,7 +201,7 @@ def _show(summary: dict[str, Any]) -> None:
     terminal.show(_table(classes, summary["limits"]))
     terminal.say()
     terminal.say(f"It admitted {summary['admitted']:,} and earned {amount(summary['reward'])}.")
-    for sentence in _remarks(classes):
+    for sentence in _remarks(classes, is_sample):
         terminal.say(sentence)
     if "final_reward_rate" in summary:
         final, best = summary["final_reward_rate"], summary["optimal_reward_rate"]
@@ -232,15 +232,21 @@ def _table(classes: dict[str, dict[str, Any]], limits: dict[str, int]) -> "Table
     return terminal.table(headers, ([row[header] for header in headers] for row in rows))
 
 
-def _remarks(classes: dict[str, dict[str, Any]]) -> Iterable[str]:
+def _remarks(classes: dict[str, dict[str, Any]], is_sample: bool) -> Iterable[str]:
+    from admctl.objective import is_over_target
+
     targeted = {name: each for name, each in classes.items() if "max_blocking" in each}
-    over = [
-        f"{name} ({share(each['counted_blocking'])})"
-        for name, each in targeted.items()
-        if each["counted_blocking"] > each["max_blocking"]
-    ]
-    if targeted:
-        yield f"Over target: {listed(over)}." if over else "Every target was met."
+    verdicts: dict[str, list[str]] = {}
+    for name, each in targeted.items():
+        target, counted, arrivals = each["max_blocking"], each["counted_blocking"], each["arrivals"]
+        if counted > target:
+            is_over = is_over_target(target, counted * arrivals, arrivals, is_sample)
+            verdict = "Over target" if is_over else "Close to target"
+            verdicts.setdefault(verdict, []).append(f"{name} ({share(counted)})")
+    for verdict, named in verdicts.items():
+        yield f"{verdict}: {listed(named)}."
+    if targeted and not verdicts:
+        yield "Every target was met."
     for name, each in classes.items():
         if each.get("counted_blocking", 0) < each["blocking"] - 1e-12 and name in targeted:
             yield f"Refusals by {name}'s own bounds do not count against its target."
