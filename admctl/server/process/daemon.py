@@ -24,6 +24,7 @@ from admctl.server.process.settings import Options, Settings
 from admctl.server.process.waiting import wait_for_addresses, wait_for_folder
 from admctl.server.process.watch import Watch
 from admctl.server.standby.lending import Lender
+from admctl.server.standby.succession import Succession
 from admctl.server.standby.warm import WarmPools, load_store_kernels
 from admctl.store.folder import StateFolder
 from admctl.store.recovery import Recovery
@@ -46,6 +47,8 @@ class Daemon:
         self._health = Health()
         self._member: ClusterMember | None = None
         self._lender: Lender | None = None
+        self._succession = Succession()
+        self._leader_page = ""  # of the daemon on this host that it stands by for
         self._reloading: list[asyncio.Task[None]] = []
 
     async def run(self, on_serving: Callable[[str, str, str], None]) -> None:
@@ -78,7 +81,9 @@ class Daemon:
         if folder and settings.cluster:
             from admctl.server.standby.cluster.member import ClusterMember
 
-            self._member = ClusterMember(settings.cluster, pools, folder, self._health)
+            self._member = ClusterMember(
+                settings.cluster, pools, folder, self._health, self._succession
+            )
             methods += self._member.methods()
         self._table = service.method_table(pools, self._health, methods)
         self._ports = Ports(options, settings, self._certificates, self._table, self._routes())
@@ -97,22 +102,27 @@ class Daemon:
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         await self._ports.start()
+        bound = self._ports.bound
         if self._folder:
-            self._lender = Lender(self._ports.sockets, self._folder)
+            on_alone = self._succession.lose_last_standby
+            self._lender = Lender(self._ports.sockets, self._folder, bound["http"], on_alone)
         if self._member:
-            self._member.join(self._ports.bound["listen"], tasks)
+            self._member.join(bound["listen"], bound["http"], tasks)
 
     async def _stand_by(self, folder: StateFolder, tasks: asyncio.TaskGroup) -> dict[str, Recovery]:
-        def on_ready() -> None:
+        def on_leader(name: str, page: str) -> None:
+            self._pools.why_none = f"This daemon is a standby for {name} on the same host."
+            self._leader_page = page
             logs.info("standing_by", "Standing by.", state_dir=str(folder.path))
             _tell_systemd("READY=1")
 
-        self._pools.why_none = "This daemon is a standby for another on the same host."
         warm = WarmPools(self._pools, folder)
         await warm.read()
         warming = tasks.create_task(warm.keep_up())
-        await wait_for_folder(folder, self._ports, on_ready)
+        predecessor = await wait_for_folder(folder, self._ports, on_leader)
         await wait_for_addresses(self._ports)
+        self._leader_page = ""
+        self._succession.take_over(predecessor)
         warming.cancel()
         return await warm.read()
 
@@ -143,7 +153,10 @@ class Daemon:
             tls=bool(self._certificates),
             connections=self._ports.grpc.open_connections,
             streams=len(self._table.streams),
+            host=socket.gethostname(),
+            pid=os.getpid(),
             role="leader",
+            leader_page=self._leader_page,
             standbys=len(self._ports.sockets.borrowers),
         )
         try:
@@ -152,6 +165,7 @@ class Daemon:
             status.role, status.why_standby = "standby", str(why)
         if self._member:
             self._member.describe(status)
+        self._succession.describe(status)
         return status
 
     def _routes(self) -> dict[str, Route]:

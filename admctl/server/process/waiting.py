@@ -6,26 +6,34 @@ from contextlib import suppress
 
 from admctl.server import logs
 from admctl.server.process.ports import Ports
-from admctl.server.standby.lending import Loan
+from admctl.server.standby.lending import UNNAMED, Loan
 from admctl.store.folder import StateFolder
 
 _LOOK_EVERY_SECONDS = 0.005
 _COMPLAIN_AFTER_SECONDS = 2.0
 
 
-async def wait_for_folder(folder: StateFolder, ports: Ports, on_ready: Callable[[], None]) -> None:
-    """`on_ready` is called once, if there is a daemon to wait for."""
-    is_ready = False
+async def wait_for_folder(
+    folder: StateFolder, ports: Ports, on_leader: Callable[[str, str], None]
+) -> str:
+    """Returns the name of the last daemon that it waited for; empty if there was none.
+
+    `on_leader` is given each such daemon's name and the address of its page, once this one is
+    ready to take over from it.
+    """
+    leader = ""
     while True:
         if loan := await Loan.ask(ports.sockets, folder, ports.to_borrow()):
             await ports.start(only_own=True)
-        else:
-            with suppress(BlockingIOError):
-                return folder.claim()
-        if not is_ready:
-            is_ready = True
-            on_ready()
-        await (loan.outlive_lender() if loan else asyncio.sleep(_LOOK_EVERY_SECONDS))
+            on_leader(leader := loan.lender, loan.page)
+            await loan.outlive_lender()
+            continue
+        with suppress(BlockingIOError):
+            folder.claim()
+            return leader
+        if not leader:
+            on_leader(leader := UNNAMED, "")
+        await asyncio.sleep(_LOOK_EVERY_SECONDS)
 
 
 async def wait_for_addresses(ports: Ports) -> None:

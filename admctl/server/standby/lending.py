@@ -8,23 +8,33 @@ import asyncio
 import os
 import socket
 import struct
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from msgspec import json
 
+from admctl.addresses import Address, TcpAddress
 from admctl.client.sockets import wait_in_loop
 from admctl.server.fronts.sockets import Sockets
 from admctl.store.folder import StateFolder
 
+UNNAMED = "another daemon"
+
 _CREDENTIALS = struct.Struct("iII")  # process, user, group
 _MOST_SOCKETS = 64
+_PAGE = "page"  # the status port's socket is sent again under this name, for a standby to link to
 
 
 class Lender:
-    def __init__(self, sockets: Sockets, folder: StateFolder) -> None:
-        """Make it once the daemon listens everywhere that it will."""
+    def __init__(
+        self, sockets: Sockets, folder: StateFolder, page: Address, on_alone: Callable[[], None]
+    ) -> None:
+        """Make it once the daemon listens everywhere that it will.
+
+        `on_alone` is called whenever the last standby leaves.
+        """
         self._sockets, self._loop = sockets, asyncio.get_running_loop()
+        self._page, self._on_alone = page, on_alone
         self._door = _new_socket()
         with suppress(OSError):  # a standby can still bind the addresses once they are free
             self._door.bind(_meeting_place(folder))
@@ -44,10 +54,16 @@ class Lender:
                 standby.close()
                 return
             held = [(name, one) for name, each in self._sockets.held.items() for one in each]
+            held += [(_PAGE, one) for name, one in held if name == str(self._page)][:1]
             names = json.encode([name for name, _ in held])
             socket.send_fds(standby, [names], [one.fileno() for _, one in held])
             self._sockets.borrowers.add(standby)
-            self._loop.add_reader(standby.fileno(), self._forget, standby)
+            self._loop.add_reader(standby.fileno(), self._see_off, standby)
+
+    def _see_off(self, standby: socket.socket) -> None:
+        self._forget(standby)
+        if not self._sockets.borrowers:
+            self._on_alone()
 
     def _forget(self, standby: socket.socket) -> None:
         self._loop.remove_reader(standby.fileno())
@@ -58,8 +74,11 @@ class Lender:
 class Loan:
     """A standby's link to the daemon that has lent it sockets."""
 
-    def __init__(self, link: socket.socket) -> None:
+    def __init__(self, link: socket.socket, page: str) -> None:
         self._link = link
+        self.page = page  # the address of the lender's status page; empty if it did not say
+        pid = _peer(link)[0]  # 0 if it is in another container
+        self.lender = f"process {pid}" if pid else UNNAMED
 
     @classmethod
     async def ask(
@@ -73,8 +92,11 @@ class Loan:
                 await _until_readable(link)
                 names, descriptors, _, _ = socket.recv_fds(link, 1 << 16, _MOST_SOCKETS)
                 if names:
-                    _keep(sockets, wanted, json.decode(names), descriptors)
-                    return cls(link)
+                    lent = [socket.socket(fileno=each) for each in descriptors]
+                    named = list(zip(json.decode(names), lent, strict=True))
+                    loan = cls(link, _page_among(named))
+                    _keep(sockets, wanted, named)
+                    return loan
         link.close()
         return None
 
@@ -83,15 +105,19 @@ class Loan:
             await _until_readable(self._link)
 
 
-def _keep(
-    sockets: Sockets, wanted: Collection[str], names: list[str], descriptors: list[int]
-) -> None:
+def _page_among(lent: list[tuple[str, socket.socket]]) -> str:
+    return next(
+        (str(TcpAddress(*one.getsockname()[:2])) for name, one in lent if name == _PAGE), ""
+    )
+
+
+def _keep(sockets: Sockets, wanted: Collection[str], lent: list[tuple[str, socket.socket]]) -> None:
     missing = set(wanted) - sockets.held.keys()
-    for name, descriptor in zip(names, descriptors, strict=True):
+    for name, one in lent:
         if name in missing:
-            sockets.held.setdefault(name, []).append(socket.socket(fileno=descriptor))
+            sockets.held.setdefault(name, []).append(one)
         else:
-            os.close(descriptor)
+            one.close()
 
 
 async def _until_readable(link: socket.socket) -> None:
@@ -111,5 +137,9 @@ def _meeting_place(folder: StateFolder) -> str:
 
 def _is_our_user(link: socket.socket) -> bool:
     """Anyone may use an abstract name."""
-    peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-    return bool(_CREDENTIALS.unpack(peer)[1] == os.geteuid())
+    return _peer(link)[1] == os.geteuid()
+
+
+def _peer(link: socket.socket) -> tuple[int, ...]:
+    credentials = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    return _CREDENTIALS.unpack(credentials)

@@ -23,6 +23,22 @@ class Cluster(NamedTuple):
     advertise: Address
     certificate_name: str | None
     tls_files: tuple[Path, Path, Path] | None  # the daemon's own, which it shows to its leader
+    page: str = ""  # where the others' readers find this daemon's status page, if they can
+
+    def with_page(self, http: Address) -> "Cluster":
+        """A page on loopback is of no use to a reader on another host."""
+        own = self.advertise
+        if isinstance(http, TcpAddress) and isinstance(own, TcpAddress):
+            if http.host in _EVERYWHERE:
+                http = http._replace(host=own.host)
+            elif _is_loopback(http.host) and not _is_loopback(own.host):
+                return self
+        return self._replace(page=str(http))
+
+
+def _is_loopback(host: str) -> bool:
+    """By its spelling: an advertised name need not resolve here."""
+    return host in ("localhost", "::1") or host.startswith("127.")
 
 
 def read_cluster(

@@ -28,6 +28,7 @@ class Victory(NamedTuple):
     term: Term
     asked_at: float  # its lease was renewed after this
     warm: WarmPools
+    predecessor: str  # the address of the last leader, if that was another daemon
 
 
 class Candidacy:
@@ -35,7 +36,8 @@ class Candidacy:
         self._address, self._etcd, self._pools = str(cluster.advertise), etcd, pools
         self._leader_fell_silent = asyncio.Event()
         self.follower = Follower(cluster, pools, folder, self._leader_fell_silent.set)
-        self.leader = ""
+        self.leader = self.leader_page = ""
+        self._page = cluster.page
         self._warm = WarmPools(pools, folder, lambda: self.follower.copies)
         self._led_at = now()
         pools.why_none = "This daemon is a standby, and has not yet heard from etcd."
@@ -62,10 +64,10 @@ class Candidacy:
             if term and not term.resigned and term.leader != self._address:
                 await self.follower.follow(term, tasks)
             if term and (view.is_led or self.follower.is_hearing):
-                self.leader, self._led_at = term.leader, now()
+                self.leader, self.leader_page, self._led_at = term.leader, term.page, now()
                 self._pools.why_none = f"This daemon is a standby. The leader is {term.leader}."
                 return None
-            self.leader = ""
+            self.leader = self.leader_page = ""
             if not self._must_wait(view, me):
                 await self.follower.stop()
                 if not self._must_wait(view, me):  # it may have promised again meanwhile
@@ -89,6 +91,8 @@ class Candidacy:
             instance=secrets.randbits(53),
             lease=view.own_lease,
             successors=tuple(sorted({each.address for each in view.others})),
+            page=self._page,
         )
         won = await self._etcd.swap(view, term)
-        return Victory(term, view.asked_at, self._warm) if won else None
+        last = view.term.leader if view.term and view.term.leader != self._address else ""
+        return Victory(term, view.asked_at, self._warm, last) if won else None

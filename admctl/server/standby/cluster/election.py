@@ -48,6 +48,7 @@ class Term(Struct, frozen=True):
     successors: tuple[str, ...] = ()
     resigned: bool = False  # the leader has stopped, and the successors have all that it had
     edits: int = 0  # so that a delayed swap never finds its old value again
+    page: str = ""  # where the others' pages may link to the leader's
 
     def lists(self, address: str) -> bool:
         return address == self.leader or address in self.successors

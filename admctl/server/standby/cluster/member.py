@@ -15,6 +15,7 @@ from admctl.server.standby.cluster.copy import Origin
 from admctl.server.standby.cluster.etcd import Etcd, EtcdFailed
 from admctl.server.standby.cluster.leadership import IN_DOUBT, Leadership
 from admctl.server.standby.settings import Cluster
+from admctl.server.standby.succession import Succession
 from admctl.store.folder import StateFolder
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1 import cluster_pb2
@@ -24,8 +25,16 @@ _REPORT_SECONDS = 0.1
 
 
 class ClusterMember:
-    def __init__(self, cluster: Cluster, pools: Pools, folder: StateFolder, health: Health) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        pools: Pools,
+        folder: StateFolder,
+        health: Health,
+        succession: Succession,
+    ) -> None:
         self._cluster, self._pools, self._folder, self._health = cluster, pools, folder, health
+        self._succession = succession
         self._etcd = Etcd(cluster)
         self._candidacy: Candidacy | None = None
         self._leadership: Leadership | None = None
@@ -34,10 +43,11 @@ class ClusterMember:
     def methods(self) -> list[Method]:
         return [Method.described(_FETCH, self._fetch)]
 
-    def join(self, bound: Address, tasks: asyncio.TaskGroup) -> None:
-        """`bound` is where it serves gRPC."""
+    def join(self, bound: Address, http: Address, tasks: asyncio.TaskGroup) -> None:
+        """`bound` is where it serves gRPC, and `http` its page."""
         if isinstance(address := self._cluster.advertise, TcpAddress) and not address.port:
             self._cluster = self._cluster._replace(advertise=bound)
+        self._cluster = self._cluster.with_page(http)
         self._tasks = [tasks.create_task(each) for each in (self._live(), self._keep_reporting())]
 
     async def leave(self) -> None:
@@ -63,6 +73,7 @@ class ClusterMember:
             lag = min(self._leadership.feed.standbys().values(), default=lag)
         elif self._candidacy:
             status.leader, lag = self._candidacy.leader, self._candidacy.follower.lag_seconds
+            status.leader_page = self._candidacy.leader_page
         if math.isfinite(lag):
             status.lag_seconds = lag
 
@@ -83,6 +94,7 @@ class ClusterMember:
             recoveries = await victory.warm.read()
             for recovery in recoveries.values():
                 recovery.is_of_a_copy = copied
+            self._succession.take_over(victory.predecessor)
             await self._pools.open(recoveries)
             Origin(self._cluster.name, victory.term.number).write(self._folder)
             self._report()
