@@ -181,6 +181,13 @@ def duration(seconds: float) -> str:
     return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
 
 
+def last(seconds: float) -> str:
+    """A span that ends now, to follow "the": last 8 s, last minute, last 12 min, last hour."""
+    whole = max(round(seconds), 1)
+    length = f"{whole} s" if whole < 120 else duration(whole // 60 * 60)
+    return "last " + {60: "minute", 3600: "hour"}.get(whole, length)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from admctl import terminal
 from admctl.commands import options
-from admctl.terminal import count, duration, percent
+from admctl.terminal import count, duration, last, percent
 
 if TYPE_CHECKING:
-    from admctl.v1.admission_pb2 import ClassStatus, Decisions, GetStatusResponse
+    from admctl.v1.admission_pb2 import ClassStatus, DaemonStatus, Decisions, GetStatusResponse
 
 # Each heading, and what makes a class's cell under it. A column of empty cells is left out.
 Columns = Mapping[str, Callable[["ClassStatus"], object]]
@@ -35,6 +35,11 @@ def status(
         terminal.say(sentence)
     _show_by_class(reply, _counts(reply))
     _show_by_class(reply, _promises(reply))
+    if any(map(_left_out, reply.classes)):
+        terminal.say(
+            "Rejections by a class's or a source's own bounds, such as max_slots, are left out of "
+            "the figure that is held against a target."
+        )
     terminal.say()
     for sentence in _learning(reply):
         terminal.say(sentence)
@@ -64,10 +69,15 @@ def _overview(reply: "GetStatusResponse") -> Iterator[str]:
         f"{count(reply.arrivals, 'arrival')}{lapses}."
     )
     daemon = reply.daemon
-    if daemon.cluster or daemon.standbys:
-        leads = f"leads cluster {daemon.cluster}" if daemon.cluster else "decides"
-        lag = f", {duration(daemon.lag_seconds)} behind" if daemon.HasField("lag_seconds") else ""
-        yield f"This daemon {leads}, with {count(daemon.standbys, 'standby')}{lag}."
+    if daemon.cluster or daemon.standbys or daemon.HasField("alone_seconds"):
+        yield _role(daemon)
+
+
+def _role(daemon: "DaemonStatus") -> str:
+    leads = f"leads cluster {daemon.cluster}" if daemon.cluster else "decides"
+    lag = f", {duration(daemon.lag_seconds)} behind" if daemon.HasField("lag_seconds") else ""
+    which = f" It is process {daemon.pid} on {daemon.host}." if daemon.pid else ""
+    return f"This daemon {leads}, with {count(daemon.standbys, 'standby')}{lag}.{which}"
 
 
 def _show_by_class(reply: "GetStatusResponse", columns: Columns) -> None:
@@ -84,13 +94,15 @@ def _show_by_class(reply: "GetStatusResponse", columns: Columns) -> None:
 
 
 def _counts(reply: "GetStatusResponse") -> Columns:
+    minute = last(reply.traffic.last_minute_seconds or 60).capitalize()  # older daemons give none
     return {
         "Limit": lambda each: each.limit,
         "Live": lambda each: each.live + each.shadowed,
         "Would admit" if reply.shadow else "Admitted": lambda each: each.admitted,
         "Would reject" if reply.shadow else "Rejected": lambda each: each.rejected,
         "Blocked": _blocked,
-        "Last minute": lambda each: _blocked(each.last_minute),
+        minute: lambda each: _blocked(each.last_minute),
+        "Dropped by gateways": lambda each: each.dropped_by_gateways or None,
         "Arrivals/s": lambda each: _rough(each.arrival_rate) if each.arrival_rate else None,
         "Mean hold": lambda each: duration(hold) if (hold := each.mean_hold_seconds) else None,
     }
@@ -106,8 +118,9 @@ def _promises(reply: "GetStatusResponse") -> Columns:
         "Max slots": lambda each: each.max_slots if each.HasField("max_slots") else None,
         "Per source": lambda each: each.max_per_source or None,
         "Target": lambda each: percent(each.max_blocking) if each.max_blocking else None,
-        "Last hour": _against_target,
-        "Rejected by": _causes,
+        last(reply.traffic.last_hour_seconds or 3600).capitalize(): _against_target,
+        "Left out": _left_out,
+        "All rejections": _causes,
     }
 
 
@@ -116,9 +129,15 @@ def _against_target(each: "ClassStatus") -> str | None:
     return percent(hour.rejected / hour.requests) if each.max_blocking and hour.requests else None
 
 
+def _left_out(each: "ClassStatus") -> int | None:
+    hour = each.last_hour
+    number = sum(hour.causes.values()) - hour.rejected
+    return number if each.max_blocking and number > 0 else None
+
+
 def _causes(each: "ClassStatus") -> str | None:
     commonest = Counter(dict(each.causes)).most_common()
-    return ", ".join(f"{cause} {number:,}" for cause, number in commonest if number) or None
+    return ", ".join(f"{number:,} by {cause}" for cause, number in commonest if number) or None
 
 
 def _show_comparison(reply: "GetStatusResponse") -> None:
@@ -136,8 +155,8 @@ def _show_comparison(reply: "GetStatusResponse") -> None:
     rows.append(["Reward", *(_rough(score.reward) for score in named.values())])
     terminal.say()
     terminal.say(
-        f"The latest {count(scores.arrivals, 'flow')}, over {duration(scores.seconds)}, "
-        "as they went and replayed under other limits:"
+        f"{count(scores.arrivals, 'flow')} over {duration(scores.seconds)}, up to "
+        f"{duration(int(scores.age_seconds))} ago, as they went and replayed under other limits:"
     )
     terminal.show(terminal.table(["Blocked", *named], rows))
     terminal.say()

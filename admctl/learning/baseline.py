@@ -39,10 +39,14 @@ class Comparison(Struct, frozen=True):
     behind_no_control: bool
 
 
-def compare(pool: PoolConfig, history: History) -> Comparison | None:
-    """None until there are enough flows; and in a queue, where stays depend on the limits."""
+def compare(pool: PoolConfig, history: History, first_entry: int = 0) -> Comparison | None:
+    """Of the latest flows that were logged from `first_entry` on.
+
+    None until there are enough; and in a queue, where stays depend on the limits.
+    """
     moment, classes = history.moment, len(pool.classes)
-    flows = join(history.last(_WINDOW_ENTRIES), classes, moment.now_us)
+    entries = history.last(min(_WINDOW_ENTRIES, moment.log_end - first_entry))
+    flows = join(entries, classes, moment.now_us)
     if pool.servers or len(flows.arrivals) < _FEWEST_ARRIVALS:
         return None
     decisions = flows.entries[flows.arrivals["entry"]]
@@ -71,7 +75,7 @@ def compare(pool: PoolConfig, history: History) -> Comparison | None:
         baseline = tried(limits, limits, own_bounds=True)
     return Comparison(
         len(decisions),
-        (moment.now_us - int(decisions["time_us"][0])) / MICROSECONDS,
+        int(decisions["time_us"][-1] - decisions["time_us"][0]) / MICROSECONDS,
         score(actual),
         score(baseline) if baseline else None,
         score(no_control),

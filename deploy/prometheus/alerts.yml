@@ -62,12 +62,18 @@ groups:
           summary: No daemon leads cluster {{ $labels.cluster_name }}.
           description: Gateways are failing open. Each standby's status page says why it does not lead.
 
+      # On one host, only where a standby is usual: one that was there for an upgrade is not missed.
       - alert: AdmctlNoStandby
-        expr: admctl_standbys{cluster_name!=""} == 0 and admctl_leader == 1
+        expr: |
+          admctl_standbys == 0 and admctl_leader == 1 and (
+            admctl_leader{cluster_name!=""}
+            or avg_over_time(admctl_standbys[1d]) > 0.5
+            or avg_over_time(admctl_leader[1d]) < 0.5
+          )
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The leader of cluster {{ $labels.cluster_name }} has no standby.
+          summary: admctl at {{ $labels.instance }} has no standby.
           description: If it stops, gateways will fail open. Start another daemon, or read the standby's log.
 
       - alert: AdmctlStandbyLagging

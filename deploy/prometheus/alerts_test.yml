@@ -387,7 +387,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, cluster_name: edge}
             exp_annotations:
-              summary: The leader of cluster edge has no standby.
+              summary: admctl at a has no standby.
+              description: If it stops, gateways will fail open. Start another daemon, or read the standby's log.
+
+  - name: on one host, a standby that left or took over, but not one that came for an upgrade
+    interval: 1m
+    input_series:
+      - {series: 'admctl_leader{instance="left"}', values: 1x70}
+      - {series: 'admctl_standbys{instance="left"}', values: 1x60 0x9}
+      - {series: 'admctl_leader{instance="heir"}', values: 0x60 1x9}
+      - {series: 'admctl_standbys{instance="heir"}', values: 0x70}
+      - {series: 'admctl_leader{instance="upgraded"}', values: 1x70}
+      - {series: 'admctl_standbys{instance="upgraded"}', values: 0x59 1 0x9}
+    alert_rule_test:
+      - alertname: AdmctlNoStandby
+        eval_time: 68m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: left}
+            exp_annotations:
+              summary: admctl at left has no standby.
+              description: If it stops, gateways will fail open. Start another daemon, or read the standby's log.
+          - exp_labels: {severity: warning, instance: heir}
+            exp_annotations:
+              summary: admctl at heir has no standby.
               description: If it stops, gateways will fail open. Start another daemon, or read the standby's log.
 
   - name: a standby that stays behind, told once

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -17,7 +18,7 @@ from tests.deploy.browser import chromium
 from tests.deploy.firefox import firefox
 from tests.deploy.tools import DEMO_CONFIG, simulated_traffic
 from tests.server.tools import decide, events, poisson, pool_toml, refusal
-from tests.standby.tools import Etcd, leader_among, wait_for_standbys
+from tests.standby.tools import Etcd, free_ports, leader_among, standby_for, wait_for_standbys
 
 pytestmark = pytest.mark.e2e
 expect.set_options(timeout=60_000)
@@ -27,6 +28,7 @@ MARKUP = '<img src=x onerror="alert(1)"> & "q" </script>'
 ARABIC = "مكالمات"
 ALIKE = ["Enterprise customers, Europe, tier 1", "Enterprise customers, Europe, tier 2"]
 PHONE, DESKTOP = 390, 1280
+MINUTE = r"last (minute|\d+ s)"
 
 
 def pool(name, capacity, limits, **settings):
@@ -139,7 +141,7 @@ def test_a_new_tab_shows_the_last_minute_and_then_that_traffic_has_stopped(daemo
     admit(daemon, "burst", 200, 1)
     page = visit(daemon, "burst")
     assert page.locator(".recent").text_content() == "98.5%"
-    assert "197 of 200 in the last minute" in page.locator("#rejected-figure").text_content()
+    assert re.search(f"197 of 200 in the {MINUTE}", page.locator("#rejected-figure").text_content())
     expect(page.locator("#link")).to_have_text("No traffic")
     expect(page.locator("#traffic-figure")).to_contain_text(re.compile("Stopped.*last flow .* ago"))
 
@@ -168,7 +170,9 @@ def test_shadow_mode_shows_the_real_load_and_would_be_on_the_rest(daemon, visit)
 def test_lapsed_leases_and_refused_calls_are_shown(daemon, visit):
     admit(daemon, "brief", 3, 1)
     page = visit(daemon, "brief")
-    expect(page.locator("#remarks")).to_contain_text("3 leases ran out in the last minute")
+    expect(page.locator("#remarks")).to_contain_text(
+        re.compile(f"3 leases ran out in the {MINUTE}")
+    )
     refusal(daemon.stub.Admit, pb.AdmitRequest(pool="breif", flow={"id": 1}))
     expect(page.locator("#problems")).to_contain_text(re.compile("failing open.*no pool 'breif'"))
 
@@ -183,7 +187,7 @@ def test_a_billion_slots_with_sizes_targets_and_a_baseline_read_well(daemon, vis
     expect(page.locator("#load-figure")).to_contain_text(re.compile(r"M.*of 1B slots · \d+ flows"))
     expect(page.locator("#remarks")).to_contain_text("over target: 'voice' at ")
     expect(page.locator(".target.bad")).to_contain_text("over target 0.01%")
-    expect(page.locator(".causes").nth(1)).to_contain_text("max_slots")
+    expect(page.locator(".causes").nth(1)).to_contain_text(re.compile(r"\d by max_slots"))
     assert page.locator(".size").all_text_contents() == ["1M", "25,123,456", "10M"]
     assert page.evaluate(UNREADABLE) == []
 
@@ -340,5 +344,42 @@ def test_a_leader_and_its_standby_each_show_their_role(tmp_path, visit):
             expect(page.locator("#link")).to_have_text("Standing by")
             expect(page.locator("#remarks")).to_contain_text(leader.address)
             assert page.evaluate(UNREADABLE) == []
+            expect(page.locator("h1")).to_have_text("Standby of edge")
+            link = page.get_by_role("link", name="leader's page")
+            expect(link).to_have_attribute("href", re.compile(f"^http://{leader.http}/"))
             leader.stop()
             expect(page.locator("h1")).to_have_text("uplink")
+            expect(page.locator("#remarks")).to_contain_text(f"took over from {leader.address}")
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_a_takeover_on_one_host_is_told_and_keeps_a_missed_target(tmp_path, visit, width):
+    classes = [
+        {"name": "capped", "max_blocking": 0.01, "max_slots": 1},
+        {"name": "voice", "max_blocking": 0.01, "baseline_limit": 2},
+    ]
+    with Daemon(tmp_path, pool_toml(classes=classes)) as daemon, ExitStack() as stack:
+        own_page = f"127.0.0.1:{free_ports(1)[0]}"
+        standby = stack.push(standby_for(daemon, "--http", own_page))
+        standby.http = own_page
+        decide(daemon, events(Op.ADMIT, range(1, 61), [1] * 50 + [2] * 10))
+        daemon.stub.ReportDrops(pb.ReportDropsRequest(dropped={"voice": 70_000}))
+        page = visit(standby, width=width)
+        expect(page.locator("h1")).to_have_text("Standby")
+        page.get_by_role("link", name="leader's page").click()
+        expect(page.locator("#badges")).to_have_text("Leader · 1 standby")
+        expect(page.locator("#rejected-figure")).to_contain_text("gateways dropped 70,000 more")
+        expect(page.locator(".dropped")).to_have_text(["–", "70,000"])
+        daemon.kill()
+        expect(page.locator("#link")).to_have_text("Not answering")
+        expect(page.locator("#badges")).to_be_hidden()
+
+        page = visit(standby.wait_to_serve(), width=width)
+        expect(page.locator("#badges")).to_have_text("Leader · no standby")
+        expect(page.locator("#remarks")).to_contain_text(f"over from process {daemon.process.pid}")
+        expect(page.locator(".target")).to_have_text(["0%* target 1%", "70% over target 1%"])
+        expect(page.locator("#target-note")).to_contain_text("49 of capped")
+        expect(page.locator("#traffic-figure")).to_contain_text("since the takeover")
+        expect(page.locator("#comparison")).to_contain_text("Too few flows")
+        assert "last hour" not in page.locator("body").inner_text()
+        assert page.evaluate(UNREADABLE) == []

@@ -7,7 +7,7 @@ import pytest
 
 from admctl.events import Op, pack_address, tenant_id
 from admctl.v1 import admission_pb2 as pb
-from tests.server.tools import BULK, decide, events
+from tests.server.tools import BULK, decide, events, pool_toml
 
 CAPPED = ({"name": "gold", "min_slots": 2}, {"name": "bulk", "max_per_source": 3})
 
@@ -84,6 +84,26 @@ def test_why_finds_a_tenant_a_key_and_a_network(events_clock, ask):
     }
     assert "shadow mode lets it through" in ask("why", "acme", as_json=False)
     assert "Name a source" in ask("why", "", as_json=False, fails=True)
+
+
+def test_why_looks_in_every_pool_unless_one_is_named(events_clock, ask):
+    events_clock.rewrite(pool_toml("first") + pool_toml("second") + pool_toml("third"))
+    events_clock.stub.Admit(pb.AdmitRequest(pool="second", flow={"id": 1}, tenant="acme", size=5))
+    text = ask("why", "acme", as_json=False)
+    assert text.startswith("Pool second: acme holds") and "refused: " in text
+    assert text.endswith("has no refusal on record, in: first, third.\n")
+    answer = ask("why", "acme")
+    refusals = {each["pool"]: len(each["refusals"]) for each in [answer, *answer["other_pools"]]}
+    assert refusals == {"first": 0, "second": 1, "third": 0}
+    assert ask("why", "acme", "--pool", "third")["other_pools"] == []
+    assert ask("why", "nobody", as_json=False).count("A new flow of it, now") == 3
+
+
+def test_why_says_that_a_floods_drops_are_not_among_the_refusals(events_clock, ask):
+    events_clock.fresh_pool().stub.ReportDrops(pb.ReportDropsRequest(dropped={"bulk": 70_000}))
+    text = ask("why", "192.0.2.1", as_json=False)
+    assert "70,000 of bulk. Their sources are not known" in text
+    assert ask("why", "192.0.2.1")["dropped_by_gateways"] == {"bulk": 70_000}
 
 
 def test_a_flooding_source_pushes_out_only_its_own_refusals(events_clock, ask):

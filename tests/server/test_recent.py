@@ -1,16 +1,18 @@
 """Recent figures, and what may make gateways fail open, on a clock that the test turns."""
 
+import asyncio
 import itertools
 
 import pytest
 
 from admctl.config import ClassConfig, PoolConfig
 from admctl.errors import BadRequest, LimitExceeded, Unavailable, UnknownPool
-from admctl.events import Op
+from admctl.events import MICROSECONDS, Cause, Op
 from admctl.pool import Pool
 from admctl.server.gateway_problems import FADE_SECONDS, GatewayProblems, Problem
-from admctl.server.pools.recent import REQUESTS, Recent
-from tests.server.tools import events
+from admctl.server.pools import comparing
+from admctl.server.pools.recent import REQUESTS, Recent, against_target
+from tests.server.tools import events, poisson
 
 
 class Watched:
@@ -36,13 +38,67 @@ def test_the_last_minute_forgets_what_the_last_hour_keeps():
     assert watched.wait(59).minute.rise() == {
         ("web", "admitted"): 3,
         ("web", "rejected"): 17,
-        ("web", "crowded"): 17,
+        ("web", Cause.FULL): 17,
         REQUESTS: 20,
     }
     assert not watched.wait(1).minute.rise()
     assert watched.wait(3500).hour.rise()["web", "rejected"] == 17
     assert not watched.wait(100).hour.rise()
     assert len(recent.hour._samples) == len(recent.minute._samples) == 61
+
+
+@pytest.mark.parametrize(("minutes", "covered", "rejected"), [(10, 600, 97), (90, 3600, 600)])
+def test_after_a_restart_the_hour_comes_from_the_log_and_then_passes(minutes, covered, rejected):
+    watched = Watched()
+    pool = watched.pool = Pool(PoolConfig("uplink", 3, (ClassConfig("web"),), lease_seconds=1e6))
+    for minute in range(minutes):
+        ids = list(itertools.islice(watched.ids, 10))
+        pool.decide(events(Op.ADMIT, ids, 1), 60 * minute * MICROSECONDS)
+    pool.engine.expire(60 * minutes * MICROSECONDS, 1)
+    recent = watched.recent = Recent(pool, lambda: watched.now)
+    asyncio.run(recent.recall())
+    assert (recent.hour.covered_seconds, recent.minute.covered_seconds) == (covered, 0)
+    assert against_target(recent.hour.rise(), "web") == (rejected, covered // 6)
+    assert against_target(watched.wait(3420).hour.rise(), "web") == (30, 30)
+    assert not watched.wait(180).hour.rise()
+
+
+def test_releases_that_stop_are_missed_but_a_usual_gap_between_them_is_not():
+    def after(gap_seconds, release_every_seconds):
+        watched, held = Watched(), [1, 2, 3]
+        watched.wait(1, arrivals_a_second=3)
+        for _ in range(1200 // release_every_seconds):
+            watched.pool.decide(events(Op.RELEASE, [held.pop(0)]), 0)
+            held.append(flow := next(watched.ids))
+            watched.pool.decide(events(Op.ADMIT, [flow], 1), 0)
+            watched.wait(release_every_seconds, arrivals_a_second=1)
+        return watched.wait(gap_seconds, arrivals_a_second=1).unreleased_seconds()
+
+    assert after(30, release_every_seconds=1) == {}
+    assert after(90, release_every_seconds=1) == {"web": 90}
+    assert after(600, release_every_seconds=120) == {}
+
+
+def test_a_comparison_ages_in_a_silence_and_then_raises_no_warning(monkeypatch):
+    now = 0
+    monkeypatch.setattr(comparing, "monotonic", lambda: now)
+    classes = (ClassConfig("gold", reward=10), ClassConfig("bulk", reward=1, baseline_limit=5))
+    pool = Pool(PoolConfig("uplink", 10, classes, learner="fixed"))
+    recent = Recent(pool, lambda: now)
+    comparer = comparing.Comparer(pool, recent)
+    pool.decide(poisson([8, 12], 1, 4000, seed=1))
+    recent.sample()
+    now = 100
+
+    async def compare_once():
+        task = asyncio.create_task(comparer.keep_up(None))
+        while not (comparer.latest or task.done()):
+            await asyncio.sleep(0.01)
+
+    asyncio.run(compare_once())
+    assert (comparer.age_seconds, comparer.latest.behind_baseline) == (100, True)
+    now = 901
+    assert (comparer.latest.arrivals, comparer.latest.behind_baseline) == (4000, False)
 
 
 def test_busy_traffic_is_seen_to_stop_in_seconds_and_a_trickle_in_a_minute():

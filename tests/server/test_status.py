@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from admctl.events import Op
-from admctl.server.pools.recent import is_over
+from admctl.objective import is_over_target
+from admctl.terminal import last
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import Daemon, wait_until
-from tests.server.tools import GOLD, decide, events, poisson, pool_toml, refusal
+from tests.server.tools import BULK, GOLD, decide, events, poisson, pool_toml, refusal
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def test_flows_that_passed_unchecked_and_leases_that_ran_out_are_told(events_clo
     decide(events_clock, events(Op.ADOPT, [1, 2, 3]))
     decide(events_clock, events(Op.ADMIT, [4], seconds=60))
     assert "3 flows had already passed when first counted" in shown()
-    assert "3 leases ran out in the last minute" in shown()
+    assert "3 leases ran out in the last " in shown()
 
 
 def test_shadow_mode_gives_the_real_load_beside_the_load_if_enforced(events_clock, shown):
@@ -115,7 +116,7 @@ def test_slots_are_apart_from_flows_and_each_rejection_has_its_cause(events_cloc
         ("bulk", "min_slots"): 1,
     }
     assert "900,000,000 of 1,000,000,000 slots in use" in shown()
-    assert "video 200,000,000 600,000,000 - 600,000,000 - max_slots 2" in shown()
+    assert "video 200,000,000 600,000,000 - 600,000,000 - 2 by max_slots" in shown()
     assert "acme" not in events_clock.get("/metrics") + events_clock.get("/status.json?last=9")
 
 
@@ -132,14 +133,74 @@ def test_blocking_is_held_against_the_target_but_a_capped_flood_is_not(events_cl
     assert events_clock.metric("admctl_blocking_ratio", class_="emergency") == 0.3
     assert events_clock.metric("admctl_blocking_ratio", class_="capped") == 0
     assert events_clock.metric("admctl_over_target") == 1
+    assert "Left out" in shown() and "capped 1 1.0% 0.0% 99 99 by max_slots" in shown()
+    assert "such as max_slots, are left out" in shown()
+
+
+def test_a_missed_target_has_its_reason_and_says_that_no_learner_will_help(events_clock, shown):
+    classes = [
+        {"name": "gold", "max_blocking": 0.01},
+        {"name": "bulk", "max_blocking": 0.01, "limit": 2},
+    ]
+    events_clock.fresh_pool(classes=classes)
+    decide(events_clock, events(Op.ADMIT, range(1, 21), [BULK] * 10 + [GOLD] * 10))
+    assert (
+        "Rejected flows of 'gold' mostly found the pool full. "
+        "Rejected flows of 'bulk' mostly met the class's own limit. The limits are fixed, so "
+    ) in shown()
+
+
+def test_a_young_pool_says_how_short_its_minute_and_hour_are(events_clock, shown):
+    events_clock.fresh_pool(classes=[{"name": "gold", "max_blocking": 0.01}])
+    decide(events_clock, events(Op.ADMIT, range(1, 11)))
+    traffic = events_clock.status().traffic
+    assert traffic.last_hour_seconds == traffic.counted_seconds
+    assert traffic.last_minute_seconds == min(traffic.counted_seconds, 60)
+    assert "last hour" not in shown().lower()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"),
+    [
+        (0.2, "1 s"),
+        (59.6, "minute"),
+        (90, "90 s"),
+        (779, "12 min"),
+        (3599, "59 min"),
+        (3600, "hour"),
+    ],
+)
+def test_a_span_is_called_a_minute_or_an_hour_only_when_it_is_one(seconds, words):
+    assert last(seconds) == f"last {words}"
+
+
+@pytest.mark.parametrize(("shadow", "counted"), [(True, 448), (False, 16)])
+def test_missing_releases_are_told_before_any_lease_runs_out(events_clock, shown, shadow, counted):
+    events_clock.fresh_pool(capacity=16, shadow=shadow)
+    decide(events_clock, events(Op.ADMIT, range(1, 17), BULK))
+    assert "Releases may be missing" not in shown()
+    decide(events_clock, events(Op.ADMIT, range(17, 449), BULK))
+    assert "Releases may be missing: no flow of 'bulk' has been released" in shown()
+    assert f"with {counted} still counted" in shown()
+    assert events_clock.metric("admctl_unreleased_seconds", class_="bulk") > 0
+    decide(events_clock, events(Op.RELEASE, [1]))
+    assert "Releases may be missing" not in shown()
+
+
+def test_what_gateways_dropped_is_shown_apart_from_the_rejections(events_clock, shown):
+    events_clock.fresh_pool().stub.ReportDrops(pb.ReportDropsRequest(dropped={"bulk": 70_000}))
+    assert "they dropped 70,000 first packets in the last" in shown()
+    assert "Rejected Dropped by gateways gold 4 0 0 0 - bulk 4 0 0 0 70,000" in shown()
+    assert events_clock.metric("admctl_dropped_by_gateways_total", class_="bulk") == 70_000
+    assert events_clock.metric("admctl_rejections_total") == 0
 
 
 @pytest.mark.parametrize(
     ("rejections", "requests", "over"),
-    [(0, 0, False), (3, 100, False), (5, 100, True), (1200, 100_000, False), (1300, 100_000, True)],
+    [(0, 0, False), (3, 100, False), (5, 100, True), (1100, 100_000, False), (1101, 100_000, True)],
 )
-def test_over_a_target_means_by_a_quarter_and_beyond_chance(rejections, requests, over):
-    assert is_over(0.01, rejections, requests) == over
+def test_over_a_target_means_by_a_tenth_and_beyond_chance(rejections, requests, over):
+    assert is_over_target(0.01, rejections, requests) == over
 
 
 def test_targets_that_cannot_all_be_met_come_with_the_slots_that_would_do(events_clock, shown):
@@ -189,6 +250,48 @@ def test_the_limits_in_force_are_scored_against_the_operators(
     assert (
         events_clock.metric("admctl_compared_reward", limits="baseline") == scores.baseline.reward
     )
+
+
+@pytest.mark.parametrize("change", ["by hand", "reload"])
+def test_limits_are_not_blamed_for_what_earlier_ones_did(events_clock, shown, change):
+    events_clock.fresh_pool(**with_baseline(10, 5))
+    flows = poisson([8, 12], 1, 4000, seed=1)
+    early, late = np.array_split(flows, [6000])
+    decide(events_clock, early)
+    wait_until(lambda: events_clock.status().comparison.behind_baseline)
+    if change == "reload":
+        events_clock.change_pool(**with_baseline(5, 5))
+    else:
+        events_clock.stub.SetPolicy(pb.SetPolicyRequest(limits={"bulk": 5}))
+    assert "behind" not in shown()
+    decide(events_clock, late)
+    arrivals = np.count_nonzero(late["op"] == Op.ADMIT)
+    wait_until(lambda: events_clock.status().comparison.arrivals == arrivals)
+    scores = events_clock.status().comparison
+    assert dict(scores.actual.blocking) == pytest.approx(dict(scores.baseline.blocking))
+    assert "behind" not in shown()
+    events_clock.change_pool(**with_baseline(5 if change == "reload" else 10, 2))
+    wait_until(lambda: events_clock.status().comparison.arrivals == arrivals)
+
+
+def test_a_restart_keeps_a_missed_target_but_not_an_old_replay(tmp_path):
+    settings = with_baseline(10, 5)
+    settings["classes"][0]["max_blocking"] = 0.01
+    with Daemon(tmp_path, pool_toml(**settings)) as daemon:
+        decide(daemon, poisson([8, 12], 1, 2000, seed=1)[:3000])
+        wait_until(lambda: daemon.status().comparison.arrivals)
+        before = daemon.status()
+        daemon.kill()
+        daemon.start()
+        hour = [each.last_hour for each in before.classes]
+        wait_until(lambda: [each.last_hour for each in daemon.status().classes] == hour)
+        after = daemon.status()
+        assert after.classes[0].over_target and not after.HasField("comparison")
+        assert after.traffic.last_hour_seconds > after.traffic.counted_seconds
+        assert "held by flows that were already running" in after.remarks[0]
+        assert not (after.traffic.example_commands or after.daemon.took_over_from)
+        decide(daemon, events(Op.ADMIT, range(10_000, 10_100)))
+        assert wait_until(lambda: daemon.status().comparison.arrivals) == 100
 
 
 def test_on_the_wall_clock_the_learners_process_scores_them_until_they_are_removed(tmp_path):

@@ -10,6 +10,9 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from admctl.addresses import TcpAddress
+from admctl.config import ClusterConfig
+from admctl.server.standby.settings import read_cluster
 from admctl.v1 import admission_pb2 as pb
 from tests import released
 from tests.daemon import Daemon, admctl, wait_until
@@ -42,6 +45,9 @@ def hand_over_under_load(stack, daemon, stop_signal, *flags):
     assert (gateway.unchecked, gateway.most_at_once) == (0, SPARE)
     assert (status.occupancy, status.learner.frozen) == (HELD, True)
     assert not standby.logged("state_lost")
+    took_over, alone = (each for each in status.remarks if "daemon" in each)
+    assert f"process {standby.process.pid} on " in took_over and "took over from " in took_over
+    assert alone.startswith("No standby is ready") and standby.logged("took_over")
     return standby
 
 
@@ -106,7 +112,9 @@ def test_on_addresses_of_its_own_it_says_that_it_is_a_standby(stack, tmp_path):
     health = health_pb2_grpc.HealthStub(channel := stack.enter_context(standby.new_channel()))
     assert health.Check(health_pb2.HealthCheckRequest()).status == 2  # NOT_SERVING
     status = channel.unary_unary("/admctl.v1.Admission/GetStatus")
-    assert "standby" in refusal(status, b"", code=grpc.StatusCode.UNAVAILABLE)
+    assert f"standby for process {daemon.process.pid}" in refusal(
+        status, b"", code=grpc.StatusCode.UNAVAILABLE
+    )
     daemon.rewrite(pool_toml(capacity=77))
     wait_until(lambda: standby.logged("reloaded"))
     daemon.kill()
@@ -120,8 +128,25 @@ def test_with_nobody_to_wait_for_it_serves_at_once_and_a_waiting_one_stops_clean
     daemon = stack.enter_context(Daemon(tmp_path, CONFIG, "--standby", env=imports))
     loaded = daemon.log_file.read_text()
     assert "admctl.server.standby.warm" in loaded and not re.search(r"etcd|\.cluster", loaded)
+    assert not any("standby" in each or "took over" in each for each in daemon.status().remarks)
     assert stack.push(standby_for(daemon)).stop() == 0
     wait_until(lambda: daemon.status().daemon.standbys == 0)
+    assert daemon.status().remarks[-1].startswith("No standby is ready")
+
+
+@pytest.mark.parametrize(
+    ("advertise", "http", "page"),
+    [
+        ("10.0.0.5", "::", "10.0.0.5:9464"),
+        ("10.0.0.5", "10.1.0.5", "10.1.0.5:9464"),
+        ("10.0.0.5", "127.0.0.1", ""),
+        ("127.0.0.1", "127.0.0.1", "127.0.0.1:9464"),
+    ],
+)
+def test_a_leader_offers_its_page_only_where_others_can_reach_it(tmp_path, advertise, http, page):
+    given = ClusterConfig("edge", ("http://127.0.0.1:1",))
+    cluster = read_cluster(given, TcpAddress(advertise, 50051), None, tmp_path)
+    assert cluster.with_page(TcpAddress(http, 9464)).page == page
 
 
 @pytest.mark.parametrize(

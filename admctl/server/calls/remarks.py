@@ -4,66 +4,144 @@ import shlex
 from collections.abc import Iterator
 from math import ceil
 
-from admctl.terminal import count, duration, percent
+from admctl.objective import CROWDED
+from admctl.terminal import count, duration, last, percent
 from admctl.v1 import admission_pb2 as pb
 
 _MOST_NAMED = 4
+# After this, a takeover is no news. A daemon that was a standby only for an upgrade is then quiet.
+_NEWS_SECONDS = 3600
+# For each cause that counts against a target: what it means, and what an operator can do.
+_MISSES = {
+    "full": ("found the pool full", "lower other classes' limits"),
+    "limit": ("met the class's own limit", "raise the limit that was met"),
+    "min_slots": ("found the free slots kept for other classes", "lower other classes' min_slots"),
+}
 
 
 def remarks(status: pb.GetStatusResponse) -> Iterator[str]:
+    yield from _silence(status)  # first, as the example commands follow it
+    yield from _succession(status.daemon)
     yield from _traffic(status)
+    yield from _releases(status)
     yield from _targets(status)
     yield from _comparison(status)
-    if status.daemon.cluster and not status.daemon.standbys:
+
+
+def is_unused(status: pb.GetStatusResponse) -> bool:
+    """True if there is no sign that any gateway has ever called the pool."""
+    return not (status.traffic.HasField("idle_seconds") or status.traffic.resumed or status.load)
+
+
+def _silence(status: pb.GetStatusResponse) -> Iterator[str]:
+    traffic = status.traffic
+    if not traffic.HasField("idle_seconds"):
+        since = "this daemon began to decide" if traffic.resumed else "this pool was opened"
+        sentence = (
+            f"Waiting for traffic: no flow has asked for a slot in the "
+            f"{duration(ceil(traffic.counted_seconds))} since {since}."
+        )
+        if is_unused(status):
+            sentence += f" Point a gateway at {status.daemon.listen}, or try:"
+        elif status.load:
+            sentence += " The slots in use are held by flows that were already running."
+        yield sentence
+    elif traffic.stopped:
+        idle = duration(int(traffic.idle_seconds))
+        yield f"Traffic has stopped: no flow has asked for a slot for {idle}."
+
+
+def _succession(daemon: pb.DaemonStatus) -> Iterator[str]:
+    if daemon.took_over_from and daemon.took_over_seconds_ago < _NEWS_SECONDS:
+        yield (
+            f"This daemon, process {daemon.pid} on {daemon.host}, took over from "
+            f"{daemon.took_over_from} {duration(ceil(daemon.took_over_seconds_ago))} ago."
+        )
+    newly_alone = daemon.HasField("alone_seconds") and daemon.alone_seconds < _NEWS_SECONDS
+    if newly_alone or (daemon.cluster and not daemon.standbys):
         yield "No standby is ready. If this daemon stops, gateways will fail open."
 
 
 def _traffic(status: pb.GetStatusResponse) -> Iterator[str]:
-    traffic = status.traffic
-    if not traffic.HasField("idle_seconds"):
-        yield (
-            f"Waiting for traffic: no flow has asked for a slot in the "
-            f"{duration(ceil(traffic.counted_seconds))} since this pool was opened. "
-            f"Point a gateway at {status.daemon.listen}, or try:"
-        )
-    elif traffic.stopped:
-        idle = duration(int(traffic.idle_seconds))
-        yield f"Traffic has stopped: no flow has asked for a slot for {idle}."
+    traffic, minute = status.traffic, last(status.traffic.last_minute_seconds)
     if status.shadow:
         yield (
             f"Shadow mode is on, so every flow is let through: {count(status.load, 'slot')} "
             f"really in use, where enforcing would have {status.occupancy:,}."
         )
+    if traffic.dropped_last_minute:
+        yield (
+            f"Gateways are shedding a flood: they dropped "
+            f"{count(traffic.dropped_last_minute, 'first packet')} in the {minute} without "
+            "asking. Those are not among the requests or the rejections."
+        )
     if traffic.adopted_last_minute:
         yield (
             f"{count(traffic.adopted_last_minute, 'flow')} had already passed when first counted, "
-            "in the last minute. A gateway failed open, or has just connected."
+            f"in the {minute}. A gateway failed open, or has just connected."
         )
     if traffic.expired_last_minute:
         yield (
-            f"{count(traffic.expired_last_minute, 'lease')} ran out in the last minute. A gateway "
+            f"{count(traffic.expired_last_minute, 'lease')} ran out in the {minute}. A gateway "
             f"is not releasing its flows, or not renewing them within "
             f"{duration(status.lease_seconds)}."
         )
 
 
+def _releases(status: pb.GetStatusResponse) -> Iterator[str]:
+    if silent := [each for each in status.classes if each.HasField("unreleased_seconds")]:
+        flows = sum(each.live + each.shadowed for each in silent)
+        yield (
+            f"Releases may be missing: no flow of {_some([repr(e.name) for e in silent], ', ')} "
+            f"has been released in the {last(min(each.unreleased_seconds for each in silent))}, "
+            f"with {flows:,} still counted. If they have ended, check that the gateway releases "
+            f"each flow as it named it: until then, each holds its slots for a lease of "
+            f"{duration(status.lease_seconds)}."
+        )
+
+
 def _targets(status: pb.GetStatusResponse) -> Iterator[str]:
+    if not (over := [each for each in status.classes if each.over_target]):
+        return
     misses = [
         f"{each.name!r} at {percent(each.last_hour.rejected / each.last_hour.requests)} "
         f"against {percent(each.max_blocking)}"
-        for each in status.classes
-        if each.over_target
+        for each in over
     ]
-    if len(misses) > _MOST_NAMED:
-        misses[_MOST_NAMED - 1 :] = [f"and {len(misses) - _MOST_NAMED + 1} more"]
-    if misses:
-        verb = "would be" if status.shadow else "is"
-        yield f"The last hour's blocking {verb} over target: {'; '.join(misses)}."
+    verb, hour = "would be" if status.shadow else "is", last(status.traffic.last_hour_seconds)
+    sentences = [f"Blocking in the {hour} {verb} over target: {_some(misses, '; ')}."]
+    by_cause: dict[str, list[str]] = {}
+    for each in over:
+        by_cause.setdefault(_main_cause(each.last_hour), []).append(repr(each.name))
+    for cause, names in by_cause.items():
+        sentences.append(f"Rejected flows of {_some(names, ', ')} mostly {_MISSES[cause][0]}.")
+    if _is_by_hand(status.learner):
+        remedies = ", ".join(_MISSES[cause][1] for cause in by_cause)
+        state = "frozen" if status.learner.frozen else "fixed"
+        sentences.append(
+            f"The limits are {state}, so nothing moves them to meet a target: {remedies}, "
+            "add slots, or let the learner set them."
+        )
+    yield " ".join(sentences)
+
+
+def _main_cause(blocking: pb.Blocking) -> str:
+    counted = [cause.name.lower() for cause in CROWDED]
+    return max(counted, key=lambda cause: blocking.causes.get(cause, 0))
+
+
+def _is_by_hand(learner: pb.LearnerStatus) -> bool:
+    return learner.frozen or learner.name == "fixed"
+
+
+def _some(items: list[str], separator: str) -> str:
+    if len(items) > _MOST_NAMED:
+        items = [*items[: _MOST_NAMED - 1], f"and {len(items) - _MOST_NAMED + 1} more"]
+    return separator.join(items)
 
 
 def _comparison(status: pb.GetStatusResponse) -> Iterator[str]:
-    scores, learner = status.comparison, status.learner
-    by_hand = learner.frozen or learner.name == "fixed"
+    scores, by_hand = status.comparison, _is_by_hand(status.learner)
     for behind, rival, score in (
         (scores.behind_baseline, "your baseline limits", scores.baseline),
         (scores.behind_no_control, "no control", scores.no_control),
@@ -73,7 +151,8 @@ def _comparison(status: pb.GetStatusResponse) -> Iterator[str]:
             richer = f"earned {percent((theirs - ours) / abs(ours or theirs or 1))} more"
             yield (
                 f"{'The limits in force are' if by_hand else 'The learner is'} behind {rival}, "
-                f"which on the latest {count(scores.arrivals, 'flow')} would have "
+                f"which on {count(scores.arrivals, 'flow')} over {duration(scores.seconds)}, up to "
+                f"{duration(ceil(scores.age_seconds))} ago, would have "
                 f"{richer if theirs > ours else 'come nearer a blocking target'}."
             )
 

@@ -10,17 +10,18 @@ import msgspec
 
 from admctl.engine.rule import refusal
 from admctl.events import MICROSECONDS, Cause, Outcome
+from admctl.objective import is_over_target
 from admctl.plain import plain
 from admctl.pool import Change, Pool
-from admctl.server.calls.remarks import example_commands, remarks
+from admctl.server.calls.remarks import example_commands, is_unused, remarks
 from admctl.server.pools.live_pool import LivePool
 from admctl.server.pools.recent import (
     ADOPTED,
+    DROPPED,
     EXPIRED,
     REJECTIONS,
     REQUESTS,
     against_target,
-    is_over,
 )
 from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb
@@ -78,12 +79,12 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         problems=[*filter(None, problems), *pools.gateway_problems.sentences()],
         load=engine.load,
         fair_share=config.fair_share,
-        comparison=msgspec.to_builtins(live.comparer.latest),
+        comparison=_comparison(live),
         traffic=_traffic(live),
         daemon=daemon_status(pools),
     )
     status.remarks.extend(remarks(status))
-    if live.recent.idle_seconds is None:
+    if is_unused(status):
         status.traffic.example_commands.extend(example_commands(status))
     return status
 
@@ -98,6 +99,12 @@ def change_message(change: Change) -> pb.PolicyChange:
     return pb.PolicyChange(time_us=change.time_us, limits=change.limits, reason=change.reason)
 
 
+def _comparison(live: LivePool) -> pb.Comparison | None:
+    if not (latest := live.comparer.latest):
+        return None
+    return pb.Comparison(**msgspec.to_builtins(latest), age_seconds=live.comparer.age_seconds)
+
+
 def _traffic(live: LivePool) -> pb.TrafficStatus:
     recent, minute = live.recent, live.recent.minute.rise()
     return pb.TrafficStatus(
@@ -107,6 +114,10 @@ def _traffic(live: LivePool) -> pb.TrafficStatus:
         requests_per_second=recent.minute.rate(REQUESTS),
         expired_last_minute=minute[EXPIRED],
         adopted_last_minute=minute[ADOPTED],
+        dropped_last_minute=minute[DROPPED],
+        last_minute_seconds=recent.minute.covered_seconds,
+        last_hour_seconds=recent.hour.covered_seconds,
+        resumed=recent.resumed,
         calls=live.gatherer.calls,
         batches=sum(live.latency.counts),
     )
@@ -116,9 +127,11 @@ def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
     step, counts = live.pool.step, live.pool.engine.counts()
     minute, hour = live.recent.minute.rise(), live.recent.hour.rise()
     causes = _causes_now(live, [each.slots for each in counts.values()])
+    unreleased_seconds = live.recent.unreleased_seconds()
     for position, (config, cause) in enumerate(zip(live.config.classes, causes, strict=True)):
         name, count, target = config.name, counts[config.name], config.max_blocking
         rejections, requests = against_target(hour, name)
+        hour_causes = {each.name.lower(): hour[name, each] for each in Cause if hour[name, each]}
         yield pb.ClassStatus(
             **{key: getattr(config, key) for key in _CLASS_SETTINGS},
             limit=live.limits[name],
@@ -136,8 +149,9 @@ def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
             arrival_rate=_estimate(step.arrival_rates, position),
             mean_hold_seconds=_estimate(step.mean_holds, position),
             last_minute={key: minute[name, key] for key in ("admitted", "rejected")},
-            last_hour={"rejected": rejections, "requests": requests},
-            over_target=target is not None and is_over(target, rejections, requests),
+            last_hour={"rejected": rejections, "requests": requests, "causes": hour_causes},
+            unreleased_seconds=unreleased_seconds.get(name),
+            over_target=target is not None and is_over_target(target, rejections, requests),
         )
 
 

@@ -34,6 +34,7 @@ _BY_POOL = {
     "occupancy": ("occupancy", "Slots in use."),
     "load_slots": ("load", "Slots really in use, with the flows that shadow mode let through."),
     "idle_seconds": ("traffic.idle_seconds", "Time since a flow last asked for a slot."),
+    "blocking_span_seconds": ("traffic.last_hour_seconds", "The time that blocking_ratio covers."),
     "shadow": ("shadow", "1 if every flow is let through, whatever the decision."),
     "arrivals_total": ("arrivals", "Flows that asked for a slot, retries aside."),
     "calls_total": ("traffic.calls", "Calls decided, from any front."),
@@ -50,6 +51,8 @@ _BY_CLASS = {
     "live_flows": ("live", "Flows that hold slots."),
     "held_slots": ("slots", "Slots that the class's flows hold."),
     "shadowed_flows": ("shadowed", "Running flows that only shadow mode let through."),
+    "dropped_by_gateways_total": ("dropped_by_gateways", "First packets dropped without asking."),
+    "unreleased_seconds": ("unreleased_seconds", "Time with no release, if some seem missing."),
     "min_slots": ("min_slots", "Slots that are always there for the class."),
     "max_slots": ("max_slots", "The most slots that the class may hold."),
     "max_blocking_ratio": ("max_blocking", "The class's target."),
@@ -187,6 +190,8 @@ def _comparison(status: pb.GetStatusResponse) -> Iterator[Metric]:
     by_pool, by_class = ["pool", "limits"], ["pool", "class", "limits"]
     yield _family("compared_reward", "Reward on the latest flows.", by_pool, rewards)
     yield _family("compared_blocking_ratio", "Blocking of the latest flows.", by_class, blocking)
+    age = {(pool,): comparison.age_seconds if made else math.nan}
+    yield _family("compared_age_seconds", "Age of the last of those flows.", ["pool"], age)
     yield _family("learner_behind", "1 if these limits would have done better.", by_pool, behind)
 
 

@@ -29,6 +29,7 @@ class Job(msgspec.Struct):
     config: bytes
     moment: Moment
     previous: Step | None  # None asks for a comparison
+    first_entry: int = 0  # of the log, for a comparison
 
 
 class Answer(msgspec.Struct):
@@ -59,7 +60,7 @@ def _answer(job: Job, log_descriptor: int) -> bytes:
         config = _config(job.config)
         log = DecisionLog(mmap.mmap(log_descriptor, 0, access=mmap.ACCESS_READ))
         if job.previous is None:
-            comparison = compare(config, History(log, job.moment))
+            comparison = compare(config, History(log, job.moment), job.first_entry)
             return msgspec.msgpack.encode(Answer(comparison=comparison))
         learner_named(config.learner)  # importing it is no part of the step's cost
         started, compiling_seconds = time.process_time(), list[float]()

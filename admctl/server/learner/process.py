@@ -50,9 +50,9 @@ class LearnerProcess:
         if not pool.frozen and pool.config is config and pool.last_step is previous:
             pool.take(answer.step, pool.engine.arrivals - arrivals)
 
-    async def compare(self, pool: Pool) -> Comparison | None:
+    async def compare(self, pool: Pool, first_entry: int) -> Comparison | None:
         async with self._turn:
-            answer = await self._ask(pool, None)
+            answer = await self._ask(pool, None, first_entry)
         if answer.failure:
             raise LearnerFailed(answer.failure)
         return answer.comparison
@@ -64,13 +64,14 @@ class LearnerProcess:
             link.close()
             asyncio.get_running_loop().run_in_executor(None, process.wait)
 
-    async def _ask(self, pool: Pool, previous: Step | None) -> Answer:
+    async def _ask(self, pool: Pool, previous: Step | None, first_entry: int = 0) -> Answer:
         log, answered = pool.engine.log.buffer, False
         if not isinstance(log, SharedBuffer):
             raise LearnerFailed("Its log could not be shared: raise the limit on file size")
+        job = Job(msgspec.msgpack.encode(pool.config), pool.moment(), previous, first_entry)
         try:
             async with asyncio.timeout(self._patience_seconds):
-                answer = await _exchange(self._link(), pool, previous, log)
+                answer = await _exchange(self._link(), msgspec.msgpack.encode(job), log)
             answered = True
             return answer
         except TimeoutError:
@@ -96,11 +97,7 @@ class LearnerProcess:
         return self._child[1]
 
 
-async def _exchange(
-    link: socket.socket, pool: Pool, previous: Step | None, log: SharedBuffer
-) -> Answer:
-    encode = msgspec.msgpack.encode
-    job = encode(Job(encode(pool.config), pool.moment(), previous))
+async def _exchange(link: socket.socket, job: bytes, log: SharedBuffer) -> Answer:
     socket.send_fds(link, [LENGTH.pack(len(job))], [log.descriptor])
     await asyncio.get_running_loop().sock_sendall(link, job)
     (length,) = LENGTH.unpack(await _receive(link, LENGTH.size))

@@ -55,7 +55,7 @@ class LivePool:
         self.config = self.pool.config
         self.gatherer = Gatherer(self.pool, self._decide, timed=not on_wall_clock)
         self.recent = Recent(self.pool)
-        self.comparer = Comparer(self.pool)
+        self.comparer = Comparer(self.pool, self.recent)
         self.limits = self.pool.engine.limits
         self.pool.on_step.append(self._note_step)
         self._origin_ns = monotonic_ns() - 1000 * self.pool.engine.now_us
@@ -88,6 +88,7 @@ class LivePool:
         self.gatherer.flush()
         self.catch_up()
         self.pool.reconfigure(config)
+        self.comparer.follow_reload(self.config)
         self.config = config
         self.commit()
         self.announce_policy()
@@ -104,6 +105,7 @@ class LivePool:
         latest = pool.changes[-1]
         if limits:
             pool.set_limits(limits, reason)
+            self.comparer.start_afresh()
         else:
             pool.enforce(replace(pool.step, reason=reason, wait_arrivals=1))
         pool.frozen ^= toggled

@@ -130,7 +130,7 @@ class Pools:
     def _start_tasks(self, live: LivePool) -> None:
         work = [live.keep_up(), live.comparer.keep_up(self.learner if live.on_wall_clock else None)]
         if live.on_wall_clock:
-            work.append(live.keep_learning(self.learner))
+            work += [live.keep_learning(self.learner), live.recent.recall()]
         self._tasks[live] = [self._task_group.create_task(each) for each in work]
 
     async def _close(self, live: LivePool) -> None:

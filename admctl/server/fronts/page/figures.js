@@ -2,7 +2,8 @@
 
 import { along, h, joined, show } from "./dom.js";
 import {
-  NOTHING, ago, amount, brief, count, counted, level, percent, shareRejected, signedPercent,
+  NOTHING, age, ago, amount, beginning, brief, count, counted, last, level, percent, shareRejected,
+  signedPercent,
 } from "./numbers.js";
 
 const FRESH_SECONDS = 60;
@@ -38,20 +39,26 @@ function load({ load: slots, occupancy, capacity, shadow, classes }) {
 
 function traffic(status) {
   const { idle_seconds: idle, stopped, requests_per_second: rate } = status.traffic;
+  const { counted_seconds: seconds, last_minute_seconds: minute } = status.traffic;
   const title = "Traffic";
-  if (idle === null) return { title, value: "None yet", note: "no flow has asked for a slot" };
-  if (!stopped) return { title, value: `${amount(rate)}/s`, note: "requests, in the last minute" };
+  if (idle === null) {
+    return { title, value: "0/s", note: `no requests in the ${age(seconds, 1)} since the ${beginning(status)}` };
+  }
+  if (!stopped) return { title, value: `${amount(rate)}/s`, note: `requests, in the ${last(minute)}` };
   return { title, value: "Stopped", mood: "wary", note: `last flow ${ago(idle, status)}` };
 }
 
-function rejected({ classes, shadow }) {
+function rejected({ classes, shadow, traffic: { last_minute_seconds: minute, dropped_last_minute: dropped } }) {
   const total = (key) => classes.reduce((sum, each) => sum + each.last_minute[key], 0);
   const all = { admitted: total("admitted"), rejected: total("rejected") };
   const asked = all.admitted + all.rejected;
   return {
     title: shadow ? "Would be rejected" : "Rejected",
     value: shareRejected(all),
-    note: `${asked ? `${brief(all.rejected)} of ${brief(asked)}` : "no requests"} in the last minute`,
+    note: joined([
+      `${asked ? `${brief(all.rejected)} of ${brief(asked)}` : "no requests"} in the ${last(minute)}`,
+      dropped && `gateways dropped ${brief(dropped)} more`,
+    ]),
   };
 }
 

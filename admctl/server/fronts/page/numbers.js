@@ -44,6 +44,16 @@ export function age(seconds, units = 2) {
   return rest && units > 1 ? `${whole} ${age(rest, 1)}` : whole;
 }
 
+/** A span that ends now, to follow "the": last 8 s, last minute, last 12 min, last hour. */
+export function last(seconds) {
+  const whole = Math.max(Math.round(seconds), 1);
+  return `last ${{ 60: "minute", 3600: "hour" }[whole] ?? (whole < 120 ? `${whole} s` : age(whole, 1))}`;
+}
+
+/** What began the counts. */
+export const beginning = ({ traffic, daemon }) =>
+  (!traffic.resumed ? "start" : daemon.took_over_from ? "takeover" : "restart");
+
 /** A pool's time stands still while the daemon is down, so an age from before that is a floor. */
 export function ago(seconds, { clock, traffic }) {
   const earlierRun = clock === "wall" && seconds >= traffic.counted_seconds;

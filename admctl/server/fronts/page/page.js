@@ -59,13 +59,20 @@ function drawNoSuchPool(sentence, pools) {
 }
 
 function drawStandby(status) {
-  const { why_standby: why, lag_seconds: lag, cluster } = status.daemon;
+  const { why_standby: why, lag_seconds: lag, cluster, leader, leader_page: page } = status.daemon;
   heardAt = Date.now();
   document.querySelector("main").hidden = true;
   const behind = lag !== null && ` Its copy is ${duration(lag)} behind.`;
-  drawNotices("Standing by", status.problems.map(prose), [[prose(why), behind]]);
-  drawHeader({ ...status, pool: cluster, pools: [], learner: {} });
+  const link = page ? leaderLink(page) : leader && "The leader serves its page only on its own host.";
+  drawNotices("Standing by", status.problems.map(prose), [[prose(why), behind], ...(link ? [link] : [])]);
+  drawHeader({ ...status, pool: cluster ? `Standby of ${cluster}` : "Standby", pools: [], learner: {} });
   drawDaemon(status);
+}
+
+/** A daemon that listens on all of this host's addresses is at the one that the reader is using. */
+function leaderLink(address) {
+  const host = address.replace(/^(0\.0\.0\.0|\[::\])(?=:)/, location.hostname);
+  return h("a", { href: `http://${host}/${location.search}` }, "Open the leader's page");
 }
 
 function drawSilence() {
@@ -73,6 +80,7 @@ function drawSilence() {
   const contact = ` Last contact was at ${timeOfDay(seconds)}, ${age(seconds)} ago.`;
   const since = heardAt && [contact, " Anything below is from then."];
   drawNotices("Not answering", [["The daemon is not answering.", since]], []);
+  show("badges"); // it may no longer lead, and its standbys may have taken over
 }
 
 function drawNotices(link, problems, remarks) {
@@ -92,10 +100,11 @@ function drawHeader({ pool, pools, shadow, learner, daemon }) {
   byId("picker").hidden = pools.length < 2;
 }
 
-function roleBadge({ role, cluster, standbys, lag_seconds: lag }) {
-  return role === "leader" && (cluster || standbys) && h("span.badge.note", joined([
+function roleBadge({ role, cluster, standbys, lag_seconds: lag, alone_seconds: alone }) {
+  const hasRole = role === "leader" && (cluster || standbys || alone !== null);
+  return hasRole && h(`span.badge.${standbys ? "note" : "wary"}`, joined([
     cluster ? ["Leader of ", h("bdi", cluster)] : "Leader",
-    counted(standbys, "standby"),
+    standbys ? counted(standbys, "standby") : "no standby",
     lag !== null && `${duration(lag)} behind`,
   ]));
 }
@@ -112,10 +121,11 @@ function drawLearner(status) {
 }
 
 function drawDaemon({ daemon, traffic }) {
-  const { version, listen, transport, tls, connections, streams, api } = daemon;
+  const { version, host, pid, listen, transport, tls, connections, streams, api } = daemon;
   show("daemon", joined([
     `admctl ${version}`,
-    `gRPC on ${listen} (${transport}${tls ? ", mutual TLS" : ""})`,
+    `process ${pid} on ${host}`,
+    listen && `gRPC on ${listen} (${transport}${tls ? ", mutual TLS" : ""})`,
     connections !== null && counted(connections, "connection"),
     counted(streams, "stream"),
     api && `${counted(daemon.json_calls, "JSON call")} on ${api}`,

@@ -1,12 +1,14 @@
 // The stairway: a bar for each class up to its limit, filled as far as the occupancy.
 
 import { along, byId, h, nameTag, show, tint } from "./dom.js";
-import { axisStart, count, level, percent, share, shareRejected, ticks } from "./numbers.js";
+import { axisStart, count, last, level, percent, share, shareRejected, ticks } from "./numbers.js";
 
 const MOST_SLOTS_DRAWN = 64;
 const DIGIT_WIDTH = 8;
 
-export function drawStairway({ classes, capacity, occupancy, shadow, learner, fair_share: fairShare }) {
+export function drawStairway(status) {
+  const { classes, capacity, occupancy, shadow, learner, traffic, fair_share: fairShare } = status;
+  const [minute, hour] = [traffic.last_minute_seconds, traffic.last_hour_seconds].map(last);
   const start = axisStart(classes.map((each) => each.limit), capacity);
   const slots = capacity - start;
   const at = (height) => along((height - start) / slots);
@@ -28,11 +30,7 @@ export function drawStairway({ classes, capacity, occupancy, shadow, learner, fa
     h("span.limit", count(each.limit)),
     h("span.state", each.rejecting ? rejecting : admitting),
     h("span.recent", shareRejected(each.last_minute)),
-    each.max_blocking !== null && h(
-      `span.target.${each.over_target && "bad"}`,
-      `${share(each.last_hour.rejected, each.last_hour.requests)} `,
-      h("small", `${each.over_target ? "over " : ""}target ${percent(each.max_blocking)}`),
-    ),
+    each.max_blocking !== null && againstTarget(each, hour),
   ));
   const [before, after] = [occupancy < start ? "← " : "", occupancy > capacity ? " →" : ""];
   const inUse = `${before}${count(occupancy)} ${shadow ? "would be " : ""}in use${after}`;
@@ -44,8 +42,8 @@ export function drawStairway({ classes, capacity, occupancy, shadow, learner, fa
       h("span.ruler", h("b", { id: "level" }, inUse)),
       h("span.limit", "Limit"),
       h("span.now", "Now"),
-      h("span.minute", shadow ? "Would reject" : "Rejected", h("br"), "last minute"),
-      targets && h("span.hour", "Last hour"),
+      h("span.minute", shadow ? "Would reject" : "Rejected", h("br"), minute),
+      targets && h("span.hour", "Against target", h("br"), hour),
     ),
     steps,
     h("div", h("span.ruler.ticks", marks.map((mark) => h("span", { "--level": at(mark) }, level(mark))))),
@@ -56,4 +54,25 @@ export function drawStairway({ classes, capacity, occupancy, shadow, learner, fa
     learner.softness > 0 && "These limits are soft: near one, admission is by chance.",
     start > 0 && `Showing the top ${level(slots)} slots.`,
   ].filter(Boolean).join(" "));
+  show("target-note", classes.some(leftOut) && [
+    "* Rejections by a class's or a source's own bounds, such as max_slots, do not count against a target. ",
+    `Left out in the ${hour}: `,
+    joined(classes.filter(leftOut).map((each) => [`${count(leftOut(each))} of `, h("bdi", each.name)])),
+    ".",
+  ]);
+}
+
+function againstTarget(each, span) {
+  const { last_hour: { rejected, requests }, over_target: over } = each;
+  return h(
+    `span.target.${over && "bad"}`,
+    { "data-span": span },
+    `${share(rejected, requests)}${leftOut(each) ? "*" : ""} `,
+    h("small", `${over ? "over " : ""}target ${percent(each.max_blocking)}`),
+  );
+}
+
+/** How many of its rejections its target does not count. */
+function leftOut({ max_blocking: target, last_hour: { causes, rejected } }) {
+  return target !== null && Object.values(causes).reduce((sum, number) => sum + number, 0) - rejected;
 }

@@ -2,7 +2,8 @@
 
 import { h, joined, nameTag, prose, show, tint } from "./dom.js";
 import {
-  NOTHING, age, ago, amount, count, counted, duration, exact, level, percent, shareRejected, timeOfDay,
+  NOTHING, age, ago, amount, beginning, count, counted, duration, exact, level, percent, shareRejected,
+  timeOfDay,
 } from "./numbers.js";
 
 export const CHANGES_SHOWN = 5;
@@ -26,7 +27,7 @@ export function drawClasses(status) {
   const sized = classes.some((each) => each.size > 1 || each.slots !== each.live);
   const estimated = classes.some((each) => each.arrival_rate);
   show("since", joined([
-    `Since ${timeOfDay(traffic.counted_seconds, "short")} (${age(traffic.counted_seconds, 1)})`,
+    `Since ${timeOfDay(traffic.counted_seconds, "short")} (the ${beginning(status)}, ${age(traffic.counted_seconds, 1)} ago)`,
     counted(arrivals, "arrival"),
     expired && `${counted(expired, "lease")} ran out`,
     estimated && `arrivals and holds were estimated ${ago(learner.estimates_age_seconds, status)}`,
@@ -40,7 +41,8 @@ export function drawClasses(status) {
     ["admitted", shadow ? "Would be admitted" : "Admitted", (each) => count(each.admitted)],
     ["rejected", shadow ? "Would be rejected" : "Rejected", (each) => count(each.rejected)],
     ["share", "Share", (each) => each.admitted + each.rejected && shareRejected(each)],
-    ["causes", "Because of", (each) => listed(Object.entries(each.causes).sort((a, b) => b[1] - a[1]))],
+    ["causes", "By cause", causes],
+    ["dropped", "Dropped by gateways", (each) => each.dropped_by_gateways && count(each.dropped_by_gateways)],
     ["rate", "Arrivals", (each) => each.arrival_rate && `${amount(each.arrival_rate)}/s`],
     ["hold", "Mean hold", (each) => each.mean_hold_seconds && duration(each.mean_hold_seconds)],
   ]));
@@ -52,22 +54,34 @@ function listed(pairs) {
   return items.length && items;
 }
 
+/** The number comes first: "limit 39" would read as a setting. */
+function causes(each) {
+  const found = Object.entries(each.causes).filter(([, number]) => number).sort((a, b) => b[1] - a[1]);
+  const items = found.map(([cause, number]) => h("div", count(number), h("small", ` by ${cause}`)));
+  return items.length && items;
+}
+
 function rewardText({ reward, reward_per_second: perSecond }) {
   return [reward && exact(reward), perSecond && `${exact(perSecond)}/s`].filter(Boolean).join(", ");
 }
 
 export function drawComparison({ comparison, classes, shadow }) {
-  if (!comparison) return show("comparison");
-  const { actual, baseline, no_control: noControl, arrivals, seconds } = comparison;
+  const heading = h("h2", "Is it helping?");
+  if (!comparison) {
+    const waiting = "Too few flows have come since the daemon began to decide, or the settings last changed.";
+    return show("comparison", classes.some((each) => each.baseline_limit !== null) && [heading, h("p.note", waiting)]);
+  }
+  const { actual, baseline, no_control: noControl, arrivals, seconds, age_seconds: secondsAgo } = comparison;
   const scores = Object.entries({ "In force": actual, "Your limits": baseline, "No control": noControl });
-  const columns = scores.map(([heading, { blocking }]) =>
-    ["blocking", heading, ({ name }) => Object.hasOwn(blocking, name) && percent(blocking[name])]);
+  const columns = scores.map(([limits, { blocking }]) =>
+    ["blocking", limits, ({ name }) => Object.hasOwn(blocking, name) && percent(blocking[name])]);
   const rewards = scores.map(([, { reward }]) => h("td", amount(reward)));
-  const caption = `The share of each class ${shadow ? "that would be " : ""}rejected in the latest `
-    + `${counted(arrivals, "flow")}, over ${age(seconds)}: as it went, and replayed under other limits.`;
+  const caption = `The share of each class ${shadow ? "that would be " : ""}rejected, of `
+    + `${counted(arrivals, "flow")} over ${duration(seconds)}, up to ${age(secondsAgo, 1)} ago: `
+    + "as it went, and replayed under other limits.";
   show(
     "comparison",
-    h("h2", "Is it helping?"),
+    heading,
     h("p.note", caption, classes.some((each) => each.max_blocking) && " Targets come before reward."),
     h("table", byClass(classes, columns), h("tfoot", h("tr", h("th", "Reward"), rewards))),
   );

@@ -2,7 +2,7 @@
 // and a class chosen in the legend is singled out.
 
 import { byId, choose, chosen, h, nameTag, show, tint } from "./dom.js";
-import { NOTHING, age, ageTicks, axisStart, count, level, ticks, timeOfDay } from "./numbers.js";
+import { NOTHING, age, ageTicks, axisStart, beginning, count, level, ticks, timeOfDay } from "./numbers.js";
 
 const MARGIN = { top: 26, right: 14, bottom: 22 };
 const DIGIT_WIDTH = 7.5;
@@ -99,7 +99,8 @@ function ageAxis({ left, right, floor }, seconds) {
 }
 
 /** A line at the pointer with its time; or, with no pointer, at the daemon's latest start. */
-function marker({ x, left, right, floor }, sample, { seconds, occupancy }, { clock, traffic }) {
+function marker({ x, left, right, floor }, sample, { seconds, occupancy }, status) {
+  const { clock, traffic } = status;
   const line = (kind, at, text) => [
     h(`path.${kind}`, { d: `M${at},4V${floor}` }),
     at > (left + right) / 2
@@ -110,7 +111,7 @@ function marker({ x, left, right, floor }, sample, { seconds, occupancy }, { clo
   const running = clock === "wall" ? traffic.counted_seconds : -1;
   if (pointerX === null) {
     const restarted = running >= 0 && running + 1 < seconds;
-    return restarted && line("restart", right - ((right - left) * running) / seconds, "restart");
+    return restarted && line("restart", right - ((right - left) * running) / seconds, beginning(status));
   }
   const secondsAgo = seconds * (1 - sample / (occupancy.length - 1));
   const when = secondsAgo <= running ? `${timeOfDay(secondsAgo)}, ` : "";
