@@ -35,11 +35,8 @@ def status(
         terminal.say(sentence)
     _show_by_class(reply, _counts(reply))
     _show_by_class(reply, _promises(reply))
-    if any(map(_left_out, reply.classes)):
-        terminal.say(
-            "Rejections by a class's or a source's own bounds, such as max_slots, are left out of "
-            "the figure that is held against a target."
-        )
+    for sentence in _target_notes(reply):
+        terminal.say(sentence)
     terminal.say()
     for sentence in _learning(reply):
         terminal.say(sentence)
@@ -129,6 +126,20 @@ def _against_target(each: "ClassStatus") -> str | None:
     return percent(hour.rejected / hour.requests) if each.max_blocking and hour.requests else None
 
 
+def _target_notes(reply: "GetStatusResponse") -> Iterator[str]:
+    if any(map(_left_out, reply.classes)):
+        yield (
+            "Rejections by a class's or a source's own bounds, such as max_slots, are left out of "
+            "the figure that is held against a target."
+        )
+    seconds = reply.traffic.last_hour_seconds
+    if seconds > reply.traffic.counted_seconds and any(map(_against_target, reply.classes)):
+        yield (
+            f"The {last(seconds)} began before the counts did, and any time with no daemon is not "
+            "part of it."
+        )
+
+
 def _left_out(each: "ClassStatus") -> int | None:
     hour = each.last_hour
     number = sum(hour.causes.values()) - hour.rejected
@@ -137,7 +148,12 @@ def _left_out(each: "ClassStatus") -> int | None:
 
 def _causes(each: "ClassStatus") -> str | None:
     commonest = Counter(dict(each.causes)).most_common()
-    return ", ".join(f"{number:,} by {cause}" for cause, number in commonest if number) or None
+    phrases = (
+        f"{number:,} {'when' if cause == 'full' else 'by'} {cause}"
+        for cause, number in commonest
+        if number
+    )
+    return ", ".join(phrases) or None
 
 
 def _show_comparison(reply: "GetStatusResponse") -> None:

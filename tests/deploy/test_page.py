@@ -378,7 +378,9 @@ def test_a_takeover_on_one_host_is_told_and_keeps_a_missed_target(tmp_path, visi
         expect(page.locator("#badges")).to_have_text("Leader · no standby")
         expect(page.locator("#remarks")).to_contain_text(f"over from process {daemon.process.pid}")
         expect(page.locator(".target")).to_have_text(["0%* target 1%", "70% over target 1%"])
-        expect(page.locator("#target-note")).to_contain_text("49 of capped")
+        expect(page.locator("#target-note")).to_contain_text(
+            re.compile("49 of capped.*began before the takeover")
+        )
         expect(page.locator("#traffic-figure")).to_contain_text("since the takeover")
         expect(page.locator("#comparison")).to_contain_text("Too few flows")
         assert "last hour" not in page.locator("body").inner_text()

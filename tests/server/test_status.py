@@ -288,6 +288,7 @@ def test_a_restart_keeps_a_missed_target_but_not_an_old_replay(tmp_path):
         after = daemon.status()
         assert after.classes[0].over_target and not after.HasField("comparison")
         assert after.traffic.last_hour_seconds > after.traffic.counted_seconds
+        assert " of service is over target: 'gold'" in after.remarks[-1]
         assert "held by flows that were already running" in after.remarks[0]
         assert not (after.traffic.example_commands or after.daemon.took_over_from)
         decide(daemon, events(Op.ADMIT, range(10_000, 10_100)))

@@ -11,11 +11,10 @@ from admctl.v1 import admission_pb2 as pb
 _MOST_NAMED = 4
 # After this, a takeover is no news. A daemon that was a standby only for an upgrade is then quiet.
 _NEWS_SECONDS = 3600
-# For each cause that counts against a target: what it means, and what an operator can do.
-_MISSES = {
-    "full": ("found the pool full", "lower other classes' limits"),
-    "limit": ("met the class's own limit", "raise the limit that was met"),
-    "min_slots": ("found the free slots kept for other classes", "lower other classes' min_slots"),
+_WHAT_FLOWS_MET = {  # for each cause that counts against a target
+    "full": "found the pool full",
+    "limit": "met the class's own limit",
+    "min_slots": "found the free slots kept as other classes' min_slots",
 }
 
 
@@ -54,8 +53,8 @@ def _silence(status: pb.GetStatusResponse) -> Iterator[str]:
 def _succession(daemon: pb.DaemonStatus) -> Iterator[str]:
     if daemon.took_over_from and daemon.took_over_seconds_ago < _NEWS_SECONDS:
         yield (
-            f"This daemon, process {daemon.pid} on {daemon.host}, took over from "
-            f"{daemon.took_over_from} {duration(ceil(daemon.took_over_seconds_ago))} ago."
+            f"{duration(ceil(daemon.took_over_seconds_ago))} ago this daemon, process {daemon.pid} "
+            f"on {daemon.host}, took over from {daemon.took_over_from}."
         )
     newly_alone = daemon.HasField("alone_seconds") and daemon.alone_seconds < _NEWS_SECONDS
     if newly_alone or (daemon.cluster and not daemon.standbys):
@@ -109,17 +108,18 @@ def _targets(status: pb.GetStatusResponse) -> Iterator[str]:
         for each in over
     ]
     verb, hour = "would be" if status.shadow else "is", last(status.traffic.last_hour_seconds)
+    if status.traffic.last_hour_seconds > status.traffic.counted_seconds:
+        hour += " of service"
     sentences = [f"Blocking in the {hour} {verb} over target: {_some(misses, '; ')}."]
     by_cause: dict[str, list[str]] = {}
     for each in over:
         by_cause.setdefault(_main_cause(each.last_hour), []).append(repr(each.name))
     for cause, names in by_cause.items():
-        sentences.append(f"Rejected flows of {_some(names, ', ')} mostly {_MISSES[cause][0]}.")
+        sentences.append(f"Rejected flows of {_some(names, ', ')} mostly {_WHAT_FLOWS_MET[cause]}.")
     if _is_by_hand(status.learner):
-        remedies = ", ".join(_MISSES[cause][1] for cause in by_cause)
         state = "frozen" if status.learner.frozen else "fixed"
         sentences.append(
-            f"The limits are {state}, so nothing moves them to meet a target: {remedies}, "
+            f"The limits are {state}, so nothing moves them to meet a target: change them, "
             "add slots, or let the learner set them."
         )
     yield " ".join(sentences)

@@ -1,7 +1,7 @@
 // The stairway: a bar for each class up to its limit, filled as far as the occupancy.
 
-import { along, byId, h, nameTag, show, tint } from "./dom.js";
-import { axisStart, count, last, level, percent, share, shareRejected, ticks } from "./numbers.js";
+import { along, byId, h, joined, nameTag, show, tint } from "./dom.js";
+import { axisStart, beginning, count, last, level, percent, share, shareRejected, ticks } from "./numbers.js";
 
 const MOST_SLOTS_DRAWN = 64;
 const DIGIT_WIDTH = 8;
@@ -54,12 +54,20 @@ export function drawStairway(status) {
     learner.softness > 0 && "These limits are soft: near one, admission is by chance.",
     start > 0 && `Showing the top ${level(slots)} slots.`,
   ].filter(Boolean).join(" "));
-  show("target-note", classes.some(leftOut) && [
-    "* Rejections by a class's or a source's own bounds, such as max_slots, do not count against a target. ",
-    `Left out in the ${hour}: `,
-    joined(classes.filter(leftOut).map((each) => [`${count(leftOut(each))} of `, h("bdi", each.name)])),
-    ".",
-  ]);
+  show("target-note", targets && targetNotes(status, hour));
+}
+
+function targetNotes(status, hour) {
+  const { classes, traffic } = status;
+  const capped = classes.filter(leftOut).map((each) => [`${count(leftOut(each))} of `, h("bdi", each.name)]);
+  return [
+    capped.length && [
+      "* Rejections by a class's or a source's own bounds, such as max_slots, do not count against a target. ",
+      `Left out in the ${hour}: `, joined(capped), ". ",
+    ],
+    traffic.last_hour_seconds > traffic.counted_seconds
+      && `The ${hour} began before the ${beginning(status)}, and any time with no daemon is not part of it.`,
+  ];
 }
 
 function againstTarget(each, span) {

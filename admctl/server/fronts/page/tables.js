@@ -57,7 +57,8 @@ function listed(pairs) {
 /** The number comes first: "limit 39" would read as a setting. */
 function causes(each) {
   const found = Object.entries(each.causes).filter(([, number]) => number).sort((a, b) => b[1] - a[1]);
-  const items = found.map(([cause, number]) => h("div", count(number), h("small", ` by ${cause}`)));
+  const items = found.map(([cause, number]) =>
+    h("div", count(number), h("small", cause === "full" ? " when full" : ` by ${cause}`)));
   return items.length && items;
 }
 
