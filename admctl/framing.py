@@ -7,6 +7,8 @@ import re
 import struct
 import zlib
 from enum import IntEnum
+from functools import lru_cache
+from math import inf
 from urllib.parse import quote
 
 from admctl.errors import BadRequest, LimitExceeded
@@ -17,6 +19,7 @@ PREFIX = struct.Struct(">BI")  # whether the message is compressed, and its leng
 CONTENT_TYPE = b"application/grpc"
 RESPONSE_HEADERS: Headers = ((b":status", b"200"), (b"content-type", CONTENT_TYPE))
 OK_TRAILERS: Headers = ((b"grpc-status", b"0"),)
+DEADLINE_PASSED = "The call's deadline has passed."
 
 _ZLIB_FORMATS = {b"gzip": 16 + zlib.MAX_WBITS, b"deflate": zlib.MAX_WBITS}
 _SECONDS = {b"H": 3600, b"M": 60, b"S": 1, b"m": 1e-3, b"u": 1e-6, b"n": 1e-9}
@@ -58,9 +61,10 @@ def frame(message: bytes) -> bytes:
     return PREFIX.pack(0, len(message)) + message
 
 
-def timeout_seconds(header: bytes) -> float | None:
+@lru_cache(maxsize=1 << 10)
+def timeout_seconds(header: bytes) -> float:
     found = _TIMEOUT.fullmatch(header)
-    return int(found[1]) * _SECONDS[found[2]] if found else None
+    return int(found[1]) * _SECONDS[found[2]] if found else inf
 
 
 def require_size(message_bytes: int, most_bytes: int) -> None:

@@ -115,7 +115,7 @@ def _ask_for_slot(
     number = class_number(pools, live, class_name, request.fails_open) if class_name else 0
     event = batches.from_flow(request.flow, op, request.time_us, request.dscp, number)
     tenant = number_of(name) if (name := request.tenant) else 0
-    live.gatherer.add(event, answer, call, request.owner, request.size, tenant)
+    live.gatherer.add(event, answer, call, request.owner, request.size, tenant, op == _ADMIT)
 
 
 async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: Call) -> None:

@@ -3,15 +3,23 @@
 Whatever is asked in one turn of the event loop is decided together at the end of it: one kernel
 call and one journal write, and then the replies. There is no timer, so a call that comes alone
 waits for nothing, and the busier the daemon is, the less each call costs.
+
+A caller that has given up would never release a slot, so its admissions are left out. Its other
+events still count.
 """
 
 import asyncio
 from collections.abc import Callable
-from typing import Protocol
+from time import monotonic
+from typing import NoReturn, Protocol
+
+import numpy as np
 
 from admctl.engine.engine import as_events, pack_details
+from admctl.engine.records import DETAIL_DTYPE
 from admctl.errors import BadRequest
-from admctl.events import DETAIL, EVENT, RESULT
+from admctl.events import DETAIL, EVENT, RESULT, Op
+from admctl.framing import DEADLINE_PASSED, Code, Refusal
 from admctl.pool import Pool
 from admctl.server.limits import MAX_BATCH_EVENTS
 from admctl.server.pools.notices import Notices
@@ -21,10 +29,15 @@ Answer = Callable[[Pool, bytes], bytes]
 
 _NO_DETAIL = DETAIL.pack(0, 0, 0)
 _FAULT = 2  # its place in a result
+_STALL_SECONDS = 0.01
 
 
 class Call(Protocol):
-    """Someone who waits for a response, and is told exactly one of these. Neither may raise."""
+    """Someone who waits for a response, and is told exactly one of these. Neither may raise.
+
+    It may also have an attribute `is_abandoned`, which is true once the caller has cancelled, hung
+    up or run out of time.
+    """
 
     def reply(self, response: bytes) -> None: ...
 
@@ -36,6 +49,10 @@ class AwaitedCall:
 
     def __init__(self) -> None:
         self.response: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self.response.cancelled()
 
     def reply(self, response: bytes) -> None:
         if not self.response.cancelled():
@@ -69,7 +86,9 @@ class Gatherer:
         self._events: list[bytes] = []
         self._details: list[bytes] = []
         self._waiting: list[tuple[Call, Answer, int]] = []  # with the length of its results
+        self._admitting: list[int] = []  # the places in `_waiting` of those that may take slots
         self._batched_events = 0
+        self._turn_ended_at = 0.0
 
     def add(
         self,
@@ -79,13 +98,19 @@ class Gatherer:
         owner: str = "",
         size: int = 0,
         tenant: int = 0,
+        needs_caller: bool = False,
     ) -> None:
-        """Have one event record decided. If it is malformed, its call alone is refused."""
+        """Have one event record decided. If it is malformed, its call alone is refused.
+
+        An admission that `needs_caller` is left out if its call is abandoned, as a batch's are.
+        """
         detail = _NO_DETAIL
         if owner or size or tenant:
             detail = DETAIL.pack(tenant, size, self._pool.engine.owner_id(owner))
         if not self._waiting:
-            asyncio.get_running_loop().call_soon(self.flush)
+            asyncio.get_running_loop().call_soon(self._end_turn)
+        if needs_caller:
+            self._admitting.append(len(self._waiting))
         self._events.append(event)
         self._details.append(detail)
         self._waiting.append((call, answer, RESULT.size))
@@ -109,7 +134,8 @@ class Gatherer:
         if not (sizes or tenants):
             details *= count
         if not self._waiting:
-            asyncio.get_running_loop().call_soon(self.flush)
+            asyncio.get_running_loop().call_soon(self._end_turn)
+        self._admitting.append(len(self._waiting))
         self._batched_events += count
         self._events.append(packed)
         self._details.append(details)
@@ -128,6 +154,10 @@ class Gatherer:
         waiting, pool = self._waiting, self._pool
         if not waiting:
             return
+        for place in self._admitting:
+            if getattr(waiting[place][0], "is_abandoned", False):
+                self._leave_out_admissions(place)
+        self._admitting = []
         events, details = b"".join(self._events), b"".join(self._details)
         self._events, self._details, self._waiting, self._batched_events = [], [], [], 0
         self.calls += len(waiting)
@@ -155,6 +185,25 @@ class Gatherer:
                 call.refuse(error)
             else:
                 call.reply(response)
+
+    def _end_turn(self) -> None:
+        """After a stall, callers may have hung up, which takes the loop one more turn to read."""
+        before, self._turn_ended_at = self._turn_ended_at, monotonic()
+        if self._turn_ended_at - before > _STALL_SECONDS:
+            asyncio.get_running_loop().call_soon(self.flush)
+        else:
+            self.flush()
+
+    def _leave_out_admissions(self, place: int) -> None:
+        events = as_events(self._events[place])
+        kept = events["op"] != Op.ADMIT
+        self._events[place] = events[kept].tobytes()
+        self._details[place] = np.frombuffer(self._details[place], DETAIL_DTYPE)[kept].tobytes()
+        self._waiting[place] = self._waiting[place][0], _too_late, int(kept.sum()) * RESULT.size
+
+
+def _too_late(*_: object) -> NoReturn:
+    raise Refusal(Code.DEADLINE_EXCEEDED, DEADLINE_PASSED)
 
 
 def outcomes(results: bytes) -> bytes:

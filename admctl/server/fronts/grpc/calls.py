@@ -8,10 +8,13 @@ flow control.
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import aclosing
+from math import inf
+from time import monotonic
 
 from admctl.framing import (
+    DEADLINE_PASSED,
     OK_TRAILERS,
     PREFIX,
     RESPONSE_HEADERS,
@@ -32,9 +35,11 @@ _MOST_ASKED = 256  # of one stream in one turn of the loop
 _SMALL_BYTES = 1024
 _prefix = PREFIX.pack
 
+Metadata = dict[bytes, bytes]  # a request's headers
+
 
 class QuickCall:
-    __slots__ = ("_connection", "_early", "_headers", "_id", "_method", "_table")
+    __slots__ = ("_connection", "_due_at", "_early", "_id", "_metadata", "_method", "_table")
 
     def __init__(
         self,
@@ -42,14 +47,20 @@ class QuickCall:
         method: Method,
         connection: Http2Connection,
         stream_id: int,
-        headers: Headers,
+        metadata: Metadata,
     ) -> None:
         self._table = table
         self._method = method
         self._connection = connection
         self._id = stream_id
-        self._headers = headers
+        self._metadata = metadata
         self._early = b""
+        timeout = metadata.get(b"grpc-timeout")
+        self._due_at = monotonic() + timeout_seconds(timeout) if timeout else inf
+
+    @property
+    def is_abandoned(self) -> bool:
+        return monotonic() >= self._due_at or self._connection.transport.is_closing()
 
     def receive(self, data: bytes, last: bool) -> None:
         data = self._early + data
@@ -61,7 +72,7 @@ class QuickCall:
             self._early = data  # Node's client ends a call with a frame of its own
         else:
             call = GatheredCall(
-                self._table, self._method, self._connection, self._id, self._headers
+                self._table, self._method, self._connection, self._id, self._metadata
             )
             self._connection.streams[self._id] = call
             call.receive(data, last)
@@ -75,7 +86,7 @@ class QuickCall:
         self._connection.send_headers(self._id, RESPONSE_HEADERS + trailers, last=True)
 
     def close(self) -> None:
-        pass
+        self._due_at = 0.0
 
 
 class _LongCall:
@@ -87,23 +98,29 @@ class _LongCall:
         method: Method,
         connection: Http2Connection,
         stream_id: int,
-        headers: Headers,
+        metadata: Metadata,
     ) -> None:
         self.connection = connection
         self._table, self._method, self._id = table, method, stream_id
-        metadata = dict(headers)
         encoding = metadata.get(b"grpc-encoding", b"")
         self._inbox = Inbox(method.max_request_bytes, encoding, single=not method.streams_in)
         self._has_sent_headers = self._is_over = self._is_paused = False
         self._wants_request = True
         self._bytes_in_hand = self._bytes_charged = 0
         self._deadline: asyncio.TimerHandle | None = None
-        if (seconds := timeout_seconds(metadata.get(b"grpc-timeout", b""))) is not None:
-            late = Refusal(Code.DEADLINE_EXCEEDED, "The call's deadline has passed.")
+        seconds = timeout_seconds(metadata.get(b"grpc-timeout", b""))
+        self._due_at = monotonic() + seconds
+        if seconds < inf:
+            late = Refusal(Code.DEADLINE_EXCEEDED, DEADLINE_PASSED)
             self._deadline = asyncio.get_running_loop().call_later(seconds, self.interrupt, late)
         if method.streams_in or method.streams_out:
             table.streams.add(self)
         self._start()
+
+    @property
+    def is_abandoned(self) -> bool:
+        is_late = monotonic() >= self._due_at
+        return self._is_over or is_late or self.connection.transport.is_closing()
 
     def receive(self, data: bytes, last: bool) -> None:
         if not self._is_over:
@@ -181,15 +198,19 @@ class _LongCall:
 class _Asked:
     """One request of a `GatheredCall`, and once it is known, the response or the error."""
 
-    __slots__ = ("_on_answer", "answer")
+    __slots__ = ("_call", "answer")
 
-    def __init__(self, on_answer: Callable[[], None]) -> None:
+    def __init__(self, call: "GatheredCall") -> None:
         self.answer: bytes | Exception | None = None
-        self._on_answer = on_answer
+        self._call = call
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self._call.is_abandoned
 
     def reply(self, response: bytes | Exception) -> None:
         self.answer = response
-        self._on_answer()
+        self._call.send_answers()
 
     refuse = reply
 
@@ -224,10 +245,10 @@ class GatheredCall(_LongCall):
             self._wants_request = self._wants_request and is_in_line and has_room
 
     def _ask(self) -> _Asked:
-        self._asked.append(asked := _Asked(self._send_answers))
+        self._asked.append(asked := _Asked(self))
         return asked
 
-    def _send_answers(self) -> None:
+    def send_answers(self) -> None:
         asked = self._asked
         while asked and asked[0].answer is not None and not self._is_over:
             answer = asked.popleft().answer

@@ -95,6 +95,9 @@ class Http2Connection(Peer):
         if not was_due:
             self._soon(self._write)  # only now, so that it comes after the gatherers' turn
 
+    def eof_received(self) -> None:
+        self._drop_streams()  # under TLS, `connection_lost` is some turns away
+
     def pause_writing(self) -> None:
         self._is_backed_up = True
         self.transport.pause_reading()

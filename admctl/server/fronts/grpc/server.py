@@ -13,7 +13,6 @@ from admctl.server.fronts.grpc.http2 import Http2Connection
 from admctl.server.fronts.listener import NOTICE_SECONDS, Listener, Port
 from admctl.server.limits import PING_TIMEOUT_SECONDS, most_connections
 
-_POST, _GRPC = (b":method", b"POST"), (b"content-type", CONTENT_TYPE)
 _NOT_GRPC: Headers = ((b":status", b"415"),)
 
 
@@ -47,25 +46,19 @@ class Server:
         await self._listener.stop()
 
     def _begin(self, connection: Http2Connection, stream_id: int, headers: Headers) -> None:
-        table, method = self._table, None
-        for name, value in headers:
-            if name == b":path":
-                method = self._methods.get(value)
-                break
-        if not (method and _POST in headers and (_GRPC in headers or _is_grpc(headers))):
-            connection.send_headers(stream_id, self._objection(headers), last=True)
-            connection.stop_caller(stream_id)
-        elif method.gathered and not method.streams_in:
-            connection.streams[stream_id] = QuickCall(table, method, connection, stream_id, headers)
+        table, metadata = self._table, dict(headers)
+        method = self._methods.get(metadata.get(b":path", b""))
+        # The type may have a suffix, such as +proto.
+        is_grpc = metadata.get(b"content-type", b"").startswith(CONTENT_TYPE)
+        if not (is_grpc and metadata[b":method"] == b"POST"):
+            _turn_away(connection, stream_id, _NOT_GRPC)
+        elif not method:
+            refusal = table.no_such_method(metadata[b":path"].decode(errors="replace"))
+            _turn_away(connection, stream_id, RESPONSE_HEADERS + refusal.trailers())
         else:
-            kind = GatheredCall if method.gathered else TaskCall
-            connection.streams[stream_id] = kind(table, method, connection, stream_id, headers)
-
-    def _objection(self, headers: Headers) -> Headers:
-        if not (_POST in headers and _is_grpc(headers)):
-            return _NOT_GRPC
-        path = dict(headers)[b":path"].decode(errors="replace")
-        return RESPONSE_HEADERS + self._table.no_such_method(path).trailers()
+            gathered = GatheredCall if method.streams_in else QuickCall
+            kind = gathered if method.gathered else TaskCall
+            connection.streams[stream_id] = kind(table, method, connection, stream_id, metadata)
 
     def _connections(self) -> list[Http2Connection]:
         return cast(list[Http2Connection], self._listener.peers())
@@ -77,6 +70,6 @@ class Server:
                 connection.keep_alive()
 
 
-def _is_grpc(headers: Headers) -> bool:
-    """The type may have a suffix, such as +proto."""
-    return dict(headers).get(b"content-type", b"").startswith(CONTENT_TYPE)
+def _turn_away(connection: Http2Connection, stream_id: int, headers: Headers) -> None:
+    connection.send_headers(stream_id, headers, last=True)
+    connection.stop_caller(stream_id)
