@@ -343,14 +343,16 @@ class MatchRules(_message.Message):
     def __init__(self, name: _Optional[str] = ..., dscp: _Optional[_Iterable[int]] = ..., protocols: _Optional[_Iterable[int]] = ..., src_ports: _Optional[_Iterable[str]] = ..., dst_ports: _Optional[_Iterable[str]] = ..., sources: _Optional[_Iterable[str]] = ..., destinations: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class GetMatchRulesResponse(_message.Message):
-    __slots__ = ("classes", "default_class", "shadow")
+    __slots__ = ("classes", "default_class", "shadow", "source_prefixes")
     CLASSES_FIELD_NUMBER: _ClassVar[int]
     DEFAULT_CLASS_FIELD_NUMBER: _ClassVar[int]
     SHADOW_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_PREFIXES_FIELD_NUMBER: _ClassVar[int]
     classes: _containers.RepeatedCompositeFieldContainer[MatchRules]
     default_class: str
     shadow: bool
-    def __init__(self, classes: _Optional[_Iterable[_Union[MatchRules, _Mapping]]] = ..., default_class: _Optional[str] = ..., shadow: _Optional[bool] = ...) -> None: ...
+    source_prefixes: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, classes: _Optional[_Iterable[_Union[MatchRules, _Mapping]]] = ..., default_class: _Optional[str] = ..., shadow: _Optional[bool] = ..., source_prefixes: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class ReportDropsRequest(_message.Message):
     __slots__ = ("pool", "dropped")

@@ -13,6 +13,7 @@ async def get_match_rules(
         classes=map(_match_rules, config.classes),
         default_class=config.class_names[config.default_position],
         shadow=config.shadow,
+        source_prefixes=config.source_prefixes,
     )
 
 
