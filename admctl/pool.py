@@ -56,6 +56,7 @@ class Pool:
         """`learner` stands in for the one that the configuration names."""
         self.engine = Engine(config, seed, log_buffer)
         self._frozen = False
+        self._lifting = lift.Lifting()
         self.steps_taken = 0
         self.changes = Changes()
         self.retry_after = RetryAfter(self.engine)
@@ -65,6 +66,7 @@ class Pool:
         self._stepped_at_arrivals = self._due_at_arrivals = 0
         self._seed = seed
         self.learner = learner
+        self.step: Step  # the latest, whether or not its limits are lifted
         self.enforce(first_step(config))
 
     @property
@@ -78,12 +80,25 @@ class Pool:
     @frozen.setter
     def frozen(self, frozen: bool) -> None:
         self._frozen = frozen
-        self._watch(self.step)
+        if self.lifted:
+            self._put_in_force(learnt=False)
+        else:
+            self._watch()
 
     @property
-    def last_step(self) -> Step:
-        """The one that the learner carries on from: `step`, unless its limits are lifted."""
-        return self.step.suspended or self.step
+    def lifted(self) -> bool:
+        """Whether the step's limits are set aside, as the pool is quiet."""
+        return self._lifting.is_on
+
+    @property
+    def policy(self) -> Policy:
+        """The one in force."""
+        return lift.lifted(self.config, self.step) if self.lifted else self.step.policy
+
+    @property
+    def reason(self) -> str:
+        """Why the limits in force are what they are."""
+        return lift.LIFTED if self.lifted else self.step.reason
 
     def decide(
         self,
@@ -113,7 +128,7 @@ class Pool:
             pause_at_arrivals = self.due_at_arrivals if in_line else NEVER
             done = engine.decide(events, each, results, done, now_us, pause_at_arrivals)
             if engine.has_turned:
-                self.follow_occupancy()
+                self.follow_load()
             elif in_line and self.step_is_due:
                 self.learn()
             if done == len(events):
@@ -152,56 +167,57 @@ class Pool:
         """Take one learning step, here and now."""
         learn = self.learner or learner_named(self.config.learner)
         history = Evidence(self.config, self.engine.log, self.moment())
-        self.take(learn(self.config, history, self.last_step))
+        self.take(learn(self.config, history, self.step))
 
     def take(self, step: Step, arrivals_since: int = 0) -> None:
         """Put a learner's step in force. Arrivals that it has not seen count toward the next."""
         self.steps_taken += 1
-        if step.policy.limits != self.last_step.policy.limits:
+        if step.policy.limits != self.step.policy.limits:
             self.anchors = {}
-        if self.step.suspended and lift.quiet_after_us(self.config, step) < NEVER:
-            step = lift.lifted(self.config, step)
         self._wait(step, arrivals_since)
         if step is not self.step:
-            self._put_in_force(step, learnt=True)
+            self.step = step
+            self._put_in_force(learnt=True)
 
     def enforce(self, step: Step) -> None:
         self._wait(step)
-        self._put_in_force(step, learnt=False)
+        self.step = step
+        self._put_in_force(learnt=False)
 
     def _wait(self, step: Step, arrivals_since: int = 0) -> None:
         self._stepped_at_arrivals = self.engine.arrivals - arrivals_since
         self._due_at_arrivals = self._stepped_at_arrivals + max(step.wait_arrivals, 1)
 
-    def follow_occupancy(self) -> None:
+    def follow_load(self) -> None:
         """Lift the learnt limits if the pool has turned quiet, or put them back if it is busy."""
         if not self.engine.turns():
             return
-        if step := self.step.suspended:
-            self._put_in_force(lift.restored(step), learnt=True)
+        if self.lifted:
+            self._lifting.end(self.config, self.step, self.engine.now_us)
+            self._put_in_force(learnt=True, reason=lift.RESTORED)
         else:
-            self._put_in_force(lift.lifted(self.config, self.step), learnt=True)
+            self._lifting.begin(self.engine.now_us, self.engine.offered_load)
+            self._put_in_force(learnt=True, reason=lift.LIFTED)
 
-    def _watch(self, step: Step) -> None:
-        quiet_after_us = NEVER if self._frozen else lift.quiet_after_us(self.config, step)
-        is_quiet = bool(step.suspended) and not self._frozen
-        self.engine.watch(lift.busy_occupancy(self.config, is_quiet), quiet_after_us, is_quiet)
-
-    def _put_in_force(self, step: Step, learnt: bool) -> None:
-        self.engine.enforce(step.policy)
-        self.step = step
-        self._watch(step)
+    def _put_in_force(self, learnt: bool, reason: str = "") -> None:
+        self._watch()
+        self.engine.enforce(self.policy)
         if not self.changes or self.changes[-1].limits != self.engine.limits:
-            self.record_change(step.reason, learnt)
+            self.record_change(reason or self.step.reason, learnt)
         for listener in self.on_step:
-            listener(step)
+            listener(self.step)
+
+    def _watch(self) -> None:
+        may_lift = not self._frozen and lift.can_lift(self.config, self.step)
+        self._lifting.is_on &= may_lift
+        self.engine.watch(self._lifting.watch(self.config, self.step, may_lift))
 
     def record_change(self, reason: str, learnt: bool = False) -> None:
         self.changes.add(Change(self.engine.now_us, self.engine.limits, reason, learnt))
 
     def set_limits(self, limits: Mapping[str, int], reason: str) -> None:
         """Set some classes' limits by hand. A learner that is not frozen carries on from there."""
-        wanted = list(self.engine.limits.values())
+        wanted = list(self.step.policy.clamped(self.config))
         for name, limit in limits.items():
             wanted[self.config.position(name)] = limit
         self.config.check_limits(tuple(wanted))
@@ -212,9 +228,15 @@ class Pool:
         """Take new settings, keeping flows, counts, the log and what still applies of the step."""
         old = self.config
         self.engine.configure(config)
-        self.carry_on(old, self.step)
+        self._carry_on(old, self.step)
 
-    def carry_on(self, old: PoolConfig, step: Step) -> None:
+    def resume(self, old: PoolConfig, step: Step, lifted: bool) -> None:
+        """Take up a stored step, that was taken under the `old` settings."""
+        if lifted:
+            self._lifting.begin(self.engine.now_us, self.engine.offered_load)
+        self._carry_on(old, step)
+
+    def _carry_on(self, old: PoolConfig, step: Step) -> None:
         """Put in force what still applies of a step that was taken under the `old` settings."""
         config = self.config
         if _same_problem(old, config):

@@ -124,7 +124,7 @@ def decide(
             pool.now_us = max(pool.now_us, event.time_us)
             if leases.oldest_has_lapsed(state):
                 expire(state, MAX_TIME_US)
-        if event.op == steps.ADMIT and quiet.turns(pool):
+        if event.op == steps.ADMIT and quiet.turns(state):
             return index
         hashed = pool.hashes_ahead[index & _RING] if large else table.hash_of(state, event)
         detail = _detail(details, index)

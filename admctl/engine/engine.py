@@ -119,8 +119,8 @@ class Engine:
         self.owners.assign("", NO_OWNER)
         self.class_ids: list[int] = []
         self.classes = Ids("classes", records.CLASS_IDS, self._class_ids_in_use)
-        self.watch(0, NEVER, is_quiet=False)
         self.configure(config)
+        self.watch(quiet.Watch())
 
     @property
     def state(self) -> State:
@@ -140,6 +140,7 @@ class Engine:
         self.classifier = build_classifier(config, self.class_ids)
         pool, classes, ids = self._pool, self.state.classes, self.class_ids
         pool["capacity"], pool["shadow"] = config.capacity, config.shadow
+        pool["class_count"], pool["class_ids"][: len(ids)] = len(ids), ids
         pool["most_slots"] = config.capacity + max(config.capacity, _LEAST_HEADROOM)
         pool["most_shadowed"] = min(pool["most_slots"], MAX_FLOWS)
         pool["lease_us"] = round(config.lease_seconds * MICROSECONDS)
@@ -184,15 +185,19 @@ class Engine:
         self.state.classes["soft_limit"][self.class_ids] = policy.limits
         self._pool["softness"] = policy.softness
 
-    def watch(self, busy_occupancy: int, quiet_after_us: int, is_quiet: bool) -> None:
-        """Say what makes the pool quiet (see `quiet`), and whether it is taken to be so now."""
-        pool = self._pool
-        pool["busy_occupancy"], pool["quiet_after_us"] = busy_occupancy, quiet_after_us
-        pool["quiet"], pool["turned"] = is_quiet, False
+    def watch(self, watch: quiet.Watch) -> None:
+        pool, classes = self._pool, self.state.classes
+        if pool["fade_every_us"] == NEVER:  # refusals have been piling up unwatched
+            pool["refused_slots"] = classes["refused_slots"] = 0
+        pool["busy_load"], pool["quiet_after_us"] = watch.busy_load, watch.quiet_after_us
+        pool["quiet"], pool["turned"], pool["fade_every_us"] = watch.is_quiet, False, NEVER
+        if watch.holds_us:
+            classes["hold_us"][self.class_ids] = watch.holds_us
+            pool["fade_every_us"] = min(*watch.holds_us, MAX_TIME_US) // quiet.FADES_PER_HOLD
 
     def turns(self) -> bool:
-        """Whether it is no longer as `watch` was told."""
-        return bool(quiet.turns(self._pool))
+        """True if the pool has switched between quiet and busy."""
+        return quiet.turns(self.state)
 
     # Events
 
@@ -292,6 +297,7 @@ class Engine:
         """
         self.memory.load(flows)
         self._pool["now_us"] = self.state.classes["earned_at_us"] = now_us
+        self._pool["busy_at_us"] = now_us  # refusals are not stored, so quiet is judged afresh
         self.state.classes["reward_per_us"] = 0
         self.classes.clear()
         for ids, names in ((self.classes, classes), (self.owners, owners)):
@@ -314,6 +320,11 @@ class Engine:
     def load(self) -> int:
         """The slots that all running flows take: over `occupancy` by those shadow mode let in."""
         return self.occupancy + int(self.state.classes["shadowed_slots"].sum())
+
+    @property
+    def offered_load(self) -> float:
+        """See `quiet`."""
+        return self.occupancy + float(self._pool["refused_slots"])
 
     @property
     def live_flows(self) -> int:

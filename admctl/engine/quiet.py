@@ -1,18 +1,62 @@
-"""Notices, to the very flow, when a pool has been mostly empty for a while or is busy again.
+"""Notices, to the very flow, when a pool has been quiet for a while or is busy again.
 
-A pool is busy when a flow asks for a slot at `busy_occupancy` or more, and quiet once it has not
-been for `quiet_after_us`. Kernels stop before the request at which that changes, so that the
-pool's owner can change the limits first.
+It goes by the offered load, since a pool that refuses most arrivals may be half empty and yet not
+quiet. That is the occupancy, plus the slots that refused flows would still hold: each class's
+fade away over its holding time.
+
+A pool is busy when a flow arrives at a load of `busy_load` or more, and quiet once it has not been
+for `quiet_after_us`. Kernels stop before the request at which that changes, so that the pool's
+owner can change the limits first.
 """
 
-from admctl.jit import Record, plain_or_inline
+import math
+from typing import NamedTuple
+
+from admctl.engine.records import NEVER, State
+from admctl.jit import Record, inline, plain_or_inline
+
+FADES_PER_HOLD = 8
+
+
+class Watch(NamedTuple):
+    """What makes a pool quiet. By default nothing does."""
+
+    busy_load: float = 0
+    quiet_after_us: int = NEVER
+    holds_us: tuple[float, ...] = ()  # by class; empty if not known
+    is_quiet: bool = False  # as the pool is taken to be now
+
+
+@inline
+def count_refusal(pool: Record, tally: Record, size: int) -> None:
+    """Up to a poolful for each class, so that the worst flood fades as soon as a mild one."""
+    slots = min(size, pool.capacity - tally.refused_slots)
+    tally.refused_slots += slots
+    pool.refused_slots += slots
 
 
 @plain_or_inline
-def turns(pool: Record) -> bool:
-    """Whether the pool is no longer as `quiet` says. The answer is also left in `turned`."""
-    if pool["occupancy"] >= pool["busy_occupancy"]:
-        pool["busy_at_us"] = pool["now_us"]
-    is_quiet = pool["now_us"] - pool["busy_at_us"] >= pool["quiet_after_us"]
-    pool["turned"] = is_quiet != pool["quiet"]
-    return is_quiet != pool["quiet"]
+def turns(state: State) -> bool:
+    """True if the pool has switched between quiet and busy. That is also left in `turned`."""
+    pool = state.pool[0]
+    if pool["now_us"] - pool["faded_at_us"] >= pool["fade_every_us"]:
+        _fade(state)
+    if pool["occupancy"] + pool["refused_slots"] >= pool["busy_load"]:
+        pool["busy_at_us"], turned = pool["now_us"], pool["quiet"] != 0
+    else:
+        waited = pool["now_us"] - pool["busy_at_us"] >= pool["quiet_after_us"]
+        turned = waited and not pool["quiet"]
+    pool["turned"] = turned
+    return bool(turned)
+
+
+@plain_or_inline
+def _fade(state: State) -> None:
+    pool = state.pool[0]
+    elapsed_us = pool["now_us"] - pool["faded_at_us"]
+    pool["faded_at_us"], pool["refused_slots"] = pool["now_us"], 0
+    for position in range(pool["class_count"]):
+        tally = state.classes[pool["class_ids"][position]]
+        if tally["refused_slots"]:
+            tally["refused_slots"] *= math.exp(-elapsed_us / tally["hold_us"])
+            pool["refused_slots"] += tally["refused_slots"]

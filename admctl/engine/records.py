@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.config import MAX_CLASSES
 from admctl.events import EVENT_FIELDS, Cause, Outcome
 from admctl.jit import Array
 
@@ -90,6 +91,8 @@ CLASS = np.dtype(
         ("slots", "i8"),
         ("shadowed", "i8"),  # flows that shadow mode let through
         ("shadowed_slots", "i8"),  # that they would hold
+        ("refused_slots", "f8"),  # see `quiet`
+        ("hold_us", "f8"),
         ("earned", "f8"),  # up to `earned_at_us`
         ("earned_at_us", "i8"),
         ("outcomes", "i8", (max(Outcome) + 1,)),
@@ -127,7 +130,12 @@ POOL = np.dtype(
         ("shadow_ends", "i8"),  # log entries for the ends of shadowed flows
         ("epoch", "i8"),
         ("last_rejection_us", "i8"),
-        ("busy_occupancy", "i8"),  # see `quiet`
+        ("class_count", "i8"),
+        ("class_ids", "u1", (MAX_CLASSES,)),  # in class order
+        ("refused_slots", "f8"),  # from here to `turned`, see `quiet`
+        ("faded_at_us", "i8"),
+        ("fade_every_us", "i8"),
+        ("busy_load", "f8"),
         ("busy_at_us", "i8"),
         ("quiet_after_us", "i8"),
         ("quiet", "i8"),

@@ -8,13 +8,14 @@ would be under enforcement.
 from typing import NamedTuple
 
 from admctl.config import MAX_CAPACITY
-from admctl.engine import leases, log, rule, sources, stairway, table
+from admctl.engine import leases, log, quiet, rule, sources, stairway, table
 from admctl.engine.classifier import Classifier, class_id_of
 from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import LIVE, LIVE_ADOPTED, MAX_FLOWS, NONE, SHADOWED, Claim, State
 from admctl.engine.retries import is_retry
 from admctl.events import Op, Outcome
 from admctl.jit import Record, inline
+from admctl.objective import CROWDED
 
 # Plain integers, which numba folds into the machine code.
 ADMIT, RELEASE, RENEW, ADOPT = map(int, Op)
@@ -28,6 +29,7 @@ ADMIT, RELEASE, RENEW, ADOPT = map(int, Op)
     SHADOW_REJECTED,
     ADOPTED,
 ) = map(int, Outcome)
+_CROWDED = tuple(map(int, CROWDED))
 
 
 class Answer(NamedTuple):
@@ -123,6 +125,8 @@ def _judge(state: State, event: Record, claim: Claim, allowed: bool) -> tuple[in
     pool.arrivals += not retry
     if not cause:
         return ADMITTED, cause, (log.READMITTED if retry else log.ADMITTED), True
+    if cause in _CROWDED and not retry:
+        quiet.count_refusal(pool, at(state.classes, claim.class_id), claim.size)
     if pool.shadow:
         kind = log.SHADOWED if pool.shadowed < pool.most_shadowed else log.REJECTED
         return SHADOW_REJECTED, cause, kind, not retry

@@ -19,4 +19,4 @@ class Step(Struct, frozen=True):
     notes: tuple[str, ...] = ()  # what the operator should put right, a sentence each
     slots_needed: int = 0  # about the least capacity to meet every target; 0 unless one is missed
     hold_seconds: float = 0.0  # of the flows that the limits were learnt from; 0 if not learnt
-    suspended: "Step | None" = None  # the learner's own step, while its limits are lifted
+    ended_holds: tuple[float, ...] = ()  # the same by class; empty if not known

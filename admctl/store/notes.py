@@ -37,7 +37,14 @@ class Learning(Struct):
     class_ids: tuple[ClassId, ...]  # in the order of the step's limits
     frozen: bool
     steps_taken: Count
+    lifted: bool = False
     anchors: dict[Name, tuple[Count, PositiveCount]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Format 2 stored lifted limits as a step, with the learnt one inside it."""
+        learnt = self.step.get("suspended")
+        if not self.frozen and isinstance(learnt, dict) and isinstance(learnt.get("policy"), dict):
+            self.step, self.lifted = learnt | learnt["policy"], True
 
 
 class Note(Struct, omit_defaults=True):
@@ -114,12 +121,11 @@ def step_from(stored: Table, class_count: int) -> Step | None:
 
 
 def _is_sound(step: Step, class_count: int) -> bool:
-    estimates = (each for each in (step.arrival_rates, step.mean_holds) if each)
+    estimates = (each for each in (step.arrival_rates, step.mean_holds, step.ended_holds) if each)
     return (
         {len(step.policy.limits), *map(len, estimates)} == {class_count}
-        and all(map(math.isfinite, (*step.policy.limits, step.policy.softness)))
+        and all(map(math.isfinite, (*step.policy.limits, step.policy.softness, *step.ended_holds)))
         and step.wait_arrivals < NEVER // 2
-        and (not step.suspended or _is_sound(step.suspended, class_count))
     )
 
 
@@ -138,7 +144,7 @@ class Notes:
         self._pool, self._engine = pool, pool.engine
         self._config: PoolConfig | None = None
         self._step: Step | None = None
-        self._frozen = pool.frozen
+        self._flags = pool.frozen, pool.lifted
         self._changes_made = 0
 
     def news(self) -> Note | None:
@@ -147,14 +153,15 @@ class Notes:
         new_changes = pool.changes.made - self._changes_made
         if engine.config is not self._config or new_changes > len(pool.changes.latest):
             return self.in_full()
-        if pool.step is self._step and pool.frozen == self._frozen and not new_changes:
+        is_same = pool.step is self._step and (pool.frozen, pool.lifted) == self._flags
+        if is_same and not new_changes:
             return Note(owners=self._new_owners()) if engine.owners.changed else None
         changes = list(islice(reversed(pool.changes.latest), new_changes))
         return Note(learning=self._learning(), owners=self._new_owners(), changes=changes[::-1])
 
     def mark_stored(self) -> None:
         pool = self._pool
-        self._config, self._step, self._frozen = pool.config, pool.step, pool.frozen
+        self._config, self._step, self._flags = pool.config, pool.step, (pool.frozen, pool.lifted)
         self._changes_made = pool.changes.made
         self._engine.owners.changed.clear()
 
@@ -186,6 +193,5 @@ class Notes:
         pool = self._pool
         step = asdict(pool.step)
         step |= asdict(step.pop("policy"))
-        return Learning(
-            step, tuple(self._engine.class_ids), pool.frozen, pool.steps_taken, dict(pool.anchors)
-        )
+        ids = tuple(self._engine.class_ids)
+        return Learning(step, ids, pool.frozen, pool.steps_taken, pool.lifted, dict(pool.anchors))

@@ -238,7 +238,7 @@ class _Contents:
         ):
             pool.frozen, pool.steps_taken = learning.frozen, learning.steps_taken
             pool.anchors = {name: Anchor(*each) for name, each in learning.anchors.items()}
-            pool.carry_on(config, step)
+            pool.resume(config, step, learning.lifted)
             return
         pool.enforce(pool.step)
         self._damage.append("the stored limits are lost, so it learns afresh from the log.")

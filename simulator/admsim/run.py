@@ -84,10 +84,8 @@ class _StairwayPlayer:
         self.pool.learn()
 
     def policy(self) -> Policy:
-        step = self.pool.step
-        return (
-            step.policy if step.policy.softness else Policy(step.policy.clamped(self.pool.config))
-        )
+        policy = self.pool.policy
+        return policy if policy.softness else Policy(policy.clamped(self.pool.config))
 
 
 class _AgentPlayer:
@@ -117,7 +115,7 @@ def _play_chunk(loop: Loop, player: _Player, history: list[Adoption]) -> Loop:
         loop.turn["pause_at_arrivals"] = due_at_arrivals = player.due_at_arrivals
         player.play(loop)
         if engine.has_turned:
-            player.pool.follow_occupancy()
+            player.pool.follow_load()
         elif engine.arrivals >= due_at_arrivals:
             player.step()
         else:

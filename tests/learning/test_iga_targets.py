@@ -99,5 +99,5 @@ def test_a_hopeless_target_does_not_empty_the_pool():
     pool, flows = Pool(trunk(30, 0.001, None)), spell(0, 500, [28, 20], 1)
     got_in = admitted(pool, flows)
     assert got_in.sum() / 500 > 24.5  # with the other class shut out it would be 25
-    assert pool.last_step.policy.limits[1] >= 20
+    assert pool.step.policy.limits[1] >= 20
     assert pool.step.slots_needed > 40

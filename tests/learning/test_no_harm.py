@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from admctl import config
 from admctl.events import MICROSECONDS, Outcome
+from admctl.learning import lift
 from admctl.learning.step import Step
 from admctl.policy import Policy
 from admctl.pool import Pool
@@ -111,10 +112,10 @@ def test_limits_are_lifted_for_the_very_first_flow_and_come_back_as_the_pool_fil
     pool = pool_that_shuts_out_bulk()
     flows, _ = merged(bulk_at(1.9), bulk_at(2.1, count=8))
     assert admitted(pool, flows).tolist() == [False, *[True] * 6, False, False]
-    lift, back = list(pool.changes)[-2:]
-    assert (lift.limits, back.limits) == ({"a": 10, "b": 10}, {"a": 10, "b": 0})
-    assert "Lifted the limits" in lift.reason
-    assert "busy again" in pool.step.reason
+    up, back = list(pool.changes)[-2:]
+    assert (up.limits, back.limits) == ({"a": 10, "b": 10}, {"a": 10, "b": 0})
+    assert "Lifted the limits" in up.reason
+    assert "busy again" in back.reason
 
 
 @pytest.mark.parametrize(
@@ -129,6 +130,60 @@ def test_only_learnt_limits_are_lifted(deed, lifted):
     pool = pool_that_shuts_out_bulk()
     deed(pool)
     assert admitted(pool, bulk_at(3600)).tolist() == [lifted]
+
+
+def lifted_pool():
+    pool = Pool(pool_of(10, GOLD, BULK, learner="iga"))
+    pool.take(replace(SHUT_OUT, policy=Policy((10, 2))))
+    assert admitted(pool, bulk_at(3), now_us=3 * MICROSECONDS).all()
+    assert pool.engine.limits == {"a": 10, "b": 10}
+    return pool
+
+
+def test_a_reload_while_the_limits_are_lifted_keeps_the_learnt_ones():
+    pool = lifted_pool()
+    pool.reconfigure(replace(pool.config, capacity=11))
+    assert pool.engine.limits == {"a": 11, "b": 11}
+    admitted(pool, bulk_at(3, count=7), first_id=2, now_us=3 * MICROSECONDS)
+    assert pool.engine.limits == {"a": 11, "b": 3}
+
+
+@pytest.mark.parametrize(
+    ("deed", "limits"),
+    [
+        (lambda pool: setattr(pool, "frozen", True), {"a": 10, "b": 2}),
+        (lambda pool: pool.set_limits({"a": 9}, "By hand."), {"a": 9, "b": 2}),
+    ],
+)
+def test_an_operator_starts_from_the_learnt_limits_and_not_the_lifted(deed, limits):
+    pool = lifted_pool()
+    deed(pool)
+    assert pool.engine.limits == pool.changes[-1].limits == limits
+
+
+@pytest.mark.parametrize(
+    ("capacity", "bursts", "steady"),
+    [
+        (24, Traffic(1.5, 2, mean_on=10, mean_off=30), Traffic(1, 30)),  # half empty, refusing most
+        (24, Traffic(10, 0.3, mean_on=10, mean_off=30), Traffic(1, 30)),
+        (100, Traffic(3, 2, mean_on=10, mean_off=90), Traffic(1.8, 30)),  # quiet between bursts
+    ],
+)
+def test_lifting_does_not_break_a_target(capacity, bursts, steady, monkeypatch):
+    pool = pool_of(capacity, {"max_blocking": 0.01}, {}, learner="iga")
+    flows = Scenario(pool, (bursts, steady)).flows(60_000, seed=5)
+    result = simulate(pool, flows)
+    monkeypatch.setattr(lift, "can_lift", lambda *_: False)
+    never_lifted = simulate(pool, flows).classes["a"].blocking
+    assert result.classes["a"].blocking < max(never_lifted, 0.01) + 0.003
+
+
+def test_a_pool_with_a_target_also_lifts_its_limits_after_a_flood():
+    pool = Pool(pool_of(50, {"max_blocking": 0.01}, {}, learner="iga"))
+    flows, _ = merged(spell(0, 100, [5, 10], 1), spell(50, 10, [5000, 0], 1, 1, "fixed"))
+    got_in = admitted(pool, flows)
+    assert not got_in[flows.position == 1].all()
+    assert got_in[flows.start_us > 65 * MICROSECONDS].all()
 
 
 def test_a_class_that_costs_more_than_it_earns_stays_out_of_an_empty_pool():

@@ -46,7 +46,7 @@ class Picture(NamedTuple):
 
 def picture_of(pool):
     step = msgpack.decode(msgpack.encode(pool.step))  # tuples in its memory come back as lists
-    policy = (step, pool.frozen, pool.steps_taken, list(pool.changes))
+    policy = (step, pool.frozen, pool.lifted, pool.steps_taken, list(pool.changes))
     engine, log = pool.engine, whole_log(pool)[1 - LOG_ENTRIES :].tolist()
     return Picture(flows_in(engine), engine.log.end, log, engine.limits, policy)
 

@@ -14,6 +14,8 @@ from msgspec.structs import replace
 from admctl.config import PoolConfig
 from admctl.engine import log
 from admctl.events import MICROSECONDS, Cause, Op, Outcome, pack_address
+from admctl.learning.step import Step
+from admctl.policy import Policy
 from admctl.pool import Pool
 from admctl.store import layout, notes
 from admctl.store.folder import StateError, StateFolder
@@ -189,3 +191,12 @@ def test_keys_from_another_version_lose_no_frozen_limits(
         assert Recovery(folder, pool).finish().losses == []
     assert (pool.frozen, pool.engine.limits) == (True, {"gold": 3, "bulk": 1})
     assert pool.step.memory == memory
+
+
+def test_limits_that_format_2_stored_as_lifted_keep_the_learnt_ones():
+    learnt = {"policy": {"limits": [3, 1]}, "reason": "Learnt.", "hold_seconds": 2}
+    step = {"limits": [3, 3], "softness": 0, "reason": "Lifted.", "suspended": learnt}
+    stored = {"policy": {"step": step, "class_ids": [0, 1], "frozen": False, "steps_taken": 1}}
+    learning = notes.decode(msgspec.msgpack.encode(stored)).learning
+    assert learning.lifted
+    assert notes.step_from(learning.step, 2) == Step(Policy((3, 1)), "Learnt.", hold_seconds=2)

@@ -142,6 +142,19 @@ def test_settings_edited_while_down_apply_as_a_reload_would(machine):
     assert class_of(pool, event(Op.RELEASE, 1)) == "gold"
 
 
+def test_lifted_limits_are_lifted_after_a_restart_and_the_learnt_ones_are_kept(machine):
+    pool = machine.start(config := settings(capacity=10, learner="iga"))
+    pool.take(Step(Policy((10, 2)), "Learnt.", hold_seconds=1))
+    machine.journal.commit()
+    admit(pool, 1, at=3)
+    machine.journal.commit()
+    pool = machine.start(config)
+    assert (pool.engine.limits["bulk"], pool.step.policy.limits) == (10, (10, 2))
+    pool.frozen = True
+    machine.journal.commit()
+    assert machine.start(config).engine.limits["bulk"] == 2
+
+
 def test_a_step_whose_memory_cannot_be_stored_is_stored_without_it(machine):
     machine.pool.take(Step(Policy((9, 7)), "Learnt.", memory={"huge": 1 << 100}))
     machine.send(Op.ADMIT, [1])

@@ -18,7 +18,6 @@ from admctl.learning.estimate.fit import Fit, fit_stretches
 from admctl.learning.estimate.forecast import Forecast, update_stride
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import is_overrun
-from admctl.learning.iga.floor import floor_for, has_floor
 from admctl.learning.iga.headroom import first_ceilings, has_headroom, next_ceilings
 from admctl.learning.iga.model import (
     FEWEST_WAIT,
@@ -40,7 +39,6 @@ _NEW_REGIME_ENTRIES = 4096
 _LONG_REPLAY = 1 << 16  # entries: beyond this, reviews are spaced more widely
 _CHECKED_ENTRIES = 2048
 _FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 16_384  # arrivals
-_ROOM = "lately there has been room for every flow"
 _HEADROOM = "higher classes are left headroom, in case of a surge"
 
 _FitLatest = Callable[[int], list[Fit]]  # the stretches of so many of the latest entries
@@ -65,7 +63,7 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         return fit_stretches(pool, history.last(entries), history.moment)
 
     moment = history.moment
-    plan = _bounded(pool, moment, fit_latest, previous, recall(pool, previous))
+    plan = _with_ceilings(pool, moment, fit_latest, recall(pool, previous))
     if _has_shifted(pool, moment, fit_latest, plan):
         plan = _after_a_shift(replace(plan, interval=0, size_at=0), moment)
     elif not _review_is_due(pool, moment, fit_latest, previous, plan):
@@ -78,32 +76,22 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     return explained(pool, previous, step)
 
 
-def _bounded(
-    pool: PoolConfig, moment: Moment, fit_latest: _FitLatest, previous: Step, plan: Plan
-) -> Plan:
-    """With the ceilings and the floor that the latest entries call for."""
-    floored = has_floor(pool, previous) and min(plan.busy) < pool.capacity
-    if not (floored or has_headroom(pool)):
-        return replace(plan, floor=0)
-    recent = fit_latest(_CHECKED_ENTRIES)
-    if has_headroom(pool):
-        old = plan.ceilings or first_ceilings(pool)
-        plan = replace(plan, ceilings=next_ceilings(pool, old, recent, moment))
-    return replace(plan, floor=floor_for(pool, recent, previous) if floored else 0)
+def _with_ceilings(pool: PoolConfig, moment: Moment, fit_latest: _FitLatest, plan: Plan) -> Plan:
+    if not has_headroom(pool):
+        return plan
+    old = plan.ceilings or first_ceilings(pool)
+    return replace(plan, ceilings=next_ceilings(pool, old, fit_latest(_CHECKED_ENTRIES), moment))
 
 
 def _overrides(plan: Plan, step: Step) -> list[str]:
     """Why the step's limits are not the plan's own."""
-    moves = list(map(operator.sub, step.policy.limits, plan.limits()))
-    return [_ROOM] * (max(moves) > 0) + [_HEADROOM] * (min(moves) < 0)
+    return [_HEADROOM] * any(map(operator.lt, step.policy.limits, plan.limits()))
 
 
 def _following(pool: PoolConfig, plan: Plan, step: Step) -> Step:
     limits = plan.limits()
-    if plan.ceilings or plan.floor:
-        floored = (max(limit, plan.floor) for limit in limits)
-        ceilings = plan.ceilings or pool.bounds.highest
-        limits = Policy(tuple(map(min, floored, ceilings))).clamped(pool)
+    if plan.ceilings:
+        limits = Policy(tuple(map(min, limits, plan.ceilings))).clamped(pool)
     return replace(step, policy=Policy(limits), memory=plan.as_memory())
 
 
@@ -171,7 +159,6 @@ def _scheduled(pool: PoolConfig, done: Review, moment: Moment, old: Plan) -> tup
     plan = replace(
         done.plan,
         ceilings=old.ceilings,
-        floor=old.floor,
         interval=interval,
         made_at=now,
         review_at=now + wait,

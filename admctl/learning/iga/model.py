@@ -9,7 +9,6 @@ from admctl.events import MICROSECONDS
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import aims_for, levelled
-from admctl.learning.iga.floor import has_costs
 from admctl.learning.iga.notes import unreleased_notes
 from admctl.learning.iga.relax import relaxed
 from admctl.learning.reasons import describe_gain, describe_move, describe_targets, relative_gain
@@ -60,13 +59,19 @@ def arrivals_until_news(pool: PoolConfig, fit: Fit, step: Step) -> int:
 
 def waiting_step(pool: PoolConfig, fit: Fit, previous: Step) -> Step | None:
     """The step to take while the log is no ground for moving a limit."""
-    kept = Step(previous.policy, "", hold_seconds=previous.hold_seconds)
+    kept = Step(
+        previous.policy, "", hold_seconds=previous.hold_seconds, ended_holds=previous.ended_holds
+    )
     if fit.ended.sum() < _FEWEST_ENDED or not fit.span_us or not fit.arrivals:
         return replace(kept, reason="too few flows have been released to tell how long they last")
-    if has_costs(pool) or Objective.of(pool).targeted or lacked_room(pool, fit):
+    if _has_costs(pool) or Objective.of(pool).targeted or lacked_room(pool, fit):
         return None
     kept = replace(kept, reason="the pool has had room for every flow", gain=0.0)
     return _with_estimates(kept, pool, fit)
+
+
+def _has_costs(pool: PoolConfig) -> bool:
+    return any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
 
 
 def lacked_room(pool: PoolConfig, fit: Fit) -> bool:
@@ -86,7 +91,14 @@ def model_step(pool: PoolConfig, objective: Objective, fit: Fit, previous: Step)
     )
     # Flows that never end must not put off the lifting of these limits, so they do not count.
     hold_us = max(fit.ended_us.sum() / max(fit.seen_to_end, 1), 1)
-    step = Step(Policy(limits), finding, gain=gain, hold_seconds=float(hold_us / MICROSECONDS))
+    holds_us = (fit.ended_us + hold_us) / (fit.ended - fit.remembered + 1)
+    step = Step(
+        Policy(limits),
+        finding,
+        gain=gain,
+        hold_seconds=float(hold_us / MICROSECONDS),
+        ended_holds=tuple((holds_us / MICROSECONDS).tolist()),
+    )
     return _with_estimates(step, pool, fit)
 
 

@@ -22,7 +22,6 @@ class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     busy: tuple[int, ...]  # and when much is
     forecast: Forecast | None = None  # only where the two differ
     ceilings: tuple[int, ...] = ()  # on the limits, to leave headroom; empty in a small pool
-    floor: int = 0  # under the limits, where there has been room for every flow
     steady: Rates | None = None  # of traffic that was steady
     had_room: bool = False  # for every flow
     shifted: bool = False  # steady traffic has changed, and nothing has been replayed since

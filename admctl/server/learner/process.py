@@ -39,15 +39,15 @@ class LearnerProcess:
             await asyncio.sleep(self._rest_seconds)
             if not pool.step_is_due:
                 return
-            config, previous, arrivals = pool.config, pool.last_step, pool.engine.arrivals
+            config, previous, arrivals = pool.config, pool.step, pool.engine.arrivals
             answer = await self._ask(pool, previous)
             self.cpu_seconds += answer.cpu_seconds
             self._rest_seconds = _LEAST_REST_SECONDS + _REST_PER_CPU_SECOND * answer.cpu_seconds
         if not answer.step:
             # What it remembered may be what it failed on, and would be again.
-            pool.last_step.memory.clear()
+            pool.step.memory.clear()
             raise LearnerFailed(answer.failure)
-        if not pool.frozen and pool.config is config and pool.last_step is previous:
+        if not pool.frozen and pool.config is config and pool.step is previous:
             pool.take(answer.step, pool.engine.arrivals - arrivals)
 
     async def compare(self, pool: Pool, first_entry: int) -> Comparison | None:

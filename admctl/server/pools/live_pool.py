@@ -131,7 +131,7 @@ class LivePool:
             busy = self.catch_up()
             self.recent.keep_up()
             if self.on_wall_clock and not busy:
-                self.pool.follow_occupancy()
+                self.pool.follow_load()
                 self.pool.hasten()
                 if self.pool.step_is_due:
                     self._step_due.set()

@@ -64,7 +64,7 @@ def next_request(loop: Loop) -> bool:
             if leases.oldest_has_lapsed(loop.state):
                 batch.expire(loop.state, NEVER)
             if visit.op == steps.ADMIT:
-                turn.asking, turn.unanswered = number, quiet.turns(pool)
+                turn.asking, turn.unanswered = number, quiet.turns(loop.state)
                 return not turn.unanswered
             _send(loop, visit, True)
         visits.carry_on(source, number)
