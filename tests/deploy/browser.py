@@ -30,6 +30,9 @@ def screenshot(file):
         page.goto(f"http://{daemon.http}/")
         wait_until(lambda: daemon.status().learner.gain)
         time.sleep(60)
+        # At a moment that shows the stairway at work: only the last class is being rejected.
+        wait_until(lambda: page.locator(".step.closed").count() == 0)
+        wait_until(lambda: page.locator(".step.closed").count() == 1)
         page.screenshot(path=file, full_page=True)
 
 

@@ -78,7 +78,7 @@ export function drawComparison({ comparison, classes, shadow }) {
     ["blocking", limits, ({ name }) => Object.hasOwn(blocking, name) && percent(blocking[name])]);
   const rewards = scores.map(([, { reward }]) => h("td", amount(reward)));
   const caption = `The share of each class ${shadow ? "that would be " : ""}rejected, of `
-    + `${counted(arrivals, "flow")} over ${duration(seconds)}, up to ${age(secondsAgo, 1)} ago: `
+    + `${counted(arrivals, "flow")} over ${age(Math.ceil(seconds))}, up to ${age(Math.ceil(secondsAgo), 1)} ago: `
     + "as it went, and replayed under other limits.";
   show(
     "comparison",
