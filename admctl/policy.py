@@ -10,6 +10,7 @@ from admctl.config import PoolConfig
 class Policy(Struct, frozen=True):
     limits: tuple[float, ...]  # in class order; whole numbers unless the stairway is soft
     softness: float = 0.0  # how many slots each step is blurred over
+    flooded: tuple[int, ...] = ()  # classes whose sources fair share keeps ahead of no others
 
     def clamped(self, pool: PoolConfig) -> tuple[int, ...]:
         """The limits as whole numbers, moved inside the pool's bounds and into its order."""

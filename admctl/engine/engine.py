@@ -181,7 +181,12 @@ class Engine:
         self._pool["source_key"] = np.frombuffer(key, np.uint64)
 
     def enforce(self, policy: Policy) -> None:
-        self.state.classes["limit"][self.class_ids] = policy.clamped(self.config)
+        self.state.classes["limit"][self.class_ids] = limits = policy.clamped(self.config)
+        if self.config.fair_share:
+            ranked = np.array([NONE, *sorted(limits)])
+            lower = ranked[ranked.searchsorted(limits) - 1]
+            lower[list(policy.flooded)] = NONE
+            self.state.classes["lower_limit"][self.class_ids] = lower
         self.state.classes["soft_limit"][self.class_ids] = policy.limits
         self._pool["softness"] = policy.softness
 

@@ -79,6 +79,7 @@ CLASS = np.dtype(
     [
         ("limit", "i8"),
         ("soft_limit", "f8"),
+        ("lower_limit", "i8"),  # the highest that fair share keeps its sources ahead of, or NONE
         ("lowest", "i8"),
         ("highest", "i8"),
         ("reward", "f8"),

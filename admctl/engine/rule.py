@@ -31,14 +31,14 @@ def refusal(
     promised: int,
     source_slots: int,
     max_per_source: int,
-    fair_share: bool,
+    step: int,
 ) -> int:
     """The first bound that refuses a flow of `size` slots, as a `Cause`; or ADMITS, which is 0.
 
     A source's own bounds come last, so that how often the others refuse is the same for every
     source, and a flood cannot sway it. Counts are as they stand before the flow.
     `promised` is the other classes' unused `min_slots`. A flow with no source has no
-    `source_slots`, and an UNBOUNDED `max_per_source`.
+    `source_slots`, and an UNBOUNDED `max_per_source`. `step` is 0 without fair share.
     """
     if class_slots + size > max_slots:
         return MAX_SLOTS
@@ -51,5 +51,16 @@ def refusal(
         return MIN_SLOTS
     if source_slots + size > max_per_source:
         return MAX_PER_SOURCE
-    step = fair_share * (source_slots // SLOTS_PER_STEP)
     return FAIR_SHARE if unguaranteed & (occupancy + size > limit - step) else ADMITS
+
+
+@plain_or_inline
+def fair_share_step(source_slots: int, occupancy: int, lower_slots: int, lower_limit: int) -> int:
+    """How far a source's limit lies below its class's.
+
+    The classes with lower limits hold `lower_slots`, and the highest of those limits is
+    `lower_limit`. The source is not refused for their sake: the slots that they hold count as
+    left free, since they are the first to give way. But it never takes all that is kept from them.
+    """
+    in_reserve = min(source_slots, occupancy - lower_limit)
+    return max(source_slots // SLOTS_PER_STEP - lower_slots, in_reserve // SLOTS_PER_STEP, 0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from admctl.engine import rule
 from admctl.engine.intrinsics import at
-from admctl.engine.records import MAX_FLOWS, Claim, State
+from admctl.engine.records import MAX_FLOWS, NONE, Claim, State
 from admctl.engine.table import uniform_from
 from admctl.jit import Record, inline
 
@@ -22,9 +22,7 @@ def refusal(state: State, claim: Claim) -> int:
     limit = _drawn_limit(pool, tally, size) if pool.softness else tally.limit
     if not pool.bounded:
         most = rule.UNBOUNDED
-        return rule.refusal(
-            size, pool.occupancy, pool.capacity, limit, 0, 0, most, 0, 0, most, False
-        )
+        return rule.refusal(size, pool.occupancy, pool.capacity, limit, 0, 0, most, 0, 0, most, 0)
     return rule.refusal(
         size,
         pool.occupancy,
@@ -36,8 +34,20 @@ def refusal(state: State, claim: Claim) -> int:
         promised_to_others(pool, tally),
         claim.source_slots,
         tally.max_per_source if claim.source else rule.UNBOUNDED,
-        pool.fair_share,
+        fair_share_step(state, claim),
     )
+
+
+@inline
+def fair_share_step(state: State, claim: Claim) -> int:
+    pool, tally = state.pool[0], at(state.classes, claim.class_id)
+    if not pool.fair_share or claim.source_slots < rule.SLOTS_PER_STEP:
+        return 0
+    lower_slots = 0
+    for position in range(pool.class_count if tally.lower_limit != NONE else 0):
+        other = at(state.classes, pool.class_ids[position])
+        lower_slots += other.slots * (other.limit <= tally.lower_limit)
+    return rule.fair_share_step(claim.source_slots, pool.occupancy, lower_slots, tally.lower_limit)
 
 
 @inline

@@ -83,7 +83,7 @@ def can_lift(pool: PoolConfig, step: Step) -> bool:
     return (
         step.hold_seconds > 0
         and last_admitting < _level(pool, _BUSY_SHARE, _BUSY_MARGIN) - 1
-        and lifted(pool, step) != step.policy
+        and lifted(pool, step).limits != step.policy.limits
     )
 
 

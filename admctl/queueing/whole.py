@@ -110,7 +110,7 @@ def _causes(
             causes[state, kind] = refusal(
                 sizes[kind], occupancy, capacity, limits[own],
                 held[own], least, most, promised,
-                0, UNBOUNDED, False,
+                0, UNBOUNDED, 0,
             )  # fmt: skip
     return causes
 

@@ -74,15 +74,21 @@ class Model:
         others = [each for each in config.classes if each is not settings and each.min_slots]
         promised = sum(max(each.min_slots - self.held(each.name), 0) for each in others)
         unguaranteed = own > settings.min_slots
+        limit = self.limits[name]
+        lower = {other: each for other, each in self.limits.items() if each < limit}
+        in_reserve = min(sources, self.occupancy - max(lower.values(), default=0))
         broken = {
             Cause.MAX_SLOTS: settings.max_slots is not None and own > settings.max_slots,
             Cause.FULL: occupancy > config.capacity,
-            Cause.LIMIT: unguaranteed and occupancy > self.limits[name],
+            Cause.LIMIT: unguaranteed and occupancy > limit,
             Cause.MIN_SLOTS: unguaranteed and config.capacity - occupancy < promised,
             Cause.MAX_PER_SOURCE: source and sources + size > (settings.max_per_source or 1e99),
             Cause.FAIR_SHARE: unguaranteed
             and config.fair_share
-            and occupancy > self.limits[name] - sources // 8,
+            and (
+                occupancy - sum(map(self.held, lower)) > limit - sources // 8
+                or occupancy > limit - max(in_reserve, 0) // 8
+            ),
         }
         return next((cause for cause in broken if broken[cause]), Cause.NONE)
 

@@ -6,6 +6,7 @@ import pytest
 from admctl.config import MAX_CAPACITY
 from admctl.engine.records import DETAIL_DTYPE
 from admctl.events import DETAIL, Cause, Op, Outcome
+from admctl.policy import Policy
 from tests.engine.tools import (
     BULK,
     GOLD,
@@ -132,3 +133,25 @@ def test_with_fair_share_a_lone_source_can_use_eight_ninths_of_the_pool():
     pool.answer(many(Op.ADMIT, range(1, 901)), DETAIL.pack(7, 0, 0))
     assert pool.engine.occupancy == 800
     assert cause(pool, 901, tenant=7) == Cause.FAIR_SHARE
+
+
+def gold_that_one_source_gets(bulk_held, **keys):
+    pool = new_pool("gold", {"name": "bulk", "limit": 720}, capacity=900, fair_share=True)
+    pool.decide(many(Op.ADMIT, range(1001, 1001 + bulk_held), BULK))
+    pool.engine.enforce(Policy(pool.config.starting_limits, **keys))
+    pool.answer(many(Op.ADMIT, range(1, 901), GOLD), DETAIL.pack(7, 0, 0))
+    assert cause(pool, 901, GOLD, tenant=7) == Cause.FAIR_SHARE
+    assert cause(pool, 902, GOLD, tenant=8) == Cause.NONE
+    return pool.engine.counts()["gold"].slots - 1
+
+
+def test_fair_share_leaves_a_source_eight_ninths_of_what_is_kept_from_lower_classes():
+    assert gold_that_one_source_gets(bulk_held=400) == 320 + 160
+
+
+def test_but_never_more_than_eight_ninths_of_the_pool():
+    assert gold_that_one_source_gets(bulk_held=0) == 800
+
+
+def test_a_source_that_floods_is_kept_ahead_of_no_class():
+    assert gold_that_one_source_gets(bulk_held=400, flooded=(0,)) == 445

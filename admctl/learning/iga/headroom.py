@@ -44,7 +44,8 @@ def next_ceilings(
     recent = stretches[-1]
     sizes = recent.mean_sizes(pool)
     swing = recent.most_slots - recent.fewest_slots + _MARGIN * np.sqrt(recent.most_slots * sizes)
-    needed = np.maximum(swing * ~recent.unreleased, _least_headroom(pool, sizes))
+    is_demand = ~recent.unreleased & (recent.flooded == 0)  # room would only feed a flood
+    needed = np.maximum(swing * is_demand, _least_headroom(pool, sizes))
     headroom = _above(pool, needed, sizes)
 
     # By Little's law. The shorter stretches keep up with a load that is rising.

@@ -29,6 +29,7 @@ from admctl.learning.iga.model import (
 )
 from admctl.learning.iga.plan import Plan, recall
 from admctl.learning.iga.review import Review, review
+from admctl.learning.iga.sources import watch_sources
 from admctl.learning.reasons import describe_gain
 from admctl.learning.step import Step
 from admctl.objective import Objective
@@ -40,6 +41,8 @@ _LONG_REPLAY = 1 << 16  # entries: beyond this, reviews are spaced more widely
 _CHECKED_ENTRIES = 2048
 _FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 16_384  # arrivals
 _HEADROOM = "higher classes are left headroom, in case of a surge"
+_AHEAD = "a class with a large source is kept ahead of the later ones"
+_FLOOD = "a source is flooding, so fair share holds it back in full"
 
 _FitLatest = Callable[[int], list[Fit]]  # the stretches of so many of the latest entries
 
@@ -64,6 +67,9 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
 
     moment = history.moment
     plan = _with_ceilings(pool, moment, fit_latest, recall(pool, previous))
+    if pool.fair_share:
+        sources = watch_sources(pool, fit_latest(_CHECKED_ENTRIES)[-1], previous.policy)
+        plan = replace(plan, sources=sources)
     if _has_shifted(pool, moment, fit_latest, plan):
         plan = _after_a_shift(replace(plan, interval=0, size_at=0), moment)
     elif not _review_is_due(pool, moment, fit_latest, previous, plan):
@@ -85,14 +91,18 @@ def _with_ceilings(pool: PoolConfig, moment: Moment, fit_latest: _FitLatest, pla
 
 def _overrides(plan: Plan, step: Step) -> list[str]:
     """Why the step's limits are not the plan's own."""
-    return [_HEADROOM] * any(map(operator.lt, step.policy.limits, plan.limits()))
+    lowered = any(map(operator.lt, step.policy.limits, plan.limits()))
+    under_ceilings = any(map(operator.lt, plan.ceilings, plan.limits()))
+    overrides = [_HEADROOM if under_ceilings else _AHEAD] * lowered
+    return overrides + [_FLOOD] * bool(plan.sources.flooded)
 
 
 def _following(pool: PoolConfig, plan: Plan, step: Step) -> Step:
     limits = plan.limits()
     if plan.ceilings:
         limits = Policy(tuple(map(min, limits, plan.ceilings))).clamped(pool)
-    return replace(step, policy=Policy(limits), memory=plan.as_memory())
+    policy = plan.sources.applied_to(pool, Policy(limits)) if pool.fair_share else Policy(limits)
+    return replace(step, policy=policy, memory=plan.as_memory())
 
 
 def _checked(pool: PoolConfig, previous: Step, plan: Plan, *findings: str) -> Step:
@@ -159,6 +169,7 @@ def _scheduled(pool: PoolConfig, done: Review, moment: Moment, old: Plan) -> tup
     plan = replace(
         done.plan,
         ceilings=old.ceilings,
+        sources=old.sources,
         interval=interval,
         made_at=now,
         review_at=now + wait,

@@ -11,6 +11,7 @@ from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import aims_for, levelled
 from admctl.learning.iga.notes import unreleased_notes
 from admctl.learning.iga.relax import relaxed
+from admctl.learning.iga.sources import watch_sources
 from admctl.learning.reasons import describe_gain, describe_move, describe_targets, relative_gain
 from admctl.learning.step import Step
 from admctl.objective import Objective
@@ -26,6 +27,9 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     fit = steady_stretch(stretches).remembering(previous.mean_holds, previous.wait_arrivals)
     objective = aims_for(pool, stretches[-1])
     step = waiting_step(pool, stretches[-1], previous) or model_step(pool, objective, fit, previous)
+    if pool.fair_share:
+        sources = watch_sources(pool, fit, previous.policy)
+        step = replace(step, policy=sources.applied_to(pool, step.policy))
     wait = min(fit.arrivals // 8, _LONGEST_WAIT, arrivals_until_news(pool, fit, step))
     wait = max(wait, FEWEST_WAIT, wait_for_size(history.moment))
     step = replace(step, wait_arrivals=wait, notes=unreleased_notes(pool, stretches[-1]))
@@ -80,7 +84,8 @@ def lacked_room(pool: PoolConfig, fit: Fit) -> bool:
 
 def model_step(pool: PoolConfig, objective: Objective, fit: Fit, previous: Step) -> Step:
     # No model knows that under fair share a flood would take whatever its class is left.
-    objective = levelled(objective, (fit.flooded > 0) & pool.fair_share)
+    is_flooded = np.isin(range(len(pool.classes)), previous.policy.flooded)
+    objective = levelled(objective, is_flooded & (fit.flooded > 0))
     model = fit.model(pool, objective)
     best = np.array(model.optimum(previous.policy.clamped(pool)))
     limits = tuple(relaxed(pool, objective, fit, best, model.scores).tolist())

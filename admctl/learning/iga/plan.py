@@ -14,6 +14,7 @@ from admctl.config import PoolConfig
 from admctl.learning.estimate.fit import Rates
 from admctl.learning.estimate.forecast import Forecast
 from admctl.learning.iga.notes import Shortfall
+from admctl.learning.iga.sources import Sources
 from admctl.learning.step import Step
 
 
@@ -22,6 +23,7 @@ class Plan(Struct, frozen=True, forbid_unknown_fields=True):
     busy: tuple[int, ...]  # and when much is
     forecast: Forecast | None = None  # only where the two differ
     ceilings: tuple[int, ...] = ()  # on the limits, to leave headroom; empty in a small pool
+    sources: Sources = Sources()  # as fair share last found them
     steady: Rates | None = None  # of traffic that was steady
     had_room: bool = False  # for every flow
     shifted: bool = False  # steady traffic has changed, and nothing has been replayed since

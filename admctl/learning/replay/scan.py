@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
-from admctl.engine.rule import ADMITS, UNBOUNDED, refusal
+from admctl.engine.rule import ADMITS, SLOTS_PER_STEP, UNBOUNDED, fair_share_step, refusal
 from admctl.events import Cause
 from admctl.jit import Array, Record, background_kernel, inline
 from admctl.learning.replay.timeline import NO_SEAT, NO_SOURCE, Arrivals, in_order
@@ -63,7 +63,10 @@ class _Lanes(NamedTuple):
     class_slots: Array
     source_slots: Array
     promised: Array  # the unused `min_slots` of all classes
-    limits: Array  # these three are of the event in hand
+    limits: Array  # these six are of the event in hand
+    lower_slots: Array
+    lower_limit: Array
+    steps: Array
     causes: Array
     changes: Array
     rewards: Array  # by stretch
@@ -139,6 +142,9 @@ class Replay:
             source_slots=zeros(self._timeline.sources if bounds else 0),
             promised=zeros() + (int(bounds.by_class[:, 0].sum()) if bounds else 0),
             limits=zeros(),
+            lower_slots=zeros(),
+            lower_limit=zeros(),
+            steps=zeros(),
             causes=zeros(),
             changes=zeros(),
             rewards=zeros(stretches).view(np.float32),
@@ -219,7 +225,7 @@ def _limit(lanes: _Lanes, position: int, busyness: float, lane: int) -> int:
 def _is_within(size: int, occupancy: int, limit: int) -> bool:
     """The rule where only a limit applies. Asked of a flow's first slot, it stays in 32 bits."""
     limit = np.int32(limit - size + 1)  # type: ignore[assignment]
-    return refusal(1, occupancy, limit, limit, 0, 0, UNBOUNDED, 0, 0, UNBOUNDED, False) == ADMITS
+    return refusal(1, occupancy, limit, limit, 0, 0, UNBOUNDED, 0, 0, UNBOUNDED, 0) == ADMITS
 
 
 @inline
@@ -227,6 +233,8 @@ def _judge(lanes: _Lanes, bounds: _Bounds, event: Record) -> None:
     position, size, source, busyness = event.position, event.size, event.source, event.busyness
     least, most = bounds.by_class[position, 0], bounds.by_class[position, 1]
     per_source = UNBOUNDED if source == NO_SOURCE else bounds.by_class[position, 2]
+    if bounds.fair_share:
+        _fair_share_steps(lanes, event)
     for lane in range(len(lanes.causes)):
         held = lanes.class_slots[position, lane]
         lanes.causes[lane] = refusal(
@@ -240,7 +248,31 @@ def _judge(lanes: _Lanes, bounds: _Bounds, event: Record) -> None:
             lanes.promised[lane] - max(least - held, 0),
             lanes.source_slots[source, lane],
             per_source,
-            bounds.fair_share,
+            lanes.steps[lane],
+        )
+
+
+@inline
+def _fair_share_steps(lanes: _Lanes, event: Record) -> None:
+    source, busyness, width = event.source, event.busyness, len(lanes.steps)
+    large = 0
+    for lane in range(width):
+        large += lanes.source_slots[source, lane] >= SLOTS_PER_STEP
+        lanes.steps[lane] = lanes.lower_slots[lane] = lanes.lower_limit[lane] = 0
+    if not large:
+        return
+    for other in range(len(lanes.calm)):
+        for lane in range(width):
+            limit = _limit(lanes, other, busyness, lane)
+            is_lower = limit < _limit(lanes, event.position, busyness, lane)
+            lanes.lower_slots[lane] += is_lower * lanes.class_slots[other, lane]
+            lanes.lower_limit[lane] = max(lanes.lower_limit[lane], is_lower * limit)
+    for lane in range(width):
+        lanes.steps[lane] = fair_share_step(
+            lanes.source_slots[source, lane],
+            lanes.occupancy[lane],
+            lanes.lower_slots[lane],
+            lanes.lower_limit[lane],
         )
 
 

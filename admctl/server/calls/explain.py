@@ -9,7 +9,6 @@ from admctl.config import UNBOUNDED
 from admctl.engine import refusals, sources
 from admctl.engine.engine import Engine
 from admctl.engine.records import EVENT_WORDS
-from admctl.engine.rule import SLOTS_PER_STEP
 from admctl.errors import AdmctlError, BadRequest
 from admctl.events import MICROSECONDS, Cause, flow_id, pack_address, tenant_id
 from admctl.jit import Array, Record
@@ -118,7 +117,7 @@ def _message(engine: Engine, record: Record) -> pb.Decision:
         tenant=tenants.name_of(int(record["tenant"])),
         traffic_class=engine.classes.names.get(record["class_id"], ""),
         cause=record["cause"].item(),
-        reason=_reason(Cause(record["cause"]), counts | bounds),
+        reason=_reason(Cause(record["cause"]), counts | bounds | {"step": int(record["step"])}),
         shadow=bool(record["shadow"]),
         **counts,
         **bounds,
@@ -126,7 +125,7 @@ def _message(engine: Engine, record: Record) -> pb.Decision:
 
 
 def _reason(cause: Cause, numbers: dict[str, int]) -> str:
-    lowered = max(numbers["limit"] - numbers["source_slots"] // SLOTS_PER_STEP, 0)
+    lowered = max(numbers["limit"] - numbers["step"], 0)
     reason = _REASONS[cause].format(lowered=lowered, **numbers)
     if numbers["size"] > 1:
         reason = f"it needs {numbers['size']:,}; {reason}"

@@ -169,7 +169,7 @@ def _causes_now(live: LivePool, slots_held: Sequence[int]) -> Iterator[Cause]:
             class_slots=slots,
             promised=sum(unused) - own_unused,
             source_slots=0,
-            fair_share=config.fair_share,
+            step=0,
             **bounds._asdict(),
         )
         yield Cause(cause)
