@@ -6,7 +6,7 @@ import struct
 from enum import IntEnum
 from typing import Any
 
-from admctl.errors import BadRequest
+from admctl.errors import BadRequest, reraise_if_from_signal
 
 
 class Op(IntEnum):
@@ -90,7 +90,8 @@ def pack_address(text: str) -> bytes:
         if ":" in text:
             return socket.inet_pton(socket.AF_INET6, text)
         return IPV4_PREFIX + socket.inet_pton(socket.AF_INET, text)
-    except (OSError, ValueError):
+    except (OSError, ValueError) as error:
+        reraise_if_from_signal(error)
         raise BadRequest(f"{text[:64]!r} is not an IPv4 or IPv6 address.") from None
 
 

@@ -1,37 +1,44 @@
 """The asyncio client."""
 
 import asyncio
-import os
-import secrets
-import socket
 import weakref
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from itertools import chain
 from time import monotonic
 from typing import Any, Self
 
 from admctl.addresses import DEFAULT_TARGET
 from admctl.client.bookings import Booking, Terms
-from admctl.client.leader import File, Targets
+from admctl.client.leader import File
+from admctl.client.ledger import Future
 from admctl.client.link import Route
 from admctl.client.session import Session
 from admctl.client.sockets import settle_once, wait_in_loop
-from admctl.client.values import Decision, Flow, Reconciled, checked_terms, require_text
+from admctl.client.values import Decision, Flow, Reconciled, checked_terms
 from admctl.errors import BadRequest
 from admctl.events import Op, Outcome
 from admctl.v1.admission_pb2 import GetStatusResponse
 
 Answer = asyncio.Future[Any]
 
+_SOONEST_RESTART_SECONDS = 0.25  # so that a loop that is ending is left no new task
+
 
 class LoopSession(Session[Answer]):
-    """A task does the work. Use it from one event loop."""
+    """A task does the work. Use it from one event loop.
+
+    `asyncio.run` ends by cancelling every task, ours too, and the others then release their flows.
+    So once it has been cancelled, the work goes on in tasks that end as soon as they are idle.
+    """
 
     def __init__(self, route: Route, fail_open: bool) -> None:
         super().__init__(route, fail_open, wait_in_loop)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._task: asyncio.Task[None] | None = None
         self._rest: asyncio.Future[None] | None = None
+        self._restart: asyncio.TimerHandle | None = None
+        self._may_rest = True
 
     def require_usable(self) -> None:
         super().require_usable()
@@ -45,20 +52,25 @@ class LoopSession(Session[Answer]):
 
     def abandon(self) -> None:
         if self._loop and not self.is_inherited:
-            with suppress(RuntimeError):  # the loop has closed, and the task with it
+            try:
                 self._loop.call_soon_threadsafe(self._stop)
+            except RuntimeError:  # the loop has closed
+                self.link.close()
 
     def _stop(self) -> None:
-        self.closed = True
-        if self._task and not self.is_inherited:
-            if self._has_nothing_to_say():
-                self._task.cancel()
+        was_closed, self.closed = self.closed, True
+        if was_closed or self.is_inherited or not self._loop:
+            return
+        if self._loop.is_closed():
+            self.link.close()
+        elif self._task and self._has_nothing_to_say():
+            self._task.cancel()
+        else:
             self._wake()
 
     def _new_answer(self) -> Answer:
         if not self._loop:
             self._loop = asyncio.get_running_loop()
-            self._task = self._loop.create_task(self._run(self._loop), name="admctl client")
         self._wake()
         return self._loop.create_future()
 
@@ -66,28 +78,60 @@ class LoopSession(Session[Answer]):
         if self._rest:
             settle_once(self._rest, None)
             self._rest = None
+        elif not self._task and self._loop and not self._has_ended:
+            self._task = self._loop.create_task(self._run(), name="admctl client")
+            self._task.add_done_callback(self._after_task)
 
-    async def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+    async def _run(self) -> None:
         try:
-            while not self.closed:
-                if (seconds := self.due_at() - monotonic()) <= 0:
-                    await self.work()
-                    continue
-                rest = self._rest = loop.create_future()
-                timer = loop.call_later(seconds, settle_once, rest, None)
-                try:
-                    await rest
-                finally:
-                    timer.cancel()
+            await self._work_when_due()
+        except asyncio.CancelledError:
+            self._may_rest = False
+            await asyncio.sleep(0)  # for the tasks that were cancelled with it to withdraw
+            await self._say_all()
+        except Exception as error:  # a signal handler's, which is for a caller
+            if not (answer := self._oldest_awaited()):
+                raise
+            answer.set_exception(error)
+        if self.closed:
             await self._finish()
-        finally:
+
+    async def _work_when_due(self) -> None:
+        loop = asyncio.get_running_loop()
+        while not self.closed:
+            if (seconds := self.due_at() - monotonic()) <= 0:
+                await self.work()
+                continue
+            if not self._may_rest:
+                return
+            rest = self._rest = loop.create_future()
+            timer = loop.call_later(seconds, settle_once, rest, None)
+            try:
+                await rest
+            finally:
+                self._rest = None
+                timer.cancel()
+
+    def _after_task(self, task: asyncio.Task[None]) -> None:
+        self._task = None
+        self._may_rest &= not task.cancelled()
+        if self._restart:
+            self._restart.cancel()
+        if self._oldest_awaited():
+            self._wake()
+        elif self.closed:
             self._end()
+        else:
+            seconds = max(self.due_at() - monotonic(), _SOONEST_RESTART_SECONDS)
+            self._restart = task.get_loop().call_later(seconds, self._wake)
+
+    def _oldest_awaited(self) -> Future | None:
+        answers = chain((call.answer for call in self._queue), self._reconcilers)
+        return next((each for each in answers if each and not each.done()), None)
 
 
 class AsyncClient:
     """A connection to one pool, shared by any number of tasks on one event loop."""
-
-    _new_session: Callable[[Route, bool], Session[Any]] = LoopSession
 
     def __init__(
         self,
@@ -108,10 +152,9 @@ class AsyncClient:
         takes over `timeout_seconds` to answer, new flows are admitted if `fail_open` and rejected
         if not. `ca`, `cert` and `key` are PEM files for mutual TLS.
         """
-        require_text("target", target)
-        self.owner = owner or f"{socket.gethostname()[:64]}-{os.getpid()}-{secrets.token_hex(4)}"
-        route = Route(Targets(target, ca, cert, key), pool or "", self.owner, timeout_seconds)
-        self._session = type(self)._new_session(route, fail_open)
+        route = Route.from_options(target, pool, owner, timeout_seconds, (ca, cert, key))
+        self.owner = route.owner
+        self._session = LoopSession(route, fail_open)
         weakref.finalize(self, self._session.abandon).atexit = False
 
     async def __aenter__(self) -> Self:
@@ -141,8 +184,10 @@ class AsyncClient:
         try:
             yield decision
         finally:
-            if decision.admitted and (released := self._session.withdraw(booking, hold=True)):
-                await released
+            if decision.admitted:
+                self._session.reopen()
+                if released := self._session.withdraw(booking, hold=True):
+                    await released
 
     async def admit(
         self,
@@ -193,7 +238,7 @@ class AsyncClient:
         """The pool's capacity, occupancy, limits and counts. It may raise `Unreachable`."""
         return await self._session.status()
 
-    def _open_session(self) -> Session[Any]:
+    def _open_session(self) -> LoopSession:
         self._session.require_usable()
         return self._session
 
@@ -204,5 +249,5 @@ class AsyncClient:
             self._session.withdraw(booking, hold, rejected=isinstance(error, BadRequest))
             raise
         if not decision.admitted and op is Op.ADMIT:
-            self._session.withdraw(booking, hold, rejected=True)
+            self._session.withdraw(booking, hold, rejected=not decision.fallback)
         return decision

@@ -9,12 +9,14 @@ from urllib.parse import unquote
 import ngh2
 
 from admctl.client.sockets import WOULD_BLOCK, Timeout
-from admctl.errors import AdmctlError, BadRequest, LimitExceeded
-from admctl.framing import CONTENT_TYPE, Code, Headers, Inbox, frame
+from admctl.errors import AdmctlError, BadRequest, LimitExceeded, reraise_if_from_signal
+from admctl.framing import CONTENT_TYPE, Code, Headers, Inbox, Refusal, frame
 
 _READ_BYTES = 1 << 16
 _WINDOW_BYTES = _MOST_MESSAGE_BYTES = 16 << 20
 _NOT_GRPC = "what answers there does not speak gRPC"
+# What gRPC takes for UNAVAILABLE: see doc/http-grpc-status-mapping.md in its repository.
+_HTTP_UNAVAILABLE = (b"429", b"502", b"503", b"504")
 
 
 class NoAnswer(Exception):
@@ -26,7 +28,7 @@ class NotListening(NoAnswer):
 
 
 class NotLeading(NoAnswer):
-    """A daemon is there, but it is a standby, or is stopping."""
+    """A daemon is there, but it is a standby, or is stopping. Or a proxy has no daemon to call."""
 
 
 class Silent(NoAnswer):
@@ -34,6 +36,7 @@ class Silent(NoAnswer):
 
 
 def no_answer(error: OSError) -> NoAnswer:
+    reraise_if_from_signal(error)
     if isinstance(error, TimeoutError):
         return Silent("no answer in time")
     if isinstance(error, ssl.SSLCertVerificationError):
@@ -55,10 +58,15 @@ class Stream:
         self._inbox = Inbox(_MOST_MESSAGE_BYTES)
 
     def feed(self, data: bytes) -> None:
+        if self.ended:  # it is the body of an error page
+            return
         inbox = self._inbox
         inbox.feed(data)
-        while inbox.size and (message := inbox.take()) is not None:
-            self.messages.append(message)
+        try:
+            while inbox.size and (message := inbox.take()) is not None:
+                self.messages.append(message)
+        except (Refusal, LimitExceeded):
+            self.end(NoAnswer(_NOT_GRPC))
 
     def end(self, error: Exception | None) -> None:
         if not self.ended:
@@ -146,17 +154,18 @@ class Channel:
             if unsent := self._unsent + self._h2.data_to_send():
                 self._unsent = unsent
                 self._unsent = unsent[self._socket.send(unsent) :]
-        except WOULD_BLOCK:
-            pass
-        except (OSError, ngh2.NGH2Error):  # what it said before it went can still be read
-            self._unsent = b""
+        except (OSError, ngh2.NGH2Error) as error:
+            reraise_if_from_signal(error)
+            if not isinstance(error, WOULD_BLOCK):  # what it said before it went can still be read
+                self._unsent = b""
 
     def _receive(self) -> bool:
         """Whether there was anything to read."""
         try:
             data = self._socket.recv(_READ_BYTES)
             self._h2.receive_data(data)
-        except WOULD_BLOCK:
+        except WOULD_BLOCK as error:
+            reraise_if_from_signal(error)
             return False
         except OSError as error:
             return self._end_all(no_answer(error))
@@ -171,7 +180,13 @@ class Channel:
 
     def _take(self, event: ngh2.Event) -> None:
         match event:
-            case ngh2.TrailersReceived(id_, headers) | ngh2.ResponseReceived(id_, headers, True):
+            case ngh2.ResponseReceived(id_, headers, is_last):
+                fields = dict(headers)
+                if b"grpc-status" in fields:
+                    self._streams[id_].end(_error_in(fields))
+                elif error := _http_error_in(fields, is_last):
+                    self._streams[id_].end(error)
+            case ngh2.TrailersReceived(id_, headers):
                 self._streams[id_].end(_error_in(dict(headers)))
             case ngh2.StreamClosed(id_) if id_ in self._streams:
                 self._streams.pop(id_).end(NoAnswer("it reset the call"))
@@ -184,6 +199,15 @@ class Channel:
         for stream in self._streams.values():
             stream.end(error)
         return False
+
+
+def _http_error_in(headers: dict[bytes, bytes], is_last: bool) -> NoAnswer | None:
+    """For a response with no gRPC status, such as a proxy's own."""
+    if (status := headers[b":status"]) != b"200":
+        kind = NotLeading if status in _HTTP_UNAVAILABLE else NoAnswer
+        return kind(f"it answered with HTTP status {status.decode()}")
+    is_grpc = headers.get(b"content-type", b"").startswith(CONTENT_TYPE)
+    return None if is_grpc and not is_last else NoAnswer(_NOT_GRPC)
 
 
 def _error_in(trailers: dict[bytes, bytes]) -> Exception | None:

@@ -10,11 +10,13 @@ from pathlib import Path
 from ssl import SSLContext
 from typing import NamedTuple
 
+from google.protobuf.message import DecodeError
+
 from admctl.addresses import Address, TcpAddress, parse_targets
 from admctl.client import sockets
 from admctl.client.channel import Channel, NoAnswer, NotLeading, NotListening, Silent, no_answer
 from admctl.client.sockets import Place, Timeout
-from admctl.errors import ConfigError
+from admctl.errors import AdmctlError, ConfigError
 from admctl.v1.admission_pb2 import GetStatusRequest, GetStatusResponse
 
 SERVICE = "/admctl.v1.Admission/"
@@ -121,8 +123,10 @@ async def _ask_at(
     channel = Channel(sock, str(address) if isinstance(address, TcpAddress) else "localhost")
     try:
         return Leader(channel, await status_of(channel, "", timeout))
-    except BaseException:
+    except BaseException as error:
         channel.close()
+        if isinstance(error, AdmctlError | DecodeError):  # no daemon refuses this call: a proxy may
+            raise NoAnswer(f"it gave no status: {str(error).rstrip('.')}") from None
         raise
 
 

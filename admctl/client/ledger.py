@@ -90,17 +90,21 @@ class Ledger(ABC, Generic[A]):
         """Note one more caller for a flow, who then `send`s an ADMIT or ADOPT."""
         booking = self.bookings.get(identity)
         if booking is None or booking.has_lapsed(self._lease_horizon()):
-            booking = self.bookings[identity] = Booking(identity, terms)
             self._late_releases.pop(identity, None)
+            booking = self.bookings[identity] = Booking(identity, terms)
         booking.callers += 1
         booking.holders += hold
         booking.latest_holds = hold
         return booking
 
     def withdraw(self, booking: Booking, hold: bool, rejected: bool = False) -> A | None:
-        """Undo `book`. The last caller to leave gives back any slot that the flow may have."""
+        """Undo `book`."""
         booking.callers -= 1
         booking.holders -= hold
+        return self.end_if_unwanted(booking, rejected)
+
+    def end_if_unwanted(self, booking: Booking, rejected: bool) -> A | None:
+        """The last caller to leave gives back any slot that the flow may have."""
         if booking.callers > 0 or self.bookings.get(booking.identity) is not booking:
             return None
         del self.bookings[booking.identity]

@@ -1,5 +1,8 @@
 """The client's connection to one pool: its batches, its reconciling and the daemon's notices."""
 
+import os
+import secrets
+import socket
 import struct
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -7,11 +10,11 @@ from dataclasses import dataclass
 from itertools import chain
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, Self
 
 from admctl.client.bookings import NO_TERMS, Booking, Notice, Terms
 from admctl.client.channel import Channel, NoAnswer
-from admctl.client.leader import SERVICE, Targets, status_of
+from admctl.client.leader import SERVICE, File, Targets, status_of
 from admctl.client.sockets import Timeout, Wait
 from admctl.client.values import Reconciled, require_text
 from admctl.config import check_owner
@@ -33,6 +36,14 @@ class Route:
     pool: str
     owner: str
     timeout_seconds: float
+
+    @classmethod
+    def from_options(
+        cls, target: str, pool: str, owner: str, timeout_seconds: float, tls_files: Sequence[File]
+    ) -> Self:
+        require_text("target", target)
+        owner = owner or f"{socket.gethostname()[:64]}-{os.getpid()}-{secrets.token_hex(4)}"
+        return cls(Targets(target, *tls_files), pool or "", owner, timeout_seconds)
 
     def __post_init__(self) -> None:
         """Found only on connecting, these would pass for an outage and let every flow through."""
@@ -141,7 +152,8 @@ class Link:
 
     def take_notices(self, through: float = inf) -> Iterator[Notice]:
         while self.notices and self.notices[0][0] <= through:
-            yield self.notices.popleft()[1]
+            yield self.notices[0][1]
+            self.notices.popleft()  # only now, in case heeding it was interrupted
 
     def _note(self, message: bytes) -> None:
         response = pb.WatchNoticesResponse.FromString(message)

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import islice, takewhile
 from time import monotonic
+from typing import NamedTuple
 
 from admctl.client.bookings import Terms
 from admctl.client.channel import NoAnswer, Silent
@@ -20,7 +21,7 @@ from admctl.client.link import MOST_PER_BATCH, Link, Route
 from admctl.client.sockets import Timeout, Wait
 from admctl.client.values import Decision, Reconciled, Unreachable
 from admctl.config.names import hint
-from admctl.errors import AdmctlError, BadRequest, LimitExceeded
+from admctl.errors import AdmctlError, BadRequest, LimitExceeded, reraise_if_from_signal
 from admctl.events import FORWARDED, Cause, Op, Outcome
 from admctl.v1.admission_pb2 import GetStatusResponse
 
@@ -40,6 +41,13 @@ _RENEW = int(Op.RENEW)
 _log = logging.getLogger("admctl.client")
 
 
+class Setback(NamedTuple):
+    """Why an exchange outside a round has left the link unfit for use."""
+
+    error: Exception | None = None  # or else it was interrupted
+    timeout: Timeout | None = None  # what its calls have left
+
+
 class Session(Ledger[A]):
     """It connects at the first call. A subclass runs `work` when it is due, one round at a time."""
 
@@ -51,6 +59,8 @@ class Session(Ledger[A]):
         self._reconcilers: list[Future] = []
         self._has_lost_touch = False  # ever, so that the daemon's flows may differ from ours
         self._retry_at = 0.0
+        self._has_ended = False
+        self._unknown_outcomes: set[int] = set()  # that have been logged
 
     @abstractmethod
     async def close(self) -> None:
@@ -74,6 +84,12 @@ class Session(Ledger[A]):
         if self.closed:
             raise RuntimeError("The client is closed.")
 
+    def reopen(self) -> None:
+        """Let a block that has outlasted `close` send its release, on a connection of its own."""
+        if self._has_ended:
+            # It must not reconcile, as another client may have the owner's name by now.
+            self.problem, self._has_ended, self._has_lost_touch = None, False, False
+
     async def reconcile(self) -> Reconciled | None:
         if self.problem:
             return None
@@ -95,10 +111,11 @@ class Session(Ledger[A]):
             return 0.0
         return min(self.link.used_at + _HEARTBEAT_SECONDS, self._renewals_due_at())
 
-    async def work(self) -> None:
+    async def work(self, setback: Setback | None = None) -> None:
         try:
-            await self._serve()
+            await self._serve(setback)
         except Exception as error:  # of any kind, or all flows would pass unnoticed
+            reraise_if_from_signal(error)
             problem = self._as_problem(error)
             self._report(problem)
             self._fail(problem)
@@ -109,28 +126,33 @@ class Session(Ledger[A]):
     def _has_nothing_to_say(self) -> bool:
         return not (self._queue or self._reconcilers or self._has_news)
 
+    async def _say_all(self) -> None:
+        """An outage may have just ended, so the daemon is tried once more."""
+        if self._has_news:
+            await self.work()
+        while self._queue or self._reconcilers:
+            await self.work()
+
     async def _finish(self) -> None:
-        """The last rounds. An outage may have just ended, so the daemon is tried once more."""
         try:
-            if self._has_news:
-                await self.work()
-            while self._queue or self._reconcilers:
-                await self.work()
+            await self._say_all()
         finally:
             self._end()
 
     def _end(self) -> None:
         self.link.close()
         self._fail(Unreachable("The client is closed."))
-        self._has_news = False
+        self._has_news, self._has_ended = False, True
 
-    async def _serve(self) -> None:
+    async def _serve(self, setback: Setback | None) -> None:
         """Calls stay queued while a lost connection is replaced, since each is safe to repeat."""
-        link, timeout = self.link, self.link.new_timeout()
+        link, timeout = self.link, (setback and setback.timeout) or self.link.new_timeout()
         for attempt in range(1, _CONNECTIONS_PER_ROUND + 1):
             try:
                 if not link.is_open:
                     await self._connect(timeout)
+                elif setback and attempt == 1:
+                    raise setback.error or NoAnswer("a call was interrupted")
                 self._queue_renewals()
                 await self._exchange(MOST_PER_BATCH, self._patience(timeout, attempt))
                 if self._reconcilers:
@@ -200,11 +222,28 @@ class Session(Ledger[A]):
         response = await link.decide([call.booking for call in calls], terms, ops, owner, timeout)
         if link.notices:
             self._heed(link.take_notices(response.last_notice))
-        causes = response.causes or bytes(len(calls))
-        for outcome, cause in zip(response.outcomes, causes, strict=True):
-            self._settle(self._queue.popleft(), _DECISIONS[outcome][cause], sent_at)
+        outcomes, causes, queue = response.outcomes, response.causes or bytes(len(ops)), self._queue
+        if not len(outcomes) == len(causes) == len(ops):
+            raise NoAnswer("its answer is not for the calls that were made")
+        for outcome, cause in zip(outcomes, causes, strict=True):
+            try:
+                decision = _DECISIONS[outcome][cause]
+            except LookupError:
+                decision = self._unknown(outcome)
+            self._settle(queue[0], decision, sent_at)
+            queue.popleft()  # only now, so that no failure leaves a caller unanswered
         if link.notices:
             self._heed(link.take_notices())
+
+    def _unknown(self, outcome: int) -> Decision:
+        """From a newer daemon. A cause only explains, but an outcome may mean yes or no."""
+        if outcome in _DECISIONS:
+            return _DECISIONS[outcome][Cause.NONE]
+        problem = f"The daemon gave outcome {outcome}, which this client is too old to know."
+        if outcome not in self._unknown_outcomes:
+            self._unknown_outcomes.add(outcome)
+            _log.warning("%s", problem)
+        return Decision(self.fail_open, None, True, problem)
 
     def _objection(self, terms: Terms) -> str:
         _, name, size, tenant, _ = terms

@@ -92,7 +92,7 @@ class Timeout:
             self._spend(min(monotonic() - began, step) if ready else step)
             if ready:
                 return
-        raise TimeoutError
+        raise TimeoutError(errno.ETIMEDOUT, "No answer in time")
 
     async def sleep(self, seconds: float) -> None:
         await self.wait(None, False, seconds := max(min(seconds, self.left), 0))

@@ -1,21 +1,18 @@
-"""The client for threads: the asyncio client's calls, on a session that blocks."""
+"""The client for threads."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Self
+import weakref
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Self, cast
 
 from admctl.addresses import DEFAULT_TARGET
-from admctl.client.aio import AsyncClient
+from admctl.client.claims import Block, Claim
 from admctl.client.leader import File
+from admctl.client.link import Route
 from admctl.client.threads import ThreadSession
-from admctl.client.values import Decision, Flow, Reconciled
-from admctl.events import Outcome
+from admctl.client.values import Decision, Flow, Reconciled, checked_terms
+from admctl.events import Op, Outcome
 from admctl.v1.admission_pb2 import GetStatusResponse
-
-
-class _BlockingCalls(AsyncClient):
-    _new_session = ThreadSession
-    _session: ThreadSession
 
 
 class Client:
@@ -33,19 +30,10 @@ class Client:
         cert: File = None,
         key: File = None,
     ) -> None:
-        self._calls = _BlockingCalls(
-            target,
-            pool=pool,
-            owner=owner,
-            fail_open=fail_open,
-            timeout_seconds=timeout_seconds,
-            ca=ca,
-            cert=cert,
-            key=key,
-        )
-        self.owner = self._calls.owner
-        self._session = self._calls._session
-        self._run = self._session.run
+        route = Route.from_options(target, pool, owner, timeout_seconds, (ca, cert, key))
+        self.owner = route.owner
+        self._session = ThreadSession(route, fail_open)
+        weakref.finalize(self, self._session.abandon).atexit = False
 
     def __enter__(self) -> Self:
         return self
@@ -56,9 +44,8 @@ class Client:
     def close(self) -> None:
         """Finish the calls under way. Flows not yet released keep their slots for one lease."""
         if not self._session.is_inherited:
-            self._run(self._calls.close())
+            self._session.shut()
 
-    @contextmanager
     def flow(
         self,
         flow: Flow,
@@ -67,16 +54,10 @@ class Client:
         traffic_class: str = "",
         size: int = 0,
         tenant: str = "",
-    ) -> Iterator[Decision]:
+    ) -> AbstractContextManager[Decision]:
         """Ask for a slot, keep it for as long as the block runs, and release it."""
-        held = self._calls.flow(
-            flow, dscp=dscp, traffic_class=traffic_class, size=size, tenant=tenant
-        )
-        decision = self._run(held.__aenter__())
-        try:
-            yield decision
-        finally:
-            self._run(held.__aexit__(None, None, None))
+        claim = partial(self._claim, Op.ADMIT, flow, dscp, traffic_class, size, tenant, True)
+        return cast(AbstractContextManager[Decision], Block(claim))
 
     def admit(
         self,
@@ -89,11 +70,7 @@ class Client:
         hold: bool = False,
     ) -> Decision:
         """Ask for a slot: for one lease, or with `hold` until it is released."""
-        return self._run(
-            self._calls.admit(
-                flow, dscp=dscp, traffic_class=traffic_class, size=size, tenant=tenant, hold=hold
-            )
-        )
+        return self._claim(Op.ADMIT, flow, dscp, traffic_class, size, tenant, hold).make()
 
     def adopt(
         self,
@@ -106,24 +83,37 @@ class Client:
         hold: bool = False,
     ) -> Outcome | None:
         """Have a flow counted that is already being forwarded. None: the daemon is unreachable."""
-        return self._run(
-            self._calls.adopt(
-                flow, dscp=dscp, traffic_class=traffic_class, size=size, tenant=tenant, hold=hold
-            )
-        )
+        return self._claim(Op.ADOPT, flow, dscp, traffic_class, size, tenant, hold).make().outcome
 
     def renew(self, flow: Flow) -> Outcome | None:
         """Start a flow's lease afresh. None: the daemon is unreachable."""
-        return self._run(self._calls.renew(flow))
+        return self._open_session().ask(partial(self._session.renew, flow.identity())).outcome
 
     def release(self, flow: Flow) -> Outcome | None:
         """Give a slot back. None: the daemon is unreachable, and is told when it returns."""
-        return self._run(self._calls.release(flow))
+        return self._open_session().ask(partial(self._session.release, flow.identity())).outcome
 
     def reconcile(self) -> Reconciled | None:
         """Have the daemon drop this owner's flows, but for those that this client knows of."""
-        return self._run(self._calls.reconcile())
+        return self._open_session().run(self._session.reconcile)
 
     def status(self) -> GetStatusResponse:
         """The pool's capacity, occupancy, limits and counts. It may raise `Unreachable`."""
-        return self._run(self._calls.status())
+        return self._session.run(self._session.status)
+
+    def _open_session(self) -> ThreadSession:
+        self._session.require_usable()
+        return self._session
+
+    def _claim(
+        self,
+        op: Op,
+        flow: Flow,
+        dscp: int | str,
+        traffic_class: str,
+        size: int,
+        tenant: str,
+        hold: bool,
+    ) -> Claim:
+        terms = checked_terms(dscp, traffic_class, size, tenant)
+        return Claim(self._open_session(), op, flow.identity(), terms, hold)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from admctl.client.bookings import Terms
 from admctl.config import MAX_NAME_LENGTH
 from admctl.config.names import dscp_number, protocol_number
-from admctl.errors import AdmctlError, BadRequest
+from admctl.errors import AdmctlError, BadRequest, reraise_if_from_signal
 from admctl.events import (
     EVENT,
     MAX_PORT,
@@ -50,7 +50,8 @@ class Flow(NamedTuple):
         try:
             addresses = pack_address(src_ip), pack_address(dst_ip)
             identity = pack_identity(*addresses, src_port, dst_port, protocol, flow_id(id_, key))
-        except (struct.error, TypeError, AttributeError, OverflowError, UnicodeError):
+        except (struct.error, TypeError, AttributeError, OverflowError, UnicodeError) as error:
+            reraise_if_from_signal(error)
             raise BadRequest(
                 f"{self!r:.300} is malformed: addresses and the key are text, ports are 0 to "
                 f"{MAX_PORT}, the protocol is a name or 0 to {MAX_PROTOCOL}, and the id is an "
@@ -89,7 +90,8 @@ class Reconciled(NamedTuple):
 def checked_terms(dscp: int | str, traffic_class: str, size: int, tenant: str) -> Terms:
     try:
         return _checked_terms(dscp, traffic_class, size, tenant)
-    except TypeError:  # not hashable, so not valid: say which
+    except TypeError as error:  # not hashable, so not valid: say which
+        reraise_if_from_signal(error)
         return _checked_terms.__wrapped__(dscp, traffic_class, size, tenant)
 
 
@@ -106,5 +108,6 @@ def _checked_terms(dscp: int | str, traffic_class: str, size: int, tenant: str) 
 def require_text(name: str, value: object) -> None:
     try:
         str.encode(value)  # type: ignore[arg-type]
-    except (TypeError, UnicodeError):
+    except (TypeError, UnicodeError) as error:
+        reraise_if_from_signal(error)
         raise BadRequest(f"{name} must be text, not {value!a:.200}.") from None
