@@ -10,12 +10,12 @@ from functools import partial
 
 import pytest
 
-from admctl.client import AsyncClient, Outcome
+from admctl.client import AsyncClient, Flow, Outcome
 from tests.client.tools import CALL, numbered
 from tests.daemon import PATIENCE_SECONDS, wait_until
 
 PRELUDE = f"""
-import asyncio, os, signal, sys, threading
+import asyncio, os, signal, sys, threading, uvloop
 from admctl.client import AsyncClient, Client, Flow
 
 def new(kind=Client):
@@ -71,6 +71,30 @@ with new() as client:
         pass
 """
 
+LOOP_ENDS = """
+async def hold(client, number, cleanup_seconds):
+    async with client.flow(Flow(id=number)):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(cleanup_seconds)
+
+async def main():
+    client = new(AsyncClient)
+    tasks.extend(asyncio.create_task(hold(client, n, n % 3 / 50)) for n in range(1, 21))
+    while (await client.status()).occupancy < 20:
+        pass
+    {last_step}
+
+tasks = []
+{runner}.run(main())
+"""
+LAST_STEPS = {
+    "nothing": "pass",
+    "close": "await client.close()",
+    "ask": "tasks.append(asyncio.create_task(hold(client, 21, 0))); await asyncio.sleep(0.0001)",
+}
+
 
 def run(pool, script):
     daemon = pool.daemon
@@ -95,6 +119,36 @@ def test_after_a_fork_new_clients_work_and_the_parent_keeps_its_own(pool):
 def test_a_signal_handler_may_use_the_client_and_interrupt_a_call(pool):
     run(pool, SIGNALS)
     assert pool.occupancy() == 1
+
+
+@pytest.mark.parametrize("runner", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("last_step", LAST_STEPS)
+def test_the_end_of_the_event_loop_releases_the_flows_of_its_tasks(pool, runner, last_step):
+    pool.configure(capacity=99)
+    run(pool, LOOP_ENDS.format(runner=runner, last_step=LAST_STEPS[last_step]))
+    assert pool.occupancy() == 0
+
+
+def test_a_client_goes_on_renewing_when_every_task_has_been_cancelled(pool):
+    async def cancel_all_and_hold():
+        async with pool.client(AsyncClient) as client, client.flow(CALL):
+            for task in asyncio.all_tasks() - {asyncio.current_task()}:
+                task.cancel()
+            await asyncio.to_thread(wait_until, lambda: pool.count("renewed") >= 2)
+
+    pool.configure(settings="lease_seconds = 1")
+    asyncio.run(cancel_all_and_hold())
+    assert pool.occupancy() == 0
+
+
+def test_a_block_that_outlasts_its_client_releases_its_own_flow_only(pool):
+    with pool.client(owner="edge") as successor:
+        client = pool.client(owner="edge")
+        with client.flow(CALL):
+            client.close()
+            successor.admit(Flow(id=1))
+            assert pool.occupancy() == 2
+        assert pool.occupancy() == 1
 
 
 @pytest.mark.parametrize("kind", ["threads", "asyncio"])
