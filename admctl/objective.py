@@ -4,7 +4,8 @@ Every search is handed an objective, and compares candidates only by their `meri
 
 A target is about room in the pool, so it is judged as a quiet source would find it. Flows over
 their class's `max_slots` are left out, and those that only their source's bounds hold back do not
-count as refused. One flooding source then cannot shut other classes out through a target.
+count as refused. One flooding source then cannot shut other classes out through a target. Nor can
+a caller that asks for more than any flow could ever get: such a flow is oversized, and left out.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from admctl.config import PoolConfig
+from admctl.config import UNBOUNDED, PoolConfig
 from admctl.events import Cause
 from admctl.jit import Array
 
@@ -52,6 +53,7 @@ class Objective(NamedTuple):
     rewards: tuple[float, ...]  # by class, for each flow
     rewards_per_second: tuple[float, ...]  # for each slot held
     max_blocking: tuple[float, ...]
+    largest_sizes: tuple[tuple[int, int], ...] = ()  # as the pool's; if empty, none is oversized
 
     @classmethod
     def of(cls, pool: PoolConfig) -> "Objective":
@@ -61,7 +63,20 @@ class Objective(NamedTuple):
         unpaid = not any(each.reward or each.reward_per_second for each in classes)
         by_size = unpaid and min(targets) < NO_TARGET
         rewards = tuple(float(each.size if by_size else each.reward) for each in classes)
-        return cls(rewards, tuple(each.reward_per_second for each in classes), targets)
+        per_second = tuple(each.reward_per_second for each in classes)
+        return cls(rewards, per_second, targets, pool.largest_sizes)
+
+    def for_sizing(self) -> "Objective":
+        """Every flow counts, or a pool in which none fits would meet every target."""
+        return self._replace(largest_sizes=())
+
+    def is_oversized(self, positions: Array, sizes: Array, sources: ArrayLike = 0) -> Array:
+        """Which of these flows no stairway could admit. A source of 0 is none."""
+        if not self.largest_sizes:
+            return np.zeros(len(sizes), bool)
+        # A class that a reload removed comes after the last.
+        largest = np.array([*self.largest_sizes, (UNBOUNDED, UNBOUNDED)])
+        return sizes > largest[positions, np.not_equal(sources, 0).astype(int)]
 
     @property
     def targeted(self) -> list[int]:

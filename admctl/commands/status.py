@@ -130,7 +130,7 @@ def _target_notes(reply: "GetStatusResponse") -> Iterator[str]:
     if any(map(_left_out, reply.classes)):
         yield (
             "Rejections by a class's or a source's own bounds, such as max_slots, are left out of "
-            "the figure that is held against a target."
+            "the figure that is held against a target, as are requests that could never fit."
         )
     seconds = reply.traffic.last_hour_seconds
     if seconds > reply.traffic.counted_seconds and any(map(_against_target, reply.classes)):

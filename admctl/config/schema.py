@@ -149,6 +149,21 @@ class PoolConfig(Section, frozen=True):
         )
 
     @cached_property
+    def largest_sizes(self) -> tuple[tuple[int, int], ...]:
+        """The most that one flow of each class could ever get, without a source and with one.
+
+        A class's own `size` is never too large, or a pool too small for it would seem to do well.
+        """
+        guaranteed, largest = sum(each.min_slots for each in self.classes), []
+        for size, own, highest in zip(
+            self.sizes, self.class_bounds, self.bounds.highest, strict=True
+        ):
+            room = min(highest, self.capacity - guaranteed + own.min_slots)
+            most = min(max(room, own.min_slots), own.max_slots)
+            largest.append((max(most, size), max(min(most, own.max_per_source), size)))
+        return tuple(largest)
+
+    @cached_property
     def has_class_bounds(self) -> bool:
         return any(each.min_slots or each.max_slots is not None for each in self.classes)
 

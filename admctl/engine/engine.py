@@ -59,6 +59,7 @@ class ClassCounts(NamedTuple):
     earned: float
     outcomes: dict[Outcome, int]
     causes: dict[Cause, int]  # of its refusals
+    excused: int  # of those for want of room, the ones that no target counts
 
 
 def private_buffer(size: int) -> Buffer:
@@ -148,7 +149,7 @@ class Engine:
         classes["reward_per_us"][ids] = [
             each.reward_per_second / MICROSECONDS for each in config.classes
         ]
-        classes["size"][ids] = config.sizes
+        classes["size"][ids], classes["largest_sizes"][ids] = config.sizes, config.largest_sizes
         self._set_bounds(config)
         classes["lowest"][ids], classes["highest"][ids] = config.bounds
         self.enforce(Policy(config.starting_limits))
@@ -381,6 +382,7 @@ class Engine:
                 float(tally["earned"]),
                 dict(zip(Outcome, tally["outcomes"][1:].tolist(), strict=True)),
                 dict(zip(list(Cause)[1:], tally["causes"][1:].tolist(), strict=True)),
+                int(tally["excused"]),
             )
             for name, tally in zip(
                 self.config.class_names, self.state.classes[self.class_ids], strict=True
@@ -405,7 +407,8 @@ class Engine:
         for position, name in enumerate(names):
             if self.class_ids[position] == NONE:
                 self.class_ids[position] = self.classes.get(name)
-                self.state.classes[["earned", "outcomes", "causes"]][self.class_ids[position]] = 0
+                counts = self.state.classes[["earned", "outcomes", "causes", "excused"]]
+                counts[self.class_ids[position]] = 0
 
     def _class_ids_in_use(self) -> Array:
         in_use: Array = self.state.classes["live"] + self.state.classes["shadowed"]

@@ -85,6 +85,7 @@ CLASS = np.dtype(
         ("reward", "f8"),
         ("reward_per_us", "f8"),
         ("size", "i8"),  # of a flow whose request gives none
+        ("largest_sizes", "i8", (2,)),  # that could ever fit, without a source and with one
         ("min_slots", "i8"),
         ("max_slots", "i8"),
         ("max_per_source", "i8"),
@@ -98,6 +99,7 @@ CLASS = np.dtype(
         ("earned_at_us", "i8"),
         ("outcomes", "i8", (max(Outcome) + 1,)),
         ("causes", "i8", (max(Cause) + 1,)),
+        ("excused", "i8"),  # refusals for want of room that no target counts
     ],
     align=True,
 )

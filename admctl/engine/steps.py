@@ -125,8 +125,12 @@ def _judge(state: State, event: Record, claim: Claim, allowed: bool) -> tuple[in
     pool.arrivals += not retry
     if not cause:
         return ADMITTED, cause, (log.READMITTED if retry else log.ADMITTED), True
-    if cause in _CROWDED and not retry:
-        quiet.count_refusal(pool, at(state.classes, claim.class_id), claim.size)
+    if cause in _CROWDED:
+        tally = at(state.classes, claim.class_id)
+        if claim.size > tally.largest_sizes[int(claim.source != sources.NO_SOURCE)]:
+            tally.excused += 1
+        elif not retry:
+            quiet.count_refusal(pool, tally, claim.size)
     if pool.shadow:
         kind = log.SHADOWED if pool.shadowed < pool.most_shadowed else log.REJECTED
         return SHADOW_REJECTED, cause, kind, not retry

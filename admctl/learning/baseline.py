@@ -65,7 +65,8 @@ def compare(pool: PoolConfig, history: History, first_entry: int = 0) -> Compari
     by_cause = np.zeros((classes, len(Cause)))
     # Entries from before causes were logged have none.
     causes = np.where(refused & (decisions["cause"] == Cause.NONE), Cause.LIMIT, decisions["cause"])
-    np.add.at(by_cause, (decisions["class_id"], causes), 1)
+    judged = ~objective.is_oversized(decisions["class_id"], decisions["size"], decisions["source"])
+    np.add.at(by_cause, (decisions["class_id"], causes), judged)
     actual = tried(np.full(classes, _NO_LIMIT), np.zeros(classes, int), own_bounds=False)
     actual = actual._replace(counted=counted_blocking(by_cause))
     everything = np.full(classes, pool.capacity)

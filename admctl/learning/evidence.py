@@ -1,4 +1,4 @@
-"""The log as a learner is shown it, less two things that would mislead it.
+"""The log as a learner is shown it, less three things that would mislead it.
 
 In shadow mode the log also says how long rejected flows ran. Without that, a learner does just
 what it would under enforcement, so shadow mode foretells the real refusals.
@@ -6,6 +6,8 @@ what it would under enforcement, so shadow mode foretells the real refusals.
 A source that is mostly refused by its own bounds is flooding. Slots kept free for it would only
 feed the flood, so its flows are no demand: those refused become FLOOD, and those admitted are
 treated as adopted, which hold their slots whatever the limits.
+
+A request that could never fit is no demand either, and becomes OVERSIZED.
 """
 
 import numpy as np
@@ -15,8 +17,9 @@ from admctl.engine import log
 from admctl.events import Cause
 from admctl.jit import Array
 from admctl.learning.history import History, Moment
+from admctl.objective import Objective
 
-FLOOD = log.KINDS  # a kind of entry that is neither an arrival nor an end
+FLOOD, OVERSIZED = log.KINDS, log.KINDS + 1  # kinds of entry that are neither arrivals nor ends
 
 _MARKS = 1 << 16  # sources are told apart by this many remainders
 
@@ -32,6 +35,7 @@ class Evidence(History):
         if self._pool.shadow or self.moment.shadow_ends:
             entries = _as_enforced(entries)
         entries = entries[max(len(entries) - count, 0) :]
+        _disown_oversized(self._pool, entries)
         if self._pool.counts_sources:
             _disown_floods(self._pool, entries)
         return entries
@@ -44,6 +48,13 @@ def _as_enforced(entries: Array) -> Array:
     entries["back"] = np.where(origin >= 0, place - place[origin.clip(0)], log.FAR_BACK)
     kind[log.is_rejection(kind)] = log.REJECTED
     return entries[kept]
+
+
+def _disown_oversized(pool: PoolConfig, entries: Array) -> None:
+    large = np.flatnonzero(entries["size"] > min(pool.sizes))
+    refused = large[log.is_rejection(entries["kind"][large])]
+    columns = (entries[field][refused] for field in ("class_id", "size", "source"))
+    entries["kind"][refused[Objective.of(pool).is_oversized(*columns)]] = OVERSIZED
 
 
 def _disown_floods(pool: PoolConfig, entries: Array) -> None:

@@ -99,7 +99,8 @@ class PoolModel(ABC):
         by_class = self._shares_of_class @ by_cause
         blocking = np.delete(by_class, Cause.NONE, axis=-1).sum(axis=-1)
         reward = admitted @ (demand.arrival_rates * worth)
-        return Scores(reward, np.minimum(blocking, 1), counted_blocking(by_class))
+        counted = counted_blocking(self._judged_shares @ by_cause)
+        return Scores(reward, np.minimum(blocking, 1), counted)
 
     def _scores_from_blocking(self, crowded: Array, capped: Array | float = 0.0) -> Scores:
         """From the shares refused for want of room and for `max_slots`, by stairway and kind."""
@@ -114,6 +115,11 @@ class PoolModel(ABC):
         member = np.arange(len(self.pool.classes))[:, None] == self.demand.positions
         rates = member * np.maximum(self.demand.arrival_rates, 1e-100)
         return rates / np.maximum(rates.sum(axis=1, keepdims=True), 1e-100)
+
+    @cached_property
+    def _judged_shares(self) -> Array:
+        oversized = self.objective.is_oversized(self.demand.positions, self.demand.sizes)
+        return self._shares_of_class * ~oversized
 
     def _search(
         self, starts: Sequence[Limits | None], work: float, unit: int = 1

@@ -70,9 +70,10 @@ class Hindsight:
         self._caps: dict[str, Caps] = {}
 
     def at(self, pool: PoolConfig) -> "Hindsight":
-        """The same flows and classes in another pool, with a search that is quick."""
+        """The same flows and classes in another pool, with a search that is quick, for sizing."""
         other = Hindsight(pool, self._flows, self._traffic, self._seed)
         other._arrivals, other._most_candidates = self._arrivals, _QUICK_CANDIDATES
+        other.objective = other.objective.for_sizing()
         return other
 
     @cached_property
@@ -167,7 +168,9 @@ class Hindsight:
         return Scores(
             np.array([result.reward for result in results]),
             np.array([[each.blocking for each in row] for row in classes]),
-            np.array([[each.counted for each in row] for row in classes]),
+            np.array(
+                [[each.as_judged_by(self.objective).counted for each in row] for row in classes]
+            ),
         )
 
     @cached_property

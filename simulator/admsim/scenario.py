@@ -17,6 +17,7 @@ from admsim.traffic.schedule import RateCurve
 from admsim.traffic.table import Traffic
 
 if TYPE_CHECKING:
+    from admctl.objective import Objective
     from admctl.queueing.base import PoolModel
 
 BUILT_IN = "default"  # stands for the configuration that `admctl serve` runs with no file
@@ -46,7 +47,12 @@ class Scenario:
         """With the true long-run rates, whether or not it fits."""
         return self.model_for(self.pool)
 
-    def model_for(self, pool: PoolConfig) -> "PoolModel":
+    def model_for_sizing(self, pool: PoolConfig) -> "PoolModel":
+        from admctl.objective import Objective
+
+        return self.model_for(pool, Objective.of(pool).for_sizing())
+
+    def model_for(self, pool: PoolConfig, objective: "Objective | None" = None) -> "PoolModel":
         """Of the same traffic in another pool with the same classes."""
         from admctl.queueing.solver import model_of
 
@@ -56,14 +62,14 @@ class Scenario:
         any_hold = max(each.mean_hold or 0.0 for each in self.traffic)
         holds = [each.mean_hold or any_hold for each in self.traffic]
         if not any(each.sizes for each in self.traffic):
-            return model_of(pool, self.arrival_rates, holds)
+            return model_of(pool, self.arrival_rates, holds, objective=objective)
         kinds = [
             (position, size, share * self.arrival_rates[position], holds[position])
             for position, each in enumerate(self.traffic)
             for size, share in each.size_shares(pool.sizes[position])
         ]
         positions, sizes, rates, mean_holds = zip(*kinds, strict=True)
-        return model_of(pool, rates, mean_holds, sizes, positions=positions)
+        return model_of(pool, rates, mean_holds, sizes, objective, positions)
 
     @property
     def exact_model(self) -> "PoolModel | None":

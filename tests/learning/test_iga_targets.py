@@ -101,3 +101,26 @@ def test_a_hopeless_target_does_not_empty_the_pool():
     assert got_in.sum() / 500 > 24.5  # with the other class shut out it would be 25
     assert pool.step.policy.limits[1] >= 20
     assert pool.step.slots_needed > 40
+
+
+@pytest.mark.parametrize(
+    ("size", "own", "other"),
+    [(500, {}, {}), (25, {"max_per_source": 20}, {}), (29, {}, {"min_slots": 2})],
+)
+def test_requests_that_can_never_fit_cost_other_classes_nothing(size, own, other):
+    config = pool_of(30, {"max_blocking": 0.01, **own}, other, learner="iga")
+    traffic = Traffic(1.2, 10, sizes=((1, 98), (size, 2)), sources=1000), Traffic(1.5, 10)
+    flows = Scenario(config, traffic).flows(20_000, 0)
+    with_them, without = (simulate(config, each) for each in (flows, flows[flows.size != size]))
+    assert with_them.classes["b"].blocking < without.classes["b"].blocking + 0.02
+    assert with_them.classes["a"].counted < 0.012 < 0.02 < with_them.classes["a"].blocking
+
+
+def test_the_model_and_hindsight_leave_them_out_but_a_plan_finds_them_room():
+    config = pool_of(30, {"max_blocking": 0.01}, {})
+    case = Scenario(config, (Traffic(1.2, 10, sizes=((1, 98), (50, 2))), Traffic(1.5, 10)))
+    hindsight = Hindsight(config, case.flows(20_000, 0))
+    _, expected = model_of(config, [1.2 * 0.98, 1.5], 10).optimum()
+    assert case.model.optimum() == (30, expected)
+    assert hindsight.limits[1] == pytest.approx(expected, abs=1)
+    assert least_capacity(config, hindsight.at).capacity > 50

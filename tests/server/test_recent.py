@@ -63,6 +63,17 @@ def test_after_a_restart_the_hour_comes_from_the_log_and_then_passes(minutes, co
     assert not watched.wait(180).hour.rise()
 
 
+def test_a_request_that_could_never_fit_counts_against_no_target_before_or_after_a_restart():
+    watched = Watched()
+    sizes = b"".join(size.to_bytes(4, "little") for size in (2, 3, 4))
+    watched.pool.decide(events(Op.ADMIT, [1, 2, 3], 1), 0, sizes=sizes)
+    assert against_target(watched.wait(1).hour.rise(), "web") == (1, 2)
+    watched.pool.engine.expire(MICROSECONDS, 1)
+    recent = Recent(watched.pool, lambda: watched.now)
+    asyncio.run(recent.recall())
+    assert against_target(recent.hour.rise(), "web") == (1, 2)
+
+
 def test_releases_that_stop_are_missed_but_a_usual_gap_between_them_is_not():
     def after(gap_seconds, release_every_seconds):
         watched, held = Watched(), [1, 2, 3]

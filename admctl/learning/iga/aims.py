@@ -45,9 +45,9 @@ def levelled(objective: Objective, classes: Array) -> Objective:
     def at(level: float, values: tuple[float, ...]) -> tuple[float, ...]:
         return tuple(np.where(classes, level, values).tolist())
 
-    rewards, per_second, targets = objective
+    rewards, per_second, targets, largest = objective
     return Objective(
-        at(min(rewards), rewards), at(min(per_second), per_second), at(NO_TARGET, targets)
+        at(min(rewards), rewards), at(min(per_second), per_second), at(NO_TARGET, targets), largest
     ).with_token_rewards()
 
 

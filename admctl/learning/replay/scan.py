@@ -70,15 +70,23 @@ class _Lanes(NamedTuple):
     causes: Array
     changes: Array
     rewards: Array  # by stretch
-    by_cause: Array  # arrivals, by class and cause
+    by_cause: Array  # arrivals, by their event's `group` and by cause
 
 
 class Replay:
     def __init__(self, pool: PoolConfig, objective: Objective, arrivals: Arrivals) -> None:
         self.objective, self._sizes = objective, arrivals.size
-        self.arrived = np.bincount(arrivals.position, minlength=len(pool.classes))
-        source = arrivals.source if pool.counts_sources else None
+        source, classes = arrivals.source if pool.counts_sources else None, len(pool.classes)
         self._timeline = in_order(arrivals._replace(source=source))
+        # A class's oversized flows are counted apart, in a group after all the classes' own.
+        events = self._timeline.events
+        events["group"] = events["position"]
+        large = np.flatnonzero((events["size"] > 1) & (events["seat"] != NO_SEAT))
+        columns = (events[field][large] for field in ("position", "size", "source"))
+        oversized = large[objective.is_oversized(*columns)]
+        events["group"][oversized] += classes
+        self.arrived = np.bincount(arrivals.position, minlength=classes)
+        self._judged = self.arrived - np.bincount(events["position"][oversized], minlength=classes)
         self._bounds = None
         if pool.has_class_bounds or self._timeline.sources > 1:
             # Standing flows may be of a class that a reload removed: one more, after the last.
@@ -109,7 +117,7 @@ class Replay:
         bounds = self._bounds if own_bounds else None
         counting = counting or bool(self.objective.targeted)
         rewards = np.empty((len(calm), stretches))
-        by_cause = np.empty((*calm.shape, _CAUSES), np.int64)
+        by_cause = np.empty((len(calm), 2 * calm.shape[1], _CAUSES), np.int64)
         at_once = _LANE_GROUP * min(1 + _MOST_SEATS // (1 + self._timeline.seats), _MOST_GROUPS)
         for first in range(0, len(calm), at_once):
             part, count = slice(first, first + at_once), min(at_once, len(calm) - first)
@@ -121,10 +129,11 @@ class Replay:
 
         if not counting:
             return Tally(rewards, np.zeros(calm.shape), np.zeros(calm.shape))
-        refused = self.arrived - by_cause[..., ADMITS]
+        judged, oversized = np.split(by_cause, 2, axis=1)
+        refused = self.arrived - judged[..., ADMITS] - oversized[..., ADMITS]
         if not bounds:  # only admissions were counted
-            by_cause[..., Cause.LIMIT] = refused
-        return Tally(rewards, refused / np.maximum(self.arrived, 1), counted_blocking(by_cause))
+            judged[..., Cause.LIMIT] = self._judged - judged[..., ADMITS]
+        return Tally(rewards, refused / np.maximum(self.arrived, 1), counted_blocking(judged))
 
     def _lanes(self, calm: Array, busy: Array, stretches: int, bounds: _Bounds | None) -> _Lanes:
         limits = _by_lane(calm)
@@ -148,7 +157,7 @@ class Replay:
             causes=zeros(),
             changes=zeros(),
             rewards=zeros(stretches).view(np.float32),
-            by_cause=zeros(classes, _CAUSES),
+            by_cause=zeros(2 * classes, _CAUSES),
         )
 
 
@@ -175,7 +184,7 @@ def _scan(
         first, last = len(events) * stretch // stretches, len(events) * (stretch + 1) // stretches
         for event in events[first:last]:
             seat, position, size = event.seat, event.position, event.size
-            value, busyness = event.value, event.busyness
+            value, busyness, group = event.value, event.busyness, event.group
             if seat == NO_SEAT:
                 for lane in range(width):
                     lanes.occupancy[lane] += size
@@ -201,11 +210,11 @@ def _scan(
                         lanes.changes[lane] = change
                 if counting and bounds is None:
                     for lane in range(width):
-                        lanes.by_cause[position, ADMITS, lane] += lanes.seated[seat, lane] > 0
+                        lanes.by_cause[group, ADMITS, lane] += lanes.seated[seat, lane] > 0
                 elif counting and size:
                     for cause in range(_CAUSES):
                         for lane in range(width):
-                            lanes.by_cause[position, cause, lane] += lanes.causes[lane] == cause
+                            lanes.by_cause[group, cause, lane] += lanes.causes[lane] == cause
             if bounds is not None:
                 _count_slots(lanes, event, bounds.by_class[position, 0])
             elif caps is not None:

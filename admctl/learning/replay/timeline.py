@@ -19,7 +19,8 @@ NO_SOURCE = 0
 _EVENT = np.dtype(
     [
         ("seat", "i4"),  # no two overlapping flows share one; NO_SEAT for standing slots
-        ("position", "i4"),
+        ("position", "i2"),
+        ("group", "i2"),  # that its refusals are counted in; left for the replay to fill in
         ("size", "i4"),
         ("source", "i4"),  # a number for its source in its class, passed on when that has left
         ("value", "f4"),

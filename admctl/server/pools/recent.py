@@ -5,12 +5,13 @@ Counters start again with the process, so after a restart the hour is filled in 
 
 from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from time import monotonic
 
 import numpy as np
 
 from admctl.engine import log
+from admctl.engine.engine import Engine
 from admctl.events import MICROSECONDS, Cause, Outcome
 from admctl.jit import Array
 from admctl.objective import CAPPED, CROWDED
@@ -91,7 +92,7 @@ class Recent:
             counts = counts.copy()
             for at in range(start, end, _ENTRIES_PER_SLICE):
                 entries = engine.log.read(at, min(at + _ENTRIES_PER_SLICE, end))
-                counts.subtract(_counts_in(entries, engine.classes.names))
+                counts.subtract(_counts_in(entries, engine))
                 await pause()
             self.hour.reach_back(self._began - age_seconds, counts)
             end = start
@@ -170,7 +171,8 @@ class Recent:
 def against_target(counts: Counts, name: str) -> tuple[int, int]:
     """A class's rejections and requests, as `objective` says that they count against a target."""
     crowded, capped = (sum(counts[name, each] for each in causes) for causes in (CROWDED, CAPPED))
-    return crowded, counts[name, "admitted"] + counts[name, "rejected"] - capped
+    excused = counts[name, "excused"]
+    return crowded - excused, counts[name, "admitted"] + counts[name, "rejected"] - capped - excused
 
 
 def _counts_of(pool: Pool) -> Counts:
@@ -178,6 +180,7 @@ def _counts_of(pool: Pool) -> Counts:
     for name, each in pool.engine.counts().items():
         counts[name, "admitted"] = each.outcomes[Outcome.ADMITTED]
         counts[name, "rejected"] = sum(each.outcomes[outcome] for outcome in REJECTIONS)
+        counts[name, "excused"] = each.excused
         counts[name, "released"] = each.outcomes[Outcome.RELEASED]
         counts[REQUESTS] += counts[name, "admitted"] + counts[name, "rejected"]
         counts[ADOPTED] += each.outcomes[Outcome.ADOPTED]
@@ -187,13 +190,16 @@ def _counts_of(pool: Pool) -> Counts:
     return counts
 
 
-def _counts_in(entries: Array, names: Mapping[int, str]) -> Counts:
+def _counts_in(entries: Array, engine: Engine) -> Counts:
     """The same by class, from the log. That has a flow's first rejection, and not its retries'."""
-    kinds = entries["kind"]
+    kinds, names = entries["kind"], engine.classes.names
+    has_source = entries["source"].clip(0, 1)
+    largest = engine.state.classes["largest_sizes"][entries["class_id"], has_source]
     rejected = log.is_rejection(kinds)
     which: dict[str | Cause, Array] = {
         "admitted": log.is_decision(kinds) & ~rejected,
         "rejected": rejected,
+        "excused": rejected & np.isin(entries["cause"], CROWDED) & (entries["size"] > largest),
         "released": kinds == log.RELEASED,
     }
     which |= {cause: rejected & (entries["cause"] == cause) for cause in Cause if cause}

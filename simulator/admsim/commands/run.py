@@ -249,7 +249,10 @@ def _remarks(classes: dict[str, dict[str, Any]], is_sample: bool) -> Iterable[st
         yield "Every target was met."
     for name, each in classes.items():
         if each.get("counted_blocking", 0) < each["blocking"] - 1e-12 and name in targeted:
-            yield f"Refusals by {name}'s own bounds do not count against its target."
+            yield (
+                f"Refusals by {name}'s own bounds, and of flows that could never fit, do not count "
+                "against its target."
+            )
         if "greedy_blocking" in each:
             yield (
                 f"In {name}, the greedy source was blocked {percent(each['greedy_blocking'])} of "

@@ -39,6 +39,8 @@ _CLASS = np.dtype(
         ("admitted", "i8"),
         ("retries", "i8"),
         ("refused", "i8", (len(Cause),)),  # flows that gave up, by the last cause
+        ("oversized", "i8", (len(Cause),)),  # those of them that could never fit
+        ("largest_sizes", "i8", (2,)),
         ("greedy_arrivals", "i8"),
         ("greedy_admitted", "i8"),
         ("slot_us", "f8"),  # each admitted flow's size times its stay
@@ -92,7 +94,7 @@ def new_gateway(pool: PoolConfig, traffic: Sequence[Traffic], seed: int, fates: 
     cursor["renew_us"] = round(pool.lease_seconds * MICROSECONDS) // _RENEWALS_PER_LEASE
     cursor["salt"] = (seed << 40) % 2**64 ^ 1 << 39
     classes = np.zeros(len(pool.classes), _CLASS)
-    classes["size"] = pool.sizes
+    classes["size"], classes["largest_sizes"] = pool.sizes, pool.largest_sizes
     for habits, each in zip(classes, traffic, strict=False):
         habits["lost_releases"], habits["new_port"] = each.lost_releases, each.retry_from_new_port
         waits_us = np.rint(np.multiply(each.retry_after, MICROSECONDS))

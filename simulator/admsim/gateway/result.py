@@ -23,6 +23,7 @@ class ClassResult(NamedTuple):
     refused: tuple[int, ...] = (0,) * len(Cause)  # flows that gave up, by the last `Cause`
     greedy_arrivals: int = 0  # those of them that a scenario's greedy source sent
     greedy_admitted: int = 0
+    oversized: tuple[int, ...] = (0,) * len(Cause)  # of `refused`, those that could never fit
 
     @property
     def blocking(self) -> float:
@@ -31,7 +32,11 @@ class ClassResult(NamedTuple):
     @property
     def counted(self) -> float:
         """Its blocking as it counts against `max_blocking`."""
-        return float(counted_blocking(np.array([self.admitted, *self.refused[1:]])))
+        refused = np.subtract(self.refused, self.oversized)
+        return float(counted_blocking(np.array([self.admitted, *refused[1:]])))
+
+    def as_judged_by(self, objective: Objective) -> "ClassResult":
+        return self if objective.largest_sizes else self._replace(oversized=(0,) * len(Cause))
 
     @property
     def greedy_blocking(self) -> float:
@@ -93,6 +98,7 @@ def result_of(pool: PoolConfig, gateway: Gateway, history: list[Adoption]) -> Re
             tuple(tally["refused"].tolist()),
             int(tally["greedy_arrivals"]),
             int(tally["greedy_admitted"]),
+            tuple(tally["oversized"].tolist()),
         )
         for name, tally, reward in zip(pool.class_names, tallies, rewards, strict=True)
     }

@@ -138,7 +138,9 @@ def count_request(gateway: Gateway, visit: Record) -> None:
 
 @inline
 def count_giving_up(gateway: Gateway, visit: Record, cause: int) -> None:
-    gateway.classes[visit.position].refused[cause] += 1
+    tally = gateway.classes[visit.position]
+    tally.refused[cause] += 1
+    tally.oversized[cause] += visit.size > tally.largest_sizes[int(visit.source != 0)]
 
 
 @inline

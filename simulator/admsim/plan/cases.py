@@ -32,7 +32,7 @@ def described(scenario: Scenario, arrivals: int | None, seed: int) -> Case:
         return case
     demand = scenario.model.demand
     return case._replace(
-        judge_of=scenario.model_for,
+        judge_of=scenario.model_for_sizing,
         arrival_rates=scenario.arrival_rates,
         steady_load=float(demand.erlangs @ demand.sizes),
     )
@@ -40,7 +40,7 @@ def described(scenario: Scenario, arrivals: int | None, seed: int) -> Case:
 
 def _outgrows_the_exact_model(scenario: Scenario) -> bool:
     """Some traffic is solved exactly only in a small pool, and the plan may need a larger one."""
-    ample = least_capacity(scenario.pool, scenario.model_for, control=False)
+    ample = least_capacity(scenario.pool, scenario.model_for_sizing, control=False)
     if not ample or ample.capacity <= scenario.pool.capacity:
         return False
     return bool(scenario.model_for(with_capacity(scenario.pool, ample.capacity)).approximations)
