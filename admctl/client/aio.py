@@ -201,6 +201,8 @@ class AsyncClient:
     ) -> Decision:
         """Ask for a slot: for one lease, or with `hold` until it is released."""
         terms = checked_terms(dscp, traffic_class, size, tenant)
+        if size and not hold and (resized := self._open_session().resize(flow.identity(), terms)):
+            return await resized
         booking = self._open_session().book(flow.identity(), terms, hold)
         return await self._ask(Op.ADMIT, booking, terms, hold)
 

@@ -125,6 +125,12 @@ class Ledger(ABC, Generic[A]):
         is_ours = booking is not None and booking.is_live(self._lease_horizon())
         return self.send(_RENEW, booking if booking and is_ours else _anothers(identity))
 
+    def resize(self, identity: bytes, terms: Terms) -> A | None:
+        """If the flow is held. It adds no caller, so the flow still ends when its holders say."""
+        booking = self.bookings.get(identity)
+        is_held = booking and booking.holders and booking.granted_at is not None
+        return self.send(_ADMIT, booking, terms) if booking and is_held else None
+
     def send(self, op: Op, booking: Booking, terms: Terms | None = None) -> A:
         answer = self._new_answer()
         call = Call(op, booking, terms or booking.terms, answer)
@@ -139,8 +145,10 @@ class Ledger(ABC, Generic[A]):
     def _settle(self, call: Call, decision: Decision, now: float) -> None:
         op, booking, outcome = call.op, call.booking, decision.outcome
         if op is _ADOPT or (op is _ADMIT and decision.admitted):
-            if booking.granted_at is None:
+            if booking.granted_at is None or outcome is Outcome.ADMITTED:
                 booking.terms = call.terms
+            elif op is _ADMIT and call.terms.size and outcome is not Outcome.SHADOW_REJECTED:
+                booking.terms = booking.terms._replace(size=call.terms.size)
             booking.granted_at, booking.is_lent = now, False
             if call.restores and outcome is Outcome.ADOPTED and booking.was_released:
                 self._undo_restoring(booking)
@@ -150,7 +158,7 @@ class Ledger(ABC, Generic[A]):
             elif booking.is_lent:
                 self._heed([(booking.identity, _RELEASE)])
             else:
-                call.op, call.restores = _ADOPT, True
+                call.op, call.terms, call.restores = _ADOPT, booking.terms, True
                 self._queue.append(call)
                 return
         elif call.may_repeat and op is _RELEASE and outcome is Outcome.UNKNOWN_FLOW:

@@ -70,6 +70,11 @@ class Client:
         hold: bool = False,
     ) -> Decision:
         """Ask for a slot: for one lease, or with `hold` until it is released."""
+        if size and not hold and flow.identity() in self._session.bookings:
+            terms = checked_terms(dscp, traffic_class, size, tenant)
+            resize = partial(self._session.resize, flow.identity(), terms)
+            if (decision := self._open_session().ask(resize)) is not None:
+                return decision
         return self._claim(Op.ADMIT, flow, dscp, traffic_class, size, tenant, hold).make()
 
     def adopt(

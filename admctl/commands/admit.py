@@ -41,7 +41,7 @@ def admit(
             min=0,
             max=2**32 - 1,
             metavar="SLOTS",
-            help="The slots that it takes. [default: its class's size]",
+            help="The slots that it takes; a live flow is resized. [default: its class's size]",
             show_default=False,
         ),
     ] = 0,

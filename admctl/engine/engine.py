@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.config import ClassBounds, PoolConfig, check_owner
+from admctl.config import UNBOUNDED, ClassBounds, PoolConfig, check_owner
 from admctl.engine import batch, quiet, records, refusals, retries, sources
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
@@ -157,7 +157,9 @@ class Engine:
 
     def _set_bounds(self, config: PoolConfig) -> None:
         pool, classes = self._pool, self.state.classes
-        classes["min_slots"] = 0  # a removed class is promised nothing
+        # A removed class is promised nothing, and its flows may not grow.
+        classes[["min_slots", "limit", "lowest", "highest"]] = 0
+        classes["max_slots"] = UNBOUNDED
         classes[list(ClassBounds._fields)][self.class_ids] = list(config.class_bounds)
         pool["promised"] = np.maximum(classes["min_slots"] - classes["slots"], 0).sum()
         pool["fair_share"], pool["counts_sources"] = config.fair_share, config.counts_sources

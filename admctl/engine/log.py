@@ -25,13 +25,15 @@ ADOPTED_LEFT = 6  # `held_us` counts only from its adoption
 SHADOWED = 7  # rejected, but shadow mode let it through; it holds no slot
 SHADOW_RELEASED = 8  # as RELEASED, of such a flow
 SHADOW_LOST = 9  # as LOST, of such a flow
-KINDS = 10
+GROWN = 10  # a live flow took `size` more slots
+SHRUNK = 11  # or gave so many back
+KINDS = 12
 
 ENTRY = np.dtype(
     [
         ("time_us", "<i8"),
         ("held_us", "<f4"),
-        ("back", "<i4"),  # for an end: entries since the flow was let through, at most FAR_BACK
+        ("back", "<i4"),  # for an end or a resize: entries since the flow was let through
         ("occupancy", "<i4"),  # just before this entry
         ("class_id", "u1"),
         ("kind", "u1"),
@@ -42,7 +44,7 @@ ENTRY = np.dtype(
     ],
     align=True,
 )
-FAR_BACK = 2**31 - 1
+FAR_BACK = 2**31 - 1  # the most that `back` says
 
 _HEADER_BYTES = 64
 _FEWEST_ENTRIES = 1 << 20
@@ -93,9 +95,20 @@ def is_measured(kind: Any) -> Any:
 
 
 @plain_or_inline
-def slot_change(kind: Any) -> Any:
-    """1, -1 or 0: what the entry did to occupancy, for each slot of the flow's size."""
+def is_resize(kind: Any) -> Any:
+    return (kind == GROWN) | (kind == SHRUNK)
+
+
+@plain_or_inline
+def flow_change(kind: Any) -> Any:
+    """1, -1 or 0: what the entry did to the number of flows that hold slots."""
     return 1 * takes_slots(kind) - 1 * frees_slots(kind)
+
+
+@plain_or_inline
+def slot_change(kind: Any) -> Any:
+    """1, -1 or 0: what the entry did to occupancy, for each slot of its size."""
+    return flow_change(kind) + 1 * (kind == GROWN) - 1 * (kind == SHRUNK)
 
 
 def buffer_bytes(flows: int) -> int:

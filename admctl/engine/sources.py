@@ -101,11 +101,11 @@ def claim_in(state: State, flow: Record) -> Claim:
 
 
 @inline
-def count(state: State, claim: Claim, flows: int) -> None:
-    """Count a flow in (1) or out (-1). No other may have been counted since the claim was made."""
+def count(state: State, claim: Claim, sign: int) -> None:
+    """Count a claim in (1) or out (-1). No other may have been counted since it was made."""
     if claim.source == NO_SOURCE:
         return
-    entry, slots = at(state.source_buckets, claim.bucket), claim.source_slots + flows * claim.size
+    entry, slots = at(state.source_buckets, claim.bucket), claim.source_slots + sign * claim.size
     if slots > 0:
         entry.hash, entry.tag = claim.source >> 32, _tag(claim.source, claim.class_id)
         entry.value = slots

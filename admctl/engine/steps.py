@@ -77,6 +77,8 @@ def apply(
         class_id = signed(at(state.flows, row).class_id)
         if event.op == RELEASE:
             vacate(state, bucket, row, True)
+        elif event.op == ADMIT and detail.size and detail.size != at(state.flows, row).size:
+            return _resize(state, row, detail, former)
         else:
             leases.extend(state, row, detail.owner_id)
         if holds_slots:
@@ -94,10 +96,40 @@ def _undecided(outcome: int, class_id: int, former_owner: int) -> Answer:
 
 @inline
 def claim_of(state: State, event: Record, detail: Record, class_id: int) -> Claim:
-    """A size that no pool could hold is cut down, to fit the log."""
-    usual = at(state.classes, class_id).size
-    size = min(signed(detail.size), MAX_CAPACITY + 1) if detail.size else usual
+    size = _size_in(detail) if detail.size else at(state.classes, class_id).size
     return sources.claim_of(state, event, detail.tenant, class_id, size)
+
+
+@inline
+def _size_in(detail: Record) -> int:
+    """A size that no pool could hold is cut down, to fit the log."""
+    return min(signed(detail.size), MAX_CAPACITY + 1)
+
+
+@inline
+def _resize(state: State, row: int, detail: Record, former_owner: int) -> Answer:
+    """The slots that a flow would gain are put to the rule. It is no arrival, whatever the answer.
+
+    If they are refused, its lease is still renewed, but it keeps its owner.
+    """
+    flow, size = at(state.flows, row), _size_in(detail)
+    class_id, grows = signed(flow.class_id), size > flow.size
+    claim = sources.claim_of(state, flow, flow.tenant, class_id, abs(size - flow.size))
+    tally, cause = at(state.classes, class_id), rule.ADMITS
+    if grows:
+        cause = stairway.refusal(state, claim)
+    if cause:
+        outcome = _rejection(state.pool[0], claim, cause)
+        tally.causes[cause] += 1
+        tally.excused += cause in _CROWDED
+    else:
+        outcome, back = RENEWED, state.log_length[0] - flow.log_index
+        log.append(state, log.GROWN if grows else log.SHRUNK, claim, cause, 0, back)
+        _count_slots(state, claim, 1 if grows else -1)
+        flow.size = size
+    tally.outcomes[outcome] += 1
+    leases.extend(state, row, 0 if cause else detail.owner_id)
+    return Answer(outcome, cause, claim, 0 if cause else former_owner)
 
 
 @inline
@@ -131,11 +163,16 @@ def _judge(state: State, event: Record, claim: Claim, allowed: bool) -> tuple[in
             tally.excused += 1
         elif not retry:
             quiet.count_refusal(pool, tally, claim.size)
+    kind = log.SHADOWED if pool.shadow and pool.shadowed < pool.most_shadowed else log.REJECTED
+    return _rejection(pool, claim, cause), cause, kind, not retry
+
+
+@inline
+def _rejection(pool: Record, claim: Claim, cause: int) -> int:
     if pool.shadow:
-        kind = log.SHADOWED if pool.shadowed < pool.most_shadowed else log.REJECTED
-        return SHADOW_REJECTED, cause, kind, not retry
+        return SHADOW_REJECTED
     full = cause == rule.FULL or pool.occupancy + claim.size > pool.capacity
-    return (REJECTED_FULL if full else REJECTED_RESERVED), cause, log.REJECTED, not retry
+    return REJECTED_FULL if full else REJECTED_RESERVED
 
 
 @inline
@@ -177,17 +214,23 @@ def _seat(state: State, flow: Record, claim: Claim, kind: int) -> None:
 @inline
 def _occupy(state: State, claim: Claim, flows: int) -> None:
     """Count a flow in (1) or out (-1)."""
+    _count_slots(state, claim, flows)
+    at(state.classes, claim.class_id).live += flows
+    state.pool[0].live += flows
+
+
+@inline
+def _count_slots(state: State, claim: Claim, sign: int) -> None:
     pool, tally = state.pool[0], at(state.classes, claim.class_id)
     if tally.reward_per_us:
         tally.earned += tally.reward_per_us * tally.slots * (pool.now_us - tally.earned_at_us)
         tally.earned_at_us = pool.now_us
-    slots = tally.slots + flows * claim.size
+    slots = tally.slots + sign * claim.size
     if pool.bounded:
-        sources.count(state, claim, flows)
+        sources.count(state, claim, sign)
         pool.promised += max(tally.min_slots - slots, 0) - stairway.unused(tally)
-    tally.live, tally.slots = tally.live + flows, slots
-    pool.live += flows
-    pool.occupancy += flows * claim.size
+    tally.slots = slots
+    pool.occupancy += sign * claim.size
 
 
 @inline

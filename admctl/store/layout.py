@@ -12,7 +12,7 @@ from xxhash import xxh32_intdigest
 
 from admctl.jit import plain_or_inline
 
-VERSION = 2
+VERSION = 3
 
 _MAGIC = b"admctl\r\n"
 _FILE_HEADER = struct.Struct("<8sII")
@@ -83,9 +83,10 @@ class Format(NamedTuple):
     header: struct.Struct
 
 
-# Format 1 has no details, and its header ends before their counts.
+# Format 1 has no details, and its header ends before their counts. Format 2 has no resizes.
 FORMATS = {
     1: Format(b"\xad\x4d\xc7\x1f", struct.Struct(SEAL.format + "qqqIIII")),
+    2: Format(MARKER, HEADER),
     VERSION: Format(MARKER, HEADER),
 }
 

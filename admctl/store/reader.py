@@ -130,7 +130,7 @@ class Reader:
             run.now_us, run.log_end, run.rows_used = now_us, log_end, used
             at = end
         run.size = at
-        return run if self.version == VERSION else _widened(run, header_bytes)
+        return _widened(run, header_bytes) if self.version == 1 else run
 
 
 def _version_of_frame(seal: bytes) -> int:

@@ -1,12 +1,13 @@
 """Sizes, tenants, keys and causes, through the clients and the commands."""
 
+import asyncio
 import csv
 import json
 
 import pytest
 
 from admctl import config as configuration
-from admctl.client import BadRequest, Cause, Client, Flow, Outcome
+from admctl.client import AsyncClient, BadRequest, Cause, Client, Flow, Outcome
 from admctl.v1 import admission_pb2 as pb
 from admsim.run import simulate
 from admsim.traces import read_trace
@@ -39,12 +40,39 @@ def test_a_restored_flow_keeps_its_size_tenant_and_key(pool):
     call, stream = Flow(key="a84b4c76e66710@example.org"), Flow(key="ünïcode")
     with pool.client() as client:
         client.admit(call, size=3, tenant="acme"), client.adopt(stream, size=4, tenant="zenith")
-        assert client.admit(call, size=1).outcome is Outcome.RENEWED
+        assert client.admit(call).outcome is Outcome.RENEWED
         pool.daemon.stub.FreeFlows(free_all)
         assert client.renew(call) is Outcome.ADOPTED and client.reconcile() == (1, 0)
         assert live_flows(pool) == [(3, "acme"), (4, "zenith")]
     by_hand = pb.ReleaseRequest(pool=pool.name, flow={"key": call.key})
     assert pool.daemon.stub.Release(by_hand).outcome == Outcome.RELEASED
+
+
+def test_a_resized_flow_is_restored_at_its_new_size_and_outlives_a_refused_growth(pool):
+    pool.configure(capacity=10, classes=BOUNDED)
+    with pool.client() as client:
+        with client.flow(CALL, size=4, tenant="acme"):
+            assert client.admit(CALL, size=2).outcome is Outcome.RENEWED
+            assert client.admit(CALL, size=6).cause is Cause.MAX_PER_SOURCE
+            assert live_flows(pool) == [(2, "acme")]
+            pool.daemon.stub.FreeFlows(pb.FreeFlowsRequest(pool=pool.name, all=True))
+            assert client.reconcile() == (1, 0) and live_flows(pool) == [(2, "acme")]
+        assert pool.occupancy() == 0
+        assert client.admit(CALL, size=1) and client.admit(CALL, size=3)
+        assert not client.admit(CALL, size=11)
+        assert client.renew(CALL) is Outcome.RENEWED and pool.occupancy() == 3
+
+
+def test_an_async_block_releases_a_flow_that_was_resized_in_it(pool):
+    async def stream():
+        async with AsyncClient(pool.daemon.address, pool=pool.name) as client:
+            async with client.flow(CALL, size=4):
+                assert await client.admit(CALL, size=2) and not await client.admit(CALL, size=11)
+                assert pool.occupancy() == 2
+            assert pool.occupancy() == 0
+
+    pool.configure(capacity=10, classes=BOUNDED)
+    asyncio.run(stream())
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,8 @@ class Model:
             self.flows.pop(key, None)
             return Outcome.RELEASED if has_slot else Outcome.UNKNOWN_FLOW, Cause.NONE
         if has_slot or op == Op.RENEW or (op == Op.ADOPT and flow and self.config.shadow):
+            if has_slot and op == Op.ADMIT and size:
+                return self.resize(key, size, owner, now_us)
             if flow:
                 self.flows[key] = flow._replace(owner=owner, heard_us=now_us)
             slotless = Outcome.UNKNOWN_FLOW if op == Op.RENEW else Outcome.SHADOW_REJECTED
@@ -63,8 +65,26 @@ class Model:
             self.flows[key] = Flow(traffic_class, owner, now_us, not cause, size, tenant)
             seated = Outcome.ADOPTED if op == Op.ADOPT else Outcome.ADMITTED
             return Outcome.SHADOW_REJECTED if cause else seated, cause
+        return self.rejection(size), cause
+
+    def resize(self, key, size, owner, now_us):
+        flow = self.flows[key] = self.flows[key]._replace(heard_us=now_us)
+        if (more := size - flow.size) > 0 and (cause := self.cause_of_growth(key, flow, more)):
+            return self.rejection(more), cause
+        self.flows[key] = flow._replace(size=size, owner=owner)
+        return Outcome.RENEWED, Cause.NONE
+
+    def cause_of_growth(self, key, flow, more):
+        if flow.traffic_class not in self.config.class_names:
+            return Cause.FULL if self.occupancy + more > self.config.capacity else Cause.LIMIT
+        settings = self.config.classes[self.config.position(flow.traffic_class)]
+        return self.cause(settings, self.source(key, flow.tenant), more)
+
+    def rejection(self, size):
+        if self.config.shadow:
+            return Outcome.SHADOW_REJECTED
         fits = self.occupancy + size <= self.config.capacity
-        return Outcome.REJECTED_RESERVED if fits else Outcome.REJECTED_FULL, cause
+        return Outcome.REJECTED_RESERVED if fits else Outcome.REJECTED_FULL
 
     def cause(self, settings, source, size):
         """The table of docs/configuration.md."""

@@ -17,6 +17,7 @@ from tests.engine.tools import (
     many,
     new_pool,
     release,
+    renew,
     result_of,
     settings,
 )
@@ -32,10 +33,36 @@ def test_a_flow_takes_its_own_size_or_its_classs_and_earns_for_each_slot():
     )
     assert [admit(pool, 1), admit(pool, 2, size=50)] == [Outcome.ADMITTED] * 2
     assert admit(pool, 3) == Outcome.REJECTED_FULL
-    assert admit(pool, 1, size=99) == Outcome.RENEWED
+    assert admit(pool, 1) == Outcome.RENEWED
     release(pool, 2, at=10)
     counts = pool.engine.counts()["video"]
     assert (counts.live, counts.slots, counts.earned) == (1, 40, pytest.approx(2 + 2 * 90 * 10))
+
+
+def test_a_second_admit_resizes_a_flow_and_one_that_is_refused_keeps_its_size():
+    pool = new_pool({"name": "chat", "reward": 1, "reward_per_second": 1}, capacity=100)
+    admit(pool, 1, size=10)
+    steps = [(60, Outcome.RENEWED, 60), (101, Outcome.REJECTED_FULL, 60), (5, Outcome.RENEWED, 5)]
+    for at, (size, outcome, occupancy) in enumerate(steps, 1):
+        assert (admit(pool, 1, at=at, size=size), pool.engine.occupancy) == (outcome, occupancy)
+    release(pool, 1, at=4)
+    assert (pool.engine.occupancy, pool.engine.arrivals) == (0, 1)
+    assert pool.engine.counts()["chat"].earned == pytest.approx(1 + 10 + 60 + 60 + 5)
+
+
+def test_a_repeated_admit_a_renewal_and_an_adoption_resize_nothing():
+    pool = new_pool({"name": "any", "size": 2}, capacity=4)
+    admit(pool, 1, size=4)
+    repeats = admit(pool, 1), admit(pool, 1, size=4), renew(pool, 1, size=1), adopt(pool, 1, size=1)
+    assert set(repeats) == {Outcome.RENEWED}
+    assert (pool.engine.occupancy, pool.engine.log.end) == (4, 1)
+
+
+def test_growth_is_judged_in_the_flows_own_class_and_source_and_shrinking_by_nothing():
+    pool = new_pool("gold", {"name": "bulk", "max_per_source": 3}, capacity=10)
+    adopt(pool, 1, BULK, size=20, tenant=7)
+    assert [cause(pool, 1, size=size) for size in (15, 2)] == [Cause.NONE] * 2
+    assert cause(pool, 1, GOLD, size=4, tenant=8) == Cause.MAX_PER_SOURCE
 
 
 def test_a_billion_slots_take_no_more_room_than_their_flows():

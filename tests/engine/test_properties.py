@@ -108,15 +108,17 @@ def test_shadow_mode_counts_and_logs_what_enforcement_would(seed):
 def test_the_log_accounts_for_every_slot(seed):
     random = Random(seed)
     pool = Pool(random_settings(random))
-    pool.decide(b"".join(packed_events(random, 2000)))
+    sizes = np.array([random_detail(random)[0] for _ in range(2000)], "<u4")
+    pool.decide(b"".join(packed_events(random, 2000)), sizes=sizes.tobytes())
     entries = whole_log(pool)
     slots = log.slot_change(entries["kind"]) * entries["size"]
     assert np.cumsum(slots).tolist() == [*entries["occupancy"][1:], pool.engine.occupancy]
     assert all(earlier <= later for earlier, later in pairwise(entries["time_us"]))
-    departures = np.flatnonzero(slots < 0)
+    departures = np.flatnonzero(log.frees_slots(entries["kind"]))
     starts = departures - entries["back"][departures]
     assert len(set(starts)) == len(starts) > 0
-    assert (slots[starts] == -slots[departures]).all()
+    by_flow = np.bincount(np.arange(len(slots)) - entries["back"], slots)
+    assert not by_flow[starts].any()
     assert (entries["class_id"][starts] == entries["class_id"][departures]).all()
     held = Counter()
     for change, (*key, source_slots) in zip(

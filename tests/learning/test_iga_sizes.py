@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from admctl.engine.records import EVENT_DTYPE
+from admctl.events import Op, Outcome
 from admctl.objective import Objective
 from admctl.pool import Pool
 from admsim.hindsight import Hindsight
+from admsim.run import with_limits
 from tests.learning.tools import admitted, merged, spell
 from tests.simulator.helpers import pool_of
 
@@ -58,3 +61,27 @@ def test_a_flood_that_bounds_refuse_is_no_demand_to_reserve_against(aim, bound, 
     got_in = admitted(Pool(config), with_fields(flows, source=sources.astype(np.uint64)))
     assert got_in[(flows.position == 1) & (flows.start_us > 5e6)].mean() > 0.97
     assert got_in[origin == 1].mean() < 0.06
+
+
+def earned_by_flows_that_shrink(config, seed):
+    """Each asks for 40 slots, and gives back all but 8 after a fifth of its time."""
+    flows = spell(0, 300, [10, 25], 1, seed)
+    count, start_us, hold_us = len(flows), flows.start_us, flows.hold_us
+    events = np.zeros(3 * count, EVENT_DTYPE)
+    events["op"] = np.repeat([Op.ADMIT, Op.ADMIT, Op.RELEASE], count)
+    events["id"], events["class"] = np.tile(np.arange(count) + 1, 3), np.tile(flows.position + 1, 3)
+    events["time_us"] = np.concatenate([start_us, start_us + hold_us // 5, start_us + hold_us])
+    sizes, pool, live = np.repeat([40, 8, 0], count).astype("<u4"), Pool(config), set()
+    for at in np.argsort(events["time_us"], kind="stable"):
+        if at < count or at % count in live:
+            [outcome] = pool.decide(events[at : at + 1], sizes=sizes[at].tobytes())
+            live |= {at} if outcome == Outcome.ADMITTED else set()
+    return sum(each.earned for each in pool.engine.counts().values())
+
+
+@pytest.mark.parametrize("learner", ["iga", "iga-model"])
+def test_flows_that_give_slots_back_are_learnt_from_as_they_are(learner):
+    config = pool_of(400, {"reward": 4}, {"reward": 1}, learner=learner)
+    fixed = (with_limits(config, (400, limit)) for limit in (280, 320, 360))
+    best = max(earned_by_flows_that_shrink(each, 0) for each in fixed)
+    assert earned_by_flows_that_shrink(config, 0) > 0.98 * best

@@ -38,8 +38,9 @@ def random_traits(rng, scale, count):
     return rng.integers(0, 3, count).astype("u1"), sizes.astype("u4"), sources.astype("u8")
 
 
-def send(pool, ops, flows, times_us, traits):
+def send(pool, ops, flows, times_us, traits, resized=False):
     positions, sizes, sources = (each[flows] for each in traits)
+    sizes = np.where(resized, traits[1][: len(ops)], sizes) if np.any(resized) else sizes
     events = np.zeros(len(ops), EVENT_DTYPE)
     events["op"], events["id"], events["time_us"] = ops, flows + 1, times_us
     events["class"] = positions + 1
@@ -72,7 +73,7 @@ def test_known_flows(scale):
 
 
 @pytest.mark.parametrize("scale", SCALES)
-def test_the_middle_of_a_log_with_adoptions_retries_and_lapsed_leases(scale, monkeypatch):
+def test_the_middle_of_a_log_with_adoptions_retries_resizes_and_lapsed_leases(scale, monkeypatch):
     monkeypatch.setattr(baseline, "_WINDOW_ENTRIES", 500)
     count = 2500
     for seed in range(20):
@@ -80,7 +81,8 @@ def test_the_middle_of_a_log_with_adoptions_retries_and_lapsed_leases(scale, mon
         pool = Pool(random_pool(rng, scale, lease_seconds=200, shadow=seed % 5 == 0))
         ops = rng.choice(list(Op), count, p=[0.5, 0.42, 0.06, 0.02])
         flows = np.arange(count) // 4 + rng.integers(0, 25, count)
-        send(pool, ops, flows, np.arange(count) * 10**6, random_traits(rng, scale, count))
+        traits, resized = random_traits(rng, scale, count), rng.random(count) < 0.3
+        send(pool, ops, flows, np.arange(count) * 10**6, traits, resized)
 
         found = baseline.compare(pool.config, History(pool.engine.log, pool.moment()))
         assert max(found.actual.blocking.values()) > 0 and found.actual.reward > 0

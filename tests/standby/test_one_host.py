@@ -64,6 +64,20 @@ def test_a_standby_takes_over_with_nothing_lost_or_unchecked(stack, tmp_path, st
     hand_over_under_load(stack, daemon, stop_signal, *flags)
 
 
+def test_a_resize_holds_through_a_takeover_and_a_restart(stack, tmp_path):
+    daemon = stack.enter_context(Daemon(tmp_path, CONFIG))
+    daemon.stub.Admit(pb.AdmitRequest(flow={"id": 1}))
+    standby = stack.push(standby_for(daemon))
+    assert daemon.stub.Admit(pb.AdmitRequest(flow={"id": 1}, size=500)).occupancy == 500
+    daemon.stop(signal.SIGKILL)
+    standby.wait_to_serve()
+    assert standby.status().occupancy == 500
+    standby.stub.Admit(pb.AdmitRequest(flow={"id": 1}, size=20))
+    standby.stop(signal.SIGKILL)
+    daemon.start()
+    assert daemon.status().occupancy == 20 and not daemon.logged("state_lost")
+
+
 def test_it_takes_over_a_unix_socket_and_can_be_succeeded_in_turn(stack, tmp_path):
     daemon = Daemon(tmp_path, CONFIG)
     daemon.address = f"unix:{tmp_path}/s"

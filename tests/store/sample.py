@@ -43,6 +43,8 @@ def write(path):
         admit(pool, 9, BULK, at=4, size=SIZE, tenant=TENANT)
         release(pool, 8, at=5)
         renew(pool, 7, at=6, **CALL)
+        admit(pool, 7, at=6, size=2, **CALL)
+        admit(pool, 7, at=6, size=1, **CALL)
 
 
 if __name__ == "__main__":

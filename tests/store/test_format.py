@@ -38,7 +38,12 @@ def sample(request, tmp_path):
 
 
 def test_the_stored_sample_opens(sample):
-    is_first = layout.version_in(sample.read_bytes()[:16]) == 1
+    version = layout.version_in(sample.read_bytes()[:16])
+    is_first = version == 1
+    resizes = [
+        (6_000_000, 0, 5, 2, 0, log.GROWN, Cause.NONE, 1),
+        (6_000_000, 0, 6, 3, 0, log.SHRUNK, Cause.NONE, 1),
+    ] * (version > 2)
     size, tenant = (1, 0) if is_first else (SIZE, TENANT)
     refused = (log.REJECTED, Cause.LIMIT, 1) if is_first else (log.SHADOWED, Cause.FULL, SIZE)
     with (
@@ -63,15 +68,16 @@ def test_the_stored_sample_opens(sample):
             (3_000_000, 0, 0, 2, 1, log.ADMITTED, Cause.NONE, 1),
             (4_000_000, 0, 0, 3, 1, *refused),
             (5_000_000, 2_000_000, 2, 3, 1, log.RELEASED, Cause.NONE, 1),
-            (10_000_000, 9_000_000, 5, 2, 0, log.RELEASED, Cause.NONE, 1),
+            *resizes,
+            (10_000_000, 9_000_000, 5 + len(resizes), 2, 0, log.RELEASED, Cause.NONE, 1),
         ]
 
 
 def test_the_sample_can_be_read_from_the_documented_layout_alone():
-    (sample,) = (SAMPLES / "format-2").iterdir()
+    (sample,) = (SAMPLES / "format-3").iterdir()
     content, rows, notes, details = sample.read_bytes(), {}, [], []
     assert sample.name == f"pool-uplink-{xxhash.xxh32_hexdigest(b'uplink')}.000000001.journal"
-    assert content[:16] == b"admctl\r\n\2\0\0\0" + xxhash.xxh32_digest(b"\2\0\0\0")[::-1]
+    assert content[:16] == b"admctl\r\n\3\0\0\0" + xxhash.xxh32_digest(b"\3\0\0\0")[::-1]
     content = content[16:]
     while content:
         marker, size, checksum = struct.unpack_from("<4sIQ", content)
@@ -95,12 +101,27 @@ def test_the_sample_can_be_read_from_the_documented_layout_alone():
     assert msgspec.msgpack.decode(notes[0])["classes"] == {0: "gold", 1: "bulk"}
 
 
+def test_an_older_format_is_replaced_by_a_snapshot_that_holds_the_same(sample):
+    def opened():
+        with (
+            closing(StateFolder(sample.parent)) as folder,
+            closing(Journal(Recovery(folder, Pool(SETTINGS)))) as journal,
+        ):
+            pool = journal.pool
+            return flows_in(pool.engine), whole_log(pool).tolist(), pool.step, journal.losses
+
+    before = opened()
+    versions = [layout.version_in(each.read_bytes()[:16]) for each in sample.parent.iterdir()]
+    assert versions == [layout.VERSION]
+    assert opened() == before
+
+
 def test_a_newer_format_is_refused_and_left_untouched(sample):
     newer = sample.with_name(sample.name.replace("1.journal", "2.journal"))
     newer.write_bytes(layout.file_header(layout.VERSION + 1) + b"from the future")
     sample.write_bytes(sample.read_bytes()[:-1])
     before = {path: path.read_bytes() for path in sample.parent.iterdir()}
-    with closing(StateFolder(sample.parent)) as folder, pytest.raises(StateError, match="format 3"):
+    with closing(StateFolder(sample.parent)) as folder, pytest.raises(StateError, match="format 4"):
         Journal(Recovery(folder, Pool(SETTINGS)))
     assert {path: path.read_bytes() for path in sample.parent.iterdir()} == before
 
@@ -155,7 +176,7 @@ def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, fair_share):
                 break
         disk.bytes_until_killed = None
         assert kills > 10
-        assert [layout.version_in(each.read_bytes()[:16]) for each in path.iterdir()] == [2]
+        assert [layout.version_in(each.read_bytes()[:16]) for each in path.iterdir()] == [3]
         with closing(SteppedFolder(path)) as folder:
             journal = start(folder)
             assert_all_is_as_released(journal)

@@ -93,6 +93,6 @@ def keep_waiting(previous: Step) -> Step:
 
 def _seconds_held(entries: Array, times: Array, live: tuple[int, ...]) -> Array:
     """Slot time by class, flows that began earlier or have not ended included."""
-    freed = -log.slot_change(entries["kind"])
+    freed = -log.flow_change(entries["kind"])
     changes = np.bincount(entries["class_id"], freed * times, len(live))[: len(live)]
     return np.array(live) * times[-1] + changes

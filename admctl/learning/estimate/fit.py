@@ -51,6 +51,10 @@ _TALLY = np.dtype(
         ("ended_slot_us", "f8"),  # the same, each times its size
         ("fewest_slots", "f8"),  # that the class held at once
         ("most_slots", "f8"),
+        ("resized", "f8"),  # times that its flows grew or shrank
+        ("seated", "f8"),  # flows that took slots
+        ("seated_slots", "f8"),  # the sizes that they began with
+        ("held_slot_us", "f8"),  # by all its flows, within the stretch
     ]
 )
 
@@ -102,6 +106,10 @@ class Fit(NamedTuple):
     ended_slot_us: Array
     fewest_slots: Array
     most_slots: Array
+    resized: Array
+    seated: Array
+    seated_slots: Array
+    held_slot_us: Array
 
     @property
     def arrivals(self) -> int:
@@ -113,6 +121,15 @@ class Fit(NamedTuple):
 
     def mean_sizes(self, pool: PoolConfig) -> Array:
         return np.where(self.arrived, self.asked_slots / np.maximum(self.arrived, 1), pool.sizes)
+
+    @property
+    def size_drift(self) -> Array:
+        """By class, the mean size of its flows while they last, over the size they begin with."""
+        if not self.resized.any():
+            return np.ones(len(self.resized))
+        at_first_size = self.held_us * self.seated_slots / np.maximum(self.seated, 1)
+        is_known = (self.resized > 0) & (at_first_size > 0) & (self.held_slot_us > 0)
+        return np.where(is_known, self.held_slot_us / np.maximum(at_first_size, 1), 1.0)
 
     @property
     def starved(self) -> Array:
@@ -180,6 +197,7 @@ class Fit(NamedTuple):
         if not pool.servers:
             own = (self.held_us + 1) / np.maximum(self.ended, 1e-9) / MICROSECONDS
             holds = np.where(self.starved, np.minimum(holds, own), holds) * self.benefit_of_doubt()
+            holds *= self.size_drift  # a model's flows keep their size, so this keeps their load
         if (self.asked_slots == self.largest * self.arrived).all():
             sizes = self.mean_sizes(pool)
             return model_of(pool, self.arrival_rates, holds, sizes, objective, quick=True)
@@ -279,13 +297,18 @@ def _tally(
             age_us, peak = float(now_us - entry.time_us), max(peak, entry.occupancy)
             if entry.class_id >= classes:
                 continue
-            tally, taken = running[entry.class_id], log.slot_change(entry.kind)
+            tally, taken = running[entry.class_id], log.flow_change(entry.kind)
+            taken_slots = log.slot_change(entry.kind) * entry.size
             flows -= taken
             live[entry.class_id] -= taken
-            slots[entry.class_id] -= taken * entry.size
+            slots[entry.class_id] -= taken_slots
             tally.fewest_slots = min(tally.fewest_slots, slots[entry.class_id])
             tally.most_slots = max(tally.most_slots, slots[entry.class_id])
             tally.held_us += taken * age_us
+            tally.held_slot_us += taken_slots * age_us
+            tally.resized += log.is_resize(entry.kind)
+            tally.seated += taken > 0
+            tally.seated_slots += (taken > 0) * entry.size
             arrived, rejected = log.is_arrival(entry.kind), log.is_rejection(entry.kind)
             tally.arrived += arrived
             tally.asked_slots += arrived * entry.size
@@ -306,7 +329,12 @@ def _tally(
         for position in range(classes):
             tallies[stretch, position] = running[position]
             tally = tallies[stretch, position]
-            tally.held_us = max(tally.held_us + live[position] * age_us - unheard_us[position], 0)
+            flow_us = tally.held_us + live[position] * age_us
+            mean_size = (tally.held_slot_us + slots[position] * age_us) / max(flow_us, 1.0)
+            tally.held_us = max(flow_us - unheard_us[position], 0)
+            tally.held_slot_us = tally.held_us * mean_size
+            if tally.resized:  # the size at which a flow ended says little
+                tally.ended_slot_us = tally.ended_us * mean_size
         heard_us = tallies[stretch].held_us.sum()
         heard_share = heard_us / max(heard_us + unheard_us[:classes].sum(), 1.0)
         totals[stretch] = age_us, served_us * heard_share, float(peak)

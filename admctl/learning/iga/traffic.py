@@ -47,7 +47,7 @@ class LoggedTraffic:
         return found or (None, np.zeros(len(self._start_us)))
 
     def replay(self, pool: PoolConfig, objective: Objective, busyness: Array) -> Replay:
-        doubt = self._fit.benefit_of_doubt()
+        doubt = self._fit.benefit_of_doubt() * self._fit.size_drift
         return replay_of(pool, objective, self._flows, doubt, busyness, self._moment)
 
     def judge(self, pool: PoolConfig) -> Judge:

@@ -12,6 +12,7 @@ from admctl.learning.history import Moment
 from admctl.learning.replay.scan import Replay
 from admctl.learning.replay.timeline import (
     NO_SOURCE,
+    RESIZE,
     STANDING,
     Arrivals,
     leaving_order,
@@ -42,16 +43,32 @@ def replay_of(
     hold_us *= np.where(logged["knowledge"] == UNKNOWN, doubt.take(position), 1.0)
     # The log shows only part of a late flow's cost, so it gets only that part of its reward.
     seen = np.minimum((moment.now_us - start_us + 1) / (hold_us + 1), 1.0)
-    value = seen * objective.worth(position, hold_us / MICROSECONDS, size)
     leaves_before = leaving_order(start_us, hold_us, logged["leaves_before"])
+    resizes, resized_at_us = _resizes(entries, logged["entry"], leaves_before)
+    at = resizes["flow"]
+    share_left = 1 - (resized_at_us - start_us[at]) / np.maximum(hold_us[at], 1)
+    mean_size = size + np.bincount(at, resizes["slots"] * share_left.clip(0), len(size))
+    value = seen * objective.worth(position, hold_us / MICROSECONDS, mean_size)
 
     changes, by_class = _standing_changes(entries, len(doubt), retries_stand)
     changes["before"] = np.searchsorted(logged["entry"], changes["before"])
     at_first = np.array([*moment.slots, moment.occupancy - sum(moment.slots)]) - by_class
     standing = np.concatenate([_standing_at_first(pool, entries, at_first), changes])
     source = entries["source"].take(logged["entry"]) if pool.counts_sources else None
-    arrivals = Arrivals(position, leaves_before, value, size, busyness, source, standing)
+    arrivals = Arrivals(position, leaves_before, value, size, busyness, source, standing, resizes)
     return Replay(pool, objective, arrivals)
+
+
+def _resizes(entries: Array, arrival_entries: Array, leaves_before: Array) -> tuple[Array, Array]:
+    """Those of the replayed flows, and their times."""
+    found = np.flatnonzero(log.is_resize(entries["kind"]))
+    began = found - entries["back"][found]
+    resizes = np.zeros(len(found), RESIZE)
+    resizes["before"] = np.searchsorted(arrival_entries, found)
+    resizes["slots"] = log.slot_change(entries["kind"][found]) * entries["size"][found]
+    resizes["flow"] = flow = np.searchsorted(arrival_entries[:-1], began)
+    kept = (arrival_entries[flow] == began) & (resizes["before"] <= leaves_before[flow])
+    return resizes[kept], entries["time_us"][found[kept]]
 
 
 def _standing_at_first(pool: PoolConfig, entries: Array, by_class: Array) -> Array:
@@ -77,7 +94,7 @@ def _standing_changes(entries: Array, class_count: int, retries_stand: bool) -> 
     for index, entry in enumerate(entries):
         slots = log.slot_change(entry.kind) * entry.size
         by_class[entry.class_id] += slots
-        began = index - entry.back * log.is_end(entry.kind)
+        began = index - entry.back * (log.is_end(entry.kind) | log.is_resize(entry.kind))
         kind = entries[max(began, 0)].kind
         replayed = log.is_arrival(kind) if retries_stand else log.is_decision(kind)
         if slots and not (began >= 0 and replayed and entry.class_id < class_count):

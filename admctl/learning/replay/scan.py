@@ -81,7 +81,7 @@ class Replay:
         # A class's oversized flows are counted apart, in a group after all the classes' own.
         events = self._timeline.events
         events["group"] = events["position"]
-        large = np.flatnonzero((events["size"] > 1) & (events["seat"] != NO_SEAT))
+        large = np.flatnonzero((events["size"] > 1) & ~events["adds"])
         columns = (events[field][large] for field in ("position", "size", "source"))
         oversized = large[objective.is_oversized(*columns)]
         events["group"][oversized] += classes
@@ -189,6 +189,8 @@ def _scan(
                 for lane in range(width):
                     lanes.occupancy[lane] += size
                     lanes.changes[lane] = size
+            elif event.adds:
+                _resize(lanes, seat, size)
             else:
                 if caps is not None and size:
                     _limits_by_caps(lanes, caps, event)
@@ -219,6 +221,14 @@ def _scan(
                 _count_slots(lanes, event, bounds.by_class[position, 0])
             elif caps is not None:
                 _count_slots(lanes, event, 0)
+
+
+@inline
+def _resize(lanes: _Lanes, seat: int, slots: int) -> None:
+    for lane in range(len(lanes.changes)):
+        lanes.changes[lane] = slots * (lanes.seated[seat, lane] > 0)
+        lanes.seated[seat, lane] += lanes.changes[lane]
+        lanes.occupancy[lane] += lanes.changes[lane]
 
 
 @inline

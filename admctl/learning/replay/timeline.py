@@ -12,14 +12,19 @@ STANDING = np.dtype(
     [("before", "i8"), ("slots", "i8"), ("source", "u8"), ("position", "u1")], align=True
 )
 
+# Slots that an arrival gained, or gave back if negative. They count only where it was admitted.
+RESIZE = np.dtype([("before", "i8"), ("slots", "i8"), ("flow", "i8")], align=True)
+
 NO_SEAT = -1
 NO_SOURCE = 0
 
-# An event sets what its seat holds, so a departure is an arrival of no size and no value.
+# An event sets what its seat holds, so a departure is an arrival of no size and no value. Resizes
+# and standing slots add their size instead.
 _EVENT = np.dtype(
     [
         ("seat", "i4"),  # no two overlapping flows share one; NO_SEAT for standing slots
-        ("position", "i2"),
+        ("position", "u1"),
+        ("adds", "?"),
         ("group", "i2"),  # that its refusals are counted in; left for the replay to fill in
         ("size", "i4"),
         ("source", "i4"),  # a number for its source in its class, passed on when that has left
@@ -40,6 +45,7 @@ class Arrivals(NamedTuple):
     busyness: Array  # float64, from 0 (calm) to 1 (busy)
     source: Array | None = None  # any whole numbers, or NO_SOURCE
     standing: Array = np.zeros(0, STANDING)  # in order, each `before` the arrival of that number
+    resizes: Array = np.zeros(0, RESIZE)  # the same, and none after its flow has left
 
 
 class OrderedEvents(NamedTuple):
@@ -103,6 +109,8 @@ def _in_order(arrivals: Any, standing_sources: Array) -> tuple[Array, int]:
         places[arrivals.leaves_before[flow]] += 1
     for change in arrivals.standing:
         places[change.before] += 1
+    for resize in arrivals.resizes:
+        places[resize.before] += 1
     place = 0
     for flow in range(count + 1):
         places[flow], place = place, place + places[flow] + 1
@@ -112,13 +120,18 @@ def _in_order(arrivals: Any, standing_sources: Array) -> tuple[Array, int]:
         event = events[places[change.before]]
         places[change.before] += 1
         event.seat, event.position, event.size = NO_SEAT, change.position, change.slots
-        event.source = standing_sources[index]
+        event.source, event.adds = standing_sources[index], True
+    resize_places = np.empty(len(arrivals.resizes), np.int64)
+    for index, resize in enumerate(arrivals.resizes):
+        resize_places[index] = places[resize.before]
+        events[places[resize.before]].adds = True
+        places[resize.before] += 1
 
     free_seats, free, seats, done = np.empty(count + 1, np.int32), 0, 0, 0
     for flow in range(count):
         for place in range(done, places[flow]):
             free_seats[free] = events[place].seat
-            free += events[place].seat != NO_SEAT
+            free += not events[place].adds
         if free == 0:
             free_seats[0], free, seats = seats, 1, seats + 1
         free -= 1
@@ -130,6 +143,10 @@ def _in_order(arrivals: Any, standing_sources: Array) -> tuple[Array, int]:
         arrival.source = departure.source = arrivals.source[flow]
         arrival.size, arrival.value = arrivals.size[flow], arrivals.value[flow]
         arrival.busyness = departure.busyness = arrivals.busyness[flow]
+    for index, resize in enumerate(arrivals.resizes):
+        arrival, event = events[places[resize.flow]], events[resize_places[index]]
+        event.seat, event.position, event.source = arrival.seat, arrival.position, arrival.source
+        event.size = resize.slots
     return events[:done], seats
 
 
@@ -147,7 +164,8 @@ def _reuse_sources(events: Array, count: int) -> int:
                 free -= 1
                 renumbered[source] = free_numbers[free]
             # A source with standing slots is present for good.
-            present[source] += 1 if event.size or event.seat == NO_SEAT else -1
+            if not event.adds or event.seat == NO_SEAT:
+                present[source] += 1 if event.size or event.adds else -1
             event.source = free_numbers[free] = renumbered[source]
             free += not present[source]
     return numbers
