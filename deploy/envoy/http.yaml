@@ -14,6 +14,7 @@ static_resources:
                 stat_prefix: backend
                 use_remote_address: true # not an address that the caller claims in X-Forwarded-For
                 stream_idle_timeout: 300s
+                upgrade_configs: [{ upgrade_type: websocket }]
                 early_header_mutation_extensions:
                   - name: only_envoy_names_a_request
                     typed_config:
@@ -119,7 +120,7 @@ static_resources:
       # Envoy's own limits of 1,024 know nothing of classes, so they are lifted out of the way.
       circuit_breakers:
         thresholds:
-          - { max_connections: 1000000, max_pending_requests: 1000000 }
+          - { max_connections: 1000000, max_pending_requests: 1000000, max_requests: 1000000 }
       load_assignment:
         cluster_name: backend
         endpoints:

@@ -1,43 +1,70 @@
 -- Joins admctl.lua to HAProxy: the action `lua.admctl` admits, and the filter of that name releases.
+--
+-- Nothing in HAProxy's Lua can wake another coroutine, but for a socket. So one task waits on the
+-- socket for every answer, whoever has news writes it if the line is free, and requests poll.
 
 local admctl = require("admctl")
 
+local UNBUFFERED_BYTES = 4000  -- a longer write might have to wait, which a filter cannot
+local RECONNECT_MS = 10
+local QUICK_POLLS = 20
+
 local host, port = os.getenv("ADMCTL_API"):match("^(.*):(%d+)$")
-local idle = {}  -- connections to the daemon
 
 admctl.start {
   host = host, port = tonumber(port), pool = os.getenv("ADMCTL_POOL"),
   warn = core.Warning,
-  spawn = core.register_task,
-  keep = function(socket) table.insert(idle, socket) end,
+  wake = function() admctl.send(UNBUFFERED_BYTES) end,
+  wait = function(flow)
+    for _ = 1, QUICK_POLLS do
+      if flow.is_asking then core.yield() end
+    end
+    while flow.is_asking do core.msleep(1) end
+  end,
+  answered = function() end,
   now = function()
     local now = core.now()
     return now.sec + now.usec / 1e6
   end,
-  connect = function()
-    if #idle > 0 then return table.remove(idle), true end
+  socket = function()
     local socket = core.tcp()
     socket:settimeout(admctl.TIMEOUT_SECONDS)
-    if socket:connect(host, tonumber(port)) then return socket end
+    return socket
   end,
 }
 
 core.register_task(function()
   while true do
-    admctl.keep_up()
+    if admctl.is_connected() or admctl.has_news() then
+      admctl.exchange()
+    else
+      core.msleep(RECONNECT_MS)
+    end
+  end
+end)
+
+-- A silent connection times out. That is what lets a process exit once a reload has retired it.
+core.register_task(function()
+  while true do
     core.msleep(math.floor(1000 * admctl.TICK_SECONDS))
+    if not (admctl.is_idle() and core.get_info().Stopping == 1) then
+      admctl.send(UNBUFFERED_BYTES)
+    end
   end
 end)
 
 -- If a caller closes its side during the wait, HAProxy abandons this action and carries on with the
 -- request. So a request is refused until it is admitted.
 core.register_action("admctl", { "http-req" }, function(txn)
-  local function var(name) return txn:get_var("txn.admctl_" .. name) end
-  txn:set_var("txn.admctl_key", txn.f:uuid())
-  txn:set_var("txn.admctl_refused", true)
-  if admctl.admit(var("key"), txn.f:src(), var("class"), var("tenant"), var("size")) then
-    txn:unset_var("txn.admctl_refused")
-  end
+  local key = txn.f:uuid()
+  txn:set_var("txn.admctl_key", key)
+  txn:set_var("txn.admctl_retry_after", 1)
+  local admitted, retry_after, refusal = admctl.admit(key, txn.f:src(),
+    txn:get_var("txn.admctl_class"), txn:get_var("txn.admctl_tenant"),
+    txn:get_var("txn.admctl_size"))
+  if admitted then return txn:unset_var("txn.admctl_retry_after") end
+  txn:set_var("txn.admctl_retry_after", retry_after)
+  txn:set_var("txn.admctl_refusal", refusal)
 end)
 
 local Filter = { id = "admctl", flags = filter.FLT_CFG_FL_HTX }
@@ -55,6 +82,9 @@ function Filter:start_analyze(_, channel)
     filter.register_data_filter(self, channel)
   end
 end
+
+-- Passes all data on. Without it, filtered data is never passed on at all.
+function Filter:http_payload() end
 
 function Filter:end_analyze(txn, channel)
   if channel:is_resp() or not self.awaits_reply then

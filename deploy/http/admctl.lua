@@ -1,128 +1,238 @@
--- admctl's JSON calls, for nginx and HAProxy. Each worker or thread has its own copy of this state.
+-- admctl's JSON batch call, for nginx and HAProxy. Each worker or thread has its own copy of this
+-- state, and one connection to the daemon, with one batch in flight. Whatever happens meanwhile
+-- goes in the next, in order. So a release is never overtaken, and the busier the gateway is, the
+-- less each request costs.
 --
--- A request is remembered from `admit` until its release is acknowledged. `keep_up` renews the
--- open ones, has those counted that passed unchecked, and repeats the releases that failed.
+-- A request is a flow from `admit` until the daemon has its release. What is said of a flow follows
+-- from its state when its turn comes: admit it, release it, or else adopt it, which renews a flow
+-- that is counted already.
 
 local admctl = { TIMEOUT_SECONDS = 1, TICK_SECONDS = 0.25 }
 
-local gateway       -- as given to `start`
-local flows = {}    -- by key
-local lease_seconds = 30  -- until the daemon says
-local problem, keeping_up
+local BATCH_BYTES = 48000  -- and one more event, within the daemon's 64 KiB
+local NAME_BYTES = 1024    -- the daemon reads no more of a name
+local LARGEST_SIZE = 2 ^ 31 - 1
+local REFUSAL = '{"error":"Too many requests at once.","cause":"%s","retry_after_seconds":%d}\n'
+
+local gateway              -- as given to `start`
+local flows = {}           -- by key
+local news, first, last = {}, 1, 0  -- a queue of the flows that have just begun or ended
+local renewals = {}
+local batch, sent_at       -- the flows in flight
+local socket, is_proven    -- proven by an answer
+local lease_seconds, renew_at = 30, 0
+local problem              -- why requests pass unchecked
 
 -- `given` has the daemon's `host` and `port`, the `pool`, and these functions: now(), warn(text),
--- spawn(work), connect() for a socket and whether it was used before, and keep(socket) for reuse.
+-- socket(); wake(), for when there is news; wait(flow), which returns once it no longer
+-- `is_asking`; and answered(flow), for when that is so.
 function admctl.start(given)
   gateway = given
 end
 
-local function exchange(socket, call, body)
-  socket:send(("POST /v1/%s HTTP/1.1\r\nHost: %s:%d\r\nContent-Type: application/json\r\n"
-    .. "Content-Length: %d\r\n\r\n%s"):format(call, gateway.host, gateway.port, #body, body))
-  local line, length = socket:receive("*l"), nil
-  local status = line and tonumber(line:match("^HTTP/1%.1 (%d+)"))
-  while line and line ~= "" do
-    length = length or tonumber(line:lower():match("^content%-length: *(%d+)"))
-    line = socket:receive("*l")
-  end
-  local reply = line and length and socket:receive(length)
-  return reply and status, reply
+-- Requests
+
+local function escape(byte)
+  return ("\\u%04x"):format(byte:byte())
 end
 
--- The HTTP status, or nil if the daemon does not answer. A kept connection may have been closed.
-local function post(call, flow, details)
-  local began, status, reply = gateway.now(), nil, nil
-  repeat
-    local socket, reused = gateway.connect()
-    if not socket then break end
-    flow.sent = true
-    status, reply = exchange(socket, call, flow.head .. details .. "}")
-    if status then gateway.keep(socket) else socket:close() end
-  until status or not reused or gateway.now() - began > admctl.TIMEOUT_SECONDS / 2
-
-  if status == 200 or status == 429 then
-    problem = nil
-    lease_seconds = tonumber(reply:match('"lease_seconds":([%d.]+)')) or lease_seconds
-  elseif not problem then
-    problem = reply or "no answer"
-    gateway.warn("admctl: requests pass unchecked: " .. problem)
-  end
-  return status ~= 503 and status or nil
-end
-
--- Whatever bytes a caller sends, the JSON stays valid: a bad call would let the request through.
+-- Whatever bytes a caller sends, the JSON stays valid: a bad batch would let its requests through.
 local function text(value)
-  local function escape(byte) return ("%%%02X"):format(byte:byte()) end
-  return '"' .. (value or ""):sub(1, 1000):gsub("[^%w@._:/-]", escape) .. '"'
+  value = tostring(value or ""):sub(1, NAME_BYTES)
+  return value:find('[%c"\\]') and value:gsub('[%c"\\]', escape) or value
 end
 
--- One call at a time for a flow, so that its release cannot overtake its admission or a renewal.
-local function claim(call, flow)
-  flow.busy = true
-  local status = post(call, flow, flow.details)
-  flow.busy = false
-  flow.due = gateway.now() + (status and lease_seconds / 3 or 0)
-  return status
+local function slots(size)
+  size = tonumber(size)
+  return size and size >= 1 and math.floor(math.min(size, LARGEST_SIZE)) or 0
 end
 
-local function release(key, flow)
-  local status = post("release", flow, "")
-  if status then flows[key] = nil end
-  return status
+local function tell(flow)
+  last = last + 1
+  news[last] = flow
+  gateway.wake()
 end
 
--- False if the request is refused. `key` is unique, and not of the caller's choosing.
+-- True; or false, with the Retry-After and the body for a 429. `key` is unique, and not of the
+-- caller's choosing.
 function admctl.admit(key, source, class, tenant, size)
   if flows[key] then return true end  -- after an internal redirect
-  local address = (source or ""):match("^[%x:.]+$") or ""
   local flow = {
-    head = ('{"pool":"%s","flow":{"key":"%s","src_ip":"%s"}'):format(gateway.pool, key, address),
-    details = (',"traffic_class":%s,"tenant":%s,"size":%d,"fails_open":true')
-      :format(text(class), text(tenant), tonumber(size) or 0),
+    key = key,
+    name = ('"key":"%s","src_ip":"%s"'):format(key, (source or ""):match("^[%x:.]+$") or ""),
+    terms = (',"traffic_class":"%s","tenant":"%s","size":%d')
+      :format(text(class), text(tenant), slots(size)),
+    is_asking = true,
+    times_sent = 0,  -- so that the daemon may know of it
   }
   flows[key] = flow
-  if claim("admit", flow) ~= 429 then return true end
-  flows[key] = nil
-  return false
+  tell(flow)
+  gateway.wait(flow)
+  return not flow.refusal, flow.retry_after, flow.refusal
 end
 
 -- Call this however the request ends. It does not wait.
 function admctl.finish(key)
   local flow = flows[key]
-  if not flow or flow.ended then return end
-  flow.ended = gateway.now()
-  flow.due = flow.ended + admctl.TIMEOUT_SECONDS  -- by when a call under way is over
-  if not flow.sent then
-    flows[key] = nil
-  elseif not (flow.busy or problem) then
-    gateway.spawn(function() release(key, flow) end)
+  if not flow or flow.ended_at then return end
+  flow.ended_at = gateway.now()
+  if flow.times_sent > 0 then tell(flow) else flows[key] = nil end
+end
+
+local function answer(flow)
+  if flow.is_asking then
+    flow.is_asking = false
+    gateway.answered(flow)
   end
 end
 
-local function catch_up()
-  local now, due = gateway.now(), {}
-  for key, flow in pairs(flows) do
-    if flow.ended and now - flow.ended > lease_seconds then
-      flows[key] = nil
-    elseif (flow.ended or not flow.busy) and flow.due <= now then
-      due[key] = flow
+-- Batches
+
+function admctl.is_idle()
+  return not (batch or next(flows))
+end
+
+-- Call this at least every TICK_SECONDS.
+function admctl.has_news()
+  local now = gateway.now()
+  if now >= renew_at and not (batch or renewals[1]) then
+    renew_at = now + lease_seconds / 3
+    for key, flow in pairs(flows) do
+      if flow.ended_at and (flow.times_sent == 0 or now - flow.ended_at > lease_seconds) then
+        flows[key] = nil
+      elseif not flow.is_asking then
+        renewals[#renewals + 1] = flow
+      end
     end
   end
-  for key, flow in pairs(due) do
-    if not (flow.ended or claim("adopt", flow)) then return end
-    if flow.ended and flows[key] and not release(key, flow) then return end
-  end
+  return first <= last or renewals[1] ~= nil
 end
 
--- Call this every TICK_SECONDS. It returns whether any request is still remembered.
-function admctl.keep_up()
-  if not keeping_up then
-    keeping_up = true
-    local worked, why = pcall(catch_up)
-    keeping_up = false
-    if not worked then gateway.warn("admctl: " .. why) end
+-- After an outage the flows that passed unchecked go first, as the new ones compete with them.
+local function next_flow()
+  if first > last or (problem and renewals[1]) then return table.remove(renewals) end
+  local flow = news[first]
+  news[first], first = nil, first + 1
+  if first > last then first, last = 1, 0 end
+  return flow
+end
+
+local function event_for(flow)
+  flow.times_sent = flow.times_sent + 1
+  if flow.ended_at then
+    flows[flow.key] = nil
+    return '{"op":"OP_RELEASE",' .. flow.name .. "}"
   end
-  return next(flows) ~= nil
+  local op = flow.is_asking and '{"op":"OP_ADMIT",' or '{"op":"OP_ADOPT",'
+  return op .. flow.name .. flow.terms .. "}"
+end
+
+-- Send about `room` bytes of events, or none as a heartbeat, unless a batch is in flight already.
+function admctl.send(room)
+  if batch or not socket then return end
+  batch, sent_at = {}, gateway.now()
+  local events = {}
+  for flow in next_flow do
+    if flows[flow.key] == flow then
+      local event = event_for(flow)
+      batch[#batch + 1], events[#events + 1], room = flow, event, room - #event
+      if room <= 0 then break end
+    end
+  end
+  local body = ('{"pool":"%s","fails_open":true,"events":[%s]}')
+    :format(gateway.pool, table.concat(events, ","))
+  socket:send(("POST /v1/decide HTTP/1.1\r\nHost: %s:%d\r\nContent-Type: application/json\r\n"
+    .. "Content-Length: %d\r\n\r\n%s"):format(gateway.host, gateway.port, #body, body))
+end
+
+-- The body of the reply, if one comes, and whether the connection stays open.
+local function receive()
+  local line, length, stays = socket:receive("*l"), nil, true
+  while line and line ~= "" do
+    length = length or line:match("^Content%-Length: (%d+)")
+    stays = stays and line ~= "Connection: close"
+    line = socket:receive("*l")
+  end
+  local reply = line and length and socket:receive(tonumber(length))
+  return reply, reply and stays
+end
+
+local function list(reply, name)
+  return reply:match('"' .. name .. '":(%b[])'):gmatch("[%w_]+")
+end
+
+local function settle(reply, lease)
+  if reply:find("OUTCOME_REJECTED", 1, true) then
+    local outcomes, causes = list(reply, "outcomes"), list(reply, "causes")
+    local waits = list(reply, "retry_after_seconds")
+    for _, flow in ipairs(batch) do
+      local outcome, cause, seconds = outcomes(), causes(), waits()
+      if flow.is_asking and outcome:find("^OUTCOME_REJECTED") then
+        flow.retry_after = seconds
+        flow.refusal = REFUSAL:format(cause:match("^CAUSE_(.*)"):lower(), tonumber(seconds))
+        flows[flow.key] = nil
+      end
+    end
+  end
+  for _, flow in ipairs(batch) do answer(flow) end
+  if lease < lease_seconds then renew_at = 0 end
+  if not renewals[1] then problem = nil end
+  batch, lease_seconds = nil, lease
+end
+
+-- Each event is safe to repeat. A batch that was refused has changed nothing.
+local function take_back(was_refused)
+  for index = #batch, 1, -1 do
+    local flow = batch[index]
+    if was_refused then flow.times_sent = flow.times_sent - 1 end
+    first = first - 1
+    news[first], flows[flow.key] = flow, flow
+  end
+  batch = nil
+end
+
+-- The daemon hears of all these flows with the next renewals.
+local function fail_open(why)
+  if not problem then gateway.warn("admctl: requests pass unchecked: " .. why) end
+  for index = first, last do answer(news[index]) end
+  news, first, last, renewals = {}, 1, 0, {}
+  problem, renew_at = why, math.min(renew_at, gateway.now() + admctl.TICK_SECONDS)
+end
+
+-- The connection
+
+function admctl.is_connected()
+  return socket ~= nil
+end
+
+function admctl.hang_up()
+  if socket then socket:close() end
+  socket = nil
+end
+
+local function connect()
+  local new = gateway.socket()
+  if not new:connect(gateway.host, gateway.port) then return new:close() end
+  socket, is_proven, renew_at, renewals = new, false, 0, {}
+end
+
+-- Send the news, if any, and wait for an answer. Only one coroutine may call this.
+function admctl.exchange()
+  if not socket then connect() end
+  if not socket then return fail_open("no connection") end
+  if admctl.has_news() then admctl.send(BATCH_BYTES) end
+  local reply, stays = receive()
+  if not stays then admctl.hang_up() end
+  if not batch then return end
+  local lease = reply and tonumber(reply:match('"lease_seconds":([^,}]+)'))
+  if lease then
+    is_proven = true
+    return settle(reply, lease)
+  end
+  take_back(reply ~= nil)
+  -- A daemon closes its connections when it hands over, and its successor takes new ones.
+  local was_closed = not stays and gateway.now() - sent_at < admctl.TIMEOUT_SECONDS / 2
+  if not (is_proven and was_closed) then fail_open(reply or "no answer") end
 end
 
 return admctl

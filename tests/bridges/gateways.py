@@ -6,16 +6,17 @@ import re
 import signal
 import socket
 import subprocess
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar
+
+import psutil
 
 from tests.bridges import traffic
 from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
-# In place of the shipped second, which a burst could outlast on a busy machine.
-TIMEOUT_SECONDS = 4
 
 
 def pool_config(top_rule="", names=("backend", "top", "rest"), top="reward = 10", **settings):
@@ -72,6 +73,7 @@ class Gateway(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self.folder = folder
+        folder.mkdir(exist_ok=True)
 
     def config(self, **settings):
         return pool_config(self.top_rule, self.names, **settings)
@@ -125,6 +127,24 @@ class Program(Gateway):
 
     def is_ready(self):
         return f":{self.port:04X} 00000000:0000 0A" in Path("/proc/net/tcp").read_text()
+
+    def processes(self):
+        parent = psutil.Process(self.process.pid)
+        return [parent, *parent.children(recursive=True)]
+
+    def is_idle(self):
+        """It has no caller's connection open, and is not spinning."""
+        processes = self.processes()
+        callers = [
+            connection
+            for each in processes
+            for connection in each.net_connections("tcp")
+            if connection.laddr.port == self.port and connection.raddr
+        ]
+        for each in processes:
+            each.cpu_percent()
+        time.sleep(0.5)
+        return not callers and sum(each.cpu_percent() for each in processes) < 10
 
 
 def _end_with_workers(process):

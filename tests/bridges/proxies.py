@@ -1,22 +1,24 @@
 """Real proxies on loopback: Envoy for TCP and for HTTP, nginx and HAProxy."""
 
+import signal
 import socket
 import sys
 from pathlib import Path
 from typing import ClassVar
 
 from tests import needs
-from tests.bridges.gateways import DEPLOY, TIMEOUT_SECONDS, Program, free_port, replaced
+from tests.bridges.gateways import DEPLOY, Program, free_port
+from tests.daemon import wait_until
 
 
 class Proxy(Program):
     names = ("backend", "paid", "free")
-    http2: ClassVar = {}  # the changes that make it take HTTP/2 without TLS
 
-    def __init__(self, folder):
+    def __init__(self, folder, backend_port=None):
         super().__init__(folder)
         self.listener = self.enter_context(socket.create_server(("127.0.0.1", 0), backlog=4096))
-        self.backend_port = self.listener.getsockname()[1]
+        self.backend_port = backend_port or self.listener.getsockname()[1]
+        self.http2_port = self.port  # for HTTP/2 without TLS
 
     def new_client(self, top, source=0):
         return socket.socket(), ("127.0.0.1", self.port)
@@ -34,10 +36,7 @@ class EnvoyHttp(Proxy):
         ports = {10000: self.port, 8080: self.backend_port, 50051: daemon.address.split(":")[1]}
         renewals = f"flush_interval: {daemon.status().lease_seconds / 3:.3f}s"
         changes = {f"port_value: {old} ": f"port_value: {new} " for old, new in ports.items()}
-        return changes | {
-            "flush_interval: 10s": renewals,
-            " timeout: 1s": f" timeout: {TIMEOUT_SECONDS}s",
-        }
+        return changes | {"flush_interval: 10s": renewals}
 
     def command(self):
         beside_python = Path(sys.executable).with_name("envoy")
@@ -58,8 +57,8 @@ class EnvoyTcp(EnvoyHttp):
         EnvoyHttp.hooks[1],
     )
 
-    def __init__(self, folder):
-        super().__init__(folder)
+    def __init__(self, folder, backend_port=None):
+        super().__init__(folder, backend_port)
         self.top_port = free_port()
         self.top_rule = f"dst_ports = [{self.top_port}]"
 
@@ -77,30 +76,32 @@ class EnvoyTcp(EnvoyHttp):
 
 class JsonProxy(Proxy):
     def changes(self, daemon):
-        patient = {"TIMEOUT_SECONDS = 1": f"TIMEOUT_SECONDS = {TIMEOUT_SECONDS}"}
-        module = replaced((DEPLOY / "http/admctl.lua").read_text(), patient)
-        (self.folder / "admctl.lua").write_text(module)
         return {
             "1:10000": f"1:{self.port}",
             "1:8080": f"1:{self.backend_port}",
             "9465": self.api_port,
-            "/etc/admctl/?.lua": self.folder / "?.lua",
+            "/etc/admctl/?.lua": DEPLOY / "http/?.lua",
         }
 
 
 class Nginx(JsonProxy):
     shipped = "nginx/nginx.conf"
     impatience: ClassVar = {"proxy_read_timeout 300s": "proxy_read_timeout 2s"}
-    http2: ClassVar = {";\n\n        location": " http2;\n\n        location"}
-    hooks = (r"access_by_lua_block.*?(?=proxy_pass)", r"log_by_lua_block[^\n]*")
+    hooks = (r"access_by_lua_block.*?(?=proxy_pass)", r"log_by_lua_block {.*?}")
 
     def changes(self, daemon):
-        self.trace_file = self.folder / "trace.jsonl"
+        self.trace_file, self.http2_port = self.folder / "trace.jsonl", free_port()
         return super().changes(daemon) | {
+            "    server {": f"    server {{ listen 127.0.0.1:{self.http2_port} http2;",
             "/run/nginx.pid": self.folder / "nginx.pid",
             "/var/log/nginx/trace.jsonl": self.trace_file,
             "worker_processes auto": "worker_processes 2",
         }
+
+    def reload(self):
+        old = {each.pid for each in self.processes()}
+        self.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: len({each.pid for each in self.processes()} - old) == 2)
 
     def command(self):
         needs.root()  # for its folders under /var/lib
@@ -116,5 +117,10 @@ class Haproxy(JsonProxy):
         self.trace_file = self.log_file
         return super().changes(daemon) | {"/etc/admctl/haproxy.lua": DEPLOY / "haproxy/haproxy.lua"}
 
+    def reload(self):
+        loads = self.log_file.read_text().count("Loading success")
+        self.process.send_signal(signal.SIGUSR2)
+        wait_until(lambda: self.log_file.read_text().count("Loading success") > loads)
+
     def command(self):
-        return [needs.program("haproxy"), "-db", "-f", self.config_file]
+        return [needs.program("haproxy"), "-W", "-db", "-f", self.config_file]

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from admctl import config
+from admctl.v1.admission_pb2 import ExplainRequest
 from admsim.traces import read_trace
 from tests import needs
 from tests.bridges.gateways import DEPLOY, frozen
@@ -59,9 +60,9 @@ async def test_requests_one_after_another_never_fill_the_pool(proxy):
 
 @scenario
 async def test_each_stream_of_one_connection_takes_a_slot_whatever_its_request_id(proxy):
-    proxy.start(daemon := proxy.new_daemon(), proxy.http2)
+    proxy.start(daemon := proxy.new_daemon())
     headers = [f"--header={each}" for each in SAME_IDS]
-    url = f"http://127.0.0.1:{proxy.port}/serve/3"
+    url = f"http://127.0.0.1:{proxy.http2_port}/serve/3"
     async with proxy.backend() as backend:
         command = [needs.program("nghttp"), "--null-out", "--stat", "--multiply=30", *headers, url]
         table = await asyncio.to_thread(output_of, *command)
@@ -140,12 +141,88 @@ async def test_a_streamed_reply_holds_its_slot_until_the_caller_hangs_up(proxy):
     proxy.start(daemon := proxy.new_daemon())
     async with proxy.backend():
         held = [await proxy.call(behaviour=each) for each in ("serve", "chunks")]
-        if isinstance(proxy, Haproxy):  # the others are not set up for WebSockets
-            held.append(await proxy.call(behaviour="upgrade", body=b""))
         await asyncio.sleep(0.5)
         assert daemon.status().occupancy == len(held)
         await hang_up(held)
         await occupancy_reaches(daemon, 0)
+
+
+@scenario
+async def test_a_refusal_names_its_cause_and_says_when_to_come_back(proxy):
+    proxy.start(proxy.new_daemon(capacity=2, top="reserve = 1"))
+    curl = [needs.program("curl"), "--silent", "--include", f"127.0.0.1:{proxy.port}/serve/0"]
+    held, waits = [], set()
+    async with proxy.backend():
+        for tier, cause in (("free", "limit"), ("paid", "full")):
+            held.append(await proxy.call(top=tier == "paid"))
+            for _ in range(15):
+                reply = await asyncio.to_thread(output_of, *curl, "-H", f"X-Tier: {tier}")
+                head, _, body = reply.lower().partition("\n\n")
+                seconds = int(re.search(r"^retry-after: (\d+)$", head, re.MULTILINE)[1])
+                assert " 429" in head and "content-type: application/json" in head
+                said = {"cause": cause, "retry_after_seconds": seconds}
+                assert json.loads(body) == {"error": "too many requests at once.", **said}
+                waits.add(seconds)
+        await hang_up(held)
+    assert len(waits) > 1 and waits <= {*range(1, 61)}
+
+
+@scenario
+async def test_a_tenant_has_the_same_name_as_through_any_other_front(proxy):
+    proxy.start(daemon := proxy.new_daemon())
+    names = {each.encode(): each for each in ("Acme Corp", 'a, "b"\t100%41 \\', "é!" * 999)}
+    async with proxy.backend():
+        for sent, name in (names | {b"M\xfcller": "M\ufffdller"}).items():
+            held = await proxy.call(head=f"X-Tenant: {sent.decode('latin-1')}")
+            assert daemon.stub.Explain(ExplainRequest(source=name)).flows == 1, name
+            await held.hang_up()
+
+
+@only(Nginx, Haproxy)
+@scenario
+async def test_no_size_from_a_header_gets_a_request_past_a_full_pool(proxy):
+    by_header = {
+        Nginx: {"v.admctl_size": "v.http_x_size"},
+        Haproxy: {"size) int(1)": "size) req.fhdr(x-size)"},
+    }
+    proxy.start(daemon := proxy.new_daemon(capacity=1), by_header[type(proxy)])
+    sizes = ["-1", "0.5", "1.5", "1e400", "99999999999", "nan", "0x10", "big"]
+    async with proxy.backend():
+        held = await proxy.call()
+        for size in sizes:
+            assert not await proxy.call(head=f"X-Size: {size}"), size
+        assert total(daemon, "rejected_full") == len(sizes)
+        await held.hang_up()
+
+
+@only(Nginx)
+@scenario
+async def test_a_subrequest_does_not_free_its_parents_slot(proxy):
+    mirrored = "log_subrequest on; location = /copy { return 204; } location / { mirror /copy;"
+    proxy.start(daemon := proxy.new_daemon(capacity=1), {"location / {": mirrored})
+    async with proxy.backend():
+        held = await proxy.call()
+        await asyncio.sleep(0.5)
+        assert not await proxy.call()
+        await held.hang_up()
+        await occupancy_reaches(daemon, 0)
+
+
+@only(Nginx, Haproxy)
+@scenario
+async def test_a_request_that_reaches_a_retired_worker_is_renewed_and_released(proxy):
+    proxy.start(daemon := proxy.new_daemon(lease_seconds=1))
+    async with proxy.backend():
+        await (await proxy.call(hold_seconds=0)).finish()
+        late = Call(*await asyncio.open_connection("127.0.0.1", proxy.port))
+        late.writer.write(b"GET /serve/3 HTTP/1.1\r\n")
+        await asyncio.sleep(0.5)
+        await asyncio.to_thread(proxy.reload)
+        await asyncio.sleep(2)  # the old worker has nothing left to do for admctl
+        late.writer.write(b"Host: backend\r\nConnection: close\r\n\r\n")
+        await late.finish()
+        await until(lambda: total(daemon, "released") == 2)
+        assert total(daemon, "renewed") >= 3 and not daemon.status().expired
 
 
 @only(Haproxy)

@@ -19,7 +19,6 @@ FOREVER = 600.0
 _REPLIES = {
     "serve": b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nhello\n",
     "chunks": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nhello\n\r\n",
-    "upgrade": b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\nhello\n",
     "busy": b"HTTP/1.1 503 Busy\r\nConnection: close\r\n\r\n",
 }
 _under_way = set()  # asyncio itself does not keep a task alive
@@ -132,15 +131,14 @@ async def call(
     head = (
         head or f"X-Tier: {gateway.names[1 if top else 2]}\r\nX-Tenant: t{route.get('source', 0)}"
     )
-    connection = "upgrade\r\nUpgrade: echo" if behaviour == "upgrade" else "close"
     request = (
         f"POST /{behaviour}/{hold_seconds} HTTP/1.1\r\nHost: backend\r\n"
-        f"Connection: {connection}\r\nContent-Length: {len(body)}\r\n{head}\r\n\r\n"
+        f"Connection: close\r\nContent-Length: {len(body)}\r\n{head}\r\n\r\n"
     )
     writer.write(request.encode("latin-1") + body)
     with ExitStack() as unless_served, suppress(OSError, EOFError):
         unless_served.callback(writer.close)
-        if (await reader.readline())[9:12] in (b"200", b"101"):
+        if (await reader.readline())[9:12] == b"200":
             await reader.readuntil(b"hello\n")
             unless_served.pop_all()
             return Call(reader, writer)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from tests import needs
-from tests.bridges.gateways import TIMEOUT_SECONDS, Program, free_port
+from tests.bridges.gateways import Program, free_port
 from tests.bridges.traffic import FOREVER, Counter, until
 
 
@@ -33,7 +33,6 @@ class Kamailio(Program):
             "1:5080": f"1:{self.trunk_port}",
             "9465": self.api_port,
             "interval=10;": f"interval={daemon.status().lease_seconds / 3:.0f};",
-            "timeout=1": f"timeout={TIMEOUT_SECONDS}",
             '"fr_timer", 30000': '"fr_timer", 5000',
         }
 
