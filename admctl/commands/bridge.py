@@ -1,13 +1,11 @@
 import socket
 import sys
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from admctl import addresses, terminal
 from admctl.commands.options import ConnectionOptions, Pool, with_connection
-from admctl.errors import AdmctlError
 
 if TYPE_CHECKING:
     from admctl.bridges.netfilter.rules import Rules
@@ -30,7 +28,7 @@ def netfilter(
     interface: Annotated[
         str | None, Option(help="For the rules: guard only connections that leave by this one.")
     ] = None,
-    queue: Annotated[int, Option(min=0, max=65535, help="The NFQUEUE's number.")] = 0,
+    queue: Annotated[int, Option(min=0, max=65535, help="The first class's NFQUEUE.")] = 0,
     mark_shift: Annotated[
         int, Option(min=0, max=25, help="The lowest of the 7 connection-mark bits it may use.")
     ] = 24,
@@ -50,7 +48,7 @@ def netfilter(
         bool, Option("--json", help="Log JSON, or print the rules as JSON.")
     ] = False,
 ) -> None:
-    """Guard the connections that this Linux machine forwards. It never changes the firewall."""
+    """Guard the connections that this Linux machine forwards. It needs the rules that it prints."""
     from admctl.bridges.netfilter.rules import Rules
     from admctl.client.leader import Targets
     from admctl.client.link import Route
@@ -68,8 +66,6 @@ def netfilter(
 
 
 def _run(route: "Route", rules: "Rules", http: str | None, as_json: bool) -> None:
-    if not (find_spec("netfilterqueue") and find_spec("pyroute2")):
-        raise AdmctlError("The netfilter bridge needs Linux and: pip install 'admctl[linux]'")
     import uvloop
 
     from admctl.bridges.netfilter import bridge, checks, metrics

@@ -12,7 +12,7 @@ local admctl = { TIMEOUT_SECONDS = 1, TICK_SECONDS = 0.25 }
 local BATCH_BYTES = 48000  -- and one more event, within the daemon's 64 KiB
 local NAME_BYTES = 1024    -- the daemon reads no more of a name
 local LARGEST_SIZE = 2 ^ 31 - 1
-local REFUSAL = '{"error":"Too many requests at once.","cause":"%s","retry_after_seconds":%d}\n'
+local REFUSAL = '{"error":"Too many requests at once.","cause":"%s","retry_after_seconds":%d}'
 
 local gateway              -- as given to `start`
 local flows = {}           -- by key

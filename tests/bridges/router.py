@@ -7,7 +7,6 @@ import secrets
 import socket
 import subprocess
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 
 from tests import needs
@@ -28,10 +27,8 @@ class Router(Gateway):
     def __init__(self, folder):
         super().__init__(folder)
         needs.root()
-        for program in ("ip", "iptables", "ip6tables", "sysctl"):
+        for program in ("ip", "iptables", "ip6tables", "nft", "sysctl"):
             needs.program(program)
-        if not (find_spec("netfilterqueue") and find_spec("pyroute2")):
-            needs.unavailable("needs the extra `linux`")
         self.log_file = folder / "bridge.log"
         self._prefix = f"admctl-{secrets.token_hex(4)}"
         self.daemon_flags = ("--listen", f"unix:{folder}/s")

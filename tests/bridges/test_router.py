@@ -4,7 +4,6 @@ import signal
 import socket
 import struct
 import subprocess
-from contextlib import ExitStack
 
 import pytest
 
@@ -180,24 +179,6 @@ async def test_the_kernel_reports_only_the_start_and_the_end_of_a_connection(rou
     assert [each.is_open for each in seen] == [True, False]
 
 
-def test_a_full_queue_fails_open(router, daemon):
-    from admctl.bridges.netfilter.queue import MOST_WAITING
-
-    router.start(daemon)
-    server, client = udp_server(router), udp_client(router)
-    client.send(b"so that the router has found its neighbours")
-    server.recv(100)
-    with frozen(router.process), ExitStack() as senders:
-        for port in range(10_000, 10_000 + MOST_WAITING):
-            if port % 100 == 0:  # waiting packets count against their socket's buffer
-                sender = senders.enter_context(udp_client(router))
-            sender.sendto(b"filler", (router.SERVER, port))
-        udp_client(router).send(b"overflow")
-        assert server.recv(100) == b"overflow"
-    wait_until(lambda: daemon.status().arrivals == MOST_WAITING + 1)
-    assert wait_until(lambda: router.logged("unchecked"))[0]["connections"] == 1
-
-
 def send_stray_ack(router, port):
     with router.inside("client"), socket.socket(type=socket.SOCK_RAW, proto=6) as raw:
         segment = struct.pack("!HHIIBBH4x", port, router.PORT, 1, 1, 5 << 4, 0x10, 1000)
@@ -233,8 +214,8 @@ def test_an_offloaded_first_packet_is_queued_whole_and_arrives_whole(router, dae
     client.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, 1000)
     client.send(bytes(4000))
     assert [len(server.recv(9000)) for _ in range(4)] == 4 * [1000]
-    packets_queued = router.run("cat /proc/net/netfilter/nfnetlink_queue").split()[7]
-    assert packets_queued == "1"
+    queues = router.run("cat /proc/net/netfilter/nfnetlink_queue").splitlines()
+    assert sum(int(each.split()[7]) for each in queues) == 1
 
 
 def test_a_vanished_peer_keeps_its_slot_for_two_hours_unless_the_router_says_less(router):
@@ -245,7 +226,7 @@ def test_a_vanished_peer_keeps_its_slot_for_two_hours_unless_the_router_says_les
 
 
 def test_the_script_sets_nothing_of_conntrack_before_a_rule_has_loaded_it(router):
-    unloaded = 'sysctl() { iptables -t mangle -S | grep -q conntrack && command sysctl "$@"; }'
+    unloaded = 'sysctl() { nft list ruleset | grep -q "ct state" && command sysctl "$@"; }'
     router.run(f"{unloaded}\n{router.printed('--print-rules')}")
     assert router.run("sysctl -n net.netfilter.nf_conntrack_events") == "1\n"
 
@@ -288,7 +269,9 @@ async def test_verdicts_without_the_daemon_are_counted_aloud(router, daemon):
 
 def test_the_rules_can_be_repeated_and_removed_and_the_bridge_changes_none(router, daemon):
     def firewall():
-        return router.run("iptables -t mangle -S; ip6tables -t mangle -S; iptables -S")
+        chains = "for side in before after; do nft list chain inet admctl_0 ${side}_queue; done"
+        listing = "iptables -t mangle -S; ip6tables -t mangle -S; iptables -S; nft list tables inet"
+        return router.run(f"{listing}; ({chains}) 2>/dev/null || true")
 
     empty, script = firewall(), router.printed("--print-rules")
     router.run(script)

@@ -1,6 +1,5 @@
 """Races between packets, conntrack's events and its dumps, which a real kernel hits only rarely."""
 
-import asyncio
 from time import monotonic
 
 import pytest
@@ -36,16 +35,15 @@ def closed(key):
     return Connection(key, GUARDED_EF, is_open=False)
 
 
-def arrive(tracker, key):
-    verdict = asyncio.get_running_loop().create_future()
-    tracker.arrive(key, 0, verdict.set_result)
-    return verdict
+def arrive(tracker, *keys):
+    return tracker.decide(dict.fromkeys(keys, 0))
 
 
 @scenario
-async def test_packets_that_wait_together_are_one_arrival(tracker):
-    assert await asyncio.gather(arrive(tracker, A), arrive(tracker, A)) == [True, True]
-    assert tracker.counts["accepted"] == 1
+async def test_a_second_packet_that_was_queued_is_no_second_flow(tracker, session):
+    for _ in range(2):
+        assert (await arrive(tracker, A))[A].admitted
+    assert session.bookings[A].callers == tracker.counts["accepted"] == 1
 
 
 @scenario
@@ -62,7 +60,7 @@ async def test_the_close_of_an_older_connection_between_the_same_ports_frees_not
 
 @scenario
 async def test_only_a_grant_that_conntrack_never_confirms_is_taken_back(tracker, session):
-    await asyncio.gather(arrive(tracker, A), arrive(tracker, B))
+    await arrive(tracker, A, B)
     tracker.observe(opened(A))
     tracker.release_unconfirmed(monotonic() - CONFIRM_SECONDS)
     assert set(session.bookings) == {A, B}

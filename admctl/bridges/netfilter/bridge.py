@@ -1,4 +1,4 @@
-"""The running bridge: it joins the queue, conntrack and the daemon."""
+"""The running bridge: it joins the queues, conntrack and the daemon."""
 
 import asyncio
 import errno
@@ -6,12 +6,10 @@ import signal
 from contextlib import suppress
 from time import monotonic
 
-from netfilterqueue import Packet
-
 from admctl.bridges.netfilter import checks, conntrack
-from admctl.bridges.netfilter.packets import read_packet
-from admctl.bridges.netfilter.queue import Queue
+from admctl.bridges.netfilter.queues import Queues
 from admctl.bridges.netfilter.rules import Rules
+from admctl.bridges.netfilter.shedder import Shedder
 from admctl.bridges.netfilter.tracker import Tracker
 from admctl.client.aio import LoopSession
 from admctl.client.ledger import RENEWALS_PER_LEASE
@@ -27,8 +25,10 @@ _SHARE_OF_TIME = 0.01  # for each of those two, when the table is large
 _SECONDS_BETWEEN_WARNINGS = 5.0
 _UNDECIDED = {
     "fallbacks": "Connections were passed or dropped without the daemon's decision.",
-    "unchecked": "Connections passed unchecked: the queue was full, another rule took their first "
-    "packets, or they are older than the rules.",
+    "unchecked": "Connections passed unchecked: the bridge or the daemon had stalled, another rule "
+    "took their first packets, or they are older than the rules.",
+    "shed": "The kernel dropped first packets without asking: they were part of a flood that the "
+    "daemon is refusing, or their class's queue was full.",
 }
 
 
@@ -37,6 +37,8 @@ class Bridge:
         self._rules = rules
         self.session = LoopSession(route, rules.fail_open)
         self.tracker = Tracker(self.session, rules)
+        self._queues = Queues(rules)
+        self._shedder = Shedder(self.session, rules, self._queues, self.tracker.counts)
         self._resync_due = False
         self._capacity_checked = 0
         self._resync_began = self._resync_seconds = 0.0
@@ -62,30 +64,37 @@ class Bridge:
         asyncio.get_running_loop().run_in_executor(None, check)
 
     async def _guard(self) -> None:
-        queue = Queue(self._rules.queue, self._rules.fail_open)
         self._subscribe()
         try:
             await self._resync()  # first, so that new connections compete with all the old
             if isinstance(self.session.problem, BadRequest):
                 raise self.session.problem
-            queue.listen(self._on_packet)
+            await self._shedder.start()
             logs.info("guarding", "Guarding new connections.", queue=self._rules.queue)
-            await asyncio.gather(self._keep_in_step(), self._keep_sweeping(), self._keep_warning())
+            await asyncio.gather(
+                self._keep_deciding(),
+                self._shedder.keep_telling_kernel(),
+                self._shedder.keep_asking_daemon(),
+                self._keep_in_step(),
+                self._keep_sweeping(),
+                self._keep_warning(),
+            )
         finally:
-            queue.stop_reading()
+            self._shedder.stop()
+            self._queues.close()
             self._unsubscribe()
-            await self.session.close()  # the packets that were read get their verdicts
-            queue.close()
+            await self.session.close()
 
-    def _on_packet(self, packet: Packet) -> None:
-        def verdict(forward: bool) -> None:
-            (packet.accept if forward else packet.drop)()
-
-        if arrival := read_packet(packet.get_payload()):
-            self.tracker.arrive(*arrival, verdict)
-        else:
-            self.tracker.counts["unchecked" if self._rules.fail_open else "dropped"] += 1
-            verdict(self._rules.fail_open)
+    async def _keep_deciding(self) -> None:
+        """A turn is one batch for the daemon. Packets of one flow in it share a verdict."""
+        while True:
+            turn = await self._queues.next_turn()
+            arrivals = dict([flow for packets in turn.values() for _, flow in packets])
+            decisions = await self.tracker.decide(arrivals)
+            for position, packets in turn.items():
+                verdicts = [(id_, decisions[key].admitted) for id_, (key, _) in packets]
+                self._queues.each[position].answer(verdicts)
+                self._shedder.note(position, [(key, decisions[key]) for _, (key, _) in packets])
 
     def _subscribe(self) -> None:
         self._events = conntrack.subscribe()

@@ -5,9 +5,9 @@ What can never work raises `AdmctlError`. What may yet be mended, or be meant, i
 
 import re
 import subprocess
-from dataclasses import replace
 
 from admctl.bridges.netfilter import conntrack
+from admctl.bridges.netfilter.nft import Nft, NftError
 from admctl.bridges.netfilter.rules import CHAIN_PREFIX, Rules
 from admctl.errors import AdmctlError
 from admctl.server import logs
@@ -39,6 +39,14 @@ def check_kernel() -> None:
 
 
 def check_firewall(rules: Rules) -> None:
+    try:
+        Nft().run(f"list chain {rules.table} before_queue")
+    except NftError:
+        _warn_of_rules(f"nftables has no rules for queue {rules.queue}, so all pass unchecked.")
+    _check_iptables(rules)
+
+
+def _check_iptables(rules: Rules) -> None:
     """Only IPv4's rules are read, as the script adds both families' alike."""
     try:
         listing = _iptables("-S").stdout
@@ -56,10 +64,9 @@ def check_firewall(rules: Rules) -> None:
                 f"can see them. Use --queue {queue}, or remove those rules with the commands that "
                 f"--print-removal --queue {queue} gives."
             )
-    wanted = [f"{rules.chain} {rule}" for rule in replace(rules, interface=None).chain_rules()]
     if rules.chain not in chains:
         _warn_of_rules(f"No rule sends connections to queue {rules.queue}, so all pass unchecked.")
-    elif not all(map(_is_installed, [f"POSTROUTING {rules.hook}", *wanted])):
+    elif not _is_installed(f"{rules.chain} {rules.queue_rule(0)}"):
         _warn_of_rules("The rules were made with other options, or by another version.")
 
 

@@ -12,6 +12,7 @@ from admctl.bridges.netfilter.bridge import Bridge
 _COUNTERS = {
     "accepted": "First packets that were let through.",
     "dropped": "First packets that were dropped.",
+    "shed": "First packets that the kernel dropped without asking, in a flood.",
     "fallbacks": "Verdicts given without the daemon.",
     "unchecked": "Connections that passed without a verdict.",
     "unconfirmed": "Slots given back because the admitted packet made no connection.",

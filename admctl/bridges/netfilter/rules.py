@@ -1,23 +1,35 @@
 """The firewall rules that the bridge needs, and the marks that they leave on connections.
 
-conntrack does not store a DSCP, so the rules copy it into the connection's mark. The kernel thus
-knows every guarded connection and its class, even one that began while the bridge was down.
+A connection's first packet takes three steps, all after filtering and before source NAT:
+
+1. nftables sends it through the chain `classify`, which the running bridge fills. That drops it if
+   it is part of a flood, or writes its class into the connection's mark.
+2. iptables puts it in that class's queue. Not every kernel has nftables' own `queue`.
+3. nftables replaces the class with the DSCP, which conntrack does not store. The kernel thus knows
+   every guarded connection and its class, even one that began while the bridge was down.
 """
 
 import re
 from dataclasses import dataclass
 
+from admctl.config import MAX_CLASSES
 from admctl.errors import BadRequest
 from admctl.events import MAX_DSCP
 
 CHAIN_PREFIX = "ADMCTL-"
 IDLE_SECONDS = 7440  # the least that RFC 5382 lets a NAT keep a silent TCP connection
 
-_COMMANDS = ("iptables -w -t mangle", "ip6tables -w -t mangle")
+# By IP version: the bits of the header that hold the DSCP, and how far it is shifted in them.
+# nftables 1.0.6 mistakes the byte order of its own `ip6 dscp`.
+DSCP_FIELDS = {4: ("meta nfproto ipv4 @nh,8,8", 2), 6: ("meta nfproto ipv6 @nh,0,16", 6)}
+
+_PROGRAMS = ("iptables", "ip6tables")
 _IDLE_SETTING = "net.netfilter.nf_conntrack_tcp_timeout_established"
 _DSCP_BITS = MAX_DSCP.bit_length()
 _GUARDED = 1 << _DSCP_BITS
-_ECN_BITS = 2
+_OUR_BITS = _GUARDED | MAX_DSCP
+_QUEUES = 1 << 16
+_QUEUE_STEP = _QUEUES // MAX_CLASSES
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,33 @@ class Rules:
         if self.interface is not None and not re.fullmatch(r"\w[\w.@+-]{0,14}", self.interface):
             raise BadRequest(f"{self.interface!r} is not the name of a network interface.")
 
+    @property
+    def table(self) -> str:
+        """In nftables."""
+        return f"inet admctl_{self.queue}"
+
+    @property
+    def chain(self) -> str:
+        """In iptables."""
+        return f"{CHAIN_PREFIX}{self.queue}"
+
+    @property
+    def hook(self) -> str:
+        return f"-m conntrack --ctstate NEW ! --ctstatus CONFIRMED -j {self.chain}"
+
+    def queue_of(self, position: int) -> int:
+        """The NFQUEUE of the class that is listed at this position."""
+        return (self.queue + position * _QUEUE_STEP) % _QUEUES
+
+    def queue_rule(self, position: int) -> str:
+        mark = f"{_GUARDED + position << self.mark_shift:#x}/{_OUR_BITS << self.mark_shift:#x}"
+        return self._queue_rule(mark, str(self.queue_of(position)))
+
+    def marking(self, value: int) -> str:
+        """The nftables statement that marks a connection with a class's position, or a DSCP."""
+        others = ~(_OUR_BITS << self.mark_shift) % 2**32
+        return f"ct mark set ct mark & {others:#x} | {_GUARDED + value << self.mark_shift:#x}"
+
     def dscp_of(self, mark: int) -> int | None:
         """None if the rules have not marked the connection."""
         ours = mark >> self.mark_shift
@@ -38,60 +77,86 @@ class Rules:
 
     def script(self) -> str:
         """Shell commands that add the rules. Running them again replaces them."""
-        lines = []
-        for command in _COMMANDS:
-            lines.append(f"{command} -N {self.chain} 2>/dev/null || {command} -F {self.chain}")
-            lines += [f"{command} -A {self.chain} {rule}" for rule in self.chain_rules()]
-        lines += [
-            "# The rules above have loaded conntrack, so its settings now exist.",
-            "# Closes must be reported even for connections that began while the bridge was down.",
-            "sysctl -qw net.netfilter.nf_conntrack_events=1",
-            "# By default a peer that vanishes would keep its slot for five days.",
-            f'[ "$(sysctl -n {_IDLE_SETTING})" -le {IDLE_SECONDS} ] ||',
-            f"    sysctl -qw {_IDLE_SETTING}={IDLE_SECONDS}",
-            "# These run after filtering and before source NAT. Keep them last in POSTROUTING.",
-        ]
-        for command in _COMMANDS:
-            lines += [self._unhook(command), f"{command} -A POSTROUTING {self.hook}"]
-        return "\n".join(lines)
-
-    def removal_script(self) -> str:
         return "\n".join(
-            f"{self._unhook(command)}\n{command} -F {self.chain}\n{command} -X {self.chain}"
-            for command in _COMMANDS
+            [
+                "nft -f - <<'END'",
+                *self._nftables_rules(),
+                "END",
+                "# Those rules have loaded conntrack, so its settings now exist.",
+                "# Closes must be reported even of connections made while the bridge was down.",
+                "sysctl -qw net.netfilter.nf_conntrack_events=1",
+                "# By default a peer that vanishes would keep its slot for five days.",
+                f'[ "$(sysctl -n {_IDLE_SETTING})" -le {IDLE_SECONDS} ] ||',
+                f"    sysctl -qw {_IDLE_SETTING}={IDLE_SECONDS}",
+                "# A queue for each class. Keep the jump to them last in POSTROUTING.",
+                *_for_each_program(self._iptables_rules()),
+            ]
         )
 
-    @property
-    def chain(self) -> str:
-        return f"{CHAIN_PREFIX}{self.queue}"
+    def removal_script(self) -> str:
+        commands = [
+            self._unhook(),
+            *(f"$program -w -t mangle {do} {self.chain}" for do in ("-F", "-X")),
+        ]
+        table = f"nft 'add table {self.table}; delete table {self.table}'"
+        return "\n".join([*_for_each_program(commands), table])
 
-    @property
-    def hook(self) -> str:
-        """A guarded connection enters the chain once, as the chain marks it."""
-        return f"-m connmark --mark {self._mark(0, _GUARDED)} -j {self.chain}"
-
-    def chain_rules(self) -> list[str]:
-        queue = f"-j NFQUEUE --queue-num {self.queue}{' --queue-bypass' if self.fail_open else ''}"
-        return [
-            *([f"! -o {self.interface} -j RETURN"] if self.interface else []),
-            "-m addrtype --src-type LOCAL -j RETURN",
-            "-m conntrack --ctdir REPLY -j RETURN",
+    def _nftables_rules(self) -> list[str]:
+        guarded = _GUARDED << self.mark_shift
+        interface = re.sub(r"\+$", "*", self.interface or "")  # each program's wildcard
+        exemptions = [
+            *([f'oifname != "{interface}" return'] if interface else []),
+            "meta l4proto != { tcp, udp } return",
+            "fib saddr type local return",
+            "ct direction reply return",
             # conntrack makes an entry for any stray ACK. It is a connection only once answered.
-            "-p tcp ! --syn -m conntrack --ctstate NEW -j RETURN",
-            f"-j CONNMARK --set-xmark {self._mark(_GUARDED, _GUARDED | MAX_DSCP)}",
-            *(
-                f"-m tos --tos {bit << _ECN_BITS:#x}/{bit << _ECN_BITS:#x} "
-                f"-j CONNMARK --set-xmark {self._mark(bit, bit)}"
-                for bit in (1 << place for place in range(_DSCP_BITS))
-            ),
-            f"-p tcp --syn -m conntrack --ctstate NEW {queue}",
-            f"-p udp -m conntrack --ctstate NEW {queue}",
+            "tcp flags & (fin | syn | rst | ack) != syn ct state new return",
+        ]
+        before = ["ct state != new return", "ct status confirmed return", *exemptions]
+        before += ["jump classify", *([] if self.fail_open else ["drop"])]
+        after = [f"ct status confirmed ct mark & {guarded:#x} != 0 return", *exemptions]
+        after.append(self.marking(0))
+        for field, shift in DSCP_FIELDS.values():
+            after += [
+                f"{field} & {1 << bit + shift:#x} != 0 "
+                f"ct mark set ct mark | {1 << bit + self.mark_shift:#x}"
+                for bit in range(_DSCP_BITS)
+            ]
+        lines = [f"add table {self.table}", f"add chain {self.table} classify"]
+        for name, side, rules in (("before_queue", "-", before), ("after_queue", "+", after)):
+            chain = f"{self.table} {name}"
+            hook = f"type filter hook postrouting priority mangle {side} 1;"
+            lines += [f"add chain {chain} {{ {hook} }}", f"flush chain {chain}"]
+            lines += [f"add rule {chain} {rule}" for rule in rules]
+        return lines
+
+    def _iptables_rules(self) -> list[str]:
+        mark = f"$((({_GUARDED} + class) << {self.mark_shift}))/{_OUR_BITS << self.mark_shift:#x}"
+        number = f"$((({self.queue} + {_QUEUE_STEP} * class) % {_QUEUES}))"
+        other_interfaces = f"echo '-A {self.chain} ! -o {self.interface} -j RETURN'"
+        return [
+            self._unhook(),
+            "{",
+            f"    echo '*mangle'; echo ':{self.chain} - [0:0]'",
+            *([f"    {other_interfaces}"] if self.interface else []),
+            f"    for class in $(seq 0 {MAX_CLASSES - 1}); do",
+            f'        echo "-A {self.chain} {self._queue_rule(mark, number)}"',
+            "    done",
+            f"    echo '-A POSTROUTING {self.hook}'; echo COMMIT",
+            "} | $program-restore -w --noflush",
         ]
 
-    def _mark(self, value: int, mask: int) -> str:
-        return f"{value << self.mark_shift:#x}/{mask << self.mark_shift:#x}"
+    def _queue_rule(self, mark: str, number: str) -> str:
+        bypass = " --queue-bypass" if self.fail_open else ""
+        return f"-m connmark --mark {mark} -j NFQUEUE --queue-num {number}{bypass}"
 
-    def _unhook(self, command: str) -> str:
-        """Delete every jump to the chain, whatever --mark-shift it was made with."""
+    def _unhook(self) -> str:
+        """Delete every jump to the chain, whatever options it was made with."""
+        command = "$program -w -t mangle"
         deletions = f"sed -n '/ -j {self.chain}$/s/^-A/-D/p'"
         return f"{command} -S POSTROUTING | {deletions} | xargs -r -L1 {command}"
+
+
+def _for_each_program(commands: list[str]) -> list[str]:
+    indented = [f"    {each}" for each in commands]
+    return [f"for program in {' '.join(_PROGRAMS)}; do", *indented, "done"]

@@ -1,18 +1,22 @@
 """Keeps the daemon's count equal to the kernel's open connections. It does no netfilter I/O."""
 
 from collections import Counter, OrderedDict
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Mapping
+from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 
 from admctl.bridges.netfilter.rules import Rules
-from admctl.client.aio import Answer, LoopSession
+from admctl.client.aio import LoopSession
 from admctl.client.bookings import Terms
-from admctl.client.values import Reconciled
-from admctl.events import Op
+from admctl.client.values import Decision, Reconciled
+from admctl.errors import AdmctlError
+from admctl.events import MAX_DSCP, Op
 
 # A packet that is dropped after its verdict leaves no connection, and so no event to release it.
 CONFIRM_SECONDS = 3.0
+
+_TERMS = [Terms(dscp) for dscp in range(MAX_DSCP + 1)]
 
 
 class Connection(NamedTuple):
@@ -27,14 +31,41 @@ class Tracker:
     def __init__(self, session: LoopSession, rules: Rules) -> None:
         self._session, self._rules = session, rules
         self.counts: Counter[str] = Counter()
-        self._deciding: dict[bytes, Answer] = {}
+        self._deciding: Mapping[bytes, int] = {}
         self._unconfirmed: OrderedDict[bytes, float] = OrderedDict()
         self._fresher_than_dump: set[bytes] | None = None
 
-    def arrive(self, key: bytes, dscp: int, verdict: Callable[[bool], None]) -> None:
-        """Decide on a first packet. Any that follow while it waits share its verdict."""
-        answer = self._deciding.get(key) or self._ask(key, dscp)
-        answer.add_done_callback(lambda _: verdict(self._forwards(answer)))
+    async def decide(self, arrivals: Mapping[bytes, int]) -> dict[bytes, Decision]:
+        """Decide on new flows, given the DSCP of each key. One call must end before the next."""
+        session, admit, bookings = self._session, Op.ADMIT, self._session.bookings
+        asked = [
+            bookings.get(key) or session.book(key, _TERMS[dscp], True)
+            for key, dscp in arrivals.items()
+        ]
+        new = {booking for booking in asked if booking.granted_at is None}
+        answers = [session.send(admit, booking) for booking in asked]
+        if not answers:
+            return {}
+        self._deciding = arrivals
+        with suppress(AdmctlError):
+            await answers[-1]  # they are answered in order
+        self._deciding = {}
+
+        # An error, as when a reload has removed the pool, is as good as no daemon.
+        fallback, now = Decision(session.fail_open, None, fallback=True), monotonic()
+        decisions = [fallback if each.exception() else each.result() for each in answers]
+        counts = self.counts
+        for booking, decision in zip(asked, decisions, strict=True):
+            if not decision.admitted:
+                counts["dropped"] += 1
+                self._unconfirmed.pop(booking.identity, None)
+                session.withdraw(booking, True, rejected=True)
+            elif booking in new:
+                counts["accepted"] += 1
+                booking.granted_at = self._unconfirmed[booking.identity] = now
+            if decision.fallback and booking in new:
+                counts["fallbacks"] += 1
+        return dict(zip(arrivals, decisions, strict=True))
 
     def observe(self, connection: Connection) -> None:
         """Apply a conntrack event."""
@@ -43,7 +74,7 @@ class Tracker:
             self._fresher_than_dump.add(key)
         if key not in self._session.bookings:
             if is_open and (dscp := self._rules.dscp_of(mark)) is not None:
-                self._session.send(Op.ADOPT, self._session.restate(key, Terms(dscp)))
+                self._session.send(Op.ADOPT, self._session.restate(key, _TERMS[dscp]))
                 self.counts["unchecked"] += 1
         elif is_open:
             self._unconfirmed.pop(key, None)
@@ -69,7 +100,7 @@ class Tracker:
                 if key in session.bookings:
                     self._unconfirmed.pop(key, None)
                 elif (dscp := self._rules.dscp_of(mark)) is not None:
-                    session.restate(key, Terms(dscp))
+                    session.restate(key, _TERMS[dscp])
         finally:
             self._fresher_than_dump = None
         for key in missing - fresher:
@@ -80,27 +111,3 @@ class Tracker:
 
     def _is_starting(self, key: bytes) -> bool:
         return key in self._unconfirmed or key in self._deciding
-
-    def _ask(self, key: bytes, dscp: int) -> Answer:
-        session = self._session
-        booking = session.bookings.get(key) or session.book(key, Terms(dscp), hold=True)
-        was_granted = booking.granted_at is not None
-
-        def settle(answer: Answer) -> None:
-            del self._deciding[key]
-            forwards = self._forwards(answer)
-            self.counts["accepted" if forwards else "dropped"] += 1
-            self.counts["fallbacks"] += bool(answer.exception() or answer.result().fallback)
-            if not forwards:
-                self._unconfirmed.pop(key, None)
-                session.withdraw(booking, hold=True, rejected=True)
-            elif not was_granted:
-                booking.granted_at = self._unconfirmed[key] = monotonic()
-
-        answer = self._deciding[key] = session.send(Op.ADMIT, booking)
-        answer.add_done_callback(settle)
-        return answer
-
-    def _forwards(self, answer: Answer) -> bool:
-        """An error, as when a reload has removed the pool, is as good as no daemon."""
-        return self._session.fail_open if answer.exception() else answer.result().admitted

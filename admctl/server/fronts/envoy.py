@@ -167,7 +167,7 @@ def _refusal(cause: int, retry_after_seconds: int) -> bytes:
     return EnvoyRateLimitResponse(
         overall_code="CODE_OVER_LIMIT",
         response_headers_to_add=[{"key": key, "value": value} for key, value in headers.items()],
-        raw_body=msgspec.json.encode(body) + b"\n",
+        raw_body=msgspec.json.encode(body),
     ).SerializeToString()
 
 

@@ -1,0 +1,117 @@
+"""Keeps the kernel told of the pool's classes and floods, and the daemon of the kernel's drops."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from time import monotonic
+
+from admctl.bridges.netfilter import classify
+from admctl.bridges.netfilter.floods import Floods
+from admctl.bridges.netfilter.nft import Nft, NftError
+from admctl.bridges.netfilter.queues import Queues
+from admctl.bridges.netfilter.rules import Rules
+from admctl.client.aio import LoopSession
+from admctl.client.channel import Channel, NoAnswer
+from admctl.client.leader import SERVICE
+from admctl.client.values import Decision
+from admctl.errors import AdmctlError
+from admctl.v1 import admission_pb2 as pb
+
+_SECONDS_BETWEEN_REPORTS = 0.5
+# Until the daemon says, every packet goes in one queue, and none is shed.
+_UNKNOWN = pb.GetMatchRulesResponse(classes=[pb.MatchRules()], source_prefixes=[32, 128])
+
+
+class Shedder:
+    def __init__(
+        self, session: LoopSession, rules: Rules, queues: Queues, counts: Counter[str]
+    ) -> None:
+        self._counts = counts
+        self._session, self._rules, self._queues, self._nft = session, rules, queues, Nft()
+        self._channel: Channel | None = None
+        self._pool = _UNKNOWN
+        self._floods = Floods(_UNKNOWN.source_prefixes)
+        self._unreported: Counter[str] = Counter()
+
+    async def start(self) -> None:
+        """From here on, first packets are queued."""
+        self._queues.grow_to(1)  # fails if another bridge is running, before its chain is touched
+        await self._ask_daemon()
+        if self._pool is _UNKNOWN:
+            self._fill()
+
+    def stop(self) -> None:
+        if self._queues.each:
+            with suppress(NftError):  # the rules have been removed
+                self._nft.run(classify.empty(self._rules))
+        self._hang_up()
+
+    def note(self, position: int, decisions: Iterable[tuple[bytes, Decision]]) -> None:
+        """Take the decisions on one queue's packets. A flood is shed before this returns."""
+        floods = self._floods.notice(position, decisions, monotonic())
+        # A reload may have left packets in the queue of a class that is gone.
+        if floods and self._pool is not _UNKNOWN and position < len(self._pool.classes):
+            with suppress(NftError):  # the next heartbeat mends that
+                self._nft.run(*classify.shed(self._rules, floods))
+
+    async def keep_telling_kernel(self) -> None:
+        while True:
+            await asyncio.sleep(classify.HEARTBEAT_SECONDS)
+            self._tell_kernel()
+
+    async def keep_asking_daemon(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_REPORTS)
+            await self._ask_daemon()
+
+    def _tell_kernel(self) -> None:
+        try:
+            self._count_drops()
+            self._nft.run(*classify.heartbeat(self._rules))
+        except NftError:  # someone has flushed the table
+            self._fill()
+        is_blind = self._pool is _UNKNOWN or bool(self._session.problem)
+        for queue in self._queues.each:
+            queue.pass_overflow(self._pool.shadow or (is_blind and self._rules.fail_open))
+
+    def _fill(self) -> None:
+        self._queues.grow_to(len(self._pool.classes))
+        self._floods = Floods(self._pool.source_prefixes)
+        self._nft.run(*classify.fill(self._rules, self._pool), *classify.heartbeat(self._rules))
+
+    def _count_drops(self) -> None:
+        shed = classify.drops_in(self._nft.run(classify.take_drops(self._rules)))
+        for position, (each, queue) in enumerate(
+            zip(self._pool.classes, self._queues.each, strict=False)
+        ):
+            if count := shed[position] + queue.take_drops():
+                self._counts["shed"] += count
+                self._unreported[each.name] += count
+
+    async def _ask_daemon(self) -> None:
+        """On a connection of its own, so that no decision waits for it."""
+        link = self._session.link
+        timeout = link.new_timeout()
+        try:
+            if not self._channel:
+                self._channel = (await link.route.targets.find_leader(timeout, 0)).channel
+            if reported := self._unreported.copy():
+                report = pb.ReportDropsRequest(pool=link.pool, dropped=reported)
+                await self._channel.call(
+                    SERVICE + "ReportDrops", report.SerializeToString(), timeout
+                )
+                self._unreported -= reported
+            request = pb.GetMatchRulesRequest(pool=link.pool).SerializeToString()
+            response = await self._channel.call(SERVICE + "GetMatchRules", request, timeout)
+        except (NoAnswer, AdmctlError):  # the session says so if the daemon has gone
+            self._hang_up()
+            return
+        if (pool := pb.GetMatchRulesResponse.FromString(response)) != self._pool:
+            self._pool = pool
+            self._fill()
+
+    def _hang_up(self) -> None:
+        if self._channel:
+            self._channel.close()
+        self._channel = None
