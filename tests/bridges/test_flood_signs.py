@@ -1,4 +1,4 @@
-"""What counts as a flood. Every decision is of class 1, and time stands still unless it is given."""
+"""What counts as a flood. Every decision is of class 1, and time stands still unless given."""
 
 from ipaddress import ip_address
 
