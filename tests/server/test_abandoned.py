@@ -1,6 +1,7 @@
 """Callers that give up while the daemon is held up."""
 
 import time
+from socket import AF_INET, AF_UNIX, SHUT_WR, socket
 
 import grpc
 import pytest
@@ -9,8 +10,10 @@ from admctl.events import Op
 from admctl.framing import Code, frame
 from admctl.v1 import admission_pb2 as pb
 from tests.client.tools import frozen
+from tests.daemon import Daemon
 from tests.server.raw_grpc import ADMIT, DECIDE, RawClient, admit, batch
-from tests.server.tools import events
+from tests.server.test_http import admit as json_admit
+from tests.server.tools import events, pool_toml
 
 RELEASE = "/admctl.v1.Admission/Release"
 IDS = range(1, 51)
@@ -87,3 +90,26 @@ def test_releases_and_adoptions_count_though_their_caller_has_gone(wall):
         raw.socket.close()
         wait_out_a_pause()
     assert settled_occupancy(wall) == 50
+
+
+@pytest.mark.parametrize("listener", ["tcp", "unix"])
+def test_json_callers_that_gave_up_take_no_slots_and_one_that_only_finished_does(
+    tmp_path, listener
+):
+    api = f"unix:{tmp_path}/api" if listener == "unix" else "127.0.0.1:0"
+    with Daemon(tmp_path, pool_toml(capacity=1000), "--api", api) as daemon:
+        host, _, port = daemon.api.rpartition(":")
+        family, address = (AF_UNIX, port) if host == "unix" else (AF_INET, (host, int(port)))
+        patient, *hasty = callers = [socket(family) for _ in IDS]
+        with frozen(daemon):
+            for id_, caller in zip(IDS, callers, strict=True):
+                caller.connect(address)
+                caller.sendall(json_admit(id_))
+                if caller is patient:
+                    caller.shutdown(SHUT_WR)
+            wait_out_a_pause()
+            for caller in hasty:
+                caller.close()
+        with patient:
+            assert b'"admitted":true' in patient.recv(1000)
+        assert settled_occupancy(daemon) == 1

@@ -4,6 +4,9 @@ A connection's requests are handled one at a time, and only while its responses 
 """
 
 import asyncio
+import select
+import socket
+import struct
 from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
@@ -19,6 +22,8 @@ from admctl.server.gateway_problems import Problem
 from admctl.server.limits import MAX_HTTP_REQUEST_BYTES
 
 _PARSED_AT_ONCE = 4096  # bytes; a flood of tiny requests takes far more room once parsed
+_TCP_AGES_MS = struct.Struct("52xII")  # tcpi_last_data_recv and tcpi_last_ack_recv
+_HALF_CLOSE_MS = 50
 
 
 class Response(NamedTuple):
@@ -29,10 +34,11 @@ class Response(NamedTuple):
 
 
 class Request:
-    __slots__ = ("body", "headers", "keep_alive", "method", "target")
+    __slots__ = ("body", "connection", "headers", "keep_alive", "method", "target")
 
     method: bytes
     keep_alive: bool
+    connection: "_Connection"
 
     def __init__(self) -> None:
         self.target = self.body = b""
@@ -81,6 +87,7 @@ class _Connection(Peer):
         self._in_hand: Request | None = None
         self._farewell: Response | None = None  # to whatever follows the waiting requests
         self._is_paused = self._is_backed_up = self._is_leaving = False
+        self.caller_has_left = False
 
     # From the parser
 
@@ -95,7 +102,7 @@ class _Connection(Peer):
 
     def on_message_complete(self) -> None:
         request, self._arriving, self._arrived_bytes = self._arriving, Request(), 0
-        request.method = self._parser.get_method()
+        request.connection, request.method = self, self._parser.get_method()
         request.keep_alive = self._parser.should_keep_alive()
         self._waiting.append(request)
 
@@ -107,6 +114,8 @@ class _Connection(Peer):
 
     def eof_received(self) -> bool:
         """A caller may close its side and still read the answer, though not over TLS."""
+        if self._has_work():
+            self.caller_has_left = _gave_up(self.transport)
         self.go_away()
         return self.transport.can_write_eof()
 
@@ -119,6 +128,7 @@ class _Connection(Peer):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self.caller_has_left = True
         self._budget.release(self)
 
     def give_notice(self) -> None:
@@ -193,6 +203,22 @@ class _Connection(Peer):
             self.hang_up()
         elif self._unparsed or self._has_work():
             asyncio.get_running_loop().call_soon(self._proceed)
+
+
+def _gave_up(transport: asyncio.Transport) -> bool:
+    """Whether a caller that has closed its side has gone, rather than finished sending.
+
+    TCP shows both alike. But one that has finished closes with its last byte, not after a wait.
+    """
+    sock = transport.get_extra_info("socket")
+    if not transport.can_write_eof():
+        return True
+    if sock.family == socket.AF_UNIX:
+        (poll := select.poll()).register(sock.fileno(), select.POLLHUP)
+        return bool(poll.poll(0))
+    info = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_AGES_MS.size)
+    since_data, since_any_packet = _TCP_AGES_MS.unpack(info)
+    return since_data - since_any_packet > _HALF_CLOSE_MS
 
 
 @lru_cache(maxsize=256)

@@ -79,7 +79,8 @@ class JsonCalls:
             return
         self.calls += 1
         method, translate = self._methods[request.target]
-        method.start(request.body, _Call(self._table, method, translate, respond), _message)
+        call = _Call(self._table, method, request, translate, respond)
+        method.start(request.body, call, _message)
 
     def _objection(self, request: Request) -> tuple[str, HTTPStatus] | None:
         if sentence := self._guard.against_call(request):
@@ -95,19 +96,25 @@ class JsonCalls:
 
 
 class _Call:
-    __slots__ = ("_method", "_respond", "_table", "_translate")
+    __slots__ = ("_method", "_request", "_respond", "_table", "_translate")
 
     def __init__(
         self,
         table: MethodTable,
         method: Method,
+        request: Request,
         translate: Translation,
         respond: Callable[[Response], None],
     ) -> None:
         self._table = table
         self._method = method
+        self._request = request
         self._translate = translate
         self._respond = respond
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self._request.connection.caller_has_left
 
     def reply(self, response: bytes) -> None:
         self._respond(self._translate(response))
