@@ -23,6 +23,7 @@ class Part(StrEnum):
     CLIENT = "client"
     UNARY = "unary"
     CONNECTIONS = "connections"
+    FLOODS = "floods"
     JSON_CALLS = "json_calls"
     REQUESTS = "requests"
     TAIL = "tail"

@@ -13,12 +13,14 @@ PEER = "the gateway alone"
 
 
 @contextmanager
-def started(kind: type[Gateway], alone: bool) -> Iterator[tuple[Gateway, Daemon]]:
-    """The gateway and a daemon that learns, sharing the servers' core. The pool never fills."""
+def started(
+    kind: type[Gateway], alone: bool, config: str = "", **options: object
+) -> Iterator[tuple[Gateway, Daemon]]:
+    """The gateway and a learning daemon, on the servers' core. By default the pool has room."""
     with scratch_folder() as folder, kind(folder) as gateway:
         with on_server_core():
-            daemon = gateway.new_daemon(capacity=200_000, learner="iga")
-            gateway.start(daemon, alone=alone)
+            daemon = gateway.new_daemon(config=config, capacity=200_000, learner="iga")
+            gateway.start(daemon, alone=alone, **options)
         yield gateway, daemon
 
 

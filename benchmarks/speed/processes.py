@@ -82,11 +82,11 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def wait_until(condition: Callable[[], object], what: str) -> None:
+def wait_until(condition: Callable[[], object], what: str, every: float = 0.01) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not condition():
         require(time.monotonic() < deadline, f"Gave up waiting for {what}.")
-        time.sleep(0.01)
+        time.sleep(every)
 
 
 def sleep_until(moment: float) -> None:

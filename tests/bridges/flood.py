@@ -5,6 +5,7 @@ Frames go straight to the link, so that they may have any source. The server cou
 
 import json
 import multiprocessing
+import re
 import socket
 import time
 from collections import deque
@@ -12,6 +13,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from admctl.bridges.netfilter.nft import Nft
 from tests.bridges.router import Router
 
 FIRST_PORT = 20_000
@@ -37,13 +39,13 @@ class Flood:
     """From so many `sources`. Each round of frames goes to a port of its own."""
 
     def __init__(self, router, sources=1, dscp=0):
-        self._router = router
         router.run("ip route replace 198.18.0.0/15 via 192.0.2.2")
-        router.run(
-            "nft 'add table inet sink; add counter inet sink passed; "
-            "add chain inet sink early { type filter hook prerouting priority raw; }; "
-            f"add rule inet sink early udp dport >= {FIRST_PORT} counter name passed drop'",
-            "server",
+        with router.inside("server"):
+            self._server = Nft()
+        self._server.run(
+            "add table inet sink; add counter inet sink passed",
+            "add chain inet sink early { type filter hook prerouting priority raw; }",
+            f"add rule inet sink early udp dport >= {FIRST_PORT} counter name passed drop",
         )
         # While the router looked for the server, it would keep only so many packets for it.
         router.run(f"ip neighbour replace {Router.SERVER} dev wan lladdr {_mac(router, 'server')}")
@@ -60,8 +62,9 @@ class Flood:
         return self._sent.value
 
     def passed(self):
-        listing = json.loads(self._router.run("nft --json list counter inet sink passed", "server"))
-        return listing["nftables"][-1]["counter"]["packets"]
+        return int(
+            re.search(r"packets (\d+)", self._server.run("list counter inet sink passed"))[1]
+        )
 
     def send(self, count):
         while count:

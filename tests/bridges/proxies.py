@@ -1,5 +1,6 @@
 """Real proxies on loopback: Envoy for TCP and for HTTP, nginx and HAProxy."""
 
+import os
 import signal
 import socket
 import sys
@@ -41,7 +42,8 @@ class EnvoyHttp(Proxy):
     def command(self):
         beside_python = Path(sys.executable).with_name("envoy")
         program = beside_python if beside_python.exists() else needs.program("envoy")
-        return [program, "-c", self.config_file, "--concurrency", "2", "--disable-hot-restart"]
+        workers = str(min(len(os.sched_getaffinity(0)), 2))
+        return [program, "-c", self.config_file, "--concurrency", workers, "--disable-hot-restart"]
 
     def is_ready(self):
         return "starting workers" in self.log_file.read_text() and super().is_ready()

@@ -13,12 +13,15 @@ from statistics import median
 from admctl import terminal
 from benchmarks.speed import gateways
 from benchmarks.speed.figures import Figure, require
+from benchmarks.speed.processes import wait_until
 from benchmarks.speed.scale import Scale
+from tests.bridges.flood import Flood
 from tests.bridges.gateways import Gateway, end
 from tests.bridges.proxies import EnvoyTcp
 from tests.bridges.router import Router
 
 _AT_ONCE = 64
+_UDP_AT_ONCE = 1000
 _PORTS_PER_SOCKET = 1000
 
 
@@ -26,6 +29,7 @@ def measure(scale: Scale) -> Iterator[Figure]:
     yield from _figures("Envoy", EnvoyTcp, scale)
     if os.geteuid() == 0:
         yield from _figures("netfilter", Router, scale)
+        yield _udp_rate(scale)
         yield _start_up(scale.of(100_000))
     else:
         terminal.warn("Left out the netfilter bridge, which needs root.")
@@ -59,6 +63,23 @@ def _rounds(gateway: Gateway, count: int, at_once: int) -> list[float]:
                 each.close()
             seconds.append(time.perf_counter() - began)
     return seconds
+
+
+def _udp_rate(scale: Scale) -> Figure:
+    """With a sender far quicker than TCP's, which waits for the server to have each round."""
+    rates = []
+    with gateways.started(Router, alone=False) as (router, daemon):
+        flood, flows = Flood(router, sources=1000), _UDP_AT_ONCE * scale.of(60)
+        for _ in range(scale.rounds):
+            began = time.perf_counter()
+            for _ in range(0, flows, _UDP_AT_ONCE):
+                flood.send(_UDP_AT_ONCE)
+                wait_until(lambda: flood.passed() >= flood.sent - _UDP_AT_ONCE, "flows", 0.001)
+            wait_until(lambda: flood.passed() >= flood.sent, "flows", 0.001)
+            rates.append(flows / (time.perf_counter() - began))
+        admitted = daemon.status().classes[1].admitted
+        require(admitted == flood.passed() == flood.sent, "Some flows were not admitted.")
+    return Figure(f"netfilter, UDP, {_UDP_AT_ONCE:,} at once", median(rates), "flows/s")
 
 
 def _start_up(flows: int) -> Figure:

@@ -1,18 +1,21 @@
 """What admctl adds to an HTTP request through each proxy, and to a SIP call through Kamailio.
 
 The load is h2load's, on HTTP/1.1 with keep-alive, and the backend is an nginx that answers at once.
+The peer is nginx with a Redis limiter. No proxy writes an access log, and each has one worker.
 """
 
 import asyncio
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from statistics import median
 
 import numpy as np
 
 from benchmarks.speed import gateways
 from benchmarks.speed.figures import Figure, require
+from benchmarks.speed.peers import nginx_redis
 from benchmarks.speed.processes import wait_until
 from benchmarks.speed.scale import Scale
 from tests.bridges.gateways import end
@@ -20,32 +23,51 @@ from tests.bridges.proxies import EnvoyHttp, Haproxy, Nginx, Proxy
 from tests.bridges.sip import Kamailio
 
 _AT_ONCE = 64
-_PROXIES = {"Envoy": EnvoyHttp, "nginx": Nginx, "HAProxy": Haproxy}
+_PEER = "nginx with Redis"
+_PROXIES = {  # with the changes to each one's file, and its target
+    "Envoy": (EnvoyHttp, {}, None),
+    "nginx": (
+        Nginx,
+        {
+            "worker_processes auto": "worker_processes 1",
+            "access_log /var/log/nginx/trace.jsonl": "access_log off; #",
+        },
+        1.0,
+    ),
+    "HAProxy": (Haproxy, {"log global": "no log"}, 0.6),
+}
 
 
 def measure(scale: Scale) -> Iterator[Figure]:
-    singles, crowd = scale.of(2000), scale.of(12_800)
-    for name, kind in _PROXIES.items():
-        rates, p50s = [], []
-        for alone in (False, True):
-            with gateways.started(kind, alone) as (proxy, daemon):
+    singles, crowd = scale.of(2000), scale.of(64_000)
+    for name, (kind, changes, target) in _PROXIES.items():
+        with ExitStack() as stack:
+            ours, daemon = stack.enter_context(gateways.started(kind, False, changes=changes))
+            alone, _ = stack.enter_context(gateways.started(kind, True, changes=changes))
+            peer = stack.enter_context(nginx_redis.started())
+            rounds = []
+            for proxy in (ours, alone, peer):
                 _serve_backend(proxy)
-                p50s.append(_load(proxy, singles, 1)[1])
-                rates.append(_load(proxy, crowd, _AT_ONCE)[0])
-                gateways.require_counted(daemon, 0 if alone else singles + crowd)
-        yield Figure(f"{name}, {_AT_ONCE} at once", rates[0], "requests/s", gateways.PEER, rates[1])
-        yield _wait(name, *p50s)
+            for _ in range(scale.rounds):
+                rounds.append(
+                    [
+                        (_load(each, crowd, _AT_ONCE)[0], _load(each, singles, 1)[1])
+                        for each in (ours, alone, peer)
+                    ]
+                )
+            gateways.require_counted(daemon, scale.rounds * (singles + crowd))
+            peer.require_counted(scale.rounds * (singles + crowd))
+        (rate, p50), (rate_alone, p50_alone), (peer_rate, peer_p50) = np.median(rounds, 0).tolist()
+        case, note = f"{name}, {_AT_ONCE} at once", f"{rate_alone:,.0f} alone"
+        yield Figure(case, rate, "requests/s", _PEER, peer_rate, at_least=target, note=note)
+        case, note = f"{name}, one at a time, p50", f"{p50_alone:,.0f} alone"
+        yield Figure(case, p50, "µs", _PEER, peer_p50, note=note)
     p50s, count = [], scale.of(500)
-    for alone in (False, True):
-        with gateways.started(Kamailio, alone) as (kamailio, daemon):
+    for is_alone in (False, True):
+        with gateways.started(Kamailio, is_alone) as (kamailio, daemon):
             p50s.append(asyncio.run(_call_one_at_a_time(kamailio, count)))
-            gateways.require_counted(daemon, 0 if alone else count)
-    yield _wait("Kamailio", *p50s)
-
-
-def _wait(name: str, ours_us: float, alone_us: float) -> Figure:
-    note = f"adds {ours_us - alone_us:,.0f} µs"
-    return Figure(f"{name}, one at a time, p50", ours_us, "µs", gateways.PEER, alone_us, note=note)
+            gateways.require_counted(daemon, 0 if is_alone else count)
+    yield Figure("Kamailio, one at a time, p50", p50s[0], "µs", gateways.PEER, p50s[1])
 
 
 def _serve_backend(proxy: Proxy) -> None:
@@ -53,7 +75,8 @@ def _serve_backend(proxy: Proxy) -> None:
     config, pid_file = proxy.folder / "backend.conf", proxy.folder / "backend.pid"
     config.write_text(f"""
         daemon off; master_process off; pid {pid_file}; events {{}}
-        http {{ access_log off; server {{ listen 127.0.0.1:{proxy.backend_port}; return 200; }} }}
+        http {{ access_log off; keepalive_requests 1000000;
+            server {{ listen 127.0.0.1:{proxy.backend_port}; return 200; }} }}
     """)
     proxy.callback(end, subprocess.Popen(["nginx", "-c", config]))
     wait_until(pid_file.exists, "the backend")
