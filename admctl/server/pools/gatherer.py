@@ -30,6 +30,7 @@ Answer = Callable[[Pool, bytes], bytes]
 _NO_DETAIL = DETAIL.pack(0, 0, 0)
 _FAULT = 2  # its place in a result
 _STALL_SECONDS = 0.01
+_BACKLOG_SECONDS = 0.25  # after a stall, since new connections are taken a few in each turn
 
 
 class Call(Protocol):
@@ -88,7 +89,7 @@ class Gatherer:
         self._waiting: list[tuple[Call, Answer, int]] = []  # with the length of its results
         self._admitting: list[int] = []  # the places in `_waiting` of those that may take slots
         self._batched_events = 0
-        self._turn_ended_at = 0.0
+        self._turn_ended_at = self._stalled_at = 0.0
 
     def add(
         self,
@@ -188,8 +189,11 @@ class Gatherer:
 
     def _end_turn(self) -> None:
         """After a stall, callers may have hung up, which takes the loop one more turn to read."""
-        before, self._turn_ended_at = self._turn_ended_at, monotonic()
-        if self._turn_ended_at - before > _STALL_SECONDS:
+        now = monotonic()
+        if now - self._turn_ended_at > _STALL_SECONDS:
+            self._stalled_at = now
+        self._turn_ended_at = now
+        if now - self._stalled_at < _BACKLOG_SECONDS:
             asyncio.get_running_loop().call_soon(self.flush)
         else:
             self.flush()
