@@ -31,6 +31,7 @@ _NO_DETAIL = DETAIL.pack(0, 0, 0)
 _FAULT = 2  # its place in a result
 _STALL_SECONDS = 0.01
 _BACKLOG_SECONDS = 0.25  # after a stall, since new connections are taken a few in each turn
+_MOST_HELD_BACK = 1024  # calls, meanwhile
 
 
 class Call(Protocol):
@@ -187,14 +188,15 @@ class Gatherer:
             else:
                 call.reply(response)
 
-    def _end_turn(self) -> None:
+    def _end_turn(self, held_back: int = 0) -> None:
         """After a stall, callers may have hung up, which takes the loop one more turn to read."""
         now = monotonic()
         if now - self._turn_ended_at > _STALL_SECONDS:
             self._stalled_at = now
         self._turn_ended_at = now
-        if now - self._stalled_at < _BACKLOG_SECONDS:
-            asyncio.get_running_loop().call_soon(self.flush)
+        calls = len(self._waiting)
+        if now - self._stalled_at < _BACKLOG_SECONDS and held_back < calls < _MOST_HELD_BACK:
+            asyncio.get_running_loop().call_soon(self._end_turn, calls)
         else:
             self.flush()
 
