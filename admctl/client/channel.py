@@ -94,9 +94,10 @@ class Channel:
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 
-    def start(self, path: str) -> Stream:
+    def start(self, path: str, metadata: Headers = ()) -> Stream:
+        headers = ((b":path", path.encode()), *self._headers, *metadata)
         try:
-            stream = Stream(self._h2.send_request(((b":path", path.encode()), *self._headers)))
+            stream = Stream(self._h2.send_request(headers))
         except ngh2.NGH2Error:
             raise NoAnswer("it is closing the connection") from None
         self._streams[stream.id] = stream
@@ -132,8 +133,10 @@ class Channel:
             await self._wait(timeout)
         return True
 
-    async def call(self, path: str, request: bytes, timeout: Timeout) -> bytes:
-        stream = self.start(path)
+    async def call(
+        self, path: str, request: bytes, timeout: Timeout, metadata: Headers = ()
+    ) -> bytes:
+        stream = self.start(path, metadata)
         self.write(stream, request, last=True)
         return await self.read(stream, timeout)
 

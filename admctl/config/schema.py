@@ -294,7 +294,7 @@ class TlsConfig(Section, frozen=True):
 
 
 class ClusterConfig(Section, frozen=True):
-    """The files are PEM, and are for an etcd whose URLs begin with https."""
+    """The certificates are PEM files, and are for an etcd whose URLs begin with https."""
 
     name: Name
     etcd: Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -303,6 +303,8 @@ class ClusterConfig(Section, frozen=True):
     etcd_ca: FileName | None = None
     etcd_cert: FileName | None = None
     etcd_key: FileName | None = None
+    etcd_user: str | None = None
+    etcd_password_file: FileName | None = None
 
 
 class Config(Section, frozen=True):

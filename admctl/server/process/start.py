@@ -5,7 +5,6 @@ import os
 import resource
 import signal
 import sys
-from importlib.util import find_spec
 
 import uvloop
 
@@ -30,8 +29,6 @@ def serve(options: Options, as_json: bool) -> None:
     if not state_dir and (options.standby or settings.cluster):
         who = "--standby" if options.standby else "A [cluster]"
         raise ConfigError(f"{who} needs a state folder: give one with --state-dir.")
-    if settings.cluster and not find_spec("etcd3gw"):
-        raise ConfigError("A [cluster] needs the extra `cluster`: pip install '.[cluster]'.")
 
     def announce(listen: str, http: str, api: str) -> None:
         facts = {"listen": listen, "http": http, "api": api or None, "clock": options.clock}

@@ -15,11 +15,30 @@ class EtcdEndpoint(NamedTuple):
     scheme: str
     address: TcpAddress
 
+    def __str__(self) -> str:
+        return f"{self.scheme}://{self.address}"
+
+
+class EtcdLogin(NamedTuple):
+    user: str
+    password_file: Path
+
+    def password(self) -> str:
+        """Read for each login, so that it can be changed without a restart."""
+        try:
+            return self.password_file.read_text("utf-8").rstrip("\r\n")
+        except (OSError, UnicodeError) as error:
+            why = getattr(error, "strerror", "it is not UTF-8")
+            raise ConfigError(
+                f"Cannot read etcd_password_file {self.password_file}: {why}."
+            ) from None
+
 
 class Cluster(NamedTuple):
     name: str
     etcd: tuple[EtcdEndpoint, ...]
     etcd_files: tuple[Path | None, ...]  # the authority, the certificate and its key
+    etcd_login: EtcdLogin | None
     advertise: Address
     certificate_name: str | None
     tls_files: tuple[Path, Path, Path] | None  # the daemon's own, which it shows to its leader
@@ -60,7 +79,20 @@ def read_cluster(
     if any(names) and any(each.scheme == "http" for each in etcd):
         raise ConfigError(f"{where}: with certificates for etcd, its URLs must begin with https.")
     files = tuple(file.parent / name if name else None for name in names)
-    return Cluster(given.name, etcd, files, advertise, given.certificate_name, tls_files)
+    login = _login(given, file)
+    return Cluster(given.name, etcd, files, login, advertise, given.certificate_name, tls_files)
+
+
+def _login(given: ClusterConfig, file: Path) -> EtcdLogin | None:
+    if not (given.etcd_user or given.etcd_password_file):
+        return None
+    if not (given.etcd_user and given.etcd_password_file):
+        raise ConfigError(
+            f"{file}: cluster: give both etcd_user and etcd_password_file, or neither."
+        )
+    login = EtcdLogin(given.etcd_user, file.parent / given.etcd_password_file)
+    login.password()  # so that a fault is found at the start
+    return login
 
 
 def _endpoint(url: str, key: str) -> EtcdEndpoint:
