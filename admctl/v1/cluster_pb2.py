@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x61\x64mctl/v1/cluster.proto\x12\tadmctl.v1\"4\n\x05Place\x12\x0c\n\x04pool\x18\x01 \x01(\t\x12\x0f\n\x07segment\x18\x02 \x01(\x04\x12\x0c\n\x04size\x18\x03 \x01(\x04\"w\n\x0c\x46\x65tchRequest\x12\x0f\n\x07standby\x18\x01 \x01(\t\x12\x10\n\x08instance\x18\x02 \x01(\x06\x12 \n\x06places\x18\x03 \x03(\x0b\x32\x10.admctl.v1.Place\x12\x10\n\x08heard_at\x18\x04 \x01(\x01\x12\x10\n\x08whole_at\x18\x05 \x01(\x01\"c\n\x05Piece\x12\x1f\n\x05place\x18\x01 \x01(\x0b\x32\x10.admctl.v1.Place\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x16\n\x0eoldest_segment\x18\x03 \x01(\x04\x12\x13\n\x0bstarts_over\x18\x04 \x01(\x08\"Q\n\rFetchResponse\x12 \n\x06pieces\x18\x01 \x03(\x0b\x32\x10.admctl.v1.Piece\x12\r\n\x05whole\x18\x02 \x01(\x08\x12\x0f\n\x07sent_at\x18\x03 \x01(\x01\x32L\n\x0e\x43lusterService\x12:\n\x05\x46\x65tch\x12\x17.admctl.v1.FetchRequest\x1a\x18.admctl.v1.FetchResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x61\x64mctl/v1/cluster.proto\x12\tadmctl.v1\"4\n\x05Place\x12\x0c\n\x04pool\x18\x01 \x01(\t\x12\x0f\n\x07segment\x18\x02 \x01(\x04\x12\x0c\n\x04size\x18\x03 \x01(\x04\"\xb3\x01\n\x0c\x46\x65tchRequest\x12\x0f\n\x07standby\x18\x01 \x01(\t\x12\x10\n\x08instance\x18\x02 \x01(\x06\x12 \n\x06places\x18\x03 \x03(\x0b\x32\x10.admctl.v1.Place\x12\x10\n\x08heard_at\x18\x04 \x01(\x01\x12\x10\n\x08whole_at\x18\x05 \x01(\x01\x12\x17\n\x0fsettings_digest\x18\x06 \x01(\x06\x12\x13\n\x0b\x64ifferences\x18\x07 \x01(\t\x12\x0c\n\x04loss\x18\x08 \x01(\t\"c\n\x05Piece\x12\x1f\n\x05place\x18\x01 \x01(\x0b\x32\x10.admctl.v1.Place\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x16\n\x0eoldest_segment\x18\x03 \x01(\x04\x12\x13\n\x0bstarts_over\x18\x04 \x01(\x08\"|\n\rFetchResponse\x12 \n\x06pieces\x18\x01 \x03(\x0b\x32\x10.admctl.v1.Piece\x12\r\n\x05whole\x18\x02 \x01(\x08\x12\x0f\n\x07sent_at\x18\x03 \x01(\x01\x12\x17\n\x0fsettings_digest\x18\x04 \x01(\x06\x12\x10\n\x08settings\x18\x05 \x01(\x0c\x32L\n\x0e\x43lusterService\x12:\n\x05\x46\x65tch\x12\x17.admctl.v1.FetchRequest\x1a\x18.admctl.v1.FetchResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,12 +33,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PLACE']._serialized_start=38
   _globals['_PLACE']._serialized_end=90
-  _globals['_FETCHREQUEST']._serialized_start=92
-  _globals['_FETCHREQUEST']._serialized_end=211
-  _globals['_PIECE']._serialized_start=213
-  _globals['_PIECE']._serialized_end=312
-  _globals['_FETCHRESPONSE']._serialized_start=314
-  _globals['_FETCHRESPONSE']._serialized_end=395
-  _globals['_CLUSTERSERVICE']._serialized_start=397
-  _globals['_CLUSTERSERVICE']._serialized_end=473
+  _globals['_FETCHREQUEST']._serialized_start=93
+  _globals['_FETCHREQUEST']._serialized_end=272
+  _globals['_PIECE']._serialized_start=274
+  _globals['_PIECE']._serialized_end=373
+  _globals['_FETCHRESPONSE']._serialized_start=375
+  _globals['_FETCHRESPONSE']._serialized_end=499
+  _globals['_CLUSTERSERVICE']._serialized_start=501
+  _globals['_CLUSTERSERVICE']._serialized_end=577
 # @@protoc_insertion_point(module_scope)

@@ -17,18 +17,24 @@ class Place(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., segment: _Optional[int] = ..., size: _Optional[int] = ...) -> None: ...
 
 class FetchRequest(_message.Message):
-    __slots__ = ("standby", "instance", "places", "heard_at", "whole_at")
+    __slots__ = ("standby", "instance", "places", "heard_at", "whole_at", "settings_digest", "differences", "loss")
     STANDBY_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     PLACES_FIELD_NUMBER: _ClassVar[int]
     HEARD_AT_FIELD_NUMBER: _ClassVar[int]
     WHOLE_AT_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    DIFFERENCES_FIELD_NUMBER: _ClassVar[int]
+    LOSS_FIELD_NUMBER: _ClassVar[int]
     standby: str
     instance: int
     places: _containers.RepeatedCompositeFieldContainer[Place]
     heard_at: float
     whole_at: float
-    def __init__(self, standby: _Optional[str] = ..., instance: _Optional[int] = ..., places: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., heard_at: _Optional[float] = ..., whole_at: _Optional[float] = ...) -> None: ...
+    settings_digest: int
+    differences: str
+    loss: str
+    def __init__(self, standby: _Optional[str] = ..., instance: _Optional[int] = ..., places: _Optional[_Iterable[_Union[Place, _Mapping]]] = ..., heard_at: _Optional[float] = ..., whole_at: _Optional[float] = ..., settings_digest: _Optional[int] = ..., differences: _Optional[str] = ..., loss: _Optional[str] = ...) -> None: ...
 
 class Piece(_message.Message):
     __slots__ = ("place", "data", "oldest_segment", "starts_over")
@@ -43,11 +49,15 @@ class Piece(_message.Message):
     def __init__(self, place: _Optional[_Union[Place, _Mapping]] = ..., data: _Optional[bytes] = ..., oldest_segment: _Optional[int] = ..., starts_over: _Optional[bool] = ...) -> None: ...
 
 class FetchResponse(_message.Message):
-    __slots__ = ("pieces", "whole", "sent_at")
+    __slots__ = ("pieces", "whole", "sent_at", "settings_digest", "settings")
     PIECES_FIELD_NUMBER: _ClassVar[int]
     WHOLE_FIELD_NUMBER: _ClassVar[int]
     SENT_AT_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
     pieces: _containers.RepeatedCompositeFieldContainer[Piece]
     whole: bool
     sent_at: float
-    def __init__(self, pieces: _Optional[_Iterable[_Union[Piece, _Mapping]]] = ..., whole: _Optional[bool] = ..., sent_at: _Optional[float] = ...) -> None: ...
+    settings_digest: int
+    settings: bytes
+    def __init__(self, pieces: _Optional[_Iterable[_Union[Piece, _Mapping]]] = ..., whole: _Optional[bool] = ..., sent_at: _Optional[float] = ..., settings_digest: _Optional[int] = ..., settings: _Optional[bytes] = ...) -> None: ...

@@ -1,12 +1,16 @@
 """Real daemons on a real etcd of three members."""
 
+import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from urllib.error import HTTPError
 
 import pytest
+import trustme
 
 from admctl.client import Client, Flow
 from admctl.events import Op
@@ -43,8 +47,8 @@ def etcd(stack, tmp_path):
 
 @pytest.fixture
 def join(stack, etcd, tmp_path):
-    return lambda name, *flags: stack.enter_context(
-        Daemon(tmp_path / name, POOLS + etcd.table(), *flags)
+    return lambda name, /, *flags, pools=POOLS, **cluster: stack.enter_context(
+        Daemon(tmp_path / name, pools + etcd.table(**cluster), *flags)
     )
 
 
@@ -59,6 +63,16 @@ def pair(join):
 def leave_behind(standby):
     standby.process.send_signal(signal.SIGSTOP)
     time.sleep(0.5)  # or the answer to its last request would still bring it the next change
+
+
+def said_by(daemon):
+    """Its problems, and why it does not lead."""
+    try:
+        status = json.loads(daemon.get("/status.json"))
+    except HTTPError as standing_by:
+        with standing_by:
+            status = json.load(standing_by)
+    return " ".join([*status["problems"], status["daemon"]["why_standby"]])
 
 
 def stays(condition, seconds):
@@ -86,6 +100,7 @@ def test_sigterm_hands_over_under_load_with_nothing_lost_and_back_again(stack, e
     second = old.status("second")
     assert (second.limits["bulk"], second.learner.frozen) == (2, True)
     assert not old.logged("state_lost") + new.logged("state_lost")
+    assert not old.logged("state_replaced") and not old.status().problems
 
 
 def test_after_a_kill_the_gateways_mend_what_the_standby_missed(stack, join):
@@ -194,6 +209,125 @@ def test_the_daemons_and_etcd_can_all_require_certificates(stack, tmp_path):
     )
     old.stop()
     assert leader_among(new).status().occupancy == HELD
+
+
+def lose_both(join, standby_state):
+    """The leader has 100 flows, of which its standby has at most 40."""
+    leader = leader_among(join("a"))
+    fill(leader, 40)
+    standby = join("b")
+    wait_for_standbys(leader)
+    standby.kill()
+    fill(leader, 60, first=41)
+    leader.kill()
+    if standby_state == "empty":
+        shutil.rmtree(standby.state_dir)
+    return leader, standby
+
+
+@pytest.mark.parametrize("state", ["stale", "empty"])
+def test_after_both_die_one_that_is_behind_waits_for_the_other(join, state):
+    good, behind = lose_both(join, state)
+    behind.start()
+    wait_until(lambda: f"so {good.address} has 20 s to come back" in said_by(behind), seconds=120)
+    stays(lambda: not status_if_leading(behind), seconds=3)
+    assert leader_among(behind, good.start()).status().occupancy == 100
+    wait_for_standbys(good)
+    assert not good.status().problems and not list(behind.state_dir.glob("*.replaced"))
+
+
+@pytest.mark.parametrize(("state", "flows"), [("stale", 40), ("empty", 0)])
+def test_state_that_comes_too_late_is_reported_and_set_aside_whole(join, tmp_path, state, flows):
+    good, behind = lose_both(join, state)
+    assert leader_among(behind.start()).status().occupancy == flows
+    assert f"{good.address} did not come back in time" in said_by(behind)
+    assert behind.logged("state_lost")
+    good.start().wait_to_log("state_replaced")
+    for daemon in (good, behind):
+        wait_until(lambda daemon=daemon: f"{100 - flows} arrivals" in said_by(daemon), seconds=30)
+    with Daemon(tmp_path / "apart", POOLS) as apart:
+        apart.stop()
+        for path in apart.state_dir.iterdir():
+            path.unlink()
+        for path in good.state_dir.glob("*.replaced"):
+            shutil.copy(path, apart.state_dir / path.name.rsplit(".", 2)[0])
+        assert apart.start().status().occupancy == 100
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_standby_with_other_settings_is_not_ready_but_loses_no_flow(join, signal_number):
+    leader = leader_among(join("a"))
+    fill(leader, 100)
+    leader.stub.Admit(pb.AdmitRequest(pool="second", flow={"id": 1}))
+    other = join("b", pools=pool_toml(capacity=10, shadow=True))
+    wait_until(lambda: leader.status().daemon.lag_seconds and leader.status().problems)
+    stays(lambda: not leader.status().daemon.standbys, seconds=1.5)
+    for said in map(said_by, (leader, other)):
+        assert "lacks pool 'second'" in said and "has shadow = true, not false" in said
+        assert f"has capacity = 10, not {HELD + SPARE}" in said
+    leader.stop(signal_number)
+    assert (leader_among(other).status().occupancy, other.status("second").occupancy) == (100, 1)
+    assert "only the last leader's file had: 'second'" in said_by(other)
+    other.rewrite(
+        other.config_file.read_text().replace("[cluster]", pool_toml("second") + "[cluster]")
+    )
+    wait_until(lambda: "only the last leader's" not in said_by(other))
+    assert other.status("second").occupancy == 1
+
+
+def test_one_with_no_pool_in_common_leads_only_once_its_file_is_put_right(etcd, join):
+    leader = leader_among(join("a"))
+    fill(leader, 100)
+    alien = join("b", pools=pool_toml("elsewhere"))
+    wait_until(lambda: leader.status().daemon.lag_seconds and leader.status().problems)
+    leader.stop()
+    wait_until(lambda: "none of the last leader's pools" in said_by(alien), seconds=30)
+    stays(lambda: not status_if_leading(alien), seconds=1)
+    alien.rewrite(POOLS + etcd.table())
+    assert leader_among(alien).status().occupancy == 100
+
+
+def test_a_reload_that_parts_the_two_is_reported_until_the_other_follows(etcd, join):
+    leader, standby = pair(join)
+    more = POOLS + pool_toml("third") + etcd.table()
+    leader.rewrite(more)
+    wait_until(lambda: "lacks pool 'third'" in said_by(leader), seconds=30)
+    standby.rewrite(more)
+    wait_for_standbys(leader)
+    wait_until(lambda: not leader.status().problems, seconds=30)
+
+
+def test_it_logs_in_to_etcd_again_whenever_it_must_and_needs_no_gateway(etcd, join, tmp_path):
+    (password := tmp_path / "password").write_text("wrong\n")
+    login = {"etcd_user": "admctl", "etcd_password_file": str(password)}
+    leader, nameless = leader_among(join("a", **login)), join("c")
+    etcd.require_user("admctl", "s3cret é")
+    wait_until(lambda: "set etcd_user and etcd_password_file" in said_by(nameless), seconds=30)
+    nameless.kill()
+    wait_until(lambda: "invalid user ID or password" in said_by(leader), seconds=30)
+    password.write_text("s3cret é\n")
+    etcd.restart(enable_grpc_gateway="false")
+    standby = join("b", **login)
+    wait_for_standbys(leader)
+    etcd.restart(enable_grpc_gateway="false")  # which forgets its tokens
+    leader.kill()
+    leader_among(standby)
+    stranger = join("d", name="core", **login)
+    wait_until(lambda: "write the prefix admctl/core/" in said_by(stranger), seconds=30)
+
+
+def test_etcd_can_take_the_user_from_its_certificate(stack, tmp_path):
+    issue(tmp_path)
+    etcd = stack.enter_context(Etcd(tmp_path, tls=tmp_path))
+    etcd.require_user("admctl", "unused")
+    authority = trustme.CA()
+    authority.issue_cert(
+        "client", common_name="admctl"
+    ).private_key_and_cert_chain_pem.write_to_path(tmp_path / "user.pem")
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem", append=True)
+    etcd.restart()
+    files = {"etcd_ca": "../ca.pem", "etcd_cert": "../user.pem", "etcd_key": "../user.pem"}
+    leader_among(stack.enter_context(Daemon(tmp_path / "a", POOLS + etcd.table(**files))))
 
 
 def test_there_are_never_two_leaders_and_always_one_again():

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 import time
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -97,7 +98,7 @@ class Etcd(ExitStack):
             self._peers.append(f"http://{host}:{next(ports)}")
         self._scheme = "https" if tls else "http"
         self.urls = [f"{self._scheme}://{host}:{port}" for host, port in self._addresses]
-        self.processes = [None] * 3
+        self.processes, self._flags = [None] * 3, {}
         self.callback(self.kill)
 
     def __enter__(self):
@@ -106,10 +107,7 @@ class Etcd(ExitStack):
 
     def start(self):
         """Whichever members are not running. Waits until all answer."""
-        for member, process in enumerate(self.processes):
-            if not process:
-                with (self._folder / f"etcd-{member}.log").open("a") as log:
-                    self.processes[member] = subprocess.Popen(self._command(member), stderr=log)
+        self._launch()
         for member in range(3):
             wait_until(lambda member=member: self._answers(member), every=0.1)
 
@@ -127,9 +125,38 @@ class Etcd(ExitStack):
         client.session.trust_env = False
         return client
 
+    def require_user(self, user, password):
+        """Turn authentication on, with one user who may use the keys of the cluster `edge`."""
+        client = self.client()
+        keys = {"key": b64encode(b"admctl/edge/"), "range_end": b64encode(b"admctl/edge0")}
+        permission = {name: key.decode() for name, key in keys.items()} | {"permType": "READWRITE"}
+        for path, request in (
+            ("role/add", {"name": "root"}),
+            ("role/add", {"name": "edge"}),
+            ("role/grant", {"name": "edge", "perm": permission}),
+            ("user/add", {"name": "root", "password": "unused"}),
+            ("user/add", {"name": user, "password": password}),
+            ("user/grant", {"user": "root", "role": "root"}),
+            ("user/grant", {"user": user, "role": "edge"}),
+            ("enable", {}),
+        ):
+            client.post(client.get_url(f"/auth/{path}"), json=request)
+
+    def restart(self, **flags):
+        """With more flags. It does not wait, as the JSON gateway may no longer answer."""
+        self.kill()
+        self._flags = {name.replace("_", "-"): value for name, value in flags.items()}
+        self._launch()
+
     def table(self, name="edge", **more):
         settings = {"name": name, "etcd": self.urls, **more}
         return "[cluster]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in settings.items())
+
+    def _launch(self):
+        for member, process in enumerate(self.processes):
+            if not process:
+                with (self._folder / f"etcd-{member}.log").open("a") as log:
+                    self.processes[member] = subprocess.Popen(self._command(member), stderr=log)
 
     def _answers(self, member):
         try:
@@ -147,6 +174,7 @@ class Etcd(ExitStack):
             "listen-peer-urls": peer,
             "initial-advertise-peer-urls": peer,
             "initial-cluster": ",".join(f"m{n}={each}" for n, each in enumerate(self._peers)),
+            **self._flags,
         }
         if self._tls:
             flags |= {

@@ -24,8 +24,18 @@ def load_store_kernels(folder: StateFolder) -> None:
 
 
 class WarmPools:
-    def __init__(self, pools: Pools, folder: StateFolder, copies: Callable[[], int] = int) -> None:
-        """`copies` counts the times that the journals have been replaced by another daemon's."""
+    def __init__(
+        self,
+        pools: Pools,
+        folder: StateFolder,
+        copies: Callable[[], int] = int,
+        configs: Callable[[], Sequence[PoolConfig]] | None = None,
+    ) -> None:
+        """`copies` counts the times that the journals have been replaced by another daemon's.
+
+        `configs` gives the pools to keep, if they may be more than those configured.
+        """
+        self._configs = configs or (lambda: pools.configs)
         self._pools, self._folder, self._copies = pools, folder, copies
         self._recoveries: dict[str, Recovery] = {}
         self._copies_read = -1
@@ -38,7 +48,7 @@ class WarmPools:
 
     async def read(self) -> dict[str, Recovery]:
         """Take in what the journals have gained, for the pools that are now configured."""
-        return await asyncio.to_thread(self._read, self._pools.configs, self._copies())
+        return await asyncio.to_thread(self._read, self._configs(), self._copies())
 
     def progress(self) -> tuple[int, int] | None:
         """The pools' log entries and their times, each added up; None until they are read."""

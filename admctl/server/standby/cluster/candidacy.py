@@ -6,17 +6,21 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from admctl.server.pools.registry import Pools
+from admctl.server.standby.cluster.differences import Configs, share_no_pool, with_lacking
 from admctl.server.standby.cluster.election import (
     RENEW_SECONDS,
     Member,
     Progress,
     Term,
     View,
+    absentees,
+    is_current,
     now,
     reason_to_wait,
 )
 from admctl.server.standby.cluster.etcd import Etcd, EtcdFailed
 from admctl.server.standby.cluster.follower import Follower
+from admctl.server.standby.cluster.lineage import Reach, continued
 from admctl.server.standby.settings import Cluster
 from admctl.server.standby.warm import WarmPools
 from admctl.store.folder import StateFolder
@@ -29,16 +33,17 @@ class Victory(NamedTuple):
     asked_at: float  # its lease was renewed after this
     warm: WarmPools
     predecessor: str  # the address of the last leader, if that was another daemon
+    loss: str  # what its state may lack, if it is not current
 
 
 class Candidacy:
     def __init__(self, cluster: Cluster, etcd: Etcd, pools: Pools, folder: StateFolder) -> None:
         self._address, self._etcd, self._pools = str(cluster.advertise), etcd, pools
         self._leader_fell_silent = asyncio.Event()
-        self.follower = Follower(cluster, pools, folder, self._leader_fell_silent.set)
+        self.follower = Follower(cluster, pools, folder, self._leader_fell_silent.set, self._reach)
         self.leader = self.leader_page = ""
         self._page = cluster.page
-        self._warm = WarmPools(pools, folder, lambda: self.follower.copies)
+        self._warm = WarmPools(pools, folder, lambda: self.follower.copies, self.pools_to_serve)
         self._led_at = now()
         pools.why_none = "This daemon is a standby, and has not yet heard from etcd."
 
@@ -54,6 +59,13 @@ class Candidacy:
             warming.cancel()
         return victory
 
+    def pools_to_serve(self) -> Configs:
+        """A pool that only the last leader's file had still has flows, and gateways that call."""
+        return with_lacking(self._pools.configs, self.follower.leaders_pools)
+
+    async def _reach(self) -> Reach:
+        return {name: each.progress for name, each in (await self._warm.read()).items()}
+
     async def _look(self, tasks: asyncio.TaskGroup) -> Victory | None:
         with suppress(EtcdFailed):
             view = await self._etcd.look(me := self._me())
@@ -68,15 +80,24 @@ class Candidacy:
                 self._pools.why_none = f"This daemon is a standby. The leader is {term.leader}."
                 return None
             self.leader = self.leader_page = ""
+            if me.progress is None:  # the others may be as slow to read theirs
+                self._led_at = now()
             if not self._must_wait(view, me):
                 await self.follower.stop()
                 if not self._must_wait(view, me):  # it may have promised again meanwhile
-                    return await self._stand(view)
+                    return await self._stand(view, me)
         return None
 
     def _me(self) -> Member:
-        read = None if self.follower.is_hearing else self._warm.progress()
-        return Member(self._address, read and Progress(self.follower.origin.term, *read))
+        follower = self.follower
+        read = None if follower.is_hearing else self._warm.progress()
+        return Member(
+            self._address,
+            read and Progress(follower.origin.term, *read),
+            follower.was_level_in,
+            bool(follower.differences),
+            share_no_pool(self._pools.configs, follower.leaders_pools),
+        )
 
     def _must_wait(self, view: View, me: Member) -> bool:
         promise_seconds = self.follower.promised_until - now()
@@ -84,7 +105,8 @@ class Candidacy:
             self._pools.why_none = f"There is no leader, and this standby waits because {reason}."
         return bool(reason)
 
-    async def _stand(self, view: View) -> Victory | None:
+    async def _stand(self, view: View, me: Member) -> Victory | None:
+        lineage = view.term.lineage if view.term else ()
         term = Term(
             number=1 + max(self.follower.origin.term, view.term.number if view.term else 0),
             leader=self._address,
@@ -92,7 +114,24 @@ class Candidacy:
             lease=view.own_lease,
             successors=tuple(sorted({each.address for each in view.others})),
             page=self._page,
+            lineage=continued(lineage, self.follower.origin.term, await self._reach()),
         )
         won = await self._etcd.swap(view, term)
         last = view.term.leader if view.term and view.term.leader != self._address else ""
-        return Victory(term, view.asked_at, self._warm, last) if won else None
+        return Victory(term, view.asked_at, self._warm, last, _loss(view, me)) if won else None
+
+
+def _loss(view: View, me: Member) -> str:
+    if is_current(view.term, me):
+        return ""
+    absent = " and ".join(absentees(view))
+    why = f"{absent} did not come back in time" if absent else "no daemon with better came"
+    if me.progress and me.progress.log_entries:
+        had = "state that may be out of date"
+        lost = "Any changes made since its copy was last level are"
+    else:
+        had, lost = "no stored flows", "The cluster's flows and learnt limits are"
+    return (
+        f"This daemon took the lead with {had}, as {why}. {lost} lost; reconciling puts the "
+        "flows right."
+    )

@@ -1,11 +1,15 @@
 """A standby's copy of its leader's journals, byte for byte, in its own state folder.
 
 A new copy is built beside what the folder holds, and replaces that only once it is whole, so
-that losing the leader meanwhile leaves this daemon no worse off.
+that losing the leader meanwhile leaves this daemon no worse off. Journals with changes that the
+leader lacks are set aside, not deleted.
 """
 
 import os
+import time
+from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
 
 from msgspec import DecodeError, Struct, json
 
@@ -13,7 +17,10 @@ from admctl.store.folder import PREFIX, StateFolder
 from admctl.store.segments import Segment, Segments
 from admctl.v1.cluster_pb2 import FetchResponse, Piece, Place
 
+REPLACED = ".replaced"
+
 _INCOMING = ".incoming"
+_REPLACEMENTS_KEPT = 2
 
 
 class Origin(Struct, frozen=True):
@@ -22,6 +29,8 @@ class Origin(Struct, frozen=True):
     cluster: str
     term: int = 0
     copied: bool = False
+    instance: int = 0  # of that leader, since terms are numbered afresh if etcd loses them
+    pools: tuple[dict[str, Any], ...] = ()  # that leader's settings, if they were copied
 
     @classmethod
     def read(cls, folder: StateFolder, cluster: str) -> "Origin":
@@ -41,11 +50,12 @@ class Origin(Struct, frozen=True):
 class Copy:
     """Its methods wait for the disk, and may raise OSError."""
 
-    def __init__(self, folder: StateFolder, pool_names: list[str], origin: Origin) -> None:
-        self.pool_names, self.origin = pool_names, origin
+    def __init__(self, folder: StateFolder, origin: Origin, to_set_aside: Collection[str]) -> None:
+        self.pool_names: list[str] = [each["name"] for each in origin.pools]
+        self.origin, self._to_set_aside = origin, set(to_set_aside)
         self.is_in_place = False
         self._folder = folder
-        self._segments = {name: Segments(folder, name) for name in pool_names}
+        self._segments = {name: Segments(folder, name) for name in self.pool_names}
         self._latest: dict[str, Segment] = {}
         self.discard()  # whatever a killed daemon left
 
@@ -98,6 +108,8 @@ class Copy:
 
     def _put_in_place(self) -> None:
         Origin(self.origin.cluster).write(self._folder)
+        if self._to_set_aside:
+            self._set_aside()
         for name, latest in self._latest.items():
             self._segments[name].delete_all()
             latest.path = self._segments[name].path(latest.number)
@@ -105,3 +117,15 @@ class Copy:
             path.rename(path.with_suffix(".journal"))
         self.origin.write(self._folder)
         self.is_in_place = True
+
+    def _set_aside(self) -> None:
+        stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        for name in self._to_set_aside & self._latest.keys():
+            for path in map(self._segments[name].path, self._segments[name].numbers()):
+                path.rename(f"{path}.{stamp}{REPLACED}")
+        self._to_set_aside.clear()
+        aside = list(self._folder.path.glob(f"{PREFIX}*.*{REPLACED}"))
+        kept = sorted({path.suffixes[-2] for path in aside})[-_REPLACEMENTS_KEPT:]
+        for path in aside:
+            if path.suffixes[-2] not in kept:
+                path.unlink()

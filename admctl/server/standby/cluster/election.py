@@ -15,11 +15,15 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from admctl.server.standby.cluster.lineage import Lineage
+
 LEASE_SECONDS = 3  # and the length of a promise
 RENEW_SECONDS = 0.5
 
 _TRUSTED_SECONDS = 0.9 * LEASE_SECONDS  # two hosts' clocks run at slightly different rates
-_WAIT_FOR_BETTER_SECONDS = 5
+# How long a daemon whose state may be behind leaves the gateways without a leader.
+_WAIT_FOR_ABSENT_SECONDS = 20  # for one that the term lists
+_WAIT_FOR_ANY_SECONDS = 5
 
 
 def now() -> float:
@@ -38,6 +42,9 @@ class Progress(NamedTuple):
 class Member(Struct, frozen=True):
     address: str
     progress: Progress | None = None  # unset while it is loading, leading or hearing a leader
+    was_level_in: int = 0  # the last term in which this process had a whole copy
+    differs: bool = False  # in its pools' settings, from the last leader that it copied
+    shares_no_pool: bool = False
 
 
 class Term(Struct, frozen=True):
@@ -49,6 +56,7 @@ class Term(Struct, frozen=True):
     resigned: bool = False  # the leader has stopped, and the successors have all that it had
     edits: int = 0  # so that a delayed swap never finds its old value again
     page: str = ""  # where the others' pages may link to the leader's
+    lineage: Lineage = ()
 
     def lists(self, address: str) -> bool:
         return address == self.leader or address in self.successors
@@ -104,12 +112,32 @@ class Authority:
         self.until = max(self._leased_until, min(promises, default=math.inf))
 
 
+def is_current(term: Term | None, me: Member) -> bool:
+    """Whether it is sure to have all that the last leader had, but for a copy's usual lag.
+
+    A standby that has been restarted cannot know for how long the leader outlived it.
+    """
+    if not term:
+        return True
+    saw_the_end = term.resigned or me.address == term.leader or me.was_level_in == term.number
+    is_of_the_term = me.progress is not None and me.progress.term >= term.number
+    return term.lists(me.address) and is_of_the_term and saw_the_end
+
+
+def absentees(view: View) -> list[str]:
+    """The daemons that had the last leader's state, and are not running."""
+    listed = (view.term.leader, *view.term.successors) if view.term else ()
+    return [each for each in listed if all(m.address != each for m in view.members.values())]
+
+
 def reason_to_wait(view: View, me: Member, promise_seconds: float, vacant_seconds: float) -> str:
     """Why this daemon should not take a lead that is free, as a clause; empty if it should."""
     term = view.term
     if any(other.address == me.address for other in view.others):
         return f"another daemon advertises {me.address}, or did until a moment ago"
-    if term and not term.resigned and not term.lists(me.address):
+    if term and me.shares_no_pool:
+        return "it has none of the last leader's pools"
+    if term and not _may_succeed(view, me):
         return (
             f"{term.leader} may still be deciding, cut off from etcd, and did not know of this "
             "daemon"
@@ -118,13 +146,31 @@ def reason_to_wait(view: View, me: Member, promise_seconds: float, vacant_second
         return "the last leader may still be deciding"
     if me.progress is None:
         return "it is reading its state"
-    is_current = not term or (term.lists(me.address) and me.progress.term >= term.number)
-    if term and term.resigned and is_current:
+    rivals = [each for each in view.others if _may_succeed(view, each) and not each.shares_no_pool]
+    if term and term.resigned and is_current(term, me):
+        if not me.differs:
+            return ""
+        rivals = [each for each in rivals if term.lists(each.address) and not each.differs]
+    for rival in rivals:
+        if rival.progress is None or rival.progress > me.progress:
+            return f"{rival.address} may have more recent state"
+        if rival.progress == me.progress and me.differs and not rival.differs:
+            return f"{rival.address} has the same state, and the last leader's settings too"
+    return "" if is_current(term, me) else _reason_to_hope(view, vacant_seconds)
+
+
+def _may_succeed(view: View, member: Member) -> bool:
+    """Any daemon may, once the last leader is known to have stopped or to be standing by."""
+    term = view.term
+    if not term or term.resigned or term.lists(member.address):
+        return True
+    return any(each.address == term.leader and each.progress for each in view.members.values())
+
+
+def _reason_to_hope(view: View, vacant_seconds: float) -> str:
+    absent = absentees(view)
+    seconds = _WAIT_FOR_ABSENT_SECONDS if absent else _WAIT_FOR_ANY_SECONDS
+    if vacant_seconds >= seconds:
         return ""
-    for other in view.others:
-        may_lead = not term or term.resigned or term.lists(other.address)
-        if may_lead and (other.progress is None or other.progress > me.progress):
-            return f"{other.address} may have more recent state"
-    if not is_current and vacant_seconds < _WAIT_FOR_BETTER_SECONDS:
-        return "its state is out of date, and a daemon with better may come"
-    return ""
+    who = " or ".join(absent) or "a daemon with better"
+    return f"its state may be out of date, so {who} has {seconds} s to come back"

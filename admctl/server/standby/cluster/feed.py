@@ -12,6 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import json
+from xxhash import xxh3_64_intdigest
+
 from admctl.errors import Unavailable
 from admctl.server.pools.registry import Pools
 from admctl.server.standby.cluster.election import LEASE_SECONDS, Authority, now
@@ -36,6 +39,7 @@ class Feed:
         self._requests: dict[str, FetchRequest] = {}  # each standby's latest
         self._ending = asyncio.Event()
         self._ended = asyncio.Event()
+        self._encoded: tuple[object, bytes, int] = (None, b"", 0)  # settings, JSON and digest
 
     def has_begun(self) -> bool:
         """Until the pools are open, a standby would take no journals for all there are."""
@@ -54,15 +58,21 @@ class Feed:
             for standby, request in self._requests.items()
         }
 
+    def latest_requests(self) -> list[FetchRequest]:
+        return [self._requests[standby] for standby in self.standbys()]
+
     async def fetch(self, request: FetchRequest) -> FetchResponse:
         if request.instance != self._instance or now() >= self._authority.until:
             raise Unavailable("This daemon does not lead.")
         self._authority.note_promise(request.standby, min(request.heard_at, now()), now())
         self._requests[request.standby] = request
-        if request.whole_at == request.heard_at or not request.places:
+        if request.heard_at and (request.whole_at == request.heard_at or not request.places):
             await self._wait_for_news(request)
         self._note_journals()
         response, spans = FetchResponse(sent_at=now(), whole=self._stores(request)), []
+        settings, response.settings_digest = self._settings()
+        if request.settings_digest != response.settings_digest:
+            response.settings = settings
         bytes_left = _MOST_BYTES
         for span in self._spans(request):
             response.whole &= span.length <= bytes_left
@@ -100,6 +110,11 @@ class Feed:
                 return
         if self._ended.is_set():
             raise Unavailable("This daemon no longer leads.")
+
+    def _settings(self) -> tuple[bytes, int]:
+        if self._encoded[0] is not (configs := self._pools.configs):
+            self._encoded = configs, (text := json.encode(configs)), xxh3_64_intdigest(text)
+        return self._encoded[1:]
 
     def _stores(self, request: FetchRequest) -> bool:
         """Whether the files hold all that has happened to the pools that it asks for."""

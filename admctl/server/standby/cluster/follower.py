@@ -2,20 +2,27 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from typing import Any
+
+from msgspec import json, to_builtins
 
 from admctl import addresses
-from admctl.client import sockets
-from admctl.client.channel import Channel, NoAnswer, no_answer
+from admctl.client.channel import Channel, NoAnswer
 from admctl.client.sockets import Timeout, wait_in_loop
+from admctl.config import PoolConfig
 from admctl.errors import AdmctlError
+from admctl.server import logs
 from admctl.server.pools.registry import Pools
-from admctl.server.standby.cluster.copy import Copy, Origin
+from admctl.server.standby.cluster.copy import REPLACED, Copy, Origin
+from admctl.server.standby.cluster.dial import dial
+from admctl.server.standby.cluster.differences import differences
 from admctl.server.standby.cluster.election import LEASE_SECONDS, Term, now
+from admctl.server.standby.cluster.lineage import Reach, lost_changes
 from admctl.server.standby.settings import Cluster
 from admctl.store.folder import StateFolder
+from admctl.store.notes import config_from
 from admctl.tls import client_context
 from admctl.v1.cluster_pb2 import FetchRequest, FetchResponse
 
@@ -25,18 +32,31 @@ _RETRY_SECONDS = 0.1
 _HEARING_SECONDS = 1.0  # a leader answers ten times as often
 _DISK_RETRY_SECONDS = 1.0
 
+Settings = tuple[dict[str, Any], ...]  # of a daemon's pools, perhaps from another version
+
 
 class Follower:
     def __init__(
-        self, cluster: Cluster, pools: Pools, folder: StateFolder, on_silence: Callable[[], None]
+        self,
+        cluster: Cluster,
+        pools: Pools,
+        folder: StateFolder,
+        on_silence: Callable[[], None],
+        read_reach: Callable[[], Awaitable[Reach]],
     ) -> None:
+        """`read_reach` says how far the folder's journals reach."""
         self.origin = Origin.read(folder, cluster.name)
+        self._take_settings(self.origin.pools)
+        self.was_level_in = 0  # a term
+        self.loss = ""  # what the folder had and the leader lacks
+        self._lost: dict[str, str] = {}  # the same by pool, until it has been set aside
+        self._compared: tuple[object, object, str] = (None, None, "")
         self.copies = 0  # that have been put in place
         self.problem = ""
         # The process that had this address before may have made a promise just now.
         self.promised_until = now() + LEASE_SECONDS
         self._cluster, self._pools, self._folder = cluster, pools, folder
-        self._on_silence = on_silence
+        self._on_silence, self._read_reach = on_silence, read_reach
         self._hearing_until = self._whole_at = self._disk_works_at = 0.0
         self._copy: Copy | None = None
         self._leader: tuple[int, int] | None = None
@@ -50,6 +70,13 @@ class Follower:
     @property
     def lag_seconds(self) -> float:
         return now() - self._whole_at if self._whole_at else math.inf
+
+    @property
+    def differences(self) -> str:
+        own, leaders = self._pools.configs, self.leaders_pools
+        if self._compared[0] is not own or self._compared[1] is not leaders:
+            self._compared = own, leaders, differences(own, leaders)
+        return self._compared[2]
 
     async def follow(self, term: Term, tasks: asyncio.TaskGroup) -> None:
         if self._leader != (term.number, term.instance):
@@ -71,6 +98,7 @@ class Follower:
 
     async def _keep_fetching(self, term: Term) -> None:
         request = FetchRequest(standby=str(self._cluster.advertise), instance=term.instance)
+        self._lost, self.loss = await self._changes_lost_in(term), ""
         while True:
             try:
                 channel = await _connect(self._cluster, term.leader)
@@ -89,7 +117,9 @@ class Follower:
 
     async def _fetch(self, channel: Channel, term: Term, request: FetchRequest) -> None:
         """With a failing disk it asks for no pools, and still promises."""
-        copy = self._copy_of(term) if now() >= self._disk_works_at else None
+        # The first answer says which pools to ask for.
+        copy = self._copy_of(term) if request.heard_at and now() >= self._disk_works_at else None
+        request.differences, request.loss = self.differences, self.loss
         del request.places[:]
         request.places.extend(copy.places() if copy else ())
         timeout = Timeout(wait_in_loop, _TIMEOUT_SECONDS)
@@ -99,19 +129,37 @@ class Follower:
         heard_at = now()
         self.promised_until = heard_at + LEASE_SECONDS
         self._hearing_until = heard_at + _HEARING_SECONDS
-        request.heard_at = response.sent_at
-        if copy:
+        request.heard_at, request.settings_digest = response.sent_at, response.settings_digest
+        if response.settings:
+            self._take_settings(tuple(json.decode(response.settings)))
+        elif not response.settings_digest and (self.differences or not self._settings):
+            self._take_settings(to_builtins(tuple(self._pools.configs)))  # it is too old to say
+        if copy and copy is self._copy_of(term):
             is_whole = await asyncio.wrap_future(self._disk.submit(self._store, copy, response))
             if is_whole:
                 request.whole_at, self._whole_at = response.sent_at, heard_at
+                self.was_level_in = term.number
+
+    async def _changes_lost_in(self, term: Term) -> dict[str, str]:
+        origin = self.origin
+        is_its_copy = origin.term == term.number and origin.instance in (0, term.instance)
+        if is_its_copy or not term.lineage:  # a leader of an earlier version does not say
+            return {}
+        return lost_changes(term.lineage, origin.term, await self._read_reach())
+
+    def _take_settings(self, settings: Settings) -> None:
+        self._settings = settings
+        self.leaders_pools: list[PoolConfig] = list(filter(None, map(config_from, settings)))
 
     def _copy_of(self, term: Term) -> Copy:
-        names = [each.name for each in self._pools.configs]
-        if self._copy and self._copy.pool_names != names:
+        """Of all the leader's pools, whichever this daemon's own file has."""
+        settings = self._settings
+        origin = Origin(self._cluster.name, term.number, True, term.instance, settings)
+        if self._copy and self._copy.pool_names != [each["name"] for each in settings]:
             self._copy.discard()
             self._copy = None
-        origin = Origin(self._cluster.name, term.number, copied=True)
-        self._copy = self._copy or Copy(self._folder, names, origin)
+        self._copy = self._copy or Copy(self._folder, origin, self._lost)
+        self._copy.origin = origin
         return self._copy
 
     def _store(self, copy: Copy, response: FetchResponse) -> bool:
@@ -125,8 +173,23 @@ class Follower:
             return False
         if copy.is_in_place and not was_in_place:
             self.origin, self.copies = copy.origin, self.copies + 1
+            self._report_loss(copy)
+        elif copy.is_in_place and self.origin.pools is not copy.origin.pools:
+            self.origin = copy.origin
+            self.origin.write(self._folder)
         self.problem = ""
         return copy.is_in_place and response.whole
+
+    def _report_loss(self, copy: Copy) -> None:
+        lost, self._lost = self._lost, {}
+        parts = [f"of pool {name!r}, {lost[name]}" for name in copy.pool_names if name in lost]
+        if parts:
+            self.loss = (
+                f"The leader took over without changes that {self._cluster.advertise} had stored, "
+                f"so they are lost: {'; '.join(parts)}. Those journals are set aside there as "
+                f"{self._folder.path}/*{REPLACED}."
+            )
+            logs.warning("state_replaced", self.loss)
 
 
 async def _connect(cluster: Cluster, leader: str) -> Channel:
@@ -134,12 +197,4 @@ async def _connect(cluster: Cluster, leader: str) -> Channel:
     if cluster.certificate_name:
         named = addresses.TcpAddress(cluster.certificate_name, 0)
     tls = cluster.tls_files and client_context(*cluster.tls_files)
-    timeout = Timeout(wait_in_loop, _TIMEOUT_SECONDS)
-    try:
-        *others, last = await sockets.resolve(address, timeout)
-        for place in others:
-            with suppress(ConnectionRefusedError):
-                return Channel(await sockets.connect(named, place, tls, timeout), "admctl")
-        return Channel(await sockets.connect(named, last, tls, timeout), "admctl")
-    except OSError as error:
-        raise no_answer(error) from None
+    return await dial(address, named, tls, Timeout(wait_in_loop, _TIMEOUT_SECONDS))

@@ -35,10 +35,15 @@ class Leadership:
         if now() >= self._authority.until:
             raise Unavailable(IN_DOUBT)
 
-    def ready_standbys(self) -> int:
+    def level_standbys(self) -> set[str]:
         """One that etcd does not yet list could not take over."""
         lags = self.feed.standbys()
-        return sum(lags[each] < _READY_LAG_SECONDS for each in lags.keys() & self._listed)
+        return {each for each in lags.keys() & self._listed if lags[each] < _READY_LAG_SECONDS}
+
+    def ready_standbys(self) -> int:
+        """One with other settings would not carry on as this daemon does."""
+        differing = {each.standby for each in self.feed.latest_requests() if each.differences}
+        return len(self.level_standbys() - differing)
 
     async def keep(self) -> None:
         """Renew the lease and the list of successors, until another daemon has led."""
@@ -58,7 +63,7 @@ class Leadership:
         """One that has only just started would take over with nothing."""
         until = now() + _WAIT_FOR_STANDBY_SECONDS
         while (
-            (self._listed or self.feed.standbys()) and not self.ready_standbys() and now() < until
+            (self._listed or self.feed.standbys()) and not self.level_standbys() and now() < until
         ):
             await asyncio.sleep(_RETRY_SECONDS)
 
@@ -67,7 +72,7 @@ class Leadership:
         self.feed.begin_to_end()
         await self._pools.close()
         until = now() + _WAIT_FOR_LAST_WRITES_SECONDS
-        while not (heirs := self.feed.have_everything()) and self.ready_standbys():
+        while not (heirs := self.feed.have_everything()) and self.level_standbys():
             if now() > until:
                 break
             await asyncio.sleep(0.001)

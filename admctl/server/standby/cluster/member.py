@@ -12,7 +12,9 @@ from admctl.server.calls.table import Method
 from admctl.server.pools.registry import Pools
 from admctl.server.standby.cluster.candidacy import Candidacy, Victory
 from admctl.server.standby.cluster.copy import Origin
+from admctl.server.standby.cluster.differences import lacking
 from admctl.server.standby.cluster.etcd import Etcd, EtcdFailed
+from admctl.server.standby.cluster.findings import Findings
 from admctl.server.standby.cluster.leadership import IN_DOUBT, Leadership
 from admctl.server.standby.settings import Cluster
 from admctl.server.standby.succession import Succession
@@ -39,6 +41,7 @@ class ClusterMember:
         self._candidacy: Candidacy | None = None
         self._leadership: Leadership | None = None
         self._tasks: list[asyncio.Task[None]] = []
+        self._findings = Findings(pools)
 
     def methods(self) -> list[Method]:
         return [Method.described(_FETCH, self._fetch)]
@@ -82,27 +85,40 @@ class ClusterMember:
             self._candidacy = Candidacy(self._cluster, self._etcd, self._pools, self._folder)
             logs.info("standing_by", "Standing by.", cluster=self._cluster.name)
             victory = await self._candidacy.win()
-            await self._lead(victory, self._candidacy.follower.origin.copied)
+            await self._lead(victory, self._candidacy)
 
-    async def _lead(self, victory: Victory, copied: bool) -> None:
+    async def _lead(self, victory: Victory, candidacy: Candidacy) -> None:
         leadership = Leadership(self._etcd, self._pools, victory.term, victory.asked_at)
         self._candidacy, self._leadership = None, leadership
         self._pools.require_lead = leadership.require_sure
         self._pools.why_none = "This daemon is taking the lead."
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(leadership.keep())
+            await self._inherit_pools(candidacy)
             recoveries = await victory.warm.read()
             for recovery in recoveries.values():
-                recovery.is_of_a_copy = copied
+                recovery.is_of_a_copy = candidacy.follower.origin.copied
             self._succession.take_over(victory.predecessor)
             await self._pools.open(recoveries)
-            Origin(self._cluster.name, victory.term.number).write(self._folder)
+            term = victory.term
+            Origin(self._cluster.name, term.number, instance=term.instance).write(self._folder)
+            if victory.loss:
+                self._findings.announce("state_lost", victory.loss)
             self._report()
-            logs.info("leading", "Leading.", cluster=self._cluster.name, term=victory.term.number)
+            logs.info("leading", "Leading.", cluster=self._cluster.name, term=term.number)
         logs.warning("replaced", "Another daemon has taken the lead.")
         leadership.feed.end()
         await self._pools.close()
         self._leadership = self._pools.require_lead = None
+
+    async def _inherit_pools(self, candidacy: Candidacy) -> None:
+        follower = candidacy.follower
+        if differences := follower.differences:
+            sentence = f"This daemon took the lead with other settings: {differences}."
+            self._findings.announce("settings_changed", sentence)
+        if inherited := lacking(self._pools.configs, follower.leaders_pools):
+            await self._pools.configure(candidacy.pools_to_serve())
+            self._findings.note_inherited(inherited)
 
     async def _fetch(self, request: cluster_pb2.FetchRequest) -> cluster_pb2.FetchResponse:
         if not (self._leadership and self._leadership.feed.has_begun()):
@@ -115,11 +131,17 @@ class ClusterMember:
             await asyncio.sleep(_REPORT_SECONDS)
 
     def _report(self) -> None:
-        leadership, follower = self._leadership, self._candidacy and self._candidacy.follower
+        leadership = self._leadership
+        follower = self._candidacy.follower if self._candidacy else None
         self._health.set(bool(leadership and leadership.is_sure and self._pools.are_open))
         self._note("etcd", self._etcd.problem)
         self._note("lead", IN_DOUBT if leadership and not leadership.is_sure else "")
         self._note("following", follower.problem if follower else "")
+        requests = leadership.feed.latest_requests() if leadership else []
+        self._note("settings", self._findings.on_settings(follower, requests))
+        self._pools.problems.pop("takeover", None)
+        if news := self._findings.on_takeovers(follower, requests):  # logged as it happened
+            self._pools.problems["takeover"] = news
 
     def _note(self, topic: str, problem: str) -> None:
         if problem and topic not in self._pools.problems:
