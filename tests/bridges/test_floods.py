@@ -116,6 +116,31 @@ def test_a_bridge_that_hangs_or_dies_in_a_flood_leaves_no_order_behind(router, h
         wait_until(lambda: daemon.status().occupancy == 1050, 45)
 
 
+@pytest.mark.parametrize("outage", ["restarts", "hangs", "loses its daemon"])
+@scenario
+async def test_a_flood_that_passed_in_an_outage_keeps_no_call_out_afterwards(router, outage):
+    daemon, flood = start(router), Flood(router)
+
+    def flood_the_gap():
+        wait_until(lambda: flood.send(1000) or flood.passed() > 2 * CAPACITY, 45)
+
+    async with Backend(router.listener):
+        earlier = await router.call()
+        if outage == "restarts":
+            end(router.process)
+            flood_the_gap()
+            router.start_bridge(daemon)
+        else:
+            with frozen(router.process if outage == "hangs" else daemon.process):
+                flood_the_gap()
+        await until(lambda: router.logged("evicted"))
+        await until(lambda: daemon.status().occupancy < CAPACITY)
+        placed = await calls(router, 20, top=True, source=1)
+        assert len(placed) == 20 and await earlier.works()
+        await until(lambda: daemon.status().occupancy == len(router.guarded_connections()))
+        await hang_up([earlier, *placed])
+
+
 MANY_RULES = """
     [[pool]]
     name = "uplink"

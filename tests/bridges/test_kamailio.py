@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from admctl.v1.admission_pb2 import ExplainRequest
+from admctl.v1.admission_pb2 import ExplainRequest, ListHoldersRequest
 from tests import needs
 from tests.bridges.gateways import DEPLOY, end, free_port, frozen
 from tests.bridges.sip import Kamailio
@@ -206,3 +206,12 @@ def test_the_calls_of_sipps_own_scenarios_all_succeed_and_give_their_slots_back(
     wait_until(lambda: daemon.status().occupancy == 0, 45)
     assert total(daemon, "admitted") == total(daemon, "released") == 2000
     wait_until(kamailio.is_idle, 45)
+
+
+def test_a_caller_with_no_tenant_is_known_by_its_address(kamailio, phone, trunk):
+    unset = {"$var(tenant) = $fd;": "$var(tenant) = $au;"}
+    kamailio.start(daemon := kamailio.new_daemon(), unset)
+    send(kamailio, phone, "INVITE", "a")
+    next_message(trunk, "INVITE")
+    (holder,) = daemon.stub.ListHolders(ListHoldersRequest()).holders
+    assert (holder.name, holder.is_tenant) == ("127.0.0.1", False)

@@ -280,8 +280,29 @@ def test_the_rules_can_be_repeated_and_removed_and_the_bridge_changes_none(route
     router.run(script)
     router.start_bridge(daemon)
     assert firewall() == once != empty
-    router.run(router.printed("--print-removal"))
-    assert firewall() == empty
+    for _ in range(2):
+        router.run(router.printed("--print-removal"))
+        wait_until(lambda: router.logged("rules_missing"), 45)
+        assert firewall() == empty
+
+
+@scenario
+async def test_it_says_when_its_rules_are_flushed_and_guards_again_once_they_are_back(
+    router, daemon
+):
+    router.start(daemon)
+    router.run("nft flush ruleset")
+    await until(lambda: router.logged("rules_missing"))
+    router.run(router.printed("--print-rules", "--interface", "wan"))
+    await until(lambda: "elements" in router.run("nft list sets inet"))
+    async with Backend(router.listener):
+        assert len(await calls(router, 5)) == 3
+
+
+def test_it_warns_of_rules_for_an_interface_that_does_not_exist(router, daemon):
+    router.run(router.printed("--print-rules", "--interface", "wna"))
+    router.start_bridge(daemon)
+    assert "wna" in router.logged("no_interface")[0]["message"]
 
 
 @scenario
@@ -310,7 +331,11 @@ def test_it_refuses_to_start_wrongly_and_says_why(router, daemon):
 
     router.start(daemon)
     assert "another program has it" in refusal()
-    assert "the nearest is 'backend'" in refusal("--queue", "1", "--pool", "bakend")
+    assert "the nearest is 'backend'" in refusal(
+        "--queue", "1", "--mark-shift", "8", "--pool", "bakend"
+    )
+    router.run(router.printed("--print-rules", "--queue", "1", "--interface", "lan"))
+    assert "the same mark bits" in refusal("--queue", "1")
     router.run(router.printed("--print-rules", "--queue", "1", "--interface", "wan"))
     assert "--print-removal --queue 0" in refusal("--queue", "1")
     router.run("sysctl -qw net.netfilter.nf_conntrack_events=0")

@@ -16,6 +16,7 @@ from admctl.client.ledger import RENEWALS_PER_LEASE
 from admctl.client.link import Route
 from admctl.errors import AdmctlError, BadRequest
 from admctl.server import logs
+from admctl.v1.admission_pb2 import GetStatusResponse
 
 _EVENTS_PER_TURN = 512
 _TICK_SECONDS = 0.25
@@ -23,6 +24,7 @@ _SECONDS_BETWEEN_SWEEPS = 1.0
 _SECONDS_BETWEEN_RESYNCS = 60.0
 _SHARE_OF_TIME = 0.01  # for each of those two, when the table is large
 _SECONDS_BETWEEN_WARNINGS = 5.0
+_OVERRUN_CONNECTIONS = 256  # that passed without a decision
 _UNDECIDED = {
     "fallbacks": "Connections were passed or dropped without the daemon's decision.",
     "unchecked": "Connections passed unchecked: the bridge or the daemon had stalled, another rule "
@@ -40,7 +42,7 @@ class Bridge:
         self._queues = Queues(rules)
         self._shedder = Shedder(self.session, rules, self._queues, self.tracker.counts)
         self._resync_due = False
-        self._capacity_checked = 0
+        self._capacity_checked = self._undecided_checked = 0
         self._resync_began = self._resync_seconds = 0.0
 
     async def run(self) -> None:
@@ -66,19 +68,19 @@ class Bridge:
     async def _guard(self) -> None:
         self._subscribe()
         try:
-            await self._resync()  # first, so that new connections compete with all the old
-            if isinstance(self.session.problem, BadRequest):
-                raise self.session.problem
-            await self._shedder.start()
-            logs.info("guarding", "Guarding new connections.", queue=self._rules.queue)
-            await asyncio.gather(
-                self._keep_deciding(),
-                self._shedder.keep_telling_kernel(),
-                self._shedder.keep_asking_daemon(),
-                self._keep_in_step(),
-                self._keep_sweeping(),
-                self._keep_warning(),
-            )
+            await self._shedder.start()  # first, or a flood would pass while the table is read
+            async with asyncio.TaskGroup() as tasks:
+                for work in (
+                    self._keep_deciding,
+                    self._shedder.keep_telling_kernel,
+                    self._shedder.keep_asking_daemon,
+                    self._keep_in_step,
+                    self._keep_sweeping,
+                    self._keep_warning,
+                ):
+                    tasks.create_task(work())
+        except* AdmctlError as errors:
+            raise errors.exceptions[0] from None
         finally:
             self._shedder.stop()
             self._queues.close()
@@ -125,24 +127,41 @@ class Bridge:
         if result and any(result):
             logs.info("reconciled", "Corrected the daemon's count.", **result._asdict())
         if result is not None:
-            await self._check_capacity()
+            self.tracker.counts["found"] += result.adopted
+            with suppress(AdmctlError):  # the session says so if the daemon has gone
+                await self._check_pool(await self.session.status())
 
-    async def _check_capacity(self) -> None:
-        with suppress(AdmctlError):  # the session says so if the daemon has gone
-            pool = await self.session.status()
-            if pool.capacity != self._capacity_checked:
-                self._capacity_checked = pool.capacity
-                checks.check_capacity(pool)
+    async def _check_pool(self, pool: GetStatusResponse) -> None:
+        if pool.capacity != self._capacity_checked:
+            self._capacity_checked = pool.capacity
+            checks.check_capacity(pool)
+        was_overrun, self._undecided_checked = self._was_overrun(), self._undecided()
+        if was_overrun and pool.occupancy > pool.capacity and not pool.shadow:
+            # A flood that passed unchecked would keep every class out until it timed out.
+            evicted = await conntrack.evict_unanswered(self._rules.guarded_bit)
+            sentence = "The pool was overrun, so connections that had no reply must ask again."
+            logs.warning("evicted", sentence, connections=evicted)
+
+    def _undecided(self) -> int:
+        return sum(self.tracker.counts[each] for each in ("unchecked", "fallbacks", "found"))
+
+    def _was_overrun(self) -> bool:
+        return self._undecided() - self._undecided_checked >= _OVERRUN_CONNECTIONS
 
     def _seconds_between_resyncs(self) -> float:
-        """Sooner than leases need, where it is cheap: connections older than the rules are mute."""
+        """Sooner than leases need, if cheap: connections older than the rules send no events."""
         cheap_seconds = max(self._resync_seconds / _SHARE_OF_TIME, _SECONDS_BETWEEN_RESYNCS)
         return min(self.session.link.lease_seconds / RENEWALS_PER_LEASE, cheap_seconds)
 
     async def _keep_in_step(self) -> None:
+        await self._resync()
+        if isinstance(self.session.problem, BadRequest):
+            raise self.session.problem
+        logs.info("guarding", "Guarding new connections.", queue=self._rules.queue)
         while True:
             period_seconds = self._seconds_between_resyncs()
             await asyncio.sleep(min(_TICK_SECONDS, period_seconds))
+            self._resync_due |= self._was_overrun() and not self.session.problem
             if self._resync_due or monotonic() - self._resync_began >= period_seconds:
                 await self._resync()
             self.tracker.release_unconfirmed(monotonic())

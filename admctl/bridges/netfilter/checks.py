@@ -4,10 +4,10 @@ What can never work raises `AdmctlError`. What may yet be mended, or be meant, i
 """
 
 import re
+import socket
 import subprocess
 
 from admctl.bridges.netfilter import conntrack
-from admctl.bridges.netfilter.nft import Nft, NftError
 from admctl.bridges.netfilter.rules import CHAIN_PREFIX, Rules
 from admctl.errors import AdmctlError
 from admctl.server import logs
@@ -30,23 +30,15 @@ def check_kernel() -> None:
             f"net.netfilter.nf_conntrack_events is 0, so no close is reported. {_ADD_RULES}"
         )
     if events != 1:
-        _warn_of_rules("net.netfilter.nf_conntrack_events is not 1, so closes may be missed.")
+        warn_of_rules("net.netfilter.nf_conntrack_events is not 1, so closes may be missed.")
     if conntrack.setting("tcp_timeout_established") > _DAY_SECONDS:
-        _warn_of_rules(
+        warn_of_rules(
             "net.netfilter.nf_conntrack_tcp_timeout_established is over a day, and a peer that "
             "vanishes keeps its slot for that long."
         )
 
 
 def check_firewall(rules: Rules) -> None:
-    try:
-        Nft().run(f"list chain {rules.table} before_queue")
-    except NftError:
-        _warn_of_rules(f"nftables has no rules for queue {rules.queue}, so all pass unchecked.")
-    _check_iptables(rules)
-
-
-def _check_iptables(rules: Rules) -> None:
     """Only IPv4's rules are read, as the script adds both families' alike."""
     try:
         listing = _iptables("-S").stdout
@@ -64,10 +56,24 @@ def _check_iptables(rules: Rules) -> None:
                 f"can see them. Use --queue {queue}, or remove those rules with the commands that "
                 f"--print-removal --queue {queue} gives."
             )
+    _check_marks(rules, listing)
+    if ours and not ours.endswith("+") and ours not in dict(socket.if_nameindex()).values():
+        logs.warning("no_interface", f"The rules guard only {ours}, which is no interface here.")
     if rules.chain not in chains:
-        _warn_of_rules(f"No rule sends connections to queue {rules.queue}, so all pass unchecked.")
+        warn_of_rules(f"No rule sends connections to queue {rules.queue}, so all pass unchecked.")
     elif not _is_installed(f"{rules.chain} {rules.queue_rule(0)}"):
-        _warn_of_rules("The rules were made with other options, or by another version.")
+        warn_of_rules("The rules were made with other options, or by another version.")
+
+
+def _check_marks(rules: Rules, listing: str) -> None:
+    masks = dict(re.findall(rf"^-A ({CHAIN_PREFIX}\d+) .*--mark \w+/(\w+)", listing, re.MULTILINE))
+    for chain, mask in masks.items():
+        if chain != rules.chain and int(mask, 16) & rules.mark_mask:
+            raise AdmctlError(
+                f"The rules for queue {chain.removeprefix(CHAIN_PREFIX)} use the same mark bits, "
+                "so each bridge would count the other's connections. Give this one a --mark-shift "
+                "that is at least 7 from that one's, or remove those rules."
+            )
 
 
 def check_capacity(pool: GetStatusResponse) -> None:
@@ -81,7 +87,7 @@ def check_capacity(pool: GetStatusResponse) -> None:
         )
 
 
-def _warn_of_rules(problem: str) -> None:
+def warn_of_rules(problem: str) -> None:
     logs.warning("rules_missing", f"{problem} {_ADD_RULES}")
 
 

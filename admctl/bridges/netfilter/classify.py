@@ -25,7 +25,7 @@ _DROPS = re.compile(r"counter dropped_(\d+) {\s*packets (\d+)")
 def fill(rules: Rules, pool: GetMatchRulesResponse) -> Iterator[str]:
     """Only numbers are taken from the daemon's text, so none of it can become a command."""
     table, names = rules.table, [each.name for each in pool.classes]
-    yield from (f"add table {table}", *_new_chain(table, "classify"))
+    yield empty(rules)
     yield from _new_set(table, "heartbeat", "nf_proto", _SILENCE_SECONDS)
     yield f"add rule {table} classify meta nfproto != @heartbeat return"
     for position, each in enumerate(pool.classes):

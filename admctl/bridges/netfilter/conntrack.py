@@ -19,7 +19,8 @@ _DATAGRAM_BYTES = 1 << 16
 # From linux/netfilter/nfnetlink_conntrack.h and nf_conntrack_tcp.h.
 _EVENT_GROUPS = 0b111  # new, changed and destroyed
 _NEW_OR_CHANGED, _GET, _DELETE = 0x100, 0x101, 0x102
-_PROTOINFO, _MARK, _MARK_MASK = 4, 8, 21
+_STATUS, _PROTOINFO, _MARK, _MARK_MASK = 3, 4, 8, 21
+_SEEN_REPLY = 2
 _PROTOINFO_TCP = _TCP_STATE = 1
 _TCP_MIDWAY = 2, 6  # from SYN_RECV to LAST_ACK
 _TCP_CLOSED = 7, 8  # TIME_WAIT and CLOSE: the kernel keeps these, but both ends are done with them
@@ -58,23 +59,51 @@ def receive(events: socket.socket, most: int) -> Iterator[Connection]:
     return read_connections(b"".join(netlink.backlog(events, most)))
 
 
-async def dump(matching: dict[int, bytes] | None = None) -> AsyncIterator[Connection]:
-    """The table's TCP and UDP connections. As it walks the table, the kernel ends expired ones."""
-    with netlink.new_socket() as table:
-        # The kernel walks inside these calls, for long if little matches.
-        await asyncio.to_thread(table.send, netlink.request(_GET, matching or {}, netlink.DUMP))
-        while True:
-            datagram = await asyncio.to_thread(table.recv, _DATAGRAM_BYTES)
-            for connection in read_connections(datagram):
-                yield connection
-            if any(kind == netlink.DONE for kind, _, _ in netlink.messages(datagram)):
-                return
+async def dump() -> AsyncIterator[Connection]:
+    """The table's TCP and UDP connections."""
+    async for datagram in _walk({}):
+        for connection in read_connections(datagram):
+            yield connection
 
 
 async def end_expired() -> None:
     """Left alone, the kernel takes up to a minute to notice that a connection has timed out."""
-    async for _ in dump({_MARK: (1).to_bytes(4), _MARK_MASK: bytes(4)}):  # which nothing matches
+    async for _ in _walk({_MARK: (1).to_bytes(4), _MARK_MASK: bytes(4)}):  # which nothing matches
         pass
+
+
+async def evict_unanswered(mark: int) -> int:
+    """Delete the entries with these mark bits that have had no reply, and count them."""
+    count = 0
+    with netlink.new_socket() as table:
+        async for datagram in _walk(dict.fromkeys((_MARK, _MARK_MASK), mark.to_bytes(4))):
+            if deletions := list(_deletions(datagram)):
+                count += len(deletions)
+                await asyncio.to_thread(table.send, b"".join(deletions))
+    return count
+
+
+async def _walk(matching: dict[int, bytes]) -> AsyncIterator[bytes]:
+    """Datagrams of the entries that match. As it walks the table, the kernel ends expired ones."""
+    with netlink.new_socket() as table:
+        # The kernel walks inside these calls, for long if little matches.
+        await asyncio.to_thread(table.send, netlink.request(_GET, matching, netlink.DUMP))
+        while True:
+            yield (datagram := await asyncio.to_thread(table.recv, _DATAGRAM_BYTES))
+            if any(kind == netlink.DONE for kind, _, _ in netlink.messages(datagram)):
+                return
+
+
+def _deletions(data: bytes) -> Iterator[bytes]:
+    """An entry's own description names it, and a delete request ignores the rest of that."""
+    for kind, start, end in netlink.messages(data):
+        if kind == _NEW_OR_CHANGED and not _word(data, start, end, _STATUS) & _SEEN_REPLY:
+            yield netlink.as_request(data[start - netlink.HEADER_BYTES : end], _DELETE)
+
+
+def _word(data: bytes, start: int, end: int, attribute: int) -> int:
+    at = netlink.find(data, start, end, attribute)
+    return at and int.from_bytes(data[at : at + 4])
 
 
 def read_connections(data: bytes) -> Iterator[Connection]:
@@ -94,5 +123,4 @@ def read_connections(data: bytes) -> Iterator[Connection]:
         if kind == _DELETE or (info and data[info + _TCP_STATE_OFFSET] in _TCP_CLOSED):
             yield Connection(key, 0, False)
         else:
-            mark = netlink.find(data, start, end, _MARK)
-            yield Connection(key, mark and int.from_bytes(data[mark : mark + 4]), True)
+            yield Connection(key, _word(data, start, end, _MARK), True)

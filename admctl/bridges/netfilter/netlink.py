@@ -46,6 +46,11 @@ def request(kind: int, attributes: dict[int, bytes], flags: int = 0, resource: i
     return _HEADER.pack(length, kind, REQUEST | flags, socket.htons(resource)) + body
 
 
+def as_request(message: bytes, kind: int) -> bytes:
+    """One of the kernel's messages, to be sent back to it."""
+    return message[:4] + struct.pack("=HH", kind, REQUEST) + message[8:]
+
+
 def messages(datagram: bytes) -> Iterator[tuple[int, int, int]]:
     """Each one's kind, and where its attributes start and end. An error is raised."""
     start, size = 0, len(datagram)

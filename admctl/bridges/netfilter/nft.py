@@ -33,5 +33,5 @@ class Nft:
         output = library.nft_ctx_get_output_buffer(context).decode()
         errors = library.nft_ctx_get_error_buffer(context).decode()
         if failed:
-            raise NftError(f"nftables refused a command. {' '.join(errors.splitlines()[:2]):.300}")
+            raise NftError(f"nftables said: {' '.join(errors.splitlines()[:2]):.300}")
         return output

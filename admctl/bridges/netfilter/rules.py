@@ -57,17 +57,25 @@ class Rules:
     def hook(self) -> str:
         return f"-m conntrack --ctstate NEW ! --ctstatus CONFIRMED -j {self.chain}"
 
+    @property
+    def guarded_bit(self) -> int:
+        return _GUARDED << self.mark_shift
+
+    @property
+    def mark_mask(self) -> int:
+        return _OUR_BITS << self.mark_shift
+
     def queue_of(self, position: int) -> int:
         """The NFQUEUE of the class that is listed at this position."""
         return (self.queue + position * _QUEUE_STEP) % _QUEUES
 
     def queue_rule(self, position: int) -> str:
-        mark = f"{_GUARDED + position << self.mark_shift:#x}/{_OUR_BITS << self.mark_shift:#x}"
+        mark = f"{_GUARDED + position << self.mark_shift:#x}/{self.mark_mask:#x}"
         return self._queue_rule(mark, str(self.queue_of(position)))
 
     def marking(self, value: int) -> str:
         """The nftables statement that marks a connection with a class's position, or a DSCP."""
-        others = ~(_OUR_BITS << self.mark_shift) % 2**32
+        others = ~self.mark_mask % 2**32
         return f"ct mark set ct mark & {others:#x} | {_GUARDED + value << self.mark_shift:#x}"
 
     def dscp_of(self, mark: int) -> int | None:
@@ -94,15 +102,13 @@ class Rules:
         )
 
     def removal_script(self) -> str:
-        commands = [
-            self._unhook(),
-            *(f"$program -w -t mangle {do} {self.chain}" for do in ("-F", "-X")),
-        ]
+        """Each part is made before it is deleted, in case it is missing."""
+        chain = f"printf '*mangle\\n:%s - [0:0]\\n-X %s\\nCOMMIT\\n' {self.chain} {self.chain}"
+        commands = [self._unhook(), f"{chain} | $program-restore -w --noflush"]
         table = f"nft 'add table {self.table}; delete table {self.table}'"
         return "\n".join([*_for_each_program(commands), table])
 
     def _nftables_rules(self) -> list[str]:
-        guarded = _GUARDED << self.mark_shift
         interface = re.sub(r"\+$", "*", self.interface or "")  # each program's wildcard
         exemptions = [
             *([f'oifname != "{interface}" return'] if interface else []),
@@ -114,7 +120,7 @@ class Rules:
         ]
         before = ["ct state != new return", "ct status confirmed return", *exemptions]
         before += ["jump classify", *([] if self.fail_open else ["drop"])]
-        after = [f"ct status confirmed ct mark & {guarded:#x} != 0 return", *exemptions]
+        after = [f"ct status confirmed ct mark & {self.guarded_bit:#x} != 0 return", *exemptions]
         after.append(self.marking(0))
         for field, shift in DSCP_FIELDS.values():
             after += [
@@ -131,7 +137,7 @@ class Rules:
         return lines
 
     def _iptables_rules(self) -> list[str]:
-        mark = f"$((({_GUARDED} + class) << {self.mark_shift}))/{_OUR_BITS << self.mark_shift:#x}"
+        mark = f"$((({_GUARDED} + class) << {self.mark_shift}))/{self.mark_mask:#x}"
         number = f"$((({self.queue} + {_QUEUE_STEP} * class) % {_QUEUES}))"
         other_interfaces = f"echo '-A {self.chain} ! -o {self.interface} -j RETURN'"
         return [

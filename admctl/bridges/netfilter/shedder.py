@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from time import monotonic
 
-from admctl.bridges.netfilter import classify
+from admctl.bridges.netfilter import checks, classify
 from admctl.bridges.netfilter.floods import Floods
 from admctl.bridges.netfilter.nft import Nft, NftError
 from admctl.bridges.netfilter.queues import Queues
@@ -32,14 +32,14 @@ class Shedder:
         self._channel: Channel | None = None
         self._pool = _UNKNOWN
         self._floods = Floods(_UNKNOWN.source_prefixes)
+        self._is_filled = self._has_warned = False
         self._unreported: Counter[str] = Counter()
 
     async def start(self) -> None:
         """From here on, first packets are queued."""
         self._queues.grow_to(1)  # fails if another bridge is running, before its chain is touched
         await self._ask_daemon()
-        if self._pool is _UNKNOWN:
-            self._fill()
+        self._tell_kernel()
 
     def stop(self) -> None:
         if self._queues.each:
@@ -52,7 +52,7 @@ class Shedder:
         floods = self._floods.notice(position, decisions, monotonic())
         # A reload may have left packets in the queue of a class that is gone.
         if floods and self._pool is not _UNKNOWN and position < len(self._pool.classes):
-            with suppress(NftError):  # the next heartbeat mends that
+            with suppress(NftError):  # the next heartbeat says so
                 self._nft.run(*classify.shed(self._rules, floods))
 
     async def keep_telling_kernel(self) -> None:
@@ -67,18 +67,19 @@ class Shedder:
 
     def _tell_kernel(self) -> None:
         try:
-            self._count_drops()
-            self._nft.run(*classify.heartbeat(self._rules))
-        except NftError:  # someone has flushed the table
-            self._fill()
+            if self._is_filled:
+                self._count_drops()
+            fill = () if self._is_filled else classify.fill(self._rules, self._pool)
+            self._nft.run(*fill, *classify.heartbeat(self._rules))
+            self._is_filled, self._has_warned = True, False
+        except NftError as error:
+            if not (self._is_filled or self._has_warned):
+                self._has_warned = True
+                checks.warn_of_rules(f"Connections may pass unchecked, as {error}.")
+            self._is_filled = False
         is_blind = self._pool is _UNKNOWN or bool(self._session.problem)
         for queue in self._queues.each:
             queue.pass_overflow(self._pool.shadow or (is_blind and self._rules.fail_open))
-
-    def _fill(self) -> None:
-        self._queues.grow_to(len(self._pool.classes))
-        self._floods = Floods(self._pool.source_prefixes)
-        self._nft.run(*classify.fill(self._rules, self._pool), *classify.heartbeat(self._rules))
 
     def _count_drops(self) -> None:
         shed = classify.drops_in(self._nft.run(classify.take_drops(self._rules)))
@@ -108,8 +109,9 @@ class Shedder:
             self._hang_up()
             return
         if (pool := pb.GetMatchRulesResponse.FromString(response)) != self._pool:
-            self._pool = pool
-            self._fill()
+            self._queues.grow_to(len(pool.classes))
+            self._pool, self._floods, self._is_filled = pool, Floods(pool.source_prefixes), False
+            self._tell_kernel()
 
     def _hang_up(self) -> None:
         if self._channel:
