@@ -6,6 +6,7 @@ import time
 import pytest
 
 from admctl.events import Op, Outcome
+from admctl.v1 import admission_pb2 as pb
 from tests.daemon import Daemon, wait_until
 from tests.server.tools import BULK, GOLD, decide, events, pool_toml
 
@@ -50,6 +51,14 @@ def test_the_status_shows_the_limits_lifted_with_no_traffic_to_prompt_it(wall):
     wall.fresh_pool(classes=CLASSES, capacity=CAPACITY, learner="iga")
     decide(wall, events(Op.RELEASE, flood_until_bulk_is_refused(wall)))
     wait_until(lambda: wall.status().limits["bulk"] == CAPACITY)
+
+
+def test_a_freeze_while_the_limits_are_lifted_keeps_the_learnt_ones(wall):
+    wall.fresh_pool(classes=CLASSES, capacity=CAPACITY, learner="iga")
+    decide(wall, events(Op.RELEASE, flood_until_bulk_is_refused(wall)))
+    wait_until(lambda: "Lifted the limits" in wall.status().learner.reason)
+    assert wall.stub.SetPolicy(pb.SetPolicyRequest(frozen=True)).limits["bulk"] < CAPACITY
+    assert wall.status().learner.last_change.reason == "An operator froze the learner."
 
 
 def test_the_status_names_a_class_whose_flows_are_never_released(wall):
