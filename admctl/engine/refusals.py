@@ -7,7 +7,7 @@ memory: it is in no log and no file.
 
 import numpy as np
 
-from admctl.engine import rule, sources, stairway
+from admctl.engine import sources, stairway
 from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import EVENT_WORDS, Claim, State
 from admctl.engine.table import spread
@@ -97,5 +97,5 @@ def describe(
     into.class_slots, into.max_slots = tally.slots, tally.max_slots
     into.promised = stairway.promised_to_others(pool, tally)
     into.max_per_source = tally.max_per_source
-    into.step = stairway.fair_share_step(state, claim) if cause == rule.FAIR_SHARE else 0
+    into.step = stairway.fair_share_step(state, claim, tally.limit)
     into.class_id, into.cause, into.shadow = claim.class_id, cause, pool.shadow

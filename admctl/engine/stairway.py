@@ -34,14 +34,16 @@ def refusal(state: State, claim: Claim) -> int:
         promised_to_others(pool, tally),
         claim.source_slots,
         tally.max_per_source if claim.source else rule.UNBOUNDED,
-        fair_share_step(state, claim),
+        fair_share_step(state, claim, limit),
     )
 
 
 @inline
-def fair_share_step(state: State, claim: Claim) -> int:
+def fair_share_step(state: State, claim: Claim, limit: int) -> int:
+    """0 wherever even the source's full step would change nothing."""
     pool, tally = state.pool[0], at(state.classes, claim.class_id)
-    if not pool.fair_share or claim.source_slots < rule.SLOTS_PER_STEP:
+    room = limit - pool.occupancy - claim.size
+    if not (pool.fair_share and 0 <= room < claim.source_slots // rule.SLOTS_PER_STEP):
         return 0
     lower_slots = 0
     for position in range(pool.class_count if tally.lower_limit != NONE else 0):

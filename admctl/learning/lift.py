@@ -8,6 +8,8 @@ is doing. The learnt limits stay in the step meanwhile.
 import math
 import operator
 
+from msgspec.structs import replace
+
 from admctl.config import PoolConfig
 from admctl.engine.quiet import Watch
 from admctl.engine.records import NEVER
@@ -24,8 +26,8 @@ RESTORED = "Put the learnt limits back: the pool is busy again."
 
 # A load is quiet, or not yet busy, under a share of the capacity; or in a large pool, while it
 # leaves so many standard deviations of a Poisson count free.
-_QUIET_SHARE, _QUIET_MARGIN = 1 / 2, 2.5
-_BUSY_SHARE, _BUSY_MARGIN = 2 / 3, 1.7
+_QUIET_SHARE, _QUIET_MARGIN = 1 / 2, 1.8
+_BUSY_SHARE, _BUSY_MARGIN = 2 / 3, 1.3
 _SURGE = 4  # standard deviations, above the load at which the limits were lifted
 _QUIET_HOLDS = 2
 _QUIET_ARRIVALS = 24  # as the limits were learnt: a small pool is often empty by chance
@@ -74,7 +76,7 @@ def lifted(pool: PoolConfig, step: Step) -> Policy:
             pool.classes, step.policy.limits, pool.bounds.highest, strict=True
         )
     )
-    return Policy(Policy(tuple(wanted)).clamped(pool))
+    return replace(step.policy, limits=tuple(wanted), softness=0.0).parted(pool)
 
 
 def can_lift(pool: PoolConfig, step: Step) -> bool:

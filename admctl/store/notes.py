@@ -125,7 +125,7 @@ def _is_sound(step: Step, class_count: int) -> bool:
     return (
         {len(step.policy.limits), *map(len, estimates)} == {class_count}
         and all(map(math.isfinite, (*step.policy.limits, step.policy.softness, *step.ended_holds)))
-        and set(step.policy.flooded) <= set(range(class_count))
+        and {*step.policy.flooded, *step.policy.squeezed} <= set(range(class_count))
         and step.wait_arrivals < NEVER // 2
     )
 

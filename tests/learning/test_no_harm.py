@@ -140,6 +140,13 @@ def lifted_pool():
     return pool
 
 
+def test_lifted_limits_still_keep_a_large_source_ahead_of_later_classes():
+    pool = Pool(pool_of(100, GOLD, BULK, learner="iga", fair_share=True))
+    pool.take(replace(SHUT_OUT, policy=Policy((100, 20), squeezed=(0,))))
+    admitted(pool, bulk_at(3))
+    assert pool.engine.limits == {"a": 100, "b": 99}
+
+
 def test_a_reload_while_the_limits_are_lifted_keeps_the_learnt_ones():
     pool = lifted_pool()
     pool.reconfigure(replace(pool.config, capacity=11))

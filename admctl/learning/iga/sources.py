@@ -27,11 +27,7 @@ class Sources(Struct, frozen=True):
     squeezed: tuple[int, ...] = ()  # a source's full step would have refused one of its flows
 
     def applied_to(self, pool: PoolConfig, policy: Policy) -> Policy:
-        limits = list(policy.limits)
-        for position in self.squeezed:
-            own, later = limits[position], slice(position + 1, None)
-            limits[later] = [limit - (limit == own) for limit in limits[later]]
-        return Policy(Policy(tuple(limits)).clamped(pool), flooded=self.flooded)
+        return Policy(policy.limits, 0.0, self.flooded, self.squeezed).parted(pool)
 
 
 def watch_sources(pool: PoolConfig, recent: Fit, policy: Policy) -> Sources:
