@@ -85,12 +85,14 @@ def _serve_backend(proxy: Proxy) -> None:
 def _load(proxy: Proxy, requests: int, at_once: int) -> tuple[float, float]:
     """Requests a second, and the median wait in microseconds."""
     log = proxy.folder / f"h2load-{at_once}.tsv"
+    log.unlink(missing_ok=True)
     options = [f"--requests={requests}", f"--clients={at_once}", f"--log-file={log}"]
     headers = ["--header=X-Tier: free", "--header=X-Tenant: acme"]
     command = ["h2load", "--h1", *options, *headers, f"http://127.0.0.1:{proxy.port}/"]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     start_us, statuses, wait_us = np.loadtxt(log, np.int64, unpack=True)
-    require(np.sum(statuses == 200) == requests, "Some requests were not served.")
+    served = np.sum(statuses == 200)
+    require(served == requests, f"{type(proxy).__name__} served {served} of {requests} requests.")
     return 1e6 * requests / (max(start_us + wait_us) - min(start_us)), float(np.median(wait_us))
 
 
