@@ -1,31 +1,40 @@
 -- Joins admctl.lua to HAProxy: the action `lua.admctl` admits, and the filter of that name releases.
 --
--- Nothing in HAProxy's Lua can wake another coroutine, but for a socket. So one task waits on the
--- socket for every answer, whoever has news writes it if the line is free, and requests poll.
+-- Nothing in HAProxy's Lua can wake another coroutine, and two must never read one socket at once.
+-- So whoever has news writes it if the line is free, one waiting request reads the answers for all,
+-- and the others poll. A task reads those that no request waits for.
 
 local admctl = require("admctl")
 
-local UNBUFFERED_BYTES = 4000  -- a longer write might have to wait, which a filter cannot
-local RECONNECT_MS = 10
-local QUICK_POLLS = 20
+local BATCH_BYTES = 8000  -- a longer write might have to wait, which a filter cannot
+local POLL_MS = 10
+local LONGEST_READ_SECONDS = 5 * admctl.TIMEOUT_SECONDS
 
 local host, port = os.getenv("ADMCTL_API"):match("^(.*):(%d+)$")
+local reader, reading_since  -- a request's key, or "task"
+
+local function now()
+  local time = core.now()
+  return time.sec + time.usec / 1e6
+end
+
+local function read_or_sleep(who, milliseconds)
+  if reader and now() - reading_since < LONGEST_READ_SECONDS then
+    return core.msleep(milliseconds)
+  end
+  reader, reading_since = who, now()
+  admctl.exchange()
+  reader = nil
+  if admctl.has_news() then admctl.send() end
+end
 
 admctl.start {
-  host = host, port = tonumber(port), pool = os.getenv("ADMCTL_POOL"),
-  warn = core.Warning,
-  wake = function() admctl.send(UNBUFFERED_BYTES) end,
+  host = host, port = tonumber(port), pool = os.getenv("ADMCTL_POOL"), batch_bytes = BATCH_BYTES,
+  now = now, warn = core.Warning, wake = admctl.send,
   wait = function(flow)
-    for _ = 1, QUICK_POLLS do
-      if flow.is_asking then core.yield() end
-    end
-    while flow.is_asking do core.msleep(1) end
+    while flow.is_asking do read_or_sleep(flow.key, 1) end
   end,
   answered = function() end,
-  now = function()
-    local now = core.now()
-    return now.sec + now.usec / 1e6
-  end,
   socket = function()
     local socket = core.tcp()
     socket:settimeout(admctl.TIMEOUT_SECONDS)
@@ -35,21 +44,20 @@ admctl.start {
 
 core.register_task(function()
   while true do
-    if admctl.is_connected() or admctl.has_news() then
-      admctl.exchange()
+    if admctl.is_expecting() or admctl.has_news() then
+      read_or_sleep("task", POLL_MS)
     else
-      core.msleep(RECONNECT_MS)
+      core.msleep(POLL_MS)
     end
   end
 end)
 
--- A silent connection times out. That is what lets a process exit once a reload has retired it.
+-- A silent connection times out. An open one keeps a process that a reload has retired from
+-- exiting, so it must last until the last release has been sent, and no longer.
 core.register_task(function()
   while true do
     core.msleep(math.floor(1000 * admctl.TICK_SECONDS))
-    if not (admctl.is_idle() and core.get_info().Stopping == 1) then
-      admctl.send(UNBUFFERED_BYTES)
-    end
+    if not admctl.is_idle() then admctl.send() end
   end
 end)
 
@@ -88,7 +96,9 @@ function Filter:http_payload() end
 
 function Filter:end_analyze(txn, channel)
   if channel:is_resp() or not self.awaits_reply then
-    admctl.finish(txn:get_var("txn.admctl_key"))
+    local key = txn:get_var("txn.admctl_key")
+    if reader == key then reader = nil end  -- its action was abandoned
+    admctl.finish(key)
   end
 end
 

@@ -25,7 +25,7 @@ local problem              -- why requests pass unchecked
 
 -- `given` has the daemon's `host` and `port`, the `pool`, and these functions: now(), warn(text),
 -- socket(); wake(), for when there is news; wait(flow), which returns once it no longer
--- `is_asking`; and answered(flow), for when that is so.
+-- `is_asking`; and answered(flow), for when that is so. It may have smaller `batch_bytes`.
 function admctl.start(given)
   gateway = given
 end
@@ -92,8 +92,11 @@ function admctl.is_idle()
   return not (batch or next(flows))
 end
 
--- Call this at least every TICK_SECONDS.
-function admctl.has_news()
+function admctl.is_expecting()
+  return batch ~= nil
+end
+
+local function list_renewals()
   local now = gateway.now()
   if now >= renew_at and not (batch or renewals[1]) then
     renew_at = now + lease_seconds / 3
@@ -105,6 +108,11 @@ function admctl.has_news()
       end
     end
   end
+end
+
+-- Call this at least every TICK_SECONDS.
+function admctl.has_news()
+  list_renewals()
   return first <= last or renewals[1] ~= nil
 end
 
@@ -127,11 +135,11 @@ local function event_for(flow)
   return op .. flow.name .. flow.terms .. "}"
 end
 
--- Send about `room` bytes of events, or none as a heartbeat, unless a batch is in flight already.
-function admctl.send(room)
+-- Send a batch, even an empty one, unless one is in flight already.
+function admctl.send()
   if batch or not socket then return end
   batch, sent_at = {}, gateway.now()
-  local events = {}
+  local events, room = {}, gateway.batch_bytes or BATCH_BYTES
   for flow in next_flow do
     if flows[flow.key] == flow then
       local event = event_for(flow)
@@ -216,14 +224,14 @@ local function connect()
   socket, is_proven, renew_at, renewals = new, false, 0, {}
 end
 
--- Send the news, if any, and wait for an answer. Only one coroutine may call this.
+-- Wait for the answer to the batch in flight, or else to a new one. Only one may do this at a time.
 function admctl.exchange()
   if not socket then connect() end
   if not socket then return fail_open("no connection") end
-  if admctl.has_news() then admctl.send(BATCH_BYTES) end
+  list_renewals()
+  admctl.send()
   local reply, stays = receive()
   if not stays then admctl.hang_up() end
-  if not batch then return end
   local lease = reply and tonumber(reply:match('"lease_seconds":([^,}]+)'))
   if lease then
     is_proven = true
