@@ -34,8 +34,9 @@ def on_server_core() -> Iterator[None]:
         os.sched_setaffinity(0, {LOAD_CORE})
 
 
-def require_counted(daemon: Daemon, flows: int) -> None:
+def require_counted(daemon: Daemon, flows: int, cut_short: int = 0) -> None:
+    """Up to `cut_short` more may have begun, and not been seen to end."""
     wait_until(lambda: daemon.status().occupancy == 0, "every slot to be given back")
     counted = daemon.status().classes[1].outcomes
-    agree = counted["admitted"] == counted["released"] == flows
+    agree = flows <= counted["admitted"] == counted["released"] <= flows + cut_short
     require(agree, f"There were {flows} flows, but the daemon counted {dict(counted)}.")

@@ -175,7 +175,7 @@ async def test_the_kernel_reports_only_the_start_and_the_end_of_a_connection(rou
     async with Backend(router.listener):
         await (await call(router)).hang_up()
     seen = []
-    await until(lambda: seen.extend(conntrack.receive(events, 100)) or len(seen) >= 2)
+    await until(lambda: seen.extend(conntrack.receive(events)) or len(seen) >= 2)
     assert [each.is_open for each in seen] == [True, False]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import gc
 import signal
 from contextlib import suppress
 from time import monotonic
@@ -18,7 +19,7 @@ from admctl.errors import AdmctlError, BadRequest
 from admctl.server import logs
 from admctl.v1.admission_pb2 import GetStatusResponse
 
-_EVENTS_PER_TURN = 512
+_OBJECTS_PER_COLLECTION = 20_000  # more than a turn makes, so that its own are gone by then
 _TICK_SECONDS = 0.25
 _SECONDS_BETWEEN_SWEEPS = 1.0
 _SECONDS_BETWEEN_RESYNCS = 60.0
@@ -47,6 +48,7 @@ class Bridge:
 
     async def run(self) -> None:
         """Guard new connections until SIGTERM or SIGINT. Live ones stay counted for a lease."""
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         loop, task = asyncio.get_running_loop(), asyncio.create_task(self._guard())
         for stop in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(stop, task.cancel)
@@ -108,7 +110,7 @@ class Bridge:
 
     def _read_events(self) -> None:
         try:
-            for connection in conntrack.receive(self._events, _EVENTS_PER_TURN):
+            for connection in conntrack.receive(self._events):
                 self.tracker.observe(connection)
         except OSError as error:
             if error.errno != errno.ENOBUFS:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from admctl.bridges.netfilter import netlink
 from admctl.bridges.netfilter.event_filter import discard_between
+from admctl.bridges.netfilter.inbox import Inbox
 from admctl.bridges.netfilter.packets import GUARDED_PROTOCOLS
 from admctl.bridges.netfilter.tracker import Connection
 from admctl.events import IPV4_PREFIX, pack_identity
@@ -15,22 +16,24 @@ from admctl.events import IPV4_PREFIX, pack_identity
 _SETTINGS = Path("/proc/sys/net/netfilter")
 _EVENT_BUFFER_BYTES = 32 << 20  # some 40,000 events
 _DATAGRAM_BYTES = 1 << 16
+_inbox = Inbox(512)  # events in one turn
 
 # From linux/netfilter/nfnetlink_conntrack.h and nf_conntrack_tcp.h.
 _EVENT_GROUPS = 0b111  # new, changed and destroyed
 _NEW_OR_CHANGED, _GET, _DELETE = 0x100, 0x101, 0x102
 _STATUS, _PROTOINFO, _MARK, _MARK_MASK = 3, 4, 8, 21
 _SEEN_REPLY = 2
+_TCP = socket.IPPROTO_TCP
 _PROTOINFO_TCP = _TCP_STATE = 1
 _TCP_MIDWAY = 2, 6  # from SYN_RECV to LAST_ACK
 _TCP_CLOSED = 7, 8  # TIME_WAIT and CLOSE: the kernel keeps these, but both ends are done with them
 _TCP_STATE_OFFSET = 8  # in PROTOINFO, of which it is the first attribute's first
 
-# An entry begins with a tuple for each direction. These read its length, and the protocol and the
-# sender's address and port, by the entry's address family.
+# An entry begins with a tuple for each direction. These read the protocol and the sender's address
+# and port from one, by the entry's address family.
 _TUPLES: dict[int, tuple[struct.Struct, bytes]] = {
-    socket.AF_INET: (struct.Struct("=H10x4s16xB7x2s"), IPV4_PREFIX),
-    socket.AF_INET6: (struct.Struct("=H10x16s28xB7x2s"), b""),
+    socket.AF_INET: (struct.Struct("!12x4s16xB7xH"), IPV4_PREFIX),
+    socket.AF_INET6: (struct.Struct("!12x16s28xB7xH"), b""),
 }
 _FAMILY_OFFSET = -4  # from the attributes
 
@@ -54,9 +57,9 @@ def subscribe() -> socket.socket:
     return events
 
 
-def receive(events: socket.socket, most: int) -> Iterator[Connection]:
-    """Events that are waiting. Raises `OSError` with ENOBUFS if the kernel has dropped some."""
-    return read_connections(b"".join(netlink.backlog(events, most)))
+def receive(events: socket.socket) -> Iterator[Connection]:
+    """Some events that are waiting. Raises `OSError` with ENOBUFS if the kernel has dropped some."""
+    return read_connections(b"".join(_inbox.read(events)))
 
 
 async def dump() -> AsyncIterator[Connection]:
@@ -112,14 +115,14 @@ def read_connections(data: bytes) -> Iterator[Connection]:
         if kind < _NEW_OR_CHANGED:
             continue
         layout, prefix = _TUPLES[data[start + _FAMILY_OFFSET]]
-        length, src_ip, protocol, src_port = layout.unpack_from(data, start)
+        src_ip, protocol, src_port = layout.unpack_from(data, start)
         if protocol not in GUARDED_PROTOCOLS:
             continue
-        reply_length, dst_ip, _, dst_port = layout.unpack_from(data, start + length)
-        ports = int.from_bytes(src_port), int.from_bytes(dst_port)
-        key = pack_identity(prefix + src_ip, prefix + dst_ip, *ports, protocol, 0)
-        start += length + reply_length
-        info = protocol == socket.IPPROTO_TCP and netlink.find(data, start, end, _PROTOINFO)
+        reply = netlink.after(data, start)
+        dst_ip, _, dst_port = layout.unpack_from(data, reply)
+        key = pack_identity(prefix + src_ip, prefix + dst_ip, src_port, dst_port, protocol, 0)
+        start = netlink.after(data, reply)
+        info = protocol == _TCP and netlink.find(data, start, end, _PROTOINFO)
         if kind == _DELETE or (info and data[info + _TCP_STATE_OFFSET] in _TCP_CLOSED):
             yield Connection(key, 0, False)
         else:

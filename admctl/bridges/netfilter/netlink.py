@@ -8,7 +8,6 @@ import os
 import socket
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 
 REQUEST, ACKNOWLEDGE, DUMP = 0x1, 0x4, 0x300  # flags
 DONE = 3  # the last kind of message that is netlink's own, and may hold an error
@@ -16,7 +15,6 @@ HEADER_BYTES = 20
 
 _NETLINK_NETFILTER = 12
 _SO_RCVBUFFORCE = 33
-_LONGEST_EVENT_BYTES = 4096
 _HEADER = struct.Struct("=IHH8x2xH")  # length, kind, flags, resource
 _HEADER_OR_ERROR = struct.Struct("=IH10xi")
 _ATTRIBUTE = struct.Struct("=HH")  # length, type and flags
@@ -62,6 +60,11 @@ def messages(datagram: bytes) -> Iterator[tuple[int, int, int]]:
         start += length + 3 & ~3
 
 
+def after(data: bytes, attribute: int) -> int:
+    """Where the next attribute begins."""
+    return attribute + (_attribute_at(data, attribute)[0] + 3 & ~3)
+
+
 def find(data: bytes, start: int, end: int, wanted: int) -> int:
     """Where the value of an attribute begins, or 0 if there is none."""
     while start < end:
@@ -70,12 +73,3 @@ def find(data: bytes, start: int, end: int, wanted: int) -> int:
             return start + 4
         start += length + 3 & ~3
     return 0
-
-
-def backlog(sock: socket.socket, most: int) -> list[bytes]:
-    """The datagrams that are waiting on a socket that does not block."""
-    found, receive = [], sock.recv
-    with suppress(BlockingIOError):
-        for _ in range(most):
-            found.append(receive(_LONGEST_EVENT_BYTES))
-    return found

@@ -11,6 +11,7 @@ import struct
 from collections.abc import Iterable
 
 from admctl.bridges.netfilter import netlink
+from admctl.bridges.netfilter.inbox import Inbox
 from admctl.bridges.netfilter.packets import read_packet
 from admctl.bridges.netfilter.rules import Rules
 from admctl.errors import AdmctlError
@@ -18,7 +19,7 @@ from admctl.server import logs
 
 BUFFER_BYTES = 32 << 20  # of each queue's socket: some 40,000 small packets
 
-_PACKETS_PER_TURN = 256
+_inbox = Inbox(256)  # packets of a class in one turn
 _COPIED_BYTES = 1280  # IPv6 must fit all of a packet's headers in this
 
 # From linux/netfilter/nfnetlink_queue.h.
@@ -86,7 +87,7 @@ class Queue:
 
     def read(self) -> list[Packet]:
         packets = []
-        for message in netlink.backlog(self._socket, _PACKETS_PER_TURN):
+        for message in _inbox.read(self._socket):
             if message[_KIND] == _PACKET_KIND:  # and no acknowledgement
                 payload = netlink.find(message, netlink.HEADER_BYTES, len(message), _PAYLOAD)
                 if flow := read_packet(message[payload:]):

@@ -1,10 +1,11 @@
 """What admctl adds to an HTTP request through each proxy, and to a SIP call through Kamailio.
 
-The load is h2load's, on HTTP/1.1 with keep-alive, and the backend is an nginx that answers at once.
+The load is wrk's, on HTTP/1.1 with keep-alive, and the backend is an nginx that answers at once.
 The peer is nginx with a Redis limiter. No proxy writes an access log, and each has one worker.
 """
 
 import asyncio
+import re
 import subprocess
 import time
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from tests.bridges.proxies import EnvoyHttp, Haproxy, Nginx, Proxy
 from tests.bridges.sip import Kamailio
 
 _AT_ONCE = 64
+_REPORT = re.compile(r"50% +([\d.]+)(\w+).*?(\d+) requests in.*?/sec: +([\d.]+)", re.DOTALL)
 _PEER = "nginx with Redis"
 _PROXIES = {  # with the changes to each one's file, and its target
     "Envoy": (EnvoyHttp, {}, None),
@@ -39,25 +41,28 @@ _PROXIES = {  # with the changes to each one's file, and its target
 
 
 def measure(scale: Scale) -> Iterator[Figure]:
-    singles, crowd = scale.of(2000), scale.of(64_000)
     for name, (kind, changes, target) in _PROXIES.items():
         with ExitStack() as stack:
             ours, daemon = stack.enter_context(gateways.started(kind, False, changes=changes))
             alone, _ = stack.enter_context(gateways.started(kind, True, changes=changes))
             peer = stack.enter_context(nginx_redis.started())
-            rounds = []
-            for proxy in (ours, alone, peer):
+            proxies = ours, alone, peer
+            for proxy in proxies:
                 _serve_backend(proxy)
-            for _ in range(scale.rounds):
-                rounds.append(
+            runs = np.array(
+                [
                     [
-                        (_load(each, crowd, _AT_ONCE)[0], _load(each, singles, 1)[1])
-                        for each in (ours, alone, peer)
+                        [_load(each, at_once, scale.of(3)) for each in proxies]
+                        for at_once in (_AT_ONCE, 1)
                     ]
-                )
-            gateways.require_counted(daemon, scale.rounds * (singles + crowd))
-            peer.require_counted(scale.rounds * (singles + crowd))
-        (rate, p50), (rate_alone, p50_alone), (peer_rate, peer_p50) = np.median(rounds, 0).tolist()
+                    for _ in range(scale.rounds)
+                ]
+            )
+            served, _, served_by_peer = runs[..., 0].sum(axis=(0, 1))
+            gateways.require_counted(daemon, served, cut_short=scale.rounds * (_AT_ONCE + 1))
+            peer.require_counted(served_by_peer)
+        rate, rate_alone, peer_rate = np.median(runs[:, 0, :, 1], 0).tolist()
+        p50, p50_alone, peer_p50 = np.median(runs[:, 1, :, 2], 0).tolist()
         case, note = f"{name}, {_AT_ONCE} at once", f"{rate_alone:,.0f} alone"
         yield Figure(case, rate, "requests/s", _PEER, peer_rate, at_least=target, note=note)
         case, note = f"{name}, one at a time, p50", f"{p50_alone:,.0f} alone"
@@ -82,18 +87,14 @@ def _serve_backend(proxy: Proxy) -> None:
     wait_until(pid_file.exists, "the backend")
 
 
-def _load(proxy: Proxy, requests: int, at_once: int) -> tuple[float, float]:
-    """Requests a second, and the median wait in microseconds."""
-    log = proxy.folder / f"h2load-{at_once}.tsv"
-    log.unlink(missing_ok=True)
-    options = [f"--requests={requests}", f"--clients={at_once}", f"--log-file={log}"]
-    headers = ["--header=X-Tier: free", "--header=X-Tenant: acme"]
-    command = ["h2load", "--h1", *options, *headers, f"http://127.0.0.1:{proxy.port}/"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    start_us, statuses, wait_us = np.loadtxt(log, np.int64, unpack=True)
-    served = np.sum(statuses == 200)
-    require(served == requests, f"{type(proxy).__name__} served {served} of {requests} requests.")
-    return 1e6 * requests / (max(start_us + wait_us) - min(start_us)), float(np.median(wait_us))
+def _load(proxy: Proxy, at_once: int, seconds: int) -> tuple[int, float, float]:
+    """The requests served, how many that is a second, and the median wait in microseconds."""
+    command = ["wrk", "--latency", "-t1", f"-c{at_once}", f"-d{seconds}"]
+    command += ["-H", "X-Tier: free", "-H", "X-Tenant: acme", f"http://127.0.0.1:{proxy.port}/"]
+    report = subprocess.check_output(command, text=True)
+    require("Non-2xx" not in report and "errors" not in report, f"Some requests failed:\n{report}")
+    ((p50, unit, served, rate),) = _REPORT.findall(report)
+    return int(served), float(rate), float(p50) * (1000 if unit == "ms" else 1)
 
 
 async def _call_one_at_a_time(kamailio: Kamailio, count: int) -> float:

@@ -48,7 +48,7 @@ class NginxWithRedis(Proxy):
             lambda: self._redis.zcard(redis_limiter.POOL) == 1, "every slot to be given back"
         )
         calls = self._redis.info("commandstats")
-        agree = calls["cmdstat_evalsha"]["calls"] == calls["cmdstat_zrem"]["calls"] == requests
+        agree = calls["cmdstat_evalsha"]["calls"] == calls["cmdstat_zrem"]["calls"] >= requests
         require(agree, f"There were {requests} requests, but Redis counted {calls}.")
 
 
