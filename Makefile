@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+E2E := PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest --durations 5
 
 .PHONY: run test lint e2e bench proto clean
 
@@ -19,7 +20,8 @@ lint: .venv/.has-dev
 
 # .ci/run shows what these need installed.
 e2e: .venv/.has-dev .venv/.has-bench .venv/.has-e2e
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/pytest -m e2e
+	$(E2E) -m "e2e and not alone" --numprocesses 3 --dist loadfile
+	$(E2E) -m "e2e and alone"
 
 bench: .venv/.has-bench
 	$(BIN)/python -m benchmarks.speed

@@ -10,6 +10,8 @@ local BATCH_BYTES = 8000  -- a longer write might have to wait, which a filter c
 local POLL_MS = 10
 local LONGEST_READ_SECONDS = 5 * admctl.TIMEOUT_SECONDS
 
+collectgarbage("setpause", 400)  -- each call from HAProxy leaves a dozen tables behind
+
 local host, port = os.getenv("ADMCTL_API"):match("^(.*):(%d+)$")
 local reader, reading_since  -- a request's key, or "task"
 

@@ -12,7 +12,7 @@ from tests.bridges.router import EF, Router
 from tests.bridges.traffic import Backend, calls, hang_up, scenario, until
 from tests.daemon import wait_until
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.alone]
 
 CAPACITY = 20_000
 SHIPPED = (DEPLOY / "netfilter/admctl.toml").read_text()

@@ -37,6 +37,7 @@ def start(gateway, impatient=False, **settings):
     return daemon
 
 
+@pytest.mark.alone
 @scenario
 async def test_of_a_burst_of_400_only_those_that_fit_get_through(gateway):
     daemon = start(gateway)
@@ -48,6 +49,7 @@ async def test_of_a_burst_of_400_only_those_that_fit_get_through(gateway):
         await occupancy_reaches(daemon, 0)
 
 
+@pytest.mark.alone
 @scenario
 async def test_under_twice_the_load_that_fits_the_top_class_meets_its_target(gateway):
     """With no control 54% of each class would be refused."""
@@ -163,6 +165,7 @@ async def test_a_noisy_tenant_does_not_displace_a_quiet_one(gateway):
         await occupancy_reaches(daemon, 0)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("gateway", [EnvoyHttp, Router], indirect=True)
 @scenario
 async def test_a_flood_of_ten_times_the_capacity_blocks_the_other_sources_under_1_percent(gateway):

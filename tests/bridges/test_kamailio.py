@@ -188,6 +188,7 @@ def test_a_tenant_has_the_same_name_as_through_any_other_front(kamailio, phone, 
     assert daemon.stub.Explain(ExplainRequest(source=name)).flows == 1
 
 
+@pytest.mark.alone
 def test_the_calls_of_sipps_own_scenarios_all_succeed_and_give_their_slots_back(kamailio):
     """Those ignore Record-Route. 2,000 calls are up at once."""
     kamailio.start(daemon := kamailio.new_daemon(capacity=2000))

@@ -153,6 +153,7 @@ def test_a_websocket_holds_its_slot_until_it_is_closed(bench):
             assert bench.daemon.status().occupancy == (proxy is bench.proxy)
 
 
+@pytest.mark.alone
 def test_two_thousand_requests_at_once_are_served_and_the_next_is_refused(bench):
     proxy, _, daemon = bench
     crowd = ["-n", CROWD, "-c", CROWD, "--h1", url(proxy.port, "/endless")]
@@ -163,6 +164,7 @@ def test_two_thousand_requests_at_once_are_served_and_the_next_is_refused(bench)
         assert daemon.status().occupancy == CROWD
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("backend", [backends.nginx], indirect=True)
 @pytest.mark.parametrize("started", [Nginx, Haproxy], indirect=True)
 def test_reloads_under_load_lose_no_slot_and_leave_no_old_worker(bench):
@@ -179,6 +181,7 @@ def test_reloads_under_load_lose_no_slot_and_leave_no_old_worker(bench):
     wait_until(lambda: len(proxy.processes()) == processes, 45)
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("backend", [backends.nginx], indirect=True)
 @pytest.mark.parametrize("started", [EnvoyHttp, Nginx, Haproxy], indirect=True)
 def test_memory_does_not_grow_over_200_000_requests(bench):

@@ -33,7 +33,9 @@ def test_admit_explains_its_decision(either):
     assert first == pb.AdmitResponse(
         admitted=True, outcome=Outcome.ADMITTED, traffic_class="gold", limit=4, **both
     )
+    assert second.retry_after_seconds in (1, 2)
     assert second == pb.AdmitResponse(
+        retry_after_seconds=second.retry_after_seconds,
         outcome=Outcome.REJECTED_RESERVED,
         traffic_class="bulk",
         limit=1,
