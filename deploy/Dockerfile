@@ -3,8 +3,7 @@
 FROM python:3.11-slim-bookworm AS build
 COPY . /source
 RUN python -m venv /opt/admctl \
-    && /opt/admctl/bin/pip install --no-cache-dir --constraint /source/constraints.txt \
-        /source
+    && /opt/admctl/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
 
 FROM python:3.11-slim-bookworm
 COPY --from=build /opt/admctl /opt/admctl

@@ -58,7 +58,7 @@ def subscribe() -> socket.socket:
 
 
 def receive(events: socket.socket) -> Iterator[Connection]:
-    """Some events that are waiting. Raises `OSError` with ENOBUFS if the kernel has dropped some."""
+    """Events that are waiting. Raises `OSError` with ENOBUFS if the kernel has dropped some."""
     return read_connections(b"".join(_inbox.read(events)))
 
 
