@@ -181,7 +181,8 @@ def test_any_bytes_on_a_connection_harm_no_other(wall):
     wall.fresh_pool()
     for _ in range(400):
         with RawClient(wall.address) as raw, suppress(ConnectionError):
-            raw.begin(ADMIT, admit(1))
+            # An adoption counts though its caller hangs up, as an admission does not.
+            raw.begin("/admctl.v1.Admission/Adopt", admit(1))
             raw.begin(DECIDE, batch(events(Op.RELEASE, [1])), frame(b""), end=chance.random() < 0.5)
             raw.begin(WATCH, frame(b""))
             raw.h2.ping()
