@@ -20,7 +20,7 @@ lint: .venv/.has-dev
 
 # .ci/run shows what these need installed.
 e2e: .venv/.has-dev .venv/.has-bench .venv/.has-e2e
-	$(E2E) -m "e2e and not alone" --numprocesses 3 --dist loadfile
+	$(E2E) -m "e2e and not alone" --numprocesses 3 --dist worksteal
 	$(E2E) -m "e2e and alone"
 
 bench: .venv/.has-bench

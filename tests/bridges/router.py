@@ -115,6 +115,9 @@ class Router(Gateway):
         wait_until(lambda: self.logged("guarding") or self.process.poll() is not None)
         assert self.process.poll() is None, self.log_file.read_text()
 
+    def is_shedding(self):
+        return "elements" in self.run("nft list sets inet | grep -A4 shed_")
+
     def guarded_connections(self):
         return self.run("conntrack --dump --mark 0x40000000/0x40000000 2>/dev/null").splitlines()
 

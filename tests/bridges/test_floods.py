@@ -63,7 +63,7 @@ async def test_no_more_than_fits_passes_and_every_call_connects(router, sources,
 
         router.run("conntrack --delete --proto udp 2>&1")
         await until(lambda: daemon.status().occupancy == len(placed))
-        await until(lambda: "elements" not in router.run("nft list sets inet | grep -A4 shed_"))
+        await until(lambda: not router.is_shedding())
         before = flood.passed()
         flood.send(40 if dscp else 2000)
         await until(lambda: flood.passed() == before + (40 if dscp else 2000))

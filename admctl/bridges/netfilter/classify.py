@@ -72,11 +72,12 @@ def _class_chain(rules: Rules, position: int, source_prefixes: Iterable[int]) ->
     for version, everywhere, bits in zip(_HEADERS, ("0.0.0.0", "::"), source_prefixes, strict=True):
         source = f"{_HEADERS[version]} saddr & {ip_network((everywhere, bits)).netmask}"
         sets[f"shed_{position}_ipv{version}"] = f"ipv{version}_addr", source
-    beyond_sample = f"limit rate over {SAMPLES_PER_SECOND}/second burst 32 packets"
+    # The burst lets the daemon see, and learn from, the whole of a surge that soon ends.
+    excess = f"limit rate over {SAMPLES_PER_SECOND}/second burst {SAMPLES_PER_SECOND} packets"
     drop = f"counter name {counter} drop"
     for name, (kind, field) in reversed(sets.items()):
         yield from _new_set(table, name, kind, SHED_SECONDS)
-        yield f"add rule {table} {chain} {field} @{name} {beyond_sample} {drop}"
+        yield f"add rule {table} {chain} {field} @{name} {excess} {drop}"
     yield f"add rule {table} {chain} {rules.marking(position)} accept"
 
 

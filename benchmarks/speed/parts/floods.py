@@ -72,18 +72,13 @@ def _call(router: Router, host: int, is_marked: bool) -> float:
 
 
 def _recovery(router: Router, flood: Flood) -> float:
-    """From the end of the flood's flows, until a burst from its own sources passes whole."""
-
-    def burst_passes() -> bool:
-        before = flood.passed()
-        flood.send(40)
-        time.sleep(0.05)
-        if flood.passed() >= before + 40:
-            return True
-        router.run("conntrack --delete --proto udp 2>&1 || true")
-        return False
-
+    """From the end of the flood's flows, until nothing is shed and its own sources pass again."""
     began = time.perf_counter()
     router.run("conntrack --delete --proto udp 2>&1")
-    wait_until(burst_passes, "normal service")
+    wait_until(lambda: not router.is_shedding(), "the shedding to end")
+    router.run("conntrack --delete --proto udp 2>&1 || true")  # those that were still queued
+    time.sleep(0.1)
+    wanted = flood.passed() + 40
+    flood.send(40)
+    wait_until(lambda: flood.passed() >= wanted, "new flows to pass")
     return time.perf_counter() - began
