@@ -41,6 +41,7 @@ _PROXIES = {  # with the changes to each one's file, and its target
 
 
 def measure(scale: Scale) -> Iterator[Figure]:
+    rounds = 3 * scale.rounds  # short ones, so that a busy host slows all three alike
     for name, (kind, changes, target) in _PROXIES.items():
         with ExitStack() as stack:
             ours, daemon = stack.enter_context(gateways.started(kind, False, changes=changes))
@@ -51,15 +52,12 @@ def measure(scale: Scale) -> Iterator[Figure]:
                 _serve_backend(proxy)
             runs = np.array(
                 [
-                    [
-                        [_load(each, at_once, scale.of(3)) for each in proxies]
-                        for at_once in (_AT_ONCE, 1)
-                    ]
-                    for _ in range(scale.rounds)
+                    [[_load(each, at_once) for each in proxies] for at_once in (_AT_ONCE, 1)]
+                    for _ in range(rounds)
                 ]
             )
             served, _, served_by_peer = runs[..., 0].sum(axis=(0, 1))
-            gateways.require_counted(daemon, served, cut_short=scale.rounds * (_AT_ONCE + 1))
+            gateways.require_counted(daemon, served, cut_short=rounds * (_AT_ONCE + 1))
             peer.require_counted(served_by_peer)
         rate, rate_alone, peer_rate = np.median(runs[:, 0, :, 1], 0).tolist()
         p50, p50_alone, peer_p50 = np.median(runs[:, 1, :, 2], 0).tolist()
@@ -87,9 +85,9 @@ def _serve_backend(proxy: Proxy) -> None:
     wait_until(pid_file.exists, "the backend")
 
 
-def _load(proxy: Proxy, at_once: int, seconds: int) -> tuple[int, float, float]:
-    """The requests served, how many that is a second, and the median wait in microseconds."""
-    command = ["wrk", "--latency", "-t1", f"-c{at_once}", f"-d{seconds}"]
+def _load(proxy: Proxy, at_once: int) -> tuple[int, float, float]:
+    """For a second: the requests served, their rate, and the median wait in microseconds."""
+    command = ["wrk", "--latency", "-t1", f"-c{at_once}", "-d1"]
     command += ["-H", "X-Tier: free", "-H", "X-Tenant: acme", f"http://127.0.0.1:{proxy.port}/"]
     report = subprocess.check_output(command, text=True)
     require("Non-2xx" not in report and "errors" not in report, f"Some requests failed:\n{report}")
