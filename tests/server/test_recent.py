@@ -63,6 +63,15 @@ def test_after_a_restart_the_hour_comes_from_the_log_and_then_passes(minutes, co
     assert not watched.wait(180).hour.rise()
 
 
+def test_the_hour_reaches_into_a_run_that_was_killed_at_its_only_batch():
+    watched = Watched()
+    watched.pool.decide(events(Op.ADMIT, range(1, 6), 1), MICROSECONDS)
+    recent = watched.recent = Recent(watched.pool, lambda: watched.now)
+    asyncio.run(recent.recall())
+    assert against_target(watched.wait(7).hour.rise(), "web") == (2, 5)
+    assert recent.hour.covered_seconds > recent.counted_seconds == 7
+
+
 def test_a_request_that_could_never_fit_counts_against_no_target_before_or_after_a_restart():
     watched = Watched()
     sizes = b"".join(size.to_bytes(4, "little") for size in (2, 3, 4))

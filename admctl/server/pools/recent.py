@@ -85,8 +85,9 @@ class Recent:
         engine, counts, end = self._pool.engine, self._first_counts, self._first_entry
         step_seconds, age_seconds = self.hour.seconds / _SAMPLES_PER_WINDOW, 0.0
         while end > engine.log.start and age_seconds < self.hour.seconds:
-            oldest_seconds = (self._began_us - self._time_us(engine.log.start)) / MICROSECONDS
-            age_seconds = min(age_seconds + step_seconds, oldest_seconds)
+            # Pool time stops with the daemon, so the whole earlier run may share one microsecond.
+            oldest_us = max(self._began_us - self._time_us(engine.log.start), 1)
+            age_seconds = min(age_seconds + step_seconds, oldest_us / MICROSECONDS)
             since_us = self._began_us - round(age_seconds * MICROSECONDS)
             start = bisect_left(range(end), since_us, engine.log.start, key=self._time_us)
             counts = counts.copy()
