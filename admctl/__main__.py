@@ -1,3 +1,3 @@
-from admctl.cli import main
+from admctl.cli.main import main
 
 main()

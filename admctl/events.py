@@ -6,7 +6,7 @@ import struct
 from enum import IntEnum
 from typing import Any
 
-from admctl.errors import BadRequest, reraise_if_from_signal
+from admctl.core.errors import BadRequest, reraise_if_from_signal
 
 
 class Op(IntEnum):
@@ -28,7 +28,7 @@ class Outcome(IntEnum):
 
 
 class Cause(IntEnum):
-    """Which bound refused a flow. Of several, the first that `engine.rule` tests."""
+    """Which bound refused a flow. Of several, the first that `core.rule` tests."""
 
     NONE = 0
     FULL = 1
@@ -44,6 +44,7 @@ FORWARDED = frozenset({Outcome.ADMITTED, Outcome.RENEWED, Outcome.SHADOW_REJECTE
 MICROSECONDS = 1_000_000
 MAX_TIME_US = 1 << 62
 MAX_DSCP = 63
+UNBOUNDED = 2**31 - 1  # slots, for a bound that is not set
 MAX_PORT = 65535
 MAX_PROTOCOL = 255
 TENANT_BYTES = 1000  # of a name that count, so that a gateway may cut a longer one short

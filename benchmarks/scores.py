@@ -13,9 +13,9 @@ import numpy as np
 import typer
 from msgspec.structs import replace
 
-from admctl import terminal
+from admctl.cli import terminal
 from admctl.config import ClassConfig, PoolConfig
-from admctl.sizing import unbounded
+from admctl.solver.sizing import unbounded
 from admsim import scenario
 from admsim.gateway.result import Result
 from admsim.hindsight import Hindsight

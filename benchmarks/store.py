@@ -14,12 +14,12 @@ from statistics import median
 import msgspec
 import numpy as np
 
-from admctl import terminal
+from admctl.cli import terminal
 from admctl.config import Config, PoolConfig
+from admctl.core.jit import Array
 from admctl.engine.records import EVENT_WORDS
 from admctl.events import Op, Outcome
-from admctl.jit import Array
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal
 from admctl.store.recovery import Recovery

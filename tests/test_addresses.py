@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from admctl.addresses import TcpAddress, UnixAddress, parse_targets, split_endpoint
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
+from admctl.net.addresses import TcpAddress, UnixAddress, parse_targets, split_endpoint
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from admctl.client.aio import AsyncClient
 from admctl.client.sync import Client
 from admctl.client.values import Decision, Flow, Reconciled, Unreachable
-from admctl.errors import AdmctlError, BadRequest
+from admctl.core.errors import AdmctlError, BadRequest
 from admctl.events import Cause, Outcome
 
 __all__ = [

@@ -8,7 +8,6 @@ from itertools import chain
 from time import monotonic
 from typing import Any, Self
 
-from admctl.addresses import DEFAULT_TARGET
 from admctl.client.bookings import Booking, Terms
 from admctl.client.leader import File
 from admctl.client.ledger import Future
@@ -16,8 +15,9 @@ from admctl.client.link import Route
 from admctl.client.session import Session
 from admctl.client.sockets import settle_once, wait_in_loop
 from admctl.client.values import Decision, Flow, Reconciled, checked_terms
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import Op, Outcome
+from admctl.net.addresses import DEFAULT_TARGET
 from admctl.v1.admission_pb2 import GetStatusResponse
 
 Answer = asyncio.Future[Any]

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 import ngh2
 
 from admctl.client.sockets import WOULD_BLOCK, Timeout
-from admctl.errors import AdmctlError, BadRequest, LimitExceeded, reraise_if_from_signal
-from admctl.framing import CONTENT_TYPE, Code, Headers, Inbox, Refusal, frame
+from admctl.core.errors import AdmctlError, BadRequest, LimitExceeded, reraise_if_from_signal
+from admctl.net.framing import CONTENT_TYPE, Code, Headers, Inbox, Refusal, frame
 
 _READ_BYTES = 1 << 16
 _WINDOW_BYTES = _MOST_MESSAGE_BYTES = 16 << 20

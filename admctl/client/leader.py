@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from admctl.addresses import Address, TcpAddress, parse_targets
 from admctl.client import sockets
 from admctl.client.channel import Channel, NoAnswer, NotLeading, NotListening, Silent, no_answer
 from admctl.client.sockets import Place, Timeout
-from admctl.errors import AdmctlError, ConfigError
+from admctl.core.errors import AdmctlError, ConfigError
+from admctl.net.addresses import Address, TcpAddress, parse_targets
 from admctl.v1.admission_pb2 import GetStatusRequest, GetStatusResponse
 
 SERVICE = "/admctl.v1.Admission/"
@@ -87,7 +87,7 @@ class Targets:
         """Read for each connection, so that renewed certificates are picked up."""
         if not self._files:
             return None
-        from admctl.tls import client_context  # slow to import, and seldom needed
+        from admctl.net.tls import client_context  # slow to import, and seldom needed
 
         return client_context(*self._files)
 

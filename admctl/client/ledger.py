@@ -17,7 +17,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from admctl.client.bookings import Booking, Notice, Terms
 from admctl.client.values import Decision
-from admctl.errors import AdmctlError, BadRequest
+from admctl.core.errors import AdmctlError, BadRequest
 from admctl.events import Op, Outcome
 
 RENEWALS_PER_LEASE = 3

@@ -18,7 +18,7 @@ from admctl.client.leader import SERVICE, File, Targets, status_of
 from admctl.client.sockets import Timeout, Wait
 from admctl.client.values import Reconciled, require_text
 from admctl.config import check_owner
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import CLASS_COLUMN, DSCP_COLUMN, EVENT, OP_COLUMN, Op, pack_identity
 from admctl.v1 import admission_pb2 as pb
 

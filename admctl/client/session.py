@@ -21,7 +21,7 @@ from admctl.client.link import MOST_PER_BATCH, Link, Route
 from admctl.client.sockets import Timeout, Wait
 from admctl.client.values import Decision, Reconciled, Unreachable
 from admctl.config.names import hint
-from admctl.errors import AdmctlError, BadRequest, LimitExceeded, reraise_if_from_signal
+from admctl.core.errors import AdmctlError, BadRequest, LimitExceeded, reraise_if_from_signal
 from admctl.events import FORWARDED, Cause, Op, Outcome
 from admctl.v1.admission_pb2 import GetStatusResponse
 

@@ -18,7 +18,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
-from admctl.addresses import Address, TcpAddress, UnixAddress
+from admctl.net.addresses import Address, TcpAddress, UnixAddress
 
 T = TypeVar("T")
 

@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Self, cast
 
-from admctl.addresses import DEFAULT_TARGET
 from admctl.client.claims import Block, Claim
 from admctl.client.leader import File
 from admctl.client.link import Route
 from admctl.client.threads import ThreadSession
 from admctl.client.values import Decision, Flow, Reconciled, checked_terms
 from admctl.events import Op, Outcome
+from admctl.net.addresses import DEFAULT_TARGET
 from admctl.v1.admission_pb2 import GetStatusResponse
 
 

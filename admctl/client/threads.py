@@ -28,7 +28,7 @@ from admctl.client.link import Route
 from admctl.client.session import Session, Setback
 from admctl.client.sockets import run_blocking, wait_in_thread
 from admctl.client.values import Decision, Reconciled
-from admctl.errors import AdmctlError, reraise_if_from_signal
+from admctl.core.errors import AdmctlError, reraise_if_from_signal
 
 T = TypeVar("T")
 

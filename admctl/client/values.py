@@ -8,7 +8,7 @@ from typing import NamedTuple
 from admctl.client.bookings import Terms
 from admctl.config import MAX_NAME_LENGTH
 from admctl.config.names import dscp_number, protocol_number
-from admctl.errors import AdmctlError, BadRequest, reraise_if_from_signal
+from admctl.core.errors import AdmctlError, BadRequest, reraise_if_from_signal
 from admctl.events import (
     EVENT,
     MAX_PORT,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import IPV4_PREFIX, MAX_PORT
 
 _IPV4_FIRST = int.from_bytes(IPV4_PREFIX + bytes(4))

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import MAX_DSCP, MAX_PROTOCOL
 
 _CLOSE = 0.66  # the share of two names' letters that match

@@ -12,13 +12,13 @@ from msgspec import Meta, Struct, field
 from admctl.config import toml
 from admctl.config.match import Match, address_ranges, port_range, single_values
 from admctl.config.names import dscp_number, hint, protocol_number
-from admctl.errors import BadRequest, LimitExceeded, UnknownName
+from admctl.core.errors import BadRequest, LimitExceeded, UnknownName
+from admctl.events import UNBOUNDED as UNBOUNDED
 
 MAX_POOLS = 64
 MAX_CLASSES = 64
 MAX_CAPACITY = 1_000_000_000  # twice this, as adopted flows may take, still fits in 31 bits
 MAX_NAME_LENGTH = 128
-UNBOUNDED = 2**31 - 1
 
 DAEMON_LEARNERS = ("iga", "iga-window", "iga-model", "sage", "fixed")
 SIMULATOR_LEARNERS = ("q-learning", "reinforce", "actor-critic", "share-all", "mam", "rdm", "mar")

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from admctl.config.names import close_name
-from admctl.errors import ConfigError
+from admctl.core.errors import ConfigError
 
 MAX_FILE_BYTES = 4 << 20
 

@@ -1,11 +1,11 @@
 """The kernels: loops over many events or rows, one call a batch."""
 
+from admctl.core.jit import Array, Record, inline, lean_kernel
 from admctl.engine import leases, quiet, refusals, sources, stairway, steps, table
 from admctl.engine.classifier import Classifier
 from admctl.engine.intrinsics import at
 from admctl.engine.records import FREE, LOOK_AHEAD, NONE, State
 from admctl.events import MAX_DSCP, MAX_TIME_US
-from admctl.jit import Array, Record, inline, lean_kernel
 
 BY_EVENTS = -1  # as a time: take it from the events
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from admctl.config import MAX_CLASSES, PoolConfig
+from admctl.core.jit import Array, Record, inline
 from admctl.engine.intrinsics import at, lowest_bit, swap_bytes
 from admctl.events import MAX_DSCP, MAX_PORT, MAX_PROTOCOL
-from admctl.jit import Array, Record, inline
 
 _TABLES = np.dtype(
     [

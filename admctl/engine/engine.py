@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import UNBOUNDED, ClassBounds, PoolConfig, check_owner
+from admctl.core.errors import BadRequest, LimitExceeded
+from admctl.core.jit import Array, for_types_of
+from admctl.core.policy import Policy
 from admctl.engine import batch, quiet, records, refusals, retries, sources
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
@@ -22,10 +25,7 @@ from admctl.engine.records import (
     RESULT_DTYPE,
     State,
 )
-from admctl.errors import BadRequest, LimitExceeded
 from admctl.events import DETAIL, EVENT, MAX_DSCP, MAX_TIME_US, MICROSECONDS, Cause, Outcome
-from admctl.jit import Array, for_types_of
-from admctl.policy import Policy
 
 NO_OWNER = 0
 

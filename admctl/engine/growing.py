@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 
 _WORTH_HUGE_PAGES = 4 << 20
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.core.jit import Array, lean_kernel
 from admctl.engine import sources
 from admctl.engine.records import State
-from admctl.jit import Array, lean_kernel
 
 BY_SOURCE, BY_CLASS, BY_OWNER = range(3)
 

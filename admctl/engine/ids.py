@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from admctl.errors import LimitExceeded
-from admctl.jit import Array
+from admctl.core.errors import LimitExceeded
+from admctl.core.jit import Array
 
 
 class Ids:

@@ -7,9 +7,9 @@ removal shifts its successors back rather than leave a tombstone.
 Growth is linear hashing: a hash whose bucket lies before `split` uses one more of its bits.
 """
 
+from admctl.core.jit import Array, inline, lean_kernel
 from admctl.engine.intrinsics import at, prefetch
 from admctl.engine.records import State
-from admctl.jit import Array, inline, lean_kernel
 
 
 @inline

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from admctl.jit import Array, inline
+from admctl.core.jit import Array, inline
 
 
 def _prefetch(_typing: Any, array: Any, index: Any, offset: Any) -> Any:

@@ -1,9 +1,9 @@
 """Flows in the order they were last heard of, which is the order in which their leases end."""
 
+from admctl.core.jit import Array, inline, lean_kernel
 from admctl.engine.intrinsics import at, prefetch
 from admctl.engine.records import NONE, State
 from admctl.engine.table import note_change
-from admctl.jit import Array, inline, lean_kernel
 
 
 @inline

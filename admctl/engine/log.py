@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from admctl.core.jit import Array, inline, plain_or_inline
 from admctl.engine.intrinsics import at
 from admctl.engine.records import Claim, State
-from admctl.jit import Array, inline, plain_or_inline
 
 # The kinds of entry. Ask about them through the predicates below, never by their order.
 REJECTED = 0

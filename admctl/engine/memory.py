@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from admctl.core.jit import Array
 from admctl.engine import index, leases, records, refusals, retries, table
 from admctl.engine.growing import GrowingArray
 from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
 from admctl.engine.records import FREE, NONE, SHADOWED, State
-from admctl.jit import Array
 
 _FEWEST_ROWS = 1 << 11
 _MOST_ROWS_RESERVED = 1 << 21

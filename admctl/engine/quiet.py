@@ -12,8 +12,8 @@ owner can change the limits first.
 import math
 from typing import NamedTuple
 
+from admctl.core.jit import Record, inline, plain_or_inline
 from admctl.engine.records import NEVER, State
-from admctl.jit import Record, inline, plain_or_inline
 
 FADES_PER_HOLD = 8
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import MAX_CLASSES
+from admctl.core.jit import Array
 from admctl.events import EVENT_FIELDS, Cause, Outcome
-from admctl.jit import Array
 
 NONE = -1
 NEVER = np.iinfo(np.int64).max

@@ -7,11 +7,11 @@ memory: it is in no log and no file.
 
 import numpy as np
 
+from admctl.core.jit import Array, Record, inline
 from admctl.engine import sources, stairway
 from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import EVENT_WORDS, Claim, State
 from admctl.engine.table import spread
-from admctl.jit import Array, Record, inline
 
 RING_LENGTH = 16
 

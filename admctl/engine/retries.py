@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from admctl.core.jit import Array, Record, inline
 from admctl.engine.intrinsics import choose
 from admctl.engine.records import NEVER, State
 from admctl.engine.table import fingerprint
 from admctl.events import MICROSECONDS
-from admctl.jit import Array, Record, inline
 
 # Counted from the latest attempt, this spans the first five steps of TCP's SYN back-off.
 RETRY_WINDOW_US = 20 * MICROSECONDS

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from admctl.core.jit import Array, Record, inline, lean_kernel, plain_or_inline
 from admctl.engine import index
 from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import FREE, SHADOWED, Claim, State
 from admctl.engine.table import mix, spread
 from admctl.events import IPV4_PREFIX
-from admctl.jit import Array, Record, inline, lean_kernel, plain_or_inline
 
 NO_SOURCE = 0
 

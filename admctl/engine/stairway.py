@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from admctl.engine import rule
+from admctl.core import rule
+from admctl.core.jit import Record, inline
 from admctl.engine.intrinsics import at
 from admctl.engine.records import MAX_FLOWS, NONE, Claim, State
 from admctl.engine.table import uniform_from
-from admctl.jit import Record, inline
 
 
 @inline

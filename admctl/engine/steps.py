@@ -8,14 +8,15 @@ would be under enforcement.
 from typing import NamedTuple
 
 from admctl.config import MAX_CAPACITY
-from admctl.engine import leases, log, quiet, rule, sources, stairway, table
+from admctl.core import rule
+from admctl.core.jit import Record, inline
+from admctl.core.objective import CROWDED
+from admctl.engine import leases, log, quiet, sources, stairway, table
 from admctl.engine.classifier import Classifier, class_id_of
 from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import LIVE, LIVE_ADOPTED, MAX_FLOWS, NONE, SHADOWED, Claim, State
 from admctl.engine.retries import is_retry
 from admctl.events import Op, Outcome
-from admctl.jit import Record, inline
-from admctl.objective import CROWDED
 
 # Plain integers, which numba folds into the machine code.
 ADMIT, RELEASE, RENEW, ADOPT = map(int, Op)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from admctl.core.jit import Record, inline, lean_kernel, plain_or_inline
 from admctl.engine import index
 from admctl.engine.intrinsics import at, folded_product, prefetch
 from admctl.engine.records import FREE, NONE, State
-from admctl.jit import Record, inline, lean_kernel, plain_or_inline
 
 _HALF = np.uint64(32)
 _GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)

@@ -8,14 +8,14 @@ import numpy as np
 from msgspec import Struct
 
 from admctl.config import PoolConfig
+from admctl.core.jit import Array
+from admctl.core.objective import Objective, counted_blocking
 from admctl.engine import log
 from admctl.events import MICROSECONDS, Cause
-from admctl.jit import Array
 from admctl.learning.estimate.flows import join
+from admctl.learning.estimate.replayable import replay_of
 from admctl.learning.history import History
-from admctl.learning.replay.ascent import STRETCHES, Trial
-from admctl.learning.replay.logged import replay_of
-from admctl.objective import Objective, counted_blocking
+from admctl.solver.replay.ascent import STRETCHES, Trial
 
 _WINDOW_ENTRIES = 1 << 17
 _FEWEST_ARRIVALS = 50

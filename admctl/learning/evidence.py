@@ -13,11 +13,11 @@ A request that could never fit is no demand either, and becomes OVERSIZED.
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.jit import Array
+from admctl.core.objective import Objective
 from admctl.engine import log
 from admctl.events import Cause
-from admctl.jit import Array
 from admctl.learning.history import History, Moment
-from admctl.objective import Objective
 
 FLOOD, OVERSIZED = log.KINDS, log.KINDS + 1  # kinds of entry that are neither arrivals nor ends
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.core.jit import Array
 from admctl.engine.log import DecisionLog
 from admctl.engine.records import CLASS_IDS
-from admctl.jit import Array
 
 
 class Moment(NamedTuple):

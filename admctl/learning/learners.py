@@ -11,10 +11,10 @@ from importlib import import_module
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
+from admctl.core.policy import Policy
 from admctl.learning.history import History
 from admctl.learning.iga import learner as iga
 from admctl.learning.step import Step
-from admctl.policy import Policy
 
 Learner = Callable[[PoolConfig, History, Step], Step]
 
@@ -22,8 +22,8 @@ _ARRIVALS_BETWEEN_LOOKS = 256
 _MODULES = {
     "iga": "iga.learner",
     "iga-model": "iga.model",
-    "iga-window": "iga.window",
-    "sage": "sage.soft_stairway",
+    "iga-window": "papers.window",
+    "sage": "papers.sage.soft_stairway",
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from admctl.config import PoolConfig
-from admctl.objective import Objective
+from admctl.core.objective import Objective
 
 _MOST_NAMED = 4
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from admctl.policy import Policy
+from admctl.core.policy import Policy
 
 
 class Step(Struct, frozen=True):

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from admctl.config import PoolConfig
-from admctl.errors import BadRequest, LimitExceeded
+from admctl.core.errors import BadRequest, LimitExceeded
 from admctl.events import (
     CLASS_COLUMN,
     EVENT,
@@ -21,7 +21,7 @@ from admctl.events import (
     pack_address,
     pack_event,
 )
-from admctl.server.limits import MAX_BATCH_EVENTS
+from admctl.server.maxima import MAX_BATCH_EVENTS
 from admctl.server.tenants import number_of
 from admctl.v1 import admission_pb2 as pb
 

@@ -11,9 +11,9 @@ from enum import StrEnum, auto
 from math import ceil
 from time import monotonic
 
-from admctl.errors import AdmctlError, LimitExceeded, Unavailable, UnknownName, UnknownPool
+from admctl.core.errors import AdmctlError, LimitExceeded, Unavailable, UnknownName, UnknownPool
+from admctl.core.wording import duration
 from admctl.server import logs
-from admctl.terminal import duration
 
 FADE_SECONDS = 300
 _LONGEST_CAUSE = 300

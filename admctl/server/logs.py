@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from time import monotonic
 
-from admctl.terminal import printable
+from admctl.core.wording import printable
 
 LINES_PER_WINDOW = 10
 WINDOW_SECONDS = 10.0

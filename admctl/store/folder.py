@@ -11,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 
 PREFIX = "pool-"  # of every file that the store makes
 

@@ -4,12 +4,13 @@ import math
 from typing import NamedTuple
 
 from admctl.config import MAX_CAPACITY
-from admctl.engine import log, rule
+from admctl.core import rule
+from admctl.core.jit import Array, Record, inline, lean_kernel
+from admctl.engine import log
 from admctl.engine.intrinsics import at, prefetch
 from admctl.engine.records import FREE, LIVE, SHADOWED
 from admctl.engine.table import copy_identity
 from admctl.events import Cause
-from admctl.jit import Array, Record, inline, lean_kernel
 from admctl.store.layout import (
     ENTRY,
     ENTRY_DETAIL,

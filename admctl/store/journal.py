@@ -17,9 +17,9 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from admctl.store import notes
+from admctl.store import metadata
 from admctl.store.layout import ENTRY_BYTES, ROW_BYTES
-from admctl.store.notes import STOPPED, Note
+from admctl.store.metadata import STOPPED, Note
 from admctl.store.recovery import Recovery, Tail
 from admctl.store.snapshot import Snapshot, snapshot_bytes
 from admctl.store.writer import Writer
@@ -169,7 +169,7 @@ class Journal:
         else:
             self._snapshot = Snapshot(self.pool.engine, self._writer, urgent=True)
         if tail.stopped:  # or a power cut in the next second would pass for that clean stop
-            self._writer.write(note=Note(boot=notes.boot()))
+            self._writer.write(note=Note(boot=metadata.boot()))
             self._folder.in_background(segment.sync)
 
     def _advance_snapshot(self) -> None:

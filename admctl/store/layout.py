@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh32_intdigest
 
-from admctl.jit import plain_or_inline
+from admctl.core.jit import plain_or_inline
 
 VERSION = 3
 

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.changes import Changes
+from admctl.core.jit import Array
 from admctl.engine import log, records
 from admctl.engine.engine import NO_OWNER
-from admctl.jit import Array
-from admctl.pool import Anchor, Pool
-from admctl.store import frames, layout, notes
+from admctl.pool.limit_history import Changes
+from admctl.pool.pool import Anchor, Pool
+from admctl.store import frames, layout, metadata
 from admctl.store.folder import StateError, StateFolder
-from admctl.store.notes import STOPPED, Note
+from admctl.store.metadata import STOPPED, Note
 from admctl.store.reader import Reader, Run
 from admctl.store.segments import Segments
 
@@ -168,7 +168,7 @@ class _Contents:
         losses = self._damage.copy()
         if numbers and not self._ever_complete and not losses:
             losses.append("an older journal file is missing, and some flows with it.")
-        if not is_copy and self._stored.boot not in (None, STOPPED, notes.boot()):
+        if not is_copy and self._stored.boot not in (None, STOPPED, metadata.boot()):
             losses.append(
                 "the machine went down while admctl ran, so changes from about its last second "
                 "may be lost."
@@ -202,7 +202,7 @@ class _Contents:
         unsound = frames.unpack(chunk, offsets, self._flows, self._ring, self._entry_numbers)
         self._now_us = max(self._now_us, run.now_us)
         self._log_end, self._rows_used = run.log_end, run.rows_used
-        for note in map(notes.decode, run.notes):
+        for note in map(metadata.decode, run.notes):
             if note is None:
                 unsound += 1
             else:
@@ -228,13 +228,13 @@ class _Contents:
     def _restore_policy(self) -> None:
         pool, stored = self._pool, self._stored
         pool.changes = self._changes
-        learning, config = stored.learning, notes.config_from(stored.config or {})
+        learning, config = stored.learning, metadata.config_from(stored.config or {})
         # A lost frame may have come between the settings and the step.
         if (
             learning
             and config
             and config.class_names == _names(learning.class_ids, stored)
-            and (step := notes.step_from(learning.step, len(config.classes)))
+            and (step := metadata.step_from(learning.step, len(config.classes)))
         ):
             pool.frozen, pool.steps_taken = learning.frozen, learning.steps_taken
             pool.anchors = {name: Anchor(*each) for name, each in learning.anchors.items()}

@@ -3,13 +3,13 @@
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from admctl.core.jit import Array, for_types_of
 from admctl.engine.engine import NOW_US, ROWS_CHANGED
 from admctl.engine.records import NEVER
-from admctl.jit import Array, for_types_of
-from admctl.pool import Pool
-from admctl.store import frames, layout, notes
+from admctl.pool.pool import Pool
+from admctl.store import frames, layout, metadata
 from admctl.store.layout import FRAME_BYTES, MARKER, SEAL
-from admctl.store.notes import Note, Notes
+from admctl.store.metadata import Note, Notes
 from admctl.store.segments import Segment, Segments
 
 NO_ROWS = np.zeros(0, np.int32)
@@ -96,7 +96,7 @@ class Writer:
         entries: int,
         note: Note | None,
     ) -> memoryview:
-        state, text = self._engine.state, b"" if note is None else notes.encode(note)
+        state, text = self._engine.state, b"" if note is None else metadata.encode(note)
         room = FRAME_BYTES + entries * _MOST_ENTRY_BYTES + len(rows) * _MOST_ROW_BYTES + len(text)
         buffer, as_bytes = (
             (self._buffer, self._bytes) if room <= _BUFFER_BYTES else _new_buffer(room)

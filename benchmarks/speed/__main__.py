@@ -9,7 +9,8 @@ from typing import Annotated
 import msgspec
 import typer
 
-from admctl import terminal
+from admctl.cli import terminal
+from admctl.core import wording
 from benchmarks.speed.figures import Figure, as_table
 from benchmarks.speed.processes import LOAD_CORE
 from benchmarks.speed.scale import FULL, QUICK, Scale
@@ -67,7 +68,7 @@ def _run(parts: list[Part], scale: Scale) -> Iterator[tuple[Part, list[Figure]]]
     for part in parts:
         started = time.monotonic()
         figures = list(import_module(f"benchmarks.speed.parts.{part}").measure(scale))
-        terminal.warn(f"Measured {part} in {terminal.duration(time.monotonic() - started)}.")
+        terminal.warn(f"Measured {part} in {wording.duration(time.monotonic() - started)}.")
         yield part, figures
 
 

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import ngh2
 
-from admctl.framing import CONTENT_TYPE, Inbox, frame
-from admctl.jit import Array
+from admctl.core.jit import Array
+from admctl.net.framing import CONTENT_TYPE, Inbox, frame
 from admctl.v1 import admission_pb2 as pb
 from benchmarks.speed.figures import require
 from benchmarks.speed.workload import five_tuples, in_batches

@@ -11,7 +11,7 @@ from urllib.request import urlopen
 import grpc
 from prometheus_client.parser import text_string_to_metric_families
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from benchmarks.speed import calls

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from admctl import terminal
-from admctl.errors import AdmctlError
+from admctl.cli import terminal
+from admctl.core.errors import AdmctlError
 
 if TYPE_CHECKING:
     from rich.table import Table

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from admctl.framing import PREFIX, frame
-from admctl.jit import Array
+from admctl.core.jit import Array
+from admctl.net.framing import PREFIX, frame
 from benchmarks.speed.calls import Timing
 from benchmarks.speed.figures import require
 

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import psutil
 
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 from benchmarks.speed.figures import require
 
 SERVER_CORE, LOAD_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from admctl.core.jit import Array
 from admctl.events import Op, Outcome
-from admctl.framing import frame
-from admctl.jit import Array
+from admctl.net.framing import frame
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.envoy_pb2 import EnvoyRateLimitRequest, EnvoyRateLimitResponse
 from benchmarks.speed import load

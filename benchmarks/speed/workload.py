@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from admctl.config import MAX_CAPACITY
+from admctl.core.jit import Array
 from admctl.engine.records import EVENT_DTYPE
 from admctl.events import IPV4_PREFIX, Op, Outcome, pack_address, unpack_address
-from admctl.jit import Array
 from benchmarks.speed.figures import require
 
 CLASSES = {"voice": (20, 46), "video": (15, 34), "web": (4, 18), "bulk": (3, 0)}  # reward, DSCP

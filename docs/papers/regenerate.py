@@ -10,9 +10,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from admsim.experiments.catalogue import EXPERIMENTS, experiment_named
-from admsim.experiments.plot import draw
-from admsim.experiments.report import Effort, Report, figure
+from admsim.papers.experiments.catalogue import EXPERIMENTS, experiment_named
+from admsim.papers.experiments.plot import draw
+from admsim.papers.experiments.report import Effort, Report, figure
 
 FOLDER = Path(__file__).parent
 PAGE = FOLDER.with_suffix(".md")

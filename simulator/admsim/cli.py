@@ -3,7 +3,7 @@
 import atexit
 import gc
 
-from admctl import terminal
+from admctl.cli import terminal
 from admsim.commands import compare, demo, experiment, plan, run, scenarios, solve
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000

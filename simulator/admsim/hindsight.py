@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import MAX_CAPACITY, PoolConfig
+from admctl.core.jit import Array
+from admctl.core.objective import Objective, Scores
+from admctl.core.policy import Policy
 from admctl.events import MICROSECONDS
-from admctl.jit import Array
-from admctl.learning.replay.scan import Replay
-from admctl.learning.replay.timeline import Arrivals, leaving_order
-from admctl.objective import Objective, Scores
-from admctl.policy import Policy
-from admctl.search import Search, Space
+from admctl.solver.replay.scan import Replay
+from admctl.solver.replay.timeline import Arrivals, leaving_order
+from admctl.solver.search import Search, Space
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import play_stairway
 from admsim.gateway.result import Result

@@ -6,12 +6,12 @@ from itertools import chain
 from msgspec.structs import replace
 
 from admctl.config import SIMULATOR_LEARNERS, PoolConfig
+from admctl.core.errors import BadRequest
+from admctl.core.policy import Policy
 from admctl.engine.records import NEVER
-from admctl.errors import BadRequest
 from admctl.learning.learners import Learner
-from admctl.policy import Policy
-from admctl.pool import Pool
-from admctl.sizing import unbounded
+from admctl.pool.pool import Pool
+from admctl.solver.sizing import unbounded
 from admsim.gateway import gateway
 from admsim.gateway.agents import Agent, agent_named
 from admsim.gateway.loop import Loop, new_loop, play_stairway

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING
 from admctl import config
 from admctl.config import Config, PoolConfig, toml
 from admctl.config.names import hint
-from admctl.errors import ConfigError
+from admctl.core.errors import ConfigError
 from admsim.traffic.flows import Flows, first, joined
 from admsim.traffic.generate import generate
 from admsim.traffic.schedule import RateCurve
 from admsim.traffic.table import Traffic
 
 if TYPE_CHECKING:
-    from admctl.objective import Objective
-    from admctl.queueing.base import PoolModel
+    from admctl.core.objective import Objective
+    from admctl.solver.models.base import PoolModel
 
 BUILT_IN = "default"  # stands for the configuration that `admctl serve` runs with no file
 
@@ -48,13 +48,13 @@ class Scenario:
         return self.model_for(self.pool)
 
     def model_for_sizing(self, pool: PoolConfig) -> "PoolModel":
-        from admctl.objective import Objective
+        from admctl.core.objective import Objective
 
         return self.model_for(pool, Objective.of(pool).for_sizing())
 
     def model_for(self, pool: PoolConfig, objective: "Objective | None" = None) -> "PoolModel":
         """Of the same traffic in another pool with the same classes."""
-        from admctl.queueing.solver import model_of
+        from admctl.solver.models.choice import model_of
 
         self._require_arrivals()
         if not any(self.arrival_rates):

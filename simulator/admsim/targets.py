@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from admctl.config import PoolConfig
-from admctl.objective import is_over_target
+from admctl.core.objective import is_over_target
 from admsim.gateway.result import ClassResult
 from admsim.wording import share, some
 

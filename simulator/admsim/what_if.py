@@ -8,7 +8,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 
 from admctl.config import MAX_CAPACITY, PoolConfig
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 
 _LARGEST_REWARD = 1e15
 

@@ -5,7 +5,7 @@ from html import escape
 import pytest
 
 from admctl.config import LEARNERS
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from tests.compare.example import AWKWARD_NAME, SCENARIO, admsim
 
 QUICK = ("--learner", "iga-model", "--no-report")

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.errors import BadRequest
-from admctl.sizing import with_capacity
+from admctl.core.errors import BadRequest
+from admctl.solver.sizing import with_capacity
 from admsim.compare.estimate import estimate
 from admsim.report.timeline import timeline
 from admsim.run import simulate

@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.errors import BadRequest
-from admctl.objective import Objective, Scores
-from admctl.policy import Policy
-from admctl.search import Search, Space
+from admctl.core.errors import BadRequest
+from admctl.core.objective import Objective, Scores
+from admctl.core.policy import Policy
+from admctl.solver.search import Search, Space
 from admsim.hindsight import Hindsight, best_stairway
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario

@@ -18,7 +18,7 @@ import pytest
 import trustme
 import yaml
 
-from admctl.jit import cache_root
+from admctl.core.jit import cache_root
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from tests import needs

@@ -5,7 +5,7 @@ import numpy as np
 from admctl.config import ClassConfig, PoolConfig
 from admctl.engine.records import EVENT_DTYPE
 from admctl.events import MICROSECONDS, Op
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server.fronts.page.timeline import SAMPLES, timeline
 
 EPOCH_US = 1_700_000_000 * MICROSECONDS

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from admctl.config import MAX_CAPACITY
+from admctl.core.policy import Policy
 from admctl.engine.records import DETAIL_DTYPE
 from admctl.events import DETAIL, Cause, Op, Outcome
-from admctl.policy import Policy
 from tests.engine.tools import (
     BULK,
     GOLD,

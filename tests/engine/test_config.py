@@ -4,8 +4,8 @@ from random import Random
 import pytest
 
 from admctl import config
-from admctl.errors import ConfigError
-from admctl.pool import Pool
+from admctl.core.errors import ConfigError
+from admctl.pool.pool import Pool
 
 CLEAN = """\
 [[pool]]

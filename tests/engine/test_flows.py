@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from admctl.core.errors import BadRequest, LimitExceeded
+from admctl.core.policy import Policy
 from admctl.engine import log
-from admctl.errors import BadRequest, LimitExceeded
 from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.learning.step import Step
-from admctl.policy import Policy
 from tests.engine.tools import (
     BULK,
     GOLD,

@@ -6,14 +6,14 @@ import sys
 
 KERNEL = """
 from admsim.callee import answer
-from admctl.jit import lean_kernel
+from admctl.core.jit import lean_kernel
 
 @lean_kernel
 def ask():
     return answer()
 """
 CALLEE = """
-from admctl.jit import inline
+from admctl.core.jit import inline
 
 @inline
 def answer():

@@ -2,11 +2,11 @@
 
 import pytest
 
-from admctl.errors import BadRequest, LimitExceeded
+from admctl.core.errors import BadRequest, LimitExceeded
+from admctl.core.policy import Policy
 from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from tests.engine.tools import (
     BULK,
     GOLD,

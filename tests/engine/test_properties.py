@@ -7,11 +7,11 @@ from random import Random
 import numpy as np
 import pytest
 
+from admctl.core.policy import Policy
 from admctl.engine import log
 from admctl.events import DETAIL, MICROSECONDS, Cause, Op, Outcome
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from tests.engine.model import Model, flows_in, random_bounds, random_detail, random_flow
 from tests.engine.tools import check_consistent, event, identities, settings, whole_log
 

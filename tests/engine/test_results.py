@@ -2,8 +2,8 @@
 
 import pytest
 
+from admctl.core.errors import BadRequest
 from admctl.engine import log
-from admctl.errors import BadRequest
 from admctl.events import (
     DETAIL,
     EVENT,

@@ -8,7 +8,7 @@ from admctl.engine.batch import BY_EVENTS
 from admctl.engine.engine import as_events
 from admctl.engine.records import EVENT_DTYPE, FREE, NONE, SHADOWED
 from admctl.events import DETAIL, EVENT, MICROSECONDS, Op, Outcome, pack_address
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 
 GOLD, BULK = 1, 2
 

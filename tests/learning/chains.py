@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from admctl.policy import Policy
+from admctl.core.policy import Policy
 
 
 def every_stairway(pool):

@@ -3,7 +3,7 @@ import pytest
 
 from admctl.learning.baseline import Comparison, compare
 from admctl.learning.history import History
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from admctl.events import Outcome
 from admctl.learning.step import Step
-from admctl.pool import Pool
-from admctl.queueing.model import Model
-from admctl.sizing import unbounded
+from admctl.pool.pool import Pool
+from admctl.solver.models.one_slot import Model
+from admctl.solver.sizing import unbounded
 from admsim import scenario
 from admsim.hindsight import best_stairway
 from admsim.run import simulate, with_limits

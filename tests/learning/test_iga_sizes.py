@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from admctl.core.objective import Objective
 from admctl.engine.records import EVENT_DTYPE
 from admctl.events import Op, Outcome
-from admctl.objective import Objective
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admsim.hindsight import Hindsight
 from admsim.run import with_limits
 from tests.learning.tools import admitted, merged, spell

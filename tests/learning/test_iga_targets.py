@@ -2,9 +2,9 @@
 
 import pytest
 
-from admctl.pool import Pool
-from admctl.queueing.solver import model_of
-from admctl.sizing import least_capacity
+from admctl.pool.pool import Pool
+from admctl.solver.models.choice import model_of
+from admctl.solver.sizing import least_capacity
 from admsim import scenario
 from admsim.hindsight import Hindsight
 from admsim.run import simulate

@@ -5,13 +5,13 @@ import pytest
 from msgspec.structs import replace
 
 from admctl import config
+from admctl.core.policy import Policy
 from admctl.events import MICROSECONDS, Outcome
-from admctl.learning import lift
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.pool import Pool
-from admctl.queueing.model import Model
-from admctl.sizing import unbounded
+from admctl.pool import lifting
+from admctl.pool.pool import Pool
+from admctl.solver.models.one_slot import Model
+from admctl.solver.sizing import unbounded
 from admsim.run import simulate
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic
@@ -180,7 +180,7 @@ def test_lifting_does_not_break_a_target(capacity, bursts, steady, monkeypatch):
     pool = pool_of(capacity, {"max_blocking": 0.01}, {}, learner="iga")
     flows = Scenario(pool, (bursts, steady)).flows(60_000, seed=5)
     result = simulate(pool, flows)
-    monkeypatch.setattr(lift, "can_lift", lambda *_: False)
+    monkeypatch.setattr(lifting, "can_lift", lambda *_: False)
     never_lifted = simulate(pool, flows).classes["a"].blocking
     assert result.classes["a"].blocking < max(never_lifted, 0.01) + 0.003
 

@@ -3,15 +3,15 @@ import heapq
 import numpy as np
 import pytest
 
+from admctl.core.objective import Objective
 from admctl.events import MICROSECONDS
 from admctl.learning.estimate.durations import logged_flows
 from admctl.learning.estimate.flows import join
+from admctl.learning.estimate.replayable import replay_of
 from admctl.learning.history import History
-from admctl.learning.replay.logged import replay_of
-from admctl.learning.replay.scan import Replay
-from admctl.learning.replay.timeline import STANDING, Arrivals, leaving_order
-from admctl.objective import Objective
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
+from admctl.solver.replay.scan import Replay
+from admctl.solver.replay.timeline import STANDING, Arrivals, leaving_order
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic
 from tests.engine.tools import admit, adopt, release

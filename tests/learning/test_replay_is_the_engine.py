@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
+from admctl.core.objective import Objective
 from admctl.engine.records import EVENT_DTYPE
 from admctl.events import Op, Outcome
 from admctl.learning import baseline
 from admctl.learning.history import History
-from admctl.learning.replay.scan import Replay
-from admctl.learning.replay.timeline import Arrivals, leaving_order
-from admctl.objective import Objective
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
+from admctl.solver.replay.scan import Replay
+from admctl.solver.replay.timeline import Arrivals, leaving_order
 from tests.simulator.helpers import pool_of
 
 # With the last, sizes differ by one part in ten million, which single precision cannot see.

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from admctl.queueing.base import Demand
-from admctl.queueing.model import Model
-from admctl.queueing.sized import SizedModel
-from admctl.queueing.solver import model_of
+from admctl.solver.models.base import Demand
+from admctl.solver.models.choice import model_of
+from admctl.solver.models.one_slot import Model
+from admctl.solver.models.sized import SizedModel
 from tests.learning.chains import BruteForce, every_stairway
 from tests.simulator.helpers import pool_of
 

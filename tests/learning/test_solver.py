@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from admctl.policy import Policy
-from admctl.queueing.model import Model
+from admctl.core.policy import Policy
+from admctl.solver.models.one_slot import Model
 from tests.learning.chains import every_stairway
 from tests.simulator.helpers import pool_of
 

@@ -4,12 +4,12 @@ from functools import partial
 import numpy as np
 import pytest
 
+from admctl.core.objective import Objective, counted_blocking
 from admctl.events import Cause
-from admctl.learning.replay.ascent import ascend, try_plans
-from admctl.objective import Objective, counted_blocking
-from admctl.queueing.model import Model
-from admctl.queueing.solver import model_of
-from admctl.sizing import best_at, least_capacity, with_capacity
+from admctl.solver.models.choice import model_of
+from admctl.solver.models.one_slot import Model
+from admctl.solver.replay.ascent import ascend, try_plans
+from admctl.solver.sizing import best_at, least_capacity, with_capacity
 from admsim.hindsight import Hindsight
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic
@@ -79,7 +79,7 @@ def test_a_search_too_large_to_be_exhaustive_still_finds_the_best(monkeypatch):
         stairways = np.array([(24, *each) for each in every_stairway(pool_of(24, {}, {}, {}))])
         scores = model.scores(stairways)
         meets = (scores.blocking <= model.objective.max_blocking).all(axis=1)
-        monkeypatch.setattr("admctl.queueing.base._MOST_CANDIDATES", 2000)
+        monkeypatch.setattr("admctl.solver.models.base._MOST_CANDIDATES", 2000)
         found = model.optimum()
         if meets.any():
             assert not model.objective.missed(model.blocking(found)), f"seed {seed}"

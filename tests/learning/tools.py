@@ -2,7 +2,7 @@ import numpy as np
 
 from admctl.engine.records import EVENT_DTYPE
 from admctl.events import MICROSECONDS, Op, Outcome
-from admctl.learning.replay.timeline import leaving_order
+from admctl.solver.replay.timeline import leaving_order
 from admsim.traffic.flows import Flows, joined
 
 

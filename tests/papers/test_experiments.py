@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from admctl.errors import BadRequest
-from admsim.baselines import thresholds
+from admctl.core.errors import BadRequest
 from admsim.cli import app
-from admsim.experiments import cases, regret
-from admsim.experiments.catalogue import EXPERIMENTS
-from admsim.experiments.report import first_good, good_for_good
-from admsim.experiments.runs import ascent_shares, theta_shares
+from admsim.papers.baselines import thresholds
+from admsim.papers.experiments import cases, regret
+from admsim.papers.experiments.catalogue import EXPERIMENTS
+from admsim.papers.experiments.report import first_good, good_for_good
+from admsim.papers.experiments.runs import ascent_shares, theta_shares
 
 
 def experiment(*arguments):

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from admctl.errors import LimitExceeded
-from admctl.learning.estimate.episode import Episode
-from admctl.learning.iga import window as iga_window
+from admctl.core.errors import LimitExceeded
 from admctl.learning.learners import learner_named
-from admctl.learning.sage import soft_stairway
+from admctl.learning.papers import window as iga_window
+from admctl.learning.papers.episode import Episode
+from admctl.learning.papers.sage import soft_stairway
 from admctl.learning.step import Step
-from admsim.experiments import cases
-from admsim.experiments.defaults import GOALS
-from admsim.experiments.runs import play, progress
+from admsim.papers.experiments import cases
+from admsim.papers.experiments.defaults import GOALS
+from admsim.papers.experiments.runs import play, progress
 from admsim.run import simulate
 
 IN_THE_DAEMON = ["iga-window", "sage"]

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from admctl.learning import sage
-from admsim.dispatch import actor_critic, exact
-from admsim.dispatch.system import Dispatcher, admission, balancing, chances_of
-from admsim.experiments.sage_races import sage_thetas
+from admctl.learning.papers import sage
+from admsim.papers.dispatch import actor_critic, exact
+from admsim.papers.dispatch.system import Dispatcher, admission, balancing, chances_of
+from admsim.papers.experiments.sage_races import sage_thetas
 
 
 def after(count, thetas):

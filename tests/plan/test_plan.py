@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import Cause
-from admctl.sizing import with_capacity
+from admctl.solver.sizing import with_capacity
 from admsim.gateway.result import ClassResult
 from admsim.plan import cases, planner
 from admsim.plan.load import load_of

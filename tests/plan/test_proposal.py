@@ -4,8 +4,9 @@ import tomllib
 import pytest
 from typer.testing import CliRunner
 
-from admctl import cli, config
-from admctl.errors import BadRequest
+from admctl import config
+from admctl.cli import main
+from admctl.core.errors import BadRequest
 from admsim.cli import app
 from tests.plan.example import plan, planned, write_calls
 
@@ -16,7 +17,7 @@ def proposed(tmp_path, *options, **calls):
     """The pool that is written, once `admctl check` has passed it, and the plan."""
     write_calls(tmp_path / "calls.json", **{"count": 300} | calls)
     found = planned(tmp_path / "calls.json", "--write-config", tmp_path / "new.toml", *options)
-    assert CliRunner().invoke(cli.app, ["check", str(tmp_path / "new.toml")]).exit_code == 0
+    assert CliRunner().invoke(main.app, ["check", str(tmp_path / "new.toml")]).exit_code == 0
     assert found["config"] == (tmp_path / "new.toml").read_text(encoding="utf-8")
     return config.load(tmp_path / "new.toml").pool(), found
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from admctl import cli
+from admctl.cli import main
 from tests.daemon import Daemon
 from tests.server.tools import pool_toml
 
@@ -70,7 +70,7 @@ def command(monkeypatch, capsys):
     def run(*args, fails=False):
         monkeypatch.setattr(sys, "argv", ["admctl", *map(str, args)])
         with pytest.raises(SystemExit) as end:
-            cli.main()
+            main.main()
         out, err = capsys.readouterr()
         assert bool(end.value.code) == fails, out + err
         assert not (fails and out)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import ngh2
 
-from admctl.framing import Inbox, frame
+from admctl.net.framing import Inbox, frame
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import PATIENCE_SECONDS
 

@@ -7,7 +7,7 @@ import grpc
 import pytest
 
 from admctl.events import Op
-from admctl.framing import Code, frame
+from admctl.net.framing import Code, frame
 from admctl.v1 import admission_pb2 as pb
 from tests.client.tools import frozen
 from tests.daemon import Daemon

@@ -5,7 +5,7 @@ import random
 import grpc
 import pytest
 
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 from admctl.events import Op, Outcome
 from admctl.server.calls.service import SERVICE
 from admctl.server.process.settings import Options

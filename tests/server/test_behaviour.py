@@ -9,9 +9,9 @@ from google.protobuf import json_format
 
 from admctl.client import Client, Flow
 from admctl.config import Config, toml
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import EVENT, MICROSECONDS, Op, Outcome, flow_id, pack_address, tenant_id
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import PATIENCE_SECONDS
 from tests.server.tools import BULK, CLASSES, GOLD, pool_toml, post, refusal

@@ -8,9 +8,9 @@ from contextlib import ExitStack, suppress
 import ngh2
 
 from admctl.events import Op, Outcome
-from admctl.framing import PREFIX, Code, frame
+from admctl.net.framing import PREFIX, Code, frame
 from admctl.server.calls.service import SERVICE
-from admctl.server.limits import (
+from admctl.server.maxima import (
     MAX_BATCH_EVENTS,
     MAX_HEADER_BYTES,
     MAX_HELD_BYTES,

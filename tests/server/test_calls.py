@@ -10,7 +10,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from admctl.events import Cause, Op, Outcome, tenant_id
-from admctl.server.limits import MAX_BATCH_EVENTS, MAX_MESSAGE_BYTES
+from admctl.server.maxima import MAX_BATCH_EVENTS, MAX_MESSAGE_BYTES
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import wait_until
 from tests.server.tools import BULK, CLASSES, GOLD, Requests, decide, events, pool_toml, refusal

@@ -8,8 +8,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from admctl.errors import ConfigError
-from admctl.tls import read_identity
+from admctl.core.errors import ConfigError
+from admctl.net.tls import read_identity
 from tests.daemon import Daemon, admctl, wait_until
 from tests.server.test_safety import TLS, issue
 from tests.server.tools import pool_toml

@@ -10,11 +10,11 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 from google.protobuf import json_format
 
-from admctl.addresses import TcpAddress
-from admctl.server.fronts.browsers import BrowserGuard
+from admctl.net.addresses import TcpAddress
 from admctl.server.fronts.http import Request
 from admctl.server.fronts.listener import Port
-from admctl.server.limits import MAX_HTTP_CONNECTIONS, MAX_HTTP_REQUEST_BYTES
+from admctl.server.fronts.origin_guard import BrowserGuard
+from admctl.server.maxima import MAX_HTTP_CONNECTIONS, MAX_HTTP_REQUEST_BYTES
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import Daemon
 from tests.server.raw_grpc import connect

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 
 from admctl import config
 from admctl.config import ClassConfig, PoolConfig
+from admctl.core.policy import Policy
 from admctl.events import Op, Outcome
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.pool import Pool
-from admctl.queueing.model import Model
+from admctl.pool.pool import Pool
 from admctl.server.learner import child as learner_child
 from admctl.server.learner.process import LearnerFailed, LearnerProcess
 from admctl.server.learner.shared_log import shared_buffer
 from admctl.server.pools.live_pool import LivePool
+from admctl.solver.models.one_slot import Model
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import wait_until
 from tests.server.tools import BULK, CLASSES, decide, events, poisson, pool_toml

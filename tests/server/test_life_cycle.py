@@ -13,8 +13,8 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from admctl.addresses import parse
 from admctl.events import Op, Outcome
+from admctl.net.addresses import parse
 from admctl.server.process.settings import Options
 from admctl.v1 import admission_pb2 as pb
 from tests import needs

@@ -6,9 +6,9 @@ import itertools
 import pytest
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.errors import BadRequest, LimitExceeded, Unavailable, UnknownPool
+from admctl.core.errors import BadRequest, LimitExceeded, Unavailable, UnknownPool
 from admctl.events import MICROSECONDS, Cause, Op
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server.gateway_problems import FADE_SECONDS, GatewayProblems, Problem
 from admctl.server.pools import comparing
 from admctl.server.pools.recent import REQUESTS, Recent, against_target

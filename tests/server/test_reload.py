@@ -4,7 +4,7 @@ import os
 import pytest
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.errors import ConfigError
+from admctl.core.errors import ConfigError
 from admctl.events import Op, Outcome
 from admctl.server.pools.registry import Pools
 from admctl.server.process.reloads import _read_again

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import trustme
 
-from admctl.errors import ConfigError
+from admctl.core.errors import ConfigError
 from admctl.events import Op
 from admctl.server import logs
-from admctl.server.limits import MAX_STREAMS
+from admctl.server.maxima import MAX_STREAMS
 from admctl.server.process.settings import Options
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub

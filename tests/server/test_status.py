@@ -6,9 +6,9 @@ import grpc
 import numpy as np
 import pytest
 
+from admctl.core.objective import is_over_target
+from admctl.core.wording import last
 from admctl.events import Op
-from admctl.objective import is_over_target
-from admctl.terminal import last
 from admctl.v1 import admission_pb2 as pb
 from tests.daemon import Daemon, wait_until
 from tests.server.tools import BULK, GOLD, decide, events, poisson, pool_toml, refusal

@@ -10,15 +10,15 @@ import ngh2
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from admctl.addresses import TcpAddress, UnixAddress
 from admctl.events import Op, Outcome
-from admctl.framing import PREFIX, Code, frame
+from admctl.net.addresses import TcpAddress, UnixAddress
+from admctl.net.framing import PREFIX, Code, frame
+from admctl.server.calls.health_reflection import Health
 from admctl.server.calls.service import method_table
-from admctl.server.calls.standard import Health
 from admctl.server.fronts.grpc import http2, server
 from admctl.server.fronts.grpc.reference import ReferenceServer
 from admctl.server.fronts.listener import Port
-from admctl.server.limits import MAX_MESSAGE_BYTES
+from admctl.server.maxima import MAX_MESSAGE_BYTES
 from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admsim import scenario
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario

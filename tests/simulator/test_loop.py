@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from admctl.core.policy import Policy
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.sizing import unbounded
+from admctl.solver.sizing import unbounded
 from admsim import scenario
 from admsim.gateway.policy import Adoption, worth
 from admsim.run import simulate, with_limits

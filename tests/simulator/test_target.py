@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from admctl import config
-from admctl.commands.options import ConnectionOptions
+from admctl.cli.options import ConnectionOptions
 from admsim import scenario
 from admsim.remote.drive import drive
 from admsim.remote.target import connect

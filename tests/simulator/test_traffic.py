@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from admctl.errors import LimitExceeded
+from admctl.core.errors import LimitExceeded
 from admsim import scenario
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic

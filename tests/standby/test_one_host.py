@@ -10,8 +10,8 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from admctl.addresses import TcpAddress
 from admctl.config import ClusterConfig
+from admctl.net.addresses import TcpAddress
 from admctl.server.standby.settings import read_cluster
 from admctl.v1 import admission_pb2 as pb
 from tests import released

@@ -32,7 +32,7 @@ class Disk:
     def mounted(self):
         with (
             mock.patch("admctl.store.segments.os", self),
-            mock.patch("admctl.store.notes.boot", lambda: f"boot {self.boots}"),
+            mock.patch("admctl.store.metadata.boot", lambda: f"boot {self.boots}"),
         ):
             try:
                 yield self

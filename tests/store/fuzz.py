@@ -18,12 +18,12 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from admctl import config
+from admctl.core.errors import AdmctlError, BadRequest
 from admctl.engine.engine import as_events
 from admctl.engine.records import DETAIL_DTYPE, RESULT_DTYPE
-from admctl.errors import AdmctlError, BadRequest
 from admctl.events import EVENT, MAX_TIME_US, Op
 from admctl.learning.history import History
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.store import frames, layout
 from admctl.store.journal import Journal
 from admctl.store.recovery import Recovery

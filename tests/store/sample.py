@@ -6,9 +6,9 @@ python -m tests.store.sample
 from contextlib import closing
 from pathlib import Path
 
+from admctl.core.policy import Policy
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.store import layout
 from admctl.store.folder import StateFolder
 from admctl.store.journal import Journal

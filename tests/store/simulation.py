@@ -19,10 +19,10 @@ from unittest import mock
 
 from msgspec import msgpack
 
+from admctl.core.policy import Policy
 from admctl.events import DETAIL, MICROSECONDS, Op
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery
 from tests.engine.model import Model, flows_in, random_bounds, random_detail, random_flow

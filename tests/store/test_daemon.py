@@ -10,7 +10,7 @@ import pytest
 
 from admctl.engine import log
 from admctl.events import Op, Outcome
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.store.folder import StateFolder
 from admctl.store.recovery import Recovery
 from admctl.v1 import admission_pb2 as pb

@@ -12,12 +12,12 @@ import xxhash
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
+from admctl.core.policy import Policy
 from admctl.engine import log
 from admctl.events import MICROSECONDS, Cause, Op, Outcome, pack_address
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.pool import Pool
-from admctl.store import layout, notes
+from admctl.pool.pool import Pool
+from admctl.store import layout, metadata
 from admctl.store.folder import StateError, StateFolder
 from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery
@@ -93,7 +93,7 @@ def test_the_sample_can_be_read_from_the_documented_layout_alone():
         row_details_at = freed_at + 4 * freed + 12 * entry_details
         note_at = row_details_at + 12 * row_details
         details += struct.iter_unpack("<iQ", frame[row_details_at:note_at])
-        notes.append(frame[note_at:])
+        metadata.append(frame[note_at:])
     addresses = map(pack_address, (CALL["src"], CALL["dst"]))
     assert rows[0] == (*addresses, 5060, 5061, 17, 0, 1, 7, 1_000_000, 6_000_000, 0, 0, 1)
     assert sorted(rows) == [0, 1, 3]
@@ -195,7 +195,7 @@ def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, fair_share):
 def test_keys_from_another_version_lose_no_frozen_limits(
     tmp_path, settings_keys, class_keys, step_keys, memory
 ):
-    encode = notes.encode
+    encode = metadata.encode
 
     def as_another_version(note):
         if note.config:
@@ -205,7 +205,7 @@ def test_keys_from_another_version_lose_no_frozen_limits(
             note.learning.step |= step_keys
         return encode(note)
 
-    with mock.patch.object(notes, "encode", as_another_version):
+    with mock.patch.object(metadata, "encode", as_another_version):
         write(tmp_path)
     with closing(StateFolder(tmp_path)) as folder:
         pool = Pool(SETTINGS)
@@ -218,6 +218,6 @@ def test_limits_that_format_2_stored_as_lifted_keep_the_learnt_ones():
     learnt = {"policy": {"limits": [3, 1]}, "reason": "Learnt.", "hold_seconds": 2}
     step = {"limits": [3, 3], "softness": 0, "reason": "Lifted.", "suspended": learnt}
     stored = {"policy": {"step": step, "class_ids": [0, 1], "frozen": False, "steps_taken": 1}}
-    learning = notes.decode(msgspec.msgpack.encode(stored)).learning
+    learning = metadata.decode(msgspec.msgpack.encode(stored)).learning
     assert learning.lifted
-    assert notes.step_from(learning.step, 2) == Step(Policy((3, 1)), "Learnt.", hold_seconds=2)
+    assert metadata.step_from(learning.step, 2) == Step(Policy((3, 1)), "Learnt.", hold_seconds=2)

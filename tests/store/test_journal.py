@@ -10,10 +10,10 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from admctl.core.policy import Policy
 from admctl.events import MICROSECONDS, Op, Outcome
 from admctl.learning.step import Step
-from admctl.policy import Policy
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.store.folder import StateError, StateFolder
 from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery

@@ -5,7 +5,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admsim.cli import app
 from admsim.traces import Stated
 

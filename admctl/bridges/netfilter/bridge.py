@@ -15,7 +15,7 @@ from admctl.bridges.netfilter.tracker import Tracker
 from admctl.client.aio import LoopSession
 from admctl.client.ledger import RENEWALS_PER_LEASE
 from admctl.client.link import Route
-from admctl.errors import AdmctlError, BadRequest
+from admctl.core.errors import AdmctlError, BadRequest
 from admctl.server import logs
 from admctl.v1.admission_pb2 import GetStatusResponse
 

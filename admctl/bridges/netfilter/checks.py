@@ -9,7 +9,7 @@ import subprocess
 
 from admctl.bridges.netfilter import conntrack
 from admctl.bridges.netfilter.rules import CHAIN_PREFIX, Rules
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 from admctl.server import logs
 from admctl.v1.admission_pb2 import GetStatusResponse
 

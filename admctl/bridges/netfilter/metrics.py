@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from admctl.addresses import TcpAddress, cannot_listen
 from admctl.bridges.netfilter import conntrack
 from admctl.bridges.netfilter.bridge import Bridge
+from admctl.net.addresses import TcpAddress, cannot_listen
 
 _COUNTERS = {
     "accepted": "First packets that were let through.",

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 
 
 class NftError(AdmctlError):

@@ -14,7 +14,7 @@ from admctl.bridges.netfilter import netlink
 from admctl.bridges.netfilter.inbox import Inbox
 from admctl.bridges.netfilter.packets import read_packet
 from admctl.bridges.netfilter.rules import Rules
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 from admctl.server import logs
 
 BUFFER_BYTES = 32 << 20  # of each queue's socket: some 40,000 small packets

@@ -13,7 +13,7 @@ import re
 from dataclasses import dataclass
 
 from admctl.config import MAX_CLASSES
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import MAX_DSCP
 
 CHAIN_PREFIX = "ADMCTL-"

@@ -15,7 +15,7 @@ from admctl.client.aio import LoopSession
 from admctl.client.channel import Channel, NoAnswer
 from admctl.client.leader import SERVICE
 from admctl.client.values import Decision
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 from admctl.v1 import admission_pb2 as pb
 
 _SECONDS_BETWEEN_REPORTS = 0.5

@@ -10,7 +10,7 @@ from admctl.bridges.netfilter.rules import Rules
 from admctl.client.aio import LoopSession
 from admctl.client.bookings import Terms
 from admctl.client.values import Decision, Reconciled
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 from admctl.events import MAX_DSCP, Op
 
 # A packet that is dropped after its verdict leaves no connection, and so no event to release it.

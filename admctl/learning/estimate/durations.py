@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.core.jit import Array, inline, kernel
 from admctl.engine.table import scramble, uniform_from
-from admctl.jit import Array, inline, kernel
 from admctl.learning.estimate.flows import MEASURED, UNKNOWN, LoggedFlows, join
 from admctl.learning.history import History
 

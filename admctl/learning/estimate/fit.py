@@ -15,14 +15,14 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.jit import Array, kernel
+from admctl.core.objective import CAPPED, CROWDED, Objective
 from admctl.engine import log
 from admctl.events import MICROSECONDS
-from admctl.jit import Array, kernel
 from admctl.learning.evidence import FLOOD
 from admctl.learning.history import Moment
-from admctl.objective import CAPPED, CROWDED, Objective
-from admctl.queueing.base import PoolModel
-from admctl.queueing.solver import model_of
+from admctl.solver.models.base import PoolModel
+from admctl.solver.models.choice import model_of
 
 _SHORTEST_STRETCH = 128  # log entries
 _PRIOR_FLOWS = 0.5  # of the common hold, which stands in where a class has shown little

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.core.jit import Array, kernel
 from admctl.engine import log
-from admctl.jit import Array, kernel
 
 # What is known of a flow's duration.
 UNKNOWN = 0  # it was rejected

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from admctl.jit import Array, kernel
+from admctl.core.jit import Array, kernel
 from admctl.learning.estimate.fit import Fit
 
 _MEMORIES = (0.25, 1, 4, 16)  # in mean holds

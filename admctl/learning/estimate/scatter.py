@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 from admctl.learning.estimate.fit import Fit, is_beyond_chance
 
 _PERIODS = (1024, 256, 64, 16, 4)

@@ -11,9 +11,9 @@ more than any other, and has no target.
 import numpy as np
 
 from admctl.config import PoolConfig
-from admctl.jit import Array
+from admctl.core.jit import Array
+from admctl.core.objective import NO_TARGET, Objective
 from admctl.learning.estimate.fit import Fit
-from admctl.objective import NO_TARGET, Objective
 
 # As shares of a target.
 _SET_POINT = 0.9  # refusals beyond this are owed

@@ -11,10 +11,10 @@ costs nothing. Only a class that holds far more slots than its ended flows expla
 import numpy as np
 
 from admctl.config import PoolConfig
-from admctl.jit import Array
+from admctl.core.jit import Array
+from admctl.core.objective import NO_TARGET, Objective
 from admctl.learning.estimate.fit import Fit
 from admctl.learning.history import Moment
-from admctl.objective import NO_TARGET, Objective
 
 _SMALLEST_POOL = 200  # flows of a class that must fit, for it to be left any headroom
 _MOST_HEADROOM = 1 / 5  # of the capacity, for all classes together

@@ -13,6 +13,8 @@ from functools import cache
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
+from admctl.core.objective import Objective
+from admctl.core.policy import Policy
 from admctl.engine import log
 from admctl.learning.estimate.fit import Fit, fit_stretches
 from admctl.learning.estimate.forecast import Forecast, update_stride
@@ -32,8 +34,6 @@ from admctl.learning.iga.review import Review, review
 from admctl.learning.iga.sources import watch_sources
 from admctl.learning.reasons import describe_gain
 from admctl.learning.step import Step
-from admctl.objective import Objective
-from admctl.policy import Policy
 
 _FEW_FLOWS = 8
 _NEW_REGIME_ENTRIES = 4096

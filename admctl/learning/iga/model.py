@@ -4,6 +4,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
+from admctl.core.objective import Objective
+from admctl.core.policy import Policy
 from admctl.engine.records import NEVER
 from admctl.events import MICROSECONDS
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
@@ -14,8 +16,6 @@ from admctl.learning.iga.relax import relaxed
 from admctl.learning.iga.sources import watch_sources
 from admctl.learning.reasons import describe_gain, describe_move, describe_targets, relative_gain
 from admctl.learning.step import Step
-from admctl.objective import Objective
-from admctl.policy import Policy
 
 FEWEST_WAIT = 4  # arrivals
 _LONGEST_WAIT = 2048

@@ -6,7 +6,7 @@ import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.learning.estimate.fit import Fit
-from admctl.sizing import JudgeOf, best_at, least_capacity
+from admctl.solver.sizing import JudgeOf, best_at, least_capacity
 
 
 class Shortfall(NamedTuple):

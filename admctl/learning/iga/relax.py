@@ -10,10 +10,10 @@ from collections.abc import Callable
 import numpy as np
 
 from admctl.config import PoolConfig
-from admctl.jit import Array
+from admctl.core.jit import Array
+from admctl.core.objective import Objective, Scores
 from admctl.learning.estimate.fit import Fit
-from admctl.objective import Objective, Scores
-from admctl.search import Space, best_first
+from admctl.solver.search import Space, best_first
 
 _PRICE_OF_SHUTTING_OUT = 0.0025  # one class, as a share of the whole reward
 _NOT_WORTH_TRYING = 7 / 8  # of the capacity: the price of a limit above this is next to nothing

@@ -11,7 +11,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
-from admctl.jit import Array
+from admctl.core.jit import Array
+from admctl.core.objective import Objective, Scores
+from admctl.core.policy import Policy
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.aims import aims_for
@@ -21,13 +23,11 @@ from admctl.learning.iga.plan import Plan
 from admctl.learning.iga.relax import relaxed
 from admctl.learning.iga.traffic import LoggedTraffic
 from admctl.learning.reasons import describe_gain, describe_targets, relative_gain
-from admctl.learning.replay.ascent import STRETCHES, Trial, ascend, best_of, try_plans
-from admctl.learning.replay.scan import Replay
 from admctl.learning.step import Step
-from admctl.objective import Objective, Scores
-from admctl.policy import Policy
-from admctl.queueing.base import UNEQUAL_HOLDS
-from admctl.sizing import JudgeOf
+from admctl.solver.models.base import UNEQUAL_HOLDS
+from admctl.solver.replay.ascent import STRETCHES, Trial, ascend, best_of, try_plans
+from admctl.solver.replay.scan import Replay
+from admctl.solver.sizing import JudgeOf
 
 _FEWEST_REPLAYED = 64  # arrivals
 _MOST_REPLAYED = 65_536  # live flows: with more, the log spans too few holds

@@ -9,13 +9,13 @@ import numpy as np
 from msgspec import Struct
 
 from admctl.config import PoolConfig
+from admctl.core.policy import Policy
+from admctl.core.rule import SLOTS_PER_STEP
 from admctl.engine import log
-from admctl.engine.rule import SLOTS_PER_STEP
 from admctl.events import MICROSECONDS
 from admctl.learning.estimate.fit import Fit
 from admctl.learning.evidence import FLOOD
-from admctl.learning.replay.timeline import source_numbers
-from admctl.policy import Policy
+from admctl.solver.replay.timeline import source_numbers
 
 _FLOOD_LOAD = 1.25  # times the capacity, offered by one source
 

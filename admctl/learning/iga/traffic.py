@@ -6,19 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.jit import Array
+from admctl.core.objective import Objective, Scores
 from admctl.events import MICROSECONDS
-from admctl.jit import Array
 from admctl.learning.estimate.fit import Fit
 from admctl.learning.estimate.flows import join
 from admctl.learning.estimate.forecast import Forecast, fit_forecast, update_stride
+from admctl.learning.estimate.replayable import replay_of
 from admctl.learning.estimate.scatter import looks_poisson
 from admctl.learning.history import Moment
-from admctl.learning.replay.ascent import STRETCHES
-from admctl.learning.replay.logged import replay_of
-from admctl.learning.replay.scan import Replay
-from admctl.objective import Objective, Scores
-from admctl.search import Search, Space
-from admctl.sizing import Judge
+from admctl.solver.replay.ascent import STRETCHES
+from admctl.solver.replay.scan import Replay
+from admctl.solver.search import Search, Space
+from admctl.solver.sizing import Judge
 
 _SIZING_CANDIDATES = 32
 

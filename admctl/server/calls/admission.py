@@ -7,9 +7,9 @@ from typing import Any
 
 from admctl.config import MAX_NAME_LENGTH, check_owner
 from admctl.config.names import hint
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import FORWARDED, RESULT, Op, Outcome
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server import batches
 from admctl.server.gateway_problems import Problem
 from admctl.server.pacing import pause

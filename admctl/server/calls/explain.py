@@ -4,14 +4,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from admctl.addresses import split_endpoint
 from admctl.config import UNBOUNDED
+from admctl.core.errors import AdmctlError, BadRequest
+from admctl.core.jit import Array, Record
 from admctl.engine import refusals, sources
 from admctl.engine.engine import Engine
 from admctl.engine.records import EVENT_WORDS
-from admctl.errors import AdmctlError, BadRequest
 from admctl.events import MICROSECONDS, Cause, flow_id, pack_address, tenant_id
-from admctl.jit import Array, Record
+from admctl.net.addresses import split_endpoint
 from admctl.server import tenants
 from admctl.server.calls.scan import ROWS_PER_SCAN, Scan, flow_message
 from admctl.server.pacing import pause

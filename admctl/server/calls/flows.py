@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from admctl.core.errors import BadRequest
+from admctl.core.jit import Array
 from admctl.engine.engine import Engine
 from admctl.engine.records import LIVE_ADOPTED
-from admctl.errors import BadRequest
 from admctl.events import MICROSECONDS
-from admctl.jit import Array
 from admctl.server import logs, tenants
 from admctl.server.calls.scan import ROWS_PER_SCAN, Scan, flow_message, require_understood
 from admctl.server.pacing import pause

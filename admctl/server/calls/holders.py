@@ -3,9 +3,9 @@
 import asyncio
 from ipaddress import ip_address, ip_network
 
+from admctl.core.errors import BadRequest
 from admctl.engine import holders, sources
 from admctl.engine.engine import Engine
-from admctl.errors import BadRequest
 from admctl.events import MICROSECONDS
 from admctl.server import tenants
 from admctl.server.calls.scan import ROWS_PER_SCAN, Scan, address_of, require_understood

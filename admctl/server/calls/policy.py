@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncIterator
 
-from admctl.errors import BadRequest, LimitExceeded
+from admctl.core.errors import BadRequest, LimitExceeded
 from admctl.server.calls.status import change_message
-from admctl.server.limits import MAX_REASON_LENGTH
+from admctl.server.maxima import MAX_REASON_LENGTH
 from admctl.server.pacing import pause
 from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb

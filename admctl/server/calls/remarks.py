@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 from math import ceil
 
-from admctl.objective import CROWDED
-from admctl.terminal import count, duration, last, percent
+from admctl.core.objective import CROWDED
+from admctl.core.wording import count, duration, last, percent
 from admctl.v1 import admission_pb2 as pb
 
 _MOST_NAMED = 4

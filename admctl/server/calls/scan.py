@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from google.protobuf.message import Message
 
+from admctl.core.errors import BadRequest
+from admctl.core.jit import Array, Record
 from admctl.engine.engine import as_events
 from admctl.engine.records import LIVE, LIVE_ADOPTED, NONE
-from admctl.errors import BadRequest
 from admctl.events import MICROSECONDS, tenant_id, unpack_address
-from admctl.jit import Array, Record
 from admctl.server import batches
 from admctl.server.pools.live_pool import LivePool
 from admctl.v1 import admission_pb2 as pb

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from admctl.server.calls import admission, explain, flows, holders, policy, shedding, status
-from admctl.server.calls.standard import Health, reflection_methods
+from admctl.server.calls.health_reflection import Health, reflection_methods
 from admctl.server.calls.table import Method, MethodTable
 from admctl.server.pools.registry import Pools
 from admctl.v1 import admission_pb2 as pb

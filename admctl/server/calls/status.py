@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from admctl.engine.rule import refusal
+from admctl.core.objective import is_over_target
+from admctl.core.rule import refusal
 from admctl.events import MICROSECONDS, Cause, Outcome
-from admctl.objective import is_over_target
-from admctl.plain import plain
-from admctl.pool import Change, Pool
+from admctl.net.proto_json import plain
+from admctl.pool.pool import Change, Pool
 from admctl.server.calls.remarks import example_commands, is_unused, remarks
 from admctl.server.pools.live_pool import LivePool
 from admctl.server.pools.recent import (

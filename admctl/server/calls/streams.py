@@ -8,9 +8,9 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Protocol
 
-from admctl.errors import Unavailable
+from admctl.core.errors import Unavailable
 from admctl.server.gateway_problems import GatewayProblems, Problem
-from admctl.server.limits import MAX_STREAMS
+from admctl.server.maxima import MAX_STREAMS
 
 
 class StreamingCall(Protocol):

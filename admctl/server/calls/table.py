@@ -19,12 +19,12 @@ from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
-from admctl.errors import AdmctlError, BadRequest, LimitExceeded, Unavailable
-from admctl.framing import Code, Refusal
+from admctl.core.errors import AdmctlError, BadRequest, LimitExceeded, Unavailable
+from admctl.net.framing import Code, Refusal
 from admctl.server import logs
 from admctl.server.calls.streams import OpenStreams
 from admctl.server.gateway_problems import GatewayProblems, Problem
-from admctl.server.limits import MAX_MESSAGE_BYTES
+from admctl.server.maxima import MAX_MESSAGE_BYTES
 from admctl.server.pools.gatherer import AwaitedCall, Call
 
 Parser = Callable[[type[Message], bytes], Message]  # of a request that is not in protobuf

@@ -2,7 +2,7 @@
 
 from admctl.server.fronts.listener import Peer, Report
 from admctl.server.gateway_problems import Problem
-from admctl.server.limits import MAX_HELD_BYTES
+from admctl.server.maxima import MAX_HELD_BYTES
 
 
 class MemoryBudget:

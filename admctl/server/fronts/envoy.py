@@ -18,9 +18,8 @@ from socket import IPPROTO_TCP
 import msgspec
 from google.protobuf.empty_pb2 import Empty
 
-from admctl.addresses import split_endpoint
 from admctl.config import MAX_CAPACITY
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import (
     FORWARDED,
     MAX_PORT,
@@ -32,7 +31,8 @@ from admctl.events import (
     pack_address,
     pack_event,
 )
-from admctl.pool import Pool
+from admctl.net.addresses import split_endpoint
+from admctl.pool.pool import Pool
 from admctl.server.calls.admission import class_number
 from admctl.server.calls.table import Method
 from admctl.server.gateway_problems import Problem

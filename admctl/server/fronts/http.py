@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import httptools
 
-from admctl.addresses import Address
+from admctl.net.addresses import Address
 from admctl.server.fronts.budget import MemoryBudget
 from admctl.server.fronts.listener import Listener, Peer, Port, Report
 from admctl.server.gateway_problems import Problem
-from admctl.server.limits import MAX_HTTP_REQUEST_BYTES
+from admctl.server.maxima import MAX_HTTP_REQUEST_BYTES
 
 _PARSED_AT_ONCE = 4096  # bytes; a flood of tiny requests takes far more room once parsed
 _TCP_AGES_MS = struct.Struct("52xII")  # tcpi_last_data_recv and tcpi_last_ack_recv

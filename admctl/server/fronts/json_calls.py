@@ -15,16 +15,16 @@ import msgspec
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
-from admctl.addresses import Address
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import Outcome
-from admctl.framing import Code
+from admctl.net.addresses import Address
+from admctl.net.framing import Code
 from admctl.server.calls.table import Method, MethodTable
-from admctl.server.fronts.browsers import BrowserGuard
 from admctl.server.fronts.http import HttpServer, Request, Response
 from admctl.server.fronts.listener import Port
+from admctl.server.fronts.origin_guard import BrowserGuard
 from admctl.server.gateway_problems import Problem
-from admctl.server.limits import most_connections
+from admctl.server.maxima import most_connections
 from admctl.v1 import admission_pb2 as pb
 
 Translation = Callable[[bytes], Response]

@@ -16,10 +16,10 @@ from typing import NamedTuple, Protocol, cast
 
 import grpc
 
-from admctl.addresses import Address
+from admctl.net.addresses import Address
 from admctl.server.fronts.sockets import Sockets
 from admctl.server.gateway_problems import Problem
-from admctl.server.limits import GRACE_SECONDS
+from admctl.server.maxima import GRACE_SECONDS
 from admctl.server.pacing import pause
 
 NOTICE_SECONDS = 0.02

@@ -3,7 +3,7 @@
 import socket
 from contextlib import suppress
 
-from admctl.addresses import Address, TcpAddress, UnixAddress
+from admctl.net.addresses import Address, TcpAddress, UnixAddress
 
 
 class Sockets:

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from http import HTTPStatus
 from urllib.parse import parse_qsl
 
-from admctl.addresses import Address
-from admctl.errors import AdmctlError, Unavailable
+from admctl.core.errors import AdmctlError, Unavailable
+from admctl.net.addresses import Address
 from admctl.server import logs
-from admctl.server.fronts.browsers import BrowserGuard
 from admctl.server.fronts.http import HttpServer, Request, Response, text
 from admctl.server.fronts.listener import Port
-from admctl.server.limits import MAX_HTTP_CONNECTIONS
+from admctl.server.fronts.origin_guard import BrowserGuard
+from admctl.server.maxima import MAX_HTTP_CONNECTIONS
 
 Route = Callable[[Mapping[str, str]], Response | Awaitable[Response]]  # given the query
 

@@ -10,7 +10,7 @@ import msgspec
 
 from admctl.learning.baseline import Comparison
 from admctl.learning.step import Step
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server.learner.child import LENGTH, Answer, Job
 from admctl.server.learner.shared_log import SharedBuffer
 

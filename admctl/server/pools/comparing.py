@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from admctl.config import PoolConfig
 from admctl.learning.baseline import Comparison, compare
 from admctl.learning.history import History
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server import logs
 from admctl.server.learner.child import describe
 from admctl.server.learner.process import LearnerProcess

@@ -15,13 +15,13 @@ from typing import NoReturn, Protocol
 
 import numpy as np
 
+from admctl.core.errors import BadRequest
 from admctl.engine.engine import as_events, pack_details
 from admctl.engine.records import DETAIL_DTYPE
-from admctl.errors import BadRequest
 from admctl.events import DETAIL, EVENT, RESULT, Op
-from admctl.framing import DEADLINE_PASSED, Code, Refusal
-from admctl.pool import Pool
-from admctl.server.limits import MAX_BATCH_EVENTS
+from admctl.net.framing import DEADLINE_PASSED, Code, Refusal
+from admctl.pool.pool import Pool
+from admctl.server.maxima import MAX_BATCH_EVENTS
 from admctl.server.pools.notices import Notices
 
 Answer = Callable[[Pool, bytes], bytes]

@@ -11,7 +11,7 @@ from admctl.engine.batch import BY_EVENTS
 from admctl.engine.engine import private_buffer
 from admctl.learning.history import History
 from admctl.learning.step import Step
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server import logs
 from admctl.server.learner.child import checked_step, describe
 from admctl.server.learner.process import LearnerFailed, LearnerProcess

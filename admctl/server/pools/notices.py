@@ -11,9 +11,9 @@ from collections.abc import AsyncIterator
 
 import numpy as np
 
+from admctl.core.errors import Unavailable
 from admctl.engine.ids import Ids
 from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, RESULT_DTYPE
-from admctl.errors import Unavailable
 from admctl.events import EVENT, RESULT, Op, Outcome
 from admctl.v1.admission_pb2 import WatchNoticesResponse
 

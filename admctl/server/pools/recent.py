@@ -10,12 +10,12 @@ from time import monotonic
 
 import numpy as np
 
+from admctl.core.jit import Array
+from admctl.core.objective import CAPPED, CROWDED
 from admctl.engine import log
 from admctl.engine.engine import Engine
 from admctl.events import MICROSECONDS, Cause, Outcome
-from admctl.jit import Array
-from admctl.objective import CAPPED, CROWDED
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server.pacing import pause
 
 # By class name, or "" for the whole pool, and what was counted. A `Cause` counts its rejections.

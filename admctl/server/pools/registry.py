@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
 from admctl.config.names import hint
+from admctl.core.errors import LimitExceeded, Unavailable, UnknownPool
 from admctl.engine import holders
 from admctl.engine.records import EVENT_WORDS
-from admctl.errors import LimitExceeded, Unavailable, UnknownPool
 from admctl.events import Op
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server import batches
 from admctl.server.gateway_problems import GatewayProblems
 from admctl.server.learner.process import LearnerProcess

@@ -4,10 +4,10 @@ import ssl
 
 import grpc
 
-from admctl.errors import ConfigError
+from admctl.core.errors import ConfigError
+from admctl.net.tls import read_identity, require_in_date
 from admctl.server.process.settings import TlsFiles
 from admctl.server.process.watch import Watch
-from admctl.tls import read_identity, require_in_date
 
 
 class Certificates:

@@ -9,10 +9,10 @@ import socket
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from admctl.errors import AdmctlError, Unavailable
+from admctl.core.errors import AdmctlError, Unavailable
 from admctl.server import logs
 from admctl.server.calls import service
-from admctl.server.calls.standard import Health
+from admctl.server.calls.health_reflection import Health
 from admctl.server.fronts import envoy, http, metrics, page
 from admctl.server.fronts.listener import NOTICE_SECONDS
 from admctl.server.fronts.status_port import Route

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Mapping
 from typing import Protocol
 
-from admctl.addresses import Address
-from admctl.errors import ConfigError
+from admctl.core.errors import ConfigError
+from admctl.net.addresses import Address
 from admctl.server.calls.table import MethodTable
 from admctl.server.fronts.grpc.reference import ReferenceServer
 from admctl.server.fronts.grpc.server import Server

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from admctl.errors import AdmctlError, ConfigError
+from admctl.core.errors import AdmctlError, ConfigError
 from admctl.server import logs
 from admctl.server.pools.registry import Pools
 from admctl.server.process.certificates import Certificates

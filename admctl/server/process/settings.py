@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
-from admctl import addresses, config
-from admctl.addresses import Address, TcpAddress, UnixAddress
-from admctl.errors import ConfigError
+from admctl import config
+from admctl.core.errors import ConfigError
+from admctl.net import addresses
+from admctl.net.addresses import Address, TcpAddress, UnixAddress
 from admctl.server.standby.settings import Cluster, read_cluster
 from admctl.store.folder import default_folder
 

@@ -1,6 +1,7 @@
 """Starts the daemon. Whatever can be refused is, before the slow imports."""
 
 import contextlib
+import json
 import os
 import resource
 import signal
@@ -8,8 +9,7 @@ import sys
 
 import uvloop
 
-from admctl import terminal
-from admctl.errors import ConfigError
+from admctl.core.errors import ConfigError
 from admctl.server import logs
 from admctl.server.process.settings import Options
 from admctl.server.process.watch import Watch
@@ -37,8 +37,7 @@ def serve(options: Options, as_json: bool) -> None:
             "serving", "Serving." if state_dir else "Serving, with no state kept.", **facts, **state
         )
         if as_json:
-            terminal.print_json(facts | state)
-            sys.stdout.flush()
+            print(json.dumps(facts | state), flush=True)
 
     with contextlib.ExitStack() as stack:
         folder = StateFolder(state_dir, options.standby) if state_dir else None

@@ -13,8 +13,8 @@ from contextlib import suppress
 
 from msgspec import json
 
-from admctl.addresses import Address, TcpAddress
 from admctl.client.sockets import wait_in_loop
+from admctl.net.addresses import Address, TcpAddress
 from admctl.server.fronts.sockets import Sockets
 from admctl.store.folder import StateFolder
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from admctl import addresses
-from admctl.addresses import Address, TcpAddress
 from admctl.config import ClusterConfig
-from admctl.errors import ConfigError
+from admctl.core.errors import ConfigError
+from admctl.net import addresses
+from admctl.net.addresses import Address, TcpAddress
 
 _EVERYWHERE = ("0.0.0.0", "::")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from admctl.server.pools.live_pool import new_pool
 from admctl.server.pools.registry import Pools
 from admctl.store.folder import StateFolder

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 from benchmarks.speed import calls, daemon
 from benchmarks.speed.figures import Figure
 from benchmarks.speed.peers import redis_limiter

@@ -11,10 +11,10 @@ import msgspec
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.jit import Array
 from admctl.engine import refusals
 from admctl.events import Outcome
-from admctl.jit import Array
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 from benchmarks.speed.figures import Figure, require
 from benchmarks.speed.scale import Scale
 from benchmarks.speed.workload import CLASSES, Workload, capacity_for, in_batches

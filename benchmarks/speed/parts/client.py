@@ -13,8 +13,8 @@ import redis.asyncio
 import uvloop
 
 from admctl.client import AsyncClient, Client, Flow
+from admctl.core.jit import Array
 from admctl.events import Outcome
-from admctl.jit import Array
 from benchmarks.speed import daemon
 from benchmarks.speed.figures import Figure
 from benchmarks.speed.peers import redis_limiter

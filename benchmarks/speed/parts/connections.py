@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from statistics import median
 
-from admctl import terminal
+from admctl.cli import terminal
 from benchmarks.speed import gateways
 from benchmarks.speed.figures import Figure, require
 from benchmarks.speed.processes import wait_until

@@ -7,8 +7,8 @@ from statistics import median
 import numpy as np
 
 from admctl import config
-from admctl.jit import Array
-from admctl.pool import Pool
+from admctl.core.jit import Array
+from admctl.pool.pool import Pool
 from benchmarks.speed.figures import Figure, require
 from benchmarks.speed.processes import scratch_folder
 from benchmarks.speed.scale import Scale

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from admctl import terminal
+from admctl.cli import terminal
 from benchmarks.speed import gateways
 from benchmarks.speed.figures import Figure, require
 from benchmarks.speed.processes import wait_until

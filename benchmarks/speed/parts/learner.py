@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from admctl.core.jit import Array
 from admctl.events import Op, Outcome
-from admctl.jit import Array
 from benchmarks.speed import calls, daemon
 from benchmarks.speed.figures import Figure, require
 from benchmarks.speed.processes import sleep_until

@@ -8,8 +8,8 @@ from statistics import median
 import numpy as np
 
 from admctl.config import ClassConfig, PoolConfig
-from admctl.queueing.model import Model
-from admctl.queueing.solver import model_of
+from admctl.solver.models.choice import model_of
+from admctl.solver.models.one_slot import Model
 from admsim.hindsight import Hindsight
 from admsim.scenario import Scenario
 from admsim.traffic.table import Traffic

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 from admctl.v1 import admission_pb2 as pb
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from benchmarks.speed import calls, daemon

@@ -17,8 +17,8 @@ import hiredis
 import numpy as np
 import redis
 
+from admctl.core.jit import Array
 from admctl.events import Op, Outcome
-from admctl.jit import Array
 from benchmarks.speed.calls import IN_FLIGHT, Timing
 from benchmarks.speed.figures import require
 from benchmarks.speed.processes import Server, free_port, serving

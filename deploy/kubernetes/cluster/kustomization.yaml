@@ -7,7 +7,7 @@ resources: [deployment.yaml, services.yaml]
 images:
   - name: admctl
     newName: admctl  # wherever you pushed the image
-    newTag: 0.1.0
+    newTag: 0.3.0
 
 configMapGenerator:
   - name: admctl-cluster

@@ -6,7 +6,7 @@ components: [../sidecar]
 images:
   - name: admctl
     newName: admctl  # wherever you pushed the image
-    newTag: 0.1.0
+    newTag: 0.3.0
 
 configMapGenerator:
   - name: admctl

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from admctl import terminal
+from admctl.cli import terminal
 from admctl.config import LEARNERS, PoolConfig
-from admctl.errors import BadRequest
+from admctl.core import wording
+from admctl.core.errors import BadRequest
 from admsim.commands.options import PoolName, ScenarioName, Seed
 from admsim.commands.reports import MOST_ARRIVALS, MaxBlocking, NoReport, ReportFile, check_outputs
 from admsim.commands.traces import Recorded, with_recorded
@@ -101,7 +102,7 @@ def compare(
         page = render(standings, sweep, [*about, *notes], verdict)
         report.write_text(page, encoding="utf-8", errors="replace")
     if as_json:
-        written = {"conclusion": verdict, "report": terminal.printable(report) if sweep else None}
+        written = {"conclusion": verdict, "report": wording.printable(report) if sweep else None}
         terminal.print_json(summary.as_data(standings, sweep) | written)
         return
     terminal.say(" ".join(about))
@@ -121,7 +122,7 @@ def _what_if(
     targets: list[str],
 ) -> tuple[PoolConfig, list[str]]:
     """The changed pool, and a sentence on the changes."""
-    from admctl.sizing import with_capacity
+    from admctl.solver.sizing import with_capacity
     from admsim.what_if import capacity_from, with_rewards, with_targets
 
     changes = [f"reward {each}" for each in per_flow]
@@ -133,7 +134,7 @@ def _what_if(
     )
     if capacity is not None:
         changed = with_capacity(changed, capacity_from(capacity, pool.capacity))
-        slots = terminal.count(changed.capacity, "slot")
+        slots = wording.count(changed.capacity, "slot")
         changes.insert(0, f"{slots} instead of {pool.capacity:,}")
     if not any(
         each.reward or each.reward_per_second or each.max_blocking for each in changed.classes
@@ -163,10 +164,10 @@ def _about(standings: "Standings", source: Path) -> list[str]:
 
     contest = standings.contest
     pool, seeds = contest.pool, len(contest.seeds)
-    span = terminal.duration(standings.timelines[contest.featured].edges_seconds[-1])
+    span = wording.duration(standings.timelines[contest.featured].edges_seconds[-1])
     sentences = [
-        f"{terminal.count(arrivals(standings), 'flow')} over {span} from {source.name}, "
-        f"offered to {terminal.count(pool.capacity, 'slot')}."
+        f"{wording.count(arrivals(standings), 'flow')} over {span} from {source.name}, "
+        f"offered to {wording.count(pool.capacity, 'slot')}."
     ]
     if any(standings.reward(each).margin for each in contest.policies):
         sentences.append(f"Figures with a ± are means of {seeds} seeds, with 95% intervals.")

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from admctl import terminal
-from admctl.errors import ConfigError
+from admctl.cli import terminal
+from admctl.core.errors import ConfigError
 from admsim.commands.options import ScenarioName, Seed
 from admsim.wording import listed
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import asdict
 
-from admctl import terminal
-from admctl.errors import BadRequest
-from admsim.experiments.catalogue import EXPERIMENTS, experiment_named
+from admctl.cli import terminal
+from admctl.core.errors import BadRequest
+from admsim.papers.experiments.catalogue import EXPERIMENTS, experiment_named
 
 if TYPE_CHECKING:
-    from admsim.experiments.report import Report
+    from admsim.papers.experiments.report import Report
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -35,7 +35,7 @@ def experiment(
         plot = Path(f"{name}.png")
     if plot:
         _check_destination(plot)
-    from admsim.experiments.report import Effort
+    from admsim.papers.experiments.report import Effort
 
     with terminal.progress(chosen.summary, 1) as advance:
         report = chosen.run(Effort(quick, advance))
@@ -46,7 +46,7 @@ def experiment(
     else:
         _show(report, quick)
     if plot:
-        from admsim.experiments.plot import draw
+        from admsim.papers.experiments.plot import draw
 
         draw(report.panels, plot)
         terminal.warn(f"The plot is in {plot}.")
@@ -71,7 +71,7 @@ def _check_destination(plot: Path) -> None:
 
 
 def _show(report: "Report", quick: bool) -> None:
-    from admsim.experiments.report import figure
+    from admsim.papers.experiments.report import figure
 
     rows = ([figure(cell) for cell in row] for row in report.rows)
     terminal.show(report.method, "")

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from admctl import terminal
-from admctl.errors import BadRequest
+from admctl.cli import terminal
+from admctl.core import wording
+from admctl.core.errors import BadRequest
 from admsim.commands.options import PoolName, Seed
 from admsim.commands.reports import MOST_ARRIVALS, MaxBlocking, NoReport, ReportFile, check_outputs
 from admsim.commands.traces import Recorded, with_recorded
@@ -90,7 +91,7 @@ def plan(
         page = render(made, [*about, _method(case)], assumptions, config and _proposed(made, []))
         report.write_text(page, encoding="utf-8", errors="replace")
     if as_json:
-        written = None if no_report else terminal.printable(report)
+        written = None if no_report else wording.printable(report)
         more = {"assumptions": assumptions, "config": config, "report": written}
         terminal.print_json(summary.as_data(made) | more)
         return
@@ -119,7 +120,7 @@ def _from_scenario(
     if trace := recorded.read(scenario.pool):
         case = cases.recorded(scenario.pool, trace.flows[:arrivals], scenario, seed)
         return case, [trace.summary, *trace.notes]
-    about = f"The traffic is as {terminal.printable(Path(name).name)} describes it."
+    about = f"The traffic is as {wording.printable(Path(name).name)} describes it."
     return cases.described(scenario, arrivals, seed), [about]
 
 
@@ -145,7 +146,7 @@ def _proposed(made: "Plan", comments: Sequence[str]) -> str:
 
 
 def _method(case: "Case") -> str:
-    flows = terminal.count(len(case.flows), "flow")
+    flows = wording.count(len(case.flows), "flow")
     if case.is_exact:
         return f"The figures are from the exact model; the learner's, from a run of {flows}."
     return f"The figures are from replaying {flows}. The limits are tuned on those very flows."
@@ -175,4 +176,4 @@ def _show_proposal(made: "Plan", assumptions: Sequence[str], written_to: Path | 
         return
     terminal.say("Here is a configuration to start from; --write-config FILE would save it.")
     terminal.say()
-    print(*map(terminal.printable, _proposed(made, []).split("\n")), sep="\n")
+    print(*map(wording.printable, _proposed(made, []).split("\n")), sep="\n")

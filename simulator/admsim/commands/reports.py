@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 
 MOST_ARRIVALS = 10**8  # tuning in hindsight holds them all in memory
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from msgspec.structs import replace
 
-from admctl import terminal
-from admctl.commands.options import ConnectionOptions, with_connection
+from admctl.cli import terminal
+from admctl.cli.options import ConnectionOptions, with_connection
 from admctl.config import LEARNERS, PoolConfig
-from admctl.errors import BadRequest
+from admctl.core import wording
+from admctl.core.errors import BadRequest
 from admctl.events import MICROSECONDS, Cause
 from admsim.commands.options import (
     DEFAULT_ARRIVALS,
@@ -25,7 +26,7 @@ from admsim.wording import amount, listed, percent, share
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from admctl.queueing.base import PoolModel
+    from admctl.solver.models.base import PoolModel
     from admsim.gateway.result import ClassResult, Result
     from admsim.remote.target import Target
     from admsim.scenario import Scenario
@@ -194,8 +195,8 @@ def _class_summary(result: "ClassResult", target: float | None, has_greedy: bool
 def _show(summary: dict[str, Any], is_sample: bool) -> None:
     classes = summary["classes"]
     terminal.say(
-        f"{terminal.count(summary['arrivals'], 'flow')} came to pool {summary['pool']!r} over "
-        f"{terminal.duration(summary['seconds'])}, under {summary['learner']}."
+        f"{wording.count(summary['arrivals'], 'flow')} came to pool {summary['pool']!r} over "
+        f"{wording.duration(summary['seconds'])}, under {summary['learner']}."
     )
     terminal.say()
     terminal.show(_table(classes, summary["limits"]))
@@ -233,7 +234,7 @@ def _table(classes: dict[str, dict[str, Any]], limits: dict[str, int]) -> "Table
 
 
 def _remarks(classes: dict[str, dict[str, Any]], is_sample: bool) -> Iterable[str]:
-    from admctl.objective import is_over_target
+    from admctl.core.objective import is_over_target
 
     targeted = {name: each for name, each in classes.items() if "max_blocking" in each}
     verdicts: dict[str, list[str]] = {}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from admctl import terminal
+from admctl.cli import terminal
 from admctl.config import toml
 
 

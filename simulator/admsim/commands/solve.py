@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from admctl import terminal
+from admctl.cli import terminal
 from admctl.config import PoolConfig
 from admsim.commands.options import PoolName, ScenarioName
 from admsim.wording import amount, listed, percent, share
@@ -33,7 +33,7 @@ def solve(name: ScenarioName, pool: PoolName = None, as_json: terminal.AsJson = 
 def _solution(scenario: "Scenario") -> dict[str, Any]:
     import numpy as np
 
-    from admctl.sizing import best_at, least_capacity
+    from admctl.solver.sizing import best_at, least_capacity
 
     pool, rates, model_for = scenario.pool, scenario.arrival_rates, scenario.model_for
     best = best_at(pool, model_for, pool.capacity)

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Option
 
-from admctl import terminal
-from admctl.commands.options import gathering
-from admctl.errors import BadRequest
+from admctl.cli import terminal
+from admctl.cli.options import gathering
+from admctl.core import wording
+from admctl.core.errors import BadRequest
 
 if TYPE_CHECKING:
     from admsim.traces import Classing, Trace
@@ -55,7 +56,7 @@ class Recorded(NamedTuple):
         stated = Stated.parse(self.column or (), self.unit or ())
         trace = read_trace(self.trace, pool, self.merge, stated)
         for sentence in (trace.summary, *trace.notes):
-            terminal.warn(terminal.printable(sentence))
+            terminal.warn(wording.printable(sentence))
         return trace
 
 

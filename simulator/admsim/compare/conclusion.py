@@ -1,6 +1,6 @@
 """The standings in a few sentences: who won, by how much, and whether that could be chance."""
 
-from admctl.terminal import count
+from admctl.core.wording import count
 from admsim.compare.contest import (
     BASELINE,
     BEST,

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from admctl.config import LEARNERS, LEARNERS_OF_SIZES, MAX_CAPACITY, MAX_LEVELS, PoolConfig
-from admctl.errors import BadRequest, LimitExceeded
-from admctl.sizing import unbounded, with_capacity
+from admctl.core.errors import BadRequest, LimitExceeded
+from admctl.solver.sizing import unbounded, with_capacity
 from admsim.compare.estimate import Estimate, estimate
 from admsim.cores import every_core
 from admsim.gateway.agents import agent_named

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 from admsim.signals import unwinding_on_signals
 
 _STOP_SECONDS = 10

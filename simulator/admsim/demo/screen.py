@@ -3,8 +3,9 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from admctl import terminal
+from admctl.cli import terminal
 from admctl.config import ClassConfig
+from admctl.core import wording
 from admsim.demo.daemon import Addresses
 from admsim.demo.standing import NEAR, Standing
 from admsim.scenario import Scenario
@@ -24,7 +25,7 @@ def picture(
         "carry. admctl is told what each class pays, but no rates. It admits a flow while fewer "
         "slots are in use than the class's limit, and learns those limits as it goes."
     )
-    progress = f"Flow {standing.arrivals:,} of {total:,}, {terminal.duration(standing.seconds)} in."
+    progress = f"Flow {standing.arrivals:,} of {total:,}, {wording.duration(standing.seconds)} in."
     parts: list[RenderableType] = [Text(opening), "", _stairway(scenario, standing, bool(daemon))]
     parts += ["", _earnings(standing), "", _sentence(f"{progress} {_gain(standing)}", "bold")]
     if standing.near_optimal_from:
@@ -91,4 +92,4 @@ def _bar(share: float, colour: str) -> Text:
 
 
 def _sentence(text: str, style: str = "") -> Text:
-    return Text(terminal.printable(text), style)
+    return Text(wording.printable(text), style)

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from rich.console import RenderableType
 from rich.live import Live
 
-from admctl import terminal
-from admctl.commands.options import ConnectionOptions
-from admctl.errors import ConfigError
+from admctl.cli import terminal
+from admctl.cli.options import ConnectionOptions
+from admctl.core.errors import ConfigError
 from admctl.events import MICROSECONDS
 from admsim.demo.daemon import Addresses
 from admsim.demo.screen import picture

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from admctl.events import MICROSECONDS
-from admctl.queueing.base import PoolModel
-from admctl.sizing import unbounded
+from admctl.solver.models.base import PoolModel
+from admctl.solver.sizing import unbounded
 from admctl.v1.admission_pb2 import GetStatusResponse
 from admsim.gateway.policy import reward_rates
 from admsim.gateway.result import Result

@@ -7,9 +7,9 @@ depend on the data, so unlike a heap it mispredicts no branch and overlaps its c
 
 import numpy as np
 
+from admctl.core.jit import Array, Record, inline
 from admctl.engine.intrinsics import choose
 from admctl.engine.records import NEVER
-from admctl.jit import Array, Record, inline
 
 # Of two timers due at once, the lower ticket comes first.
 _NODE = np.dtype([("due_us", "i8"), ("ticket", "i8")], align=True)

@@ -9,13 +9,13 @@ from importlib import import_module
 from typing import NamedTuple
 
 from admctl.config import PoolConfig
-from admctl.policy import Policy
+from admctl.core.policy import Policy
 from admsim.gateway.loop import Loop
 from admsim.traffic.flows import Flows
 
 _MODULES: dict[str, str] = {
     **dict.fromkeys(("share-all", "mam", "rdm", "mar"), "admsim.hindsight"),
-    **dict.fromkeys(("q-learning", "reinforce", "actor-critic"), "admsim.baselines.tabular"),
+    **dict.fromkeys(("q-learning", "reinforce", "actor-critic"), "admsim.papers.baselines.tabular"),
 }
 
 

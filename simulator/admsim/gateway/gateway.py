@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.errors import LimitExceeded
+from admctl.core.jit import Array
 from admctl.engine.records import NEVER, NONE
-from admctl.errors import LimitExceeded
 from admctl.events import MICROSECONDS, Cause
-from admctl.jit import Array
 from admsim.gateway.agenda import doubled, new_agenda
 from admsim.traffic.flows import NO_FLOWS, Flows
 from admsim.traffic.table import MAX_RETRIES, Traffic

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.core.jit import Array, Record, background_kernel, inline
 from admctl.engine import batch, leases, quiet, steps, table
 from admctl.engine.classifier import Classifier
 from admctl.engine.engine import Engine
 from admctl.engine.intrinsics import signed
 from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, NEVER, NONE, State
-from admctl.jit import Array, Record, background_kernel, inline
 from admsim.gateway import visits
 from admsim.gateway.gateway import Gateway
 

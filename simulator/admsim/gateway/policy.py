@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
+from admctl.core.jit import Array
+from admctl.core.policy import Policy
 from admctl.events import MICROSECONDS
-from admctl.jit import Array
-from admctl.learning.sage.soft_stairway import admit_probabilities
-from admctl.policy import Policy
-from admctl.queueing.base import PoolModel
-from admctl.queueing.model import Model
+from admctl.learning.papers.sage.soft_stairway import admit_probabilities
+from admctl.solver.models.base import PoolModel
+from admctl.solver.models.one_slot import Model
 
 
 class ChanceTable(Policy, frozen=True, kw_only=True):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.jit import Array
+from admctl.core.objective import Objective, counted_blocking
+from admctl.core.policy import Policy
 from admctl.engine.records import NONE
 from admctl.events import MICROSECONDS, Cause
-from admctl.jit import Array
-from admctl.objective import Objective, counted_blocking
-from admctl.policy import Policy
 from admsim.gateway.gateway import Gateway
 from admsim.gateway.policy import Adoption
 

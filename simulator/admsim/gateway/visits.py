@@ -6,11 +6,11 @@ each, the flow that arrived first.
 
 import numpy as np
 
+from admctl.core.jit import Record, inline
 from admctl.engine.records import NEVER, NONE
 from admctl.engine.steps import ADMIT, RELEASE, RENEW
 from admctl.engine.table import uniform_from
 from admctl.events import MAX_TIME_US
-from admctl.jit import Record, inline
 from admsim.gateway.agenda import earliest, set_timer, timer_of
 from admsim.gateway.gateway import RETRY_BIT, VISIT_BITS, Gateway
 from admsim.traffic.table import GREEDY_SOURCE

@@ -3,9 +3,9 @@
 import numpy as np
 
 from admctl.config import PoolConfig
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 from admctl.events import MICROSECONDS
-from admctl.sizing import least_capacity, with_capacity
+from admctl.solver.sizing import least_capacity, with_capacity
 from admsim.hindsight import Hindsight
 from admsim.plan.planner import Case
 from admsim.scenario import Scenario

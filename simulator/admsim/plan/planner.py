@@ -10,8 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from admctl.config import DAEMON_LEARNERS, MAX_CAPACITY, PoolConfig
-from admctl.errors import BadRequest
-from admctl.sizing import JudgeOf, Sizing, best_at, least_capacity, with_capacity
+from admctl.core.errors import BadRequest
+from admctl.solver.sizing import JudgeOf, Sizing, best_at, least_capacity, with_capacity
 from admsim.cores import every_core
 from admsim.gateway.result import ClassResult
 from admsim.plan.load import Load, load_of

@@ -11,9 +11,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from admctl import config, terminal
+from admctl import config
 from admctl.config import MAX_CAPACITY, MAX_CLASSES, MAX_NAME_LENGTH, ClassConfig, PoolConfig
-from admctl.errors import BadRequest
+from admctl.core import wording
+from admctl.core.errors import BadRequest
 from admctl.events import MICROSECONDS
 from admsim.traces import Survey
 from admsim.traffic.flows import Flows
@@ -67,8 +68,8 @@ class Proposer:
         unit = 10 ** math.floor(math.log10(least) - 1)
         lease = math.ceil(least / unit) * unit
         self.assumptions.append(
-            f"The lease of {terminal.duration(lease)} outlasts the longest flow, "
-            f"{terminal.duration(longest)}. A gateway that renews its flows can do with less."
+            f"The lease of {wording.duration(lease)} outlasts the longest flow, "
+            f"{wording.duration(longest)}. A gateway that renews its flows can do with less."
         )
         return replace(self._pool, lease_seconds=lease, capacity=_FIRST_CAPACITY)
 
@@ -78,7 +79,7 @@ def as_toml(pool: PoolConfig, comments: Sequence[str]) -> str:
     lines = [
         f"# {line}"
         for comment in comments
-        for line in textwrap.wrap(terminal.printable(comment), _COMMENT_WIDTH - 2)
+        for line in textwrap.wrap(wording.printable(comment), _COMMENT_WIDTH - 2)
     ]
     for heading, section in [("pool", pool), *(("pool.class", each) for each in pool.classes)]:
         lines += ["", f"[[{heading}]]"]

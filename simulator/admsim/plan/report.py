@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from admctl.sizing import Sizing
+from admctl.solver.sizing import Sizing
 from admsim.plan import summary
 from admsim.plan.planner import Plan
 from admsim.report import charts

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from admctl.terminal import count, duration
+from admctl.core.wording import count, duration
 from admsim.plan.load import HOUR_SECONDS
 from admsim.plan.planner import Plan, Point
 from admsim.targets import in_words

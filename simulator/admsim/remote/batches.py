@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.core.jit import Array, Record, inline, lean_kernel
 from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, NEVER, NONE
 from admctl.engine.steps import ADMIT, ADMITTED, SHADOW_REJECTED
-from admctl.jit import Array, Record, inline, lean_kernel
 from admsim.gateway import visits
 from admsim.gateway.gateway import VISIT, Gateway
 

@@ -6,13 +6,13 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
+from admctl.cli.connection import TIMEOUT_SECONDS, LeaderChannel, open_channel
+from admctl.cli.options import ConnectionOptions
 from admctl.client.channel import NoAnswer
-from admctl.commands.connection import TIMEOUT_SECONDS, LeaderChannel, open_channel
-from admctl.commands.options import ConnectionOptions
-from admctl.errors import AdmctlError, BadRequest
+from admctl.core.errors import AdmctlError, BadRequest
+from admctl.core.jit import Array
+from admctl.core.policy import Policy
 from admctl.events import Cause
-from admctl.jit import Array
-from admctl.policy import Policy
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from admsim.wording import listed

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 from admsim.report.markup import Html, tag
 
 BLUE, GOLD, NEUTRAL = "#4f7be8", "#c4a01e", "#7d8696"  # they read on a light page and a dark one

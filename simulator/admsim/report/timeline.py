@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.jit import Array
 from admctl.events import MICROSECONDS
-from admctl.jit import Array
 from admsim.gateway.result import Result
 from admsim.report import charts
 from admsim.report.markup import Html, legend, panels

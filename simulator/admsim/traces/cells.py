@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import duckdb
 import numpy as np
 
-from admctl import terminal
-from admctl.errors import BadRequest
-from admctl.jit import Array
+from admctl.core import wording
+from admctl.core.errors import BadRequest
+from admctl.core.jit import Array
 from admsim.traces.files import Source, TraceError, identifier, literal
 
 
@@ -57,7 +57,7 @@ class Cells:
         repeats_header = f"{identifier(timed)} = {literal(self.name(timed))}"
         self._delete(f"blank OR {repeats_header} OR {self.format.remarks}")
         if "kind" in self.columns and (others := self._delete(self.format.others)):
-            self.notes.append(f"Left out {terminal.count(others, 'record')} of other kinds.")
+            self.notes.append(f"Left out {wording.count(others, 'record')} of other kinds.")
 
     def _delete(self, condition: str) -> int:
         return self.database.execute(f"DELETE FROM cells WHERE {condition}").fetchall()[0][0]

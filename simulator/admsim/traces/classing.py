@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
+from admctl.core.jit import Array, lean_kernel
 from admctl.engine.classifier import Classifier, build_classifier, position_of
 from admctl.engine.records import EVENT_DTYPE, EVENT_WORDS
-from admctl.jit import Array, lean_kernel
 from admsim.traces.cells import Cells, Coded
 from admsim.traces.files import TraceError, its_columns
 

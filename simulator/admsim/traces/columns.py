@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from admctl.config.names import hint
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 
 TIMES = ("start", "duration", "end")
 FIVE_TUPLE = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol")

@@ -9,9 +9,9 @@ import numpy as np
 
 from admctl.config import MAX_CAPACITY, PoolConfig
 from admctl.config.names import DSCP_NAMES, dscp_number, protocol_number
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
+from admctl.core.jit import Array
 from admctl.events import IPV4_PREFIX, MAX_DSCP, MAX_PORT, NO_ADDRESS, pack_address
-from admctl.jit import Array
 from admsim.traces import protocols
 from admsim.traces.cells import Cells, Coded
 from admsim.traces.files import TraceError

@@ -19,7 +19,7 @@ from typing import IO, Any
 
 import duckdb
 
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
 from admsim.traces.columns import TIMES, Stated, bare
 from admsim.traces.formats import PLAIN
 from admsim.traces.layout import Layout, layout_of_record, layout_under

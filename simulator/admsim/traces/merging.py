@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 from admsim.traces.cells import Cells, Coded
 from admsim.traces.columns import FIVE_TUPLE
 from admsim.traces.files import TraceError

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import duckdb
 import numpy as np
 
-from admctl import terminal
 from admctl.config import PoolConfig
+from admctl.core import wording
 from admctl.events import MICROSECONDS
 from admsim.traces.cells import Cells
 from admsim.traces.classing import class_names, fields_matched_on, read_positions
@@ -91,7 +91,7 @@ def _flows_in(cells: Cells, pool: Classing, merge_within_seconds: float | None) 
         gap_us = round(merge_within_seconds * MICROSECONDS)
         first, hold_us = connections(cells, times, fields, gap_us)
         flows = replace(flows[first], hold_us=hold_us)
-        notes.append(f"Merged {cells.count:,} records into {terminal.count(len(first), 'flow')}.")
+        notes.append(f"Merged {cells.count:,} records into {wording.count(len(first), 'flow')}.")
     elif parts := cells.format.merging_joins:
         notes.append(f"Each record counts as a flow; --merge SECONDS would join {parts}.")
     flows = flows[np.argsort(flows.start_us, kind="stable")]
@@ -112,11 +112,11 @@ def _summary(cells: Cells, flows: Flows) -> str:
     sizes = (
         ""
         if flows.size is None
-        else f", sizes up to {terminal.count(int(flows.size.max()), 'slot')}"
+        else f", sizes up to {wording.count(int(flows.size.max()), 'slot')}"
     )
     return (
         f"Read {cells.source.path.name} as {cells.format.name}{in_unit}: "
-        f"{terminal.count(len(flows), 'flow')} over "
-        f"{terminal.duration(flows.start_us[-1] / MICROSECONDS)}, "
-        f"mean duration {terminal.duration(flows.hold_us.mean() / MICROSECONDS)}{sizes}."
+        f"{wording.count(len(flows), 'flow')} over "
+        f"{wording.duration(flows.start_us[-1] / MICROSECONDS)}, "
+        f"mean duration {wording.duration(flows.hold_us.mean() / MICROSECONDS)}{sizes}."
     )

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from admctl.core.jit import Array
 from admctl.events import MICROSECONDS
-from admctl.jit import Array
 from admsim.traces.cells import Cells
 from admsim.traces.columns import DAY_FIRST, MICROSECONDS_IN, MONTH_FIRST
 from admsim.traces.files import TraceError, identifier

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from admctl.core.jit import Record, inline
 from admctl.engine.table import uniform_from
-from admctl.jit import Record, inline
 
 
 def first_draw(seed: int) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 
 # About 30,000 years: the latest start and the longest hold. Their sum fits an event's time.
 MAX_US = 10**18 - 1

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.random import Generator, default_rng
 
-from admctl.errors import LimitExceeded
+from admctl.core.errors import LimitExceeded
 from admctl.events import MICROSECONDS
 from admsim.traffic.flows import MAX_US, NO_FLOWS, Flows, joined
 from admsim.traffic.labels import Labels

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import default_rng
 
-from admctl.jit import Array
+from admctl.core.jit import Array
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import GREEDY_SOURCE, Traffic
 

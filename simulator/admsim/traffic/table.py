@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr
 
 from admctl.config import MAX_CAPACITY, Section
 from admctl.config.names import hint
-from admctl.errors import BadRequest
+from admctl.core.errors import BadRequest
 
 MAX_RETRIES = 32
 GREEDY_SOURCE = 1  # the others are numbered from 2

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from admctl.jit import Array
-from admctl.objective import Objective, Scores
-from admctl.search import Search, Space, best_first
+from admctl.core.jit import Array
+from admctl.core.objective import Objective, Scores
+from admctl.solver.search import Search, Space, best_first
 
 _POPULATION = 64
 _GENERATIONS = 48

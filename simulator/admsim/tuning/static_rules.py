@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.jit import Array, background_kernel
-from admctl.learning.replay.scan import LaneCaps, Replay
-from admctl.objective import Scores
+from admctl.core.jit import Array, background_kernel
+from admctl.core.objective import Scores
+from admctl.solver.replay.scan import LaneCaps, Replay
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import (
     Loop,

@@ -13,7 +13,7 @@ from contextlib import aclosing
 from math import inf
 from time import monotonic
 
-from admctl.framing import (
+from admctl.net.framing import (
     DEADLINE_PASSED,
     OK_TRAILERS,
     PREFIX,
@@ -27,7 +27,7 @@ from admctl.framing import (
 )
 from admctl.server.calls.table import Method, MethodTable
 from admctl.server.fronts.grpc.http2 import Http2Connection
-from admctl.server.limits import STREAM_WINDOW_BYTES
+from admctl.server.maxima import STREAM_WINDOW_BYTES
 
 _MOST_UNSENT_BYTES = 32 << 10
 _MOST_UNTAKEN_BYTES = 256 << 10

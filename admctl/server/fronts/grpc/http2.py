@@ -11,11 +11,11 @@ from typing import Protocol
 import ngh2
 from ngh2 import DataReceived, ErrorCode, RequestReceived, Setting, StreamClosed
 
-from admctl.framing import Headers
+from admctl.net.framing import Headers
 from admctl.server.fronts.budget import MemoryBudget
 from admctl.server.fronts.listener import Listener, Peer
 from admctl.server.gateway_problems import Problem
-from admctl.server.limits import (
+from admctl.server.maxima import (
     MAX_CALLS_PER_CONNECTION,
     MAX_HEADER_BYTES,
     PING_AFTER_SECONDS,

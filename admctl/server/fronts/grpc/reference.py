@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 
 import grpc
 
-from admctl.addresses import Address, TcpAddress
-from admctl.errors import ConfigError, Unavailable
-from admctl.framing import require_size
+from admctl.core.errors import ConfigError, Unavailable
+from admctl.net.addresses import Address, TcpAddress
+from admctl.net.framing import require_size
 from admctl.server.calls.table import Method, MethodTable
 from admctl.server.fronts.listener import Port
-from admctl.server.limits import (
+from admctl.server.maxima import (
     GRACE_SECONDS,
     PING_AFTER_SECONDS,
     PING_TIMEOUT_SECONDS,

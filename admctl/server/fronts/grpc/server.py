@@ -3,15 +3,15 @@
 import asyncio
 from typing import cast
 
-from admctl.addresses import Address
-from admctl.errors import Unavailable
-from admctl.framing import CONTENT_TYPE, RESPONSE_HEADERS, Headers
+from admctl.core.errors import Unavailable
+from admctl.net.addresses import Address
+from admctl.net.framing import CONTENT_TYPE, RESPONSE_HEADERS, Headers
 from admctl.server.calls.table import MethodTable
 from admctl.server.fronts.budget import MemoryBudget
 from admctl.server.fronts.grpc.calls import GatheredCall, QuickCall, TaskCall
 from admctl.server.fronts.grpc.http2 import Http2Connection
 from admctl.server.fronts.listener import NOTICE_SECONDS, Listener, Port
-from admctl.server.limits import PING_TIMEOUT_SECONDS, most_connections
+from admctl.server.maxima import PING_TIMEOUT_SECONDS, most_connections
 
 _NOT_GRPC: Headers = ((b":status", b"415"),)
 

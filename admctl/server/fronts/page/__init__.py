@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 import msgspec
 
-from admctl.errors import BadRequest, Unavailable
+from admctl.core.errors import BadRequest, Unavailable
 from admctl.server.calls.status import describe, describe_standby
 from admctl.server.fronts.http import Response
 from admctl.server.fronts.page.timeline import timeline

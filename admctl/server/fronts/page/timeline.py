@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from admctl.core.jit import Array
 from admctl.engine.engine import Engine
 from admctl.events import MICROSECONDS
-from admctl.jit import Array
-from admctl.pool import Pool
+from admctl.pool.pool import Pool
 
 SAMPLES = 240
 

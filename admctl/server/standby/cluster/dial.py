@@ -3,10 +3,10 @@
 from contextlib import suppress
 from ssl import SSLContext
 
-from admctl.addresses import Address, TcpAddress
 from admctl.client import sockets
 from admctl.client.channel import Channel, no_answer
 from admctl.client.sockets import Timeout
+from admctl.net.addresses import Address, TcpAddress
 
 
 async def dial(

@@ -15,8 +15,8 @@ from msgspec import json
 
 from admctl.client.channel import Channel, NoAnswer
 from admctl.client.sockets import Timeout, wait_in_loop
-from admctl.errors import AdmctlError
-from admctl.framing import Headers
+from admctl.core.errors import AdmctlError
+from admctl.net.framing import Headers
 from admctl.server.standby.cluster.dial import dial
 from admctl.server.standby.cluster.election import LEASE_SECONDS, Member, Term, View, now
 from admctl.server.standby.settings import Cluster, EtcdEndpoint

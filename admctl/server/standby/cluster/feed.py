@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec import json
 from xxhash import xxh3_64_intdigest
 
-from admctl.errors import Unavailable
+from admctl.core.errors import Unavailable
 from admctl.server.pools.registry import Pools
 from admctl.server.standby.cluster.election import LEASE_SECONDS, Authority, now
 from admctl.store.journal import Journal

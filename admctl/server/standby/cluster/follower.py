@@ -8,11 +8,12 @@ from typing import Any
 
 from msgspec import json, to_builtins
 
-from admctl import addresses
 from admctl.client.channel import Channel, NoAnswer
 from admctl.client.sockets import Timeout, wait_in_loop
 from admctl.config import PoolConfig
-from admctl.errors import AdmctlError
+from admctl.core.errors import AdmctlError
+from admctl.net import addresses
+from admctl.net.tls import client_context
 from admctl.server import logs
 from admctl.server.pools.registry import Pools
 from admctl.server.standby.cluster.copy import REPLACED, Copy, Origin
@@ -22,8 +23,7 @@ from admctl.server.standby.cluster.election import LEASE_SECONDS, Term, now
 from admctl.server.standby.cluster.lineage import Reach, lost_changes
 from admctl.server.standby.settings import Cluster
 from admctl.store.folder import StateFolder
-from admctl.store.notes import config_from
-from admctl.tls import client_context
+from admctl.store.metadata import config_from
 from admctl.v1.cluster_pb2 import FetchRequest, FetchResponse
 
 _FETCH = "/admctl.v1.ClusterService/Fetch"

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from admctl.errors import Unavailable
+from admctl.core.errors import Unavailable
 from admctl.server.pools.registry import Pools
 from admctl.server.standby.cluster.election import RENEW_SECONDS, Authority, Member, Term, View, now
 from admctl.server.standby.cluster.etcd import Etcd, EtcdFailed

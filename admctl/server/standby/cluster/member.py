@@ -4,10 +4,10 @@ import asyncio
 import math
 from contextlib import suppress
 
-from admctl.addresses import Address, TcpAddress
-from admctl.errors import Unavailable
+from admctl.core.errors import Unavailable
+from admctl.net.addresses import Address, TcpAddress
 from admctl.server import logs
-from admctl.server.calls.standard import Health
+from admctl.server.calls.health_reflection import Health
 from admctl.server.calls.table import Method
 from admctl.server.pools.registry import Pools
 from admctl.server.standby.cluster.candidacy import Candidacy, Victory

@@ -1,0 +1,1 @@
+"""What every other package speaks: requests, errors, the policy, its objective and the rule."""

@@ -1,0 +1,66 @@
+"""The admission rule, over plain numbers: the engine, the replay and the hindsight search share it.
+
+A flow is admitted if it fits in the pool, and
+
+1. its class then holds at most `max_slots`, and its source at most `max_per_source`; and
+2. its class then holds at most `min_slots`; or occupancy is then within its class's limit, less
+   its source's fair-share step, and leaves free what other classes are still promised.
+
+It reads no memory, so a loop around it can run in vector lanes, and unused bounds fold away.
+"""
+
+from admctl.core.jit import plain_or_inline
+from admctl.events import UNBOUNDED as UNBOUNDED
+from admctl.events import Cause
+
+SLOTS_PER_STEP = 8  # under fair share, a source's limit is one lower for so many that it holds
+
+# Plain integers, which numba folds into the machine code.
+ADMITS, FULL, MAX_SLOTS, MAX_PER_SOURCE, LIMIT, FAIR_SHARE, MIN_SLOTS = map(int, Cause)
+
+
+@plain_or_inline
+def refusal(
+    size: int,
+    occupancy: int,
+    capacity: int,
+    limit: int,
+    class_slots: int,
+    min_slots: int,
+    max_slots: int,
+    promised: int,
+    source_slots: int,
+    max_per_source: int,
+    step: int,
+) -> int:
+    """The first bound that refuses a flow of `size` slots, as a `Cause`; or ADMITS, which is 0.
+
+    A source's own bounds come last, so that how often the others refuse is the same for every
+    source, and a flood cannot sway it. Counts are as they stand before the flow.
+    `promised` is the other classes' unused `min_slots`. A flow with no source has no
+    `source_slots`, and an UNBOUNDED `max_per_source`. `step` is 0 without fair share.
+    """
+    if class_slots + size > max_slots:
+        return MAX_SLOTS
+    if occupancy + size > capacity:
+        return FULL
+    unguaranteed = class_slots + size > min_slots
+    if unguaranteed & (occupancy + size > limit):
+        return LIMIT
+    if unguaranteed & (occupancy + size > capacity - promised):
+        return MIN_SLOTS
+    if source_slots + size > max_per_source:
+        return MAX_PER_SOURCE
+    return FAIR_SHARE if unguaranteed & (occupancy + size > limit - step) else ADMITS
+
+
+@plain_or_inline
+def fair_share_step(source_slots: int, occupancy: int, lower_slots: int, lower_limit: int) -> int:
+    """How far a source's limit lies below its class's.
+
+    The classes with lower limits hold `lower_slots`, and the highest of those limits is
+    `lower_limit`. The source is not refused for their sake: the slots that they hold count as
+    left free, since they are the first to give way. But it never takes all that is kept from them.
+    """
+    in_reserve = min(source_slots, occupancy - lower_limit)
+    return max(source_slots // SLOTS_PER_STEP - lower_slots, in_reserve // SLOTS_PER_STEP, 0)

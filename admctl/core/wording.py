@@ -1,0 +1,38 @@
+"""Names and figures as they read in a sentence."""
+
+import math
+
+_UNITS = [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms")]
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelt out."""
+    if (whole := str(text)).isprintable():
+        return whole
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in whole)
+
+
+def duration(seconds: float) -> str:
+    """A length of time in the unit that suits it: 250 ms, 20 s, 1.5 h."""
+    if not seconds:
+        return "0 s"
+    size, unit = next((each for each in _UNITS if seconds >= each[0]), _UNITS[-1])
+    amount = seconds / size
+    return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
+
+
+def last(seconds: float) -> str:
+    """A span that ends now, to follow "the": last 8 s, last minute, last 12 min, last hour."""
+    whole = max(round(seconds), 1)
+    length = f"{whole} s" if whole < 120 else duration(whole // 60 * 60)
+    return "last " + {60: "minute", 3600: "hour"}.get(whole, length)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def percent(share: float) -> str:
+    """With two significant digits at least, as a target may be 0.001%."""
+    places = 1 - math.floor(math.log10(100 * share)) if 0 < share < 0.01 else 1
+    return f"{share:.{places}%}"

@@ -1,0 +1,1 @@
+"""The papers' own learners, as published: the window estimator and SAGE."""

@@ -1,0 +1,12 @@
+"""SAGE, the score-aware gradient estimator: for any model (docs/sage.md), and for a pool."""
+
+from admctl.learning.papers.sage.estimator import (
+    DEFAULT_SCHEDULE,
+    Batch,
+    Schedule,
+    System,
+    ascend,
+    gradient,
+)
+
+__all__ = ["DEFAULT_SCHEDULE", "Batch", "Schedule", "System", "ascend", "gradient"]

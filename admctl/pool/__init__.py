@@ -1,0 +1,1 @@
+"""An engine with its learner. Start at `pool.Pool`."""

@@ -1,0 +1,1 @@
+"""Which stairway is best, by a queueing model or by a replay of known flows."""

@@ -1,0 +1,171 @@
+"""Arrivals and departures put in order once, so that each replay is a single pass over them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from admctl.core.jit import Array, inline, kernel
+
+# Slots taken, or freed if negative, by flows that are there whatever the limits: those adopted,
+# and those from before the first arrival.
+STANDING = np.dtype(
+    [("before", "i8"), ("slots", "i8"), ("source", "u8"), ("position", "u1")], align=True
+)
+
+# Slots that an arrival gained, or gave back if negative. They count only where it was admitted.
+RESIZE = np.dtype([("before", "i8"), ("slots", "i8"), ("flow", "i8")], align=True)
+
+NO_SEAT = -1
+NO_SOURCE = 0
+
+# An event sets what its seat holds, so a departure is an arrival of no size and no value. Resizes
+# and standing slots add their size instead.
+_EVENT = np.dtype(
+    [
+        ("seat", "i4"),  # no two overlapping flows share one; NO_SEAT for standing slots
+        ("position", "u1"),
+        ("adds", "?"),
+        ("group", "i2"),  # that its refusals are counted in; left for the replay to fill in
+        ("size", "i4"),
+        ("source", "i4"),  # a number for its source in its class, passed on when that has left
+        ("value", "f4"),
+        ("busyness", "f4"),
+    ],
+    align=True,
+)
+
+
+class Arrivals(NamedTuple):
+    """Flows in order of arrival."""
+
+    position: Array  # uint8
+    leaves_before: Array  # int64: the first later arrival that finds it gone, or their number
+    value: Array  # float64: earned if admitted
+    size: Array  # int32
+    busyness: Array  # float64, from 0 (calm) to 1 (busy)
+    source: Array | None = None  # any whole numbers, or NO_SOURCE
+    standing: Array = np.zeros(0, STANDING)  # in order, each `before` the arrival of that number
+    resizes: Array = np.zeros(0, RESIZE)  # the same, and none after its flow has left
+
+
+class OrderedEvents(NamedTuple):
+    events: Array
+    seats: int
+    sources: int
+
+
+def in_order(arrivals: Arrivals) -> OrderedEvents:
+    count, standing = len(arrivals.position), arrivals.standing
+    sources = np.zeros(count + len(standing), np.int64)
+    if arrivals.source is not None:
+        marks = np.concatenate([arrivals.source.astype(np.uint64), standing["source"]])
+        sources = source_numbers(marks, np.concatenate([arrivals.position, standing["position"]]))
+    events, seats = _in_order(arrivals._replace(source=sources[:count]), sources[count:])
+    return OrderedEvents(
+        events, seats, 1 if arrivals.source is None else _reuse_sources(events, len(sources))
+    )
+
+
+def source_numbers(sources: Array, positions: Array) -> Array:
+    """A small number for each source in each class."""
+    keys = sources.astype(np.uint64) * np.uint64(257) + positions
+    return np.where(sources == NO_SOURCE, NO_SOURCE, np.unique(keys, return_inverse=True)[1] + 1)
+
+
+@inline
+def _first_to_find_gone(start_us: Array, flow: int, end_us: float) -> int:
+    """The first arrival after `flow` at or past `end_us`. Most flows are short, so look near."""
+    low, span = flow, 16
+    while low + span < len(start_us) and start_us[low + span] < end_us:
+        low, span = low + span, span * 4
+    span = min(span, len(start_us) - low)
+    while span > 1:
+        half = span // 2
+        low += half * (start_us[low + half] < end_us)
+        span -= half
+    return low + 1
+
+
+@kernel
+def leaving_order(start_us: Array, hold_us: Array, known: Array | None = None) -> Array:
+    """`Arrivals.leaves_before`. Where `known` is not negative, it is taken as it is."""
+    leaves_before = np.empty(len(start_us), np.int64)
+    for flow in range(len(start_us)):
+        if known is not None and known[flow] >= 0:
+            leaves_before[flow] = known[flow]
+        else:
+            leaves_before[flow] = _first_to_find_gone(
+                start_us, flow, start_us[flow] + hold_us[flow]
+            )
+    return leaves_before
+
+
+@kernel
+def _in_order(arrivals: Any, standing_sources: Array) -> tuple[Array, int]:
+    """Interleave the events by a counting sort, and hand out seats."""
+    count = len(arrivals.position)
+    places = np.zeros(count + 1, np.int64)  # where the next event before each arrival goes
+    for flow in range(count):
+        places[arrivals.leaves_before[flow]] += 1
+    for change in arrivals.standing:
+        places[change.before] += 1
+    for resize in arrivals.resizes:
+        places[resize.before] += 1
+    place = 0
+    for flow in range(count + 1):
+        places[flow], place = place, place + places[flow] + 1
+
+    events = np.zeros(place, _EVENT)
+    for index, change in enumerate(arrivals.standing):
+        event = events[places[change.before]]
+        places[change.before] += 1
+        event.seat, event.position, event.size = NO_SEAT, change.position, change.slots
+        event.source, event.adds = standing_sources[index], True
+    resize_places = np.empty(len(arrivals.resizes), np.int64)
+    for index, resize in enumerate(arrivals.resizes):
+        resize_places[index] = places[resize.before]
+        events[places[resize.before]].adds = True
+        places[resize.before] += 1
+
+    free_seats, free, seats, done = np.empty(count + 1, np.int32), 0, 0, 0
+    for flow in range(count):
+        for place in range(done, places[flow]):
+            free_seats[free] = events[place].seat
+            free += not events[place].adds
+        if free == 0:
+            free_seats[0], free, seats = seats, 1, seats + 1
+        free -= 1
+        arrival, departure = events[places[flow]], events[places[arrivals.leaves_before[flow]]]
+        done = places[flow] + 1
+        places[arrivals.leaves_before[flow]] += 1
+        arrival.seat = departure.seat = free_seats[free]
+        arrival.position = departure.position = arrivals.position[flow]
+        arrival.source = departure.source = arrivals.source[flow]
+        arrival.size, arrival.value = arrivals.size[flow], arrivals.value[flow]
+        arrival.busyness = departure.busyness = arrivals.busyness[flow]
+    for index, resize in enumerate(arrivals.resizes):
+        arrival, event = events[places[resize.flow]], events[resize_places[index]]
+        event.seat, event.position, event.source = arrival.seat, arrival.position, arrival.source
+        event.size = resize.slots
+    return events[:done], seats
+
+
+@kernel
+def _reuse_sources(events: Array, count: int) -> int:
+    """Renumber sources so that a replay's memory follows those present at once, and count them."""
+    present, renumbered = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.int32)
+    free_numbers, free, numbers = np.empty(count + 1, np.int32), 0, 1
+    for event in events:
+        source = event.source
+        if source != NO_SOURCE:
+            if not present[source]:
+                if free == 0:
+                    free_numbers[0], free, numbers = numbers, 1, numbers + 1
+                free -= 1
+                renumbered[source] = free_numbers[free]
+            # A source with standing slots is present for good.
+            if not event.adds or event.seat == NO_SEAT:
+                present[source] += 1 if event.size or event.adds else -1
+            event.source = free_numbers[free] = renumbered[source]
+            free += not present[source]
+    return numbers

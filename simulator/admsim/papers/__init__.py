@@ -1,0 +1,1 @@
+"""The papers' rivals and experiments."""
