@@ -1,6 +1,6 @@
 """Names and figures as they read in a sentence."""
 
-import math
+from decimal import Decimal
 
 _UNITS = [(86_400, "d"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms")]
 
@@ -33,6 +33,10 @@ def count(number: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """With two significant digits at least, as a target may be 0.001%."""
-    places = 1 - math.floor(math.log10(100 * share)) if 0 < share < 0.01 else 1
-    return f"{share:.{places}%}"
+    """Three significant digits, as a target may be 0.004%. Never 0% or 100% when it is not."""
+    if 0 < share < 1e-7:
+        return "<0.00001%"
+    if 0.9999 < share < 1 - 1e-12:  # any nearer is floating-point error
+        return ">99.99%"
+    digits = 4 if share > 0.99 else 3
+    return f"{Decimal(f'{100 * share:z.{digits}g}'):,f}%"

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from admctl.config import PoolConfig
 from admctl.core.objective import is_over_target
+from admctl.core.wording import percent
 from admsim.gateway.result import ClassResult
-from admsim.wording import share, some
+from admsim.wording import some
 
 
 class Miss(NamedTuple):
@@ -26,7 +27,7 @@ def misses(pool: PoolConfig, runs: Iterable[Sequence[ClassResult]], is_sample: b
         arrivals = sum(each.arrivals for each in results)
         refused = sum(each.counted * each.arrivals for each in results)
         if target and round(refused, 6) > round(target * arrivals, 6):
-            lost, most = share(refused / arrivals), share(target)
+            lost, most = percent(refused / arrivals), percent(target)
             words = f"{name} lost " + (
                 f"just over {most}" if lost == most else f"{lost} against {most}"
             )

@@ -3,24 +3,16 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
+from admctl.core.wording import percent
+
 
 def amount(value: float) -> str:
     """Seven significant digits, or the whole number if that has more."""
     return f"{value:,.0f}" if abs(value) >= 1e6 else f"{value:,.7g}"
 
 
-def percent(share: float) -> str:
-    """Never rounded to none or all, when it is not."""
-    if 0 < share < 1e-4:
-        return "<0.01%"
-    return ">99.99%" if 0.9999 < share < 1 - 1e-12 else f"{share:.2%}"
-
-
-def share(value: float | None) -> str:
-    """A target, or blocking beside one, where 0.004% and 0.01% must look different."""
-    if value is None:
-        return "none"
-    return "<0.00001%" if 0 < value < 1e-7 else f"{rounded(100 * value)}%"
+def target_text(max_blocking: float | None) -> str:
+    return percent(max_blocking) if max_blocking else "none"
 
 
 def rounded(value: float, digits: int = 3) -> str:

@@ -22,9 +22,9 @@ def concluded(iga, fixed, shared=(50, 50)):
 @pytest.mark.parametrize(
     ("iga", "winner", "against_fixed"),
     [
-        ((120, 121), "The winner is iga, ahead of your fixed limits by more", "20.50% more"),
-        ((99.5, 99.5), "The winner is your fixed limits, ahead of iga.", "0.50% less"),
-        ((97, 101), "It is too close to call: your fixed limits led iga", "1.00% less"),
+        ((120, 121), "The winner is iga, ahead of your fixed limits by more", "20.5% more"),
+        ((99.5, 99.5), "The winner is your fixed limits, ahead of iga.", "0.5% less"),
+        ((97, 101), "It is too close to call: your fixed limits led iga", "1% less"),
         ((100, 100), "It is a tie", "the same as"),
     ],
 )

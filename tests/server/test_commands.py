@@ -71,7 +71,7 @@ def test_status_shows_names_as_text(ask, events_clock):
     events_clock.fresh_pool(classes=[{"name": MARKUP}, {"name": "a"}], shadow=True)
     decide(events_clock, events(Op.ADMIT, range(1, 6), 1))
     shown = ask("status")
-    assert r"[red]:smile:\x1b[2J 4 5 4 1 20.0% 20.0%" in " ".join(shown.split())
+    assert r"[red]:smile:\x1b[2J 4 5 4 1 20% 20%" in " ".join(shown.split())
     assert "Shadow mode is on" in shown
     status = json.loads(ask("status", "--json"))
     assert (status["occupancy"], list(status["limits"])) == (4, [MARKUP, "a"])

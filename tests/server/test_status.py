@@ -129,11 +129,11 @@ def test_blocking_is_held_against_the_target_but_a_capped_flood_is_not(events_cl
     decide(events_clock, events(Op.ADMIT, range(1, 101), 2))
     decide(events_clock, events(Op.ADMIT, range(101, 111), 1))
     assert [each.over_target for each in events_clock.status().classes] == [True, False]
-    assert "is over target: 'emergency' at 30.0% against 0.010%." in shown()
+    assert "is over target: 'emergency' at 30% against 0.01%." in shown()
     assert events_clock.metric("admctl_blocking_ratio", class_="emergency") == 0.3
     assert events_clock.metric("admctl_blocking_ratio", class_="capped") == 0
     assert events_clock.metric("admctl_over_target") == 1
-    assert "Left out" in shown() and "capped 1 1.0% 0.0% 99 99 by max_slots" in shown()
+    assert "Left out" in shown() and "capped 1 1% 0% 99 99 by max_slots" in shown()
     assert "such as max_slots, are left out" in shown()
 
 

@@ -14,7 +14,7 @@ from admctl.core.errors import BadRequest
 from admsim.commands.options import PoolName, ScenarioName, Seed
 from admsim.commands.reports import MOST_ARRIVALS, MaxBlocking, NoReport, ReportFile, check_outputs
 from admsim.commands.traces import Recorded, with_recorded
-from admsim.wording import share
+from admsim.wording import target_text
 
 if TYPE_CHECKING:
     from admsim.compare.contest import Standings
@@ -190,7 +190,7 @@ def _show_tables(standings: "Standings") -> None:
                 summary.blocking_text(by_class[each.name], each.max_blocking)
                 for by_class in blocking
             ),
-            share(each.max_blocking),
+            target_text(each.max_blocking),
         )[: len(headers)]
         for each in classes
     ]

@@ -11,6 +11,7 @@ from admctl.cli.options import ConnectionOptions, with_connection
 from admctl.config import LEARNERS, PoolConfig
 from admctl.core import wording
 from admctl.core.errors import BadRequest
+from admctl.core.wording import percent
 from admctl.events import MICROSECONDS, Cause
 from admsim.commands.options import (
     DEFAULT_ARRIVALS,
@@ -21,7 +22,7 @@ from admsim.commands.options import (
 )
 from admsim.commands.traces import Recorded, with_recorded
 from admsim.signals import unwinding_on_signals
-from admsim.wording import amount, listed, percent, share
+from admsim.wording import amount, listed
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -221,8 +222,8 @@ def _table(classes: dict[str, dict[str, Any]], limits: dict[str, int]) -> "Table
             "class": name,
             "arrivals": each["arrivals"],
             "admitted": each["admitted"],
-            "blocked": (share if "max_blocking" in each else percent)(each["blocking"]),
-            "target": share(each["max_blocking"]) if "max_blocking" in each else "",
+            "blocked": percent(each["blocking"]),
+            "target": percent(each["max_blocking"]) if "max_blocking" in each else "",
             "reward": amount(each["reward"]),
             "last limit": limits[name],
             "retries": each["retries"] or "",
@@ -243,7 +244,7 @@ def _remarks(classes: dict[str, dict[str, Any]], is_sample: bool) -> Iterable[st
         if counted > target:
             is_over = is_over_target(target, counted * arrivals, arrivals, is_sample)
             verdict = "Over target" if is_over else "Close to target"
-            verdicts.setdefault(verdict, []).append(f"{name} ({share(counted)})")
+            verdicts.setdefault(verdict, []).append(f"{name} ({percent(counted)})")
     for verdict, named in verdicts.items():
         yield f"{verdict}: {listed(named)}."
     if targeted and not verdicts:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from admctl.cli import terminal
 from admctl.config import PoolConfig
+from admctl.core.wording import percent
 from admsim.commands.options import PoolName, ScenarioName
-from admsim.wording import amount, listed, percent, share
+from admsim.wording import amount, listed, target_text
 
 if TYPE_CHECKING:
     from admsim.scenario import Scenario
@@ -78,18 +79,17 @@ def _show(scenario: "Scenario", solution: dict[str, Any]) -> None:
 
 def _columns(scenario: "Scenario", solution: dict[str, Any]) -> dict[str, Iterable[object]]:
     pool, targets = scenario.pool, solution["max_blocking"].values()
-    as_text = share if any(targets) else percent
     columns: dict[str, Iterable[object]] = {
         "class": pool.class_names,
         "arrivals/s": map(amount, scenario.arrival_rates),
         "limit": solution["limits"].values(),
-        "blocked": map(as_text, solution["blocking"].values()),
+        "blocked": map(percent, solution["blocking"].values()),
     }
     if any(targets):
-        columns["target"] = map(share, targets)
+        columns["target"] = map(target_text, targets)
     if not _blocks_all_alike(solution["share_all"]):
         columns["with no control"] = map(
-            as_text, solution["share_all"]["blocking_by_class"].values()
+            percent, solution["share_all"]["blocking_by_class"].values()
         )
     return columns
 

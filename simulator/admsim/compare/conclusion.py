@@ -1,6 +1,6 @@
 """The standings in a few sentences: who won, by how much, and whether that could be chance."""
 
-from admctl.core.wording import count
+from admctl.core.wording import count, percent
 from admsim.compare.contest import (
     BASELINE,
     BEST,
@@ -13,7 +13,6 @@ from admsim.compare.contest import (
 from admsim.compare.estimate import Estimate
 from admsim.compare.summary import reward_text
 from admsim.targets import in_words
-from admsim.wording import percent
 
 _IN_WORDS = {
     FIXED: "your fixed limits",

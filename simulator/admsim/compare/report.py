@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from admctl.config import ClassConfig
+from admctl.core.wording import percent
 from admsim.compare import summary
 from admsim.compare.contest import BASELINE, BEST, SHARE_ALL, Contest, Standings, Sweep, kind_of
 from admsim.compare.estimate import Estimate
@@ -11,7 +12,7 @@ from admsim.report import charts
 from admsim.report.charts import Shape, class_colour
 from admsim.report.markup import Html, bar, figure, legend, named, page, panels, section, table, tag
 from admsim.report.timeline import occupancy_charts
-from admsim.wording import amount, share
+from admsim.wording import amount
 
 _FEWEST_SLOTS_SHOWN = 10
 _KIND_COLOURS = {"learner": charts.BLUE, "hindsight": charts.GOLD, "static": charts.NEUTRAL}
@@ -116,7 +117,7 @@ def _blocking(standings: Standings) -> Html:
 def _worth(each: ClassConfig) -> list[str]:
     rewards = {"a flow": each.reward, "a second": each.reward_per_second}
     earns = [f"earns {amount(reward)} {per}" for per, reward in rewards.items() if reward]
-    return earns + [f"target {share(each.max_blocking)}"] * bool(each.max_blocking)
+    return earns + [f"target {percent(each.max_blocking)}"] * bool(each.max_blocking)
 
 
 def _limits(standings: Standings) -> Html:

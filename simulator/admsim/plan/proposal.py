@@ -15,11 +15,12 @@ from admctl import config
 from admctl.config import MAX_CAPACITY, MAX_CLASSES, MAX_NAME_LENGTH, ClassConfig, PoolConfig
 from admctl.core import wording
 from admctl.core.errors import BadRequest
+from admctl.core.wording import percent
 from admctl.events import MICROSECONDS
 from admsim.traces import Survey
 from admsim.traffic.flows import Flows
 from admsim.what_if import targets_from
-from admsim.wording import listed, share
+from admsim.wording import listed
 
 _STRICT, _USUAL, _LOOSE = 0.001, 0.01, 0.05
 _SERVICES = (
@@ -52,7 +53,7 @@ class Proposer:
         self.assumptions.append(how)
         if guessed:
             targets = (
-                f"{share(most)} for {listed([each.name for each in alike])}"
+                f"{percent(most)} for {listed([each.name for each in alike])}"
                 for most, alike in groupby(guessed, lambda each: each.max_blocking)
             )
             self.assumptions.append(

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from admctl.core.wording import count, duration
+from admctl.core.wording import count, duration, percent
 from admsim.plan.load import HOUR_SECONDS
 from admsim.plan.planner import Plan, Point
 from admsim.targets import in_words
-from admsim.wording import rounded, share, some
+from admsim.wording import rounded, some, target_text
 
 _MOST_NAMED = 5  # classes across a table
 _FEWEST_REFUSALS = 3  # that a target must allow, for the flows to have tested it
@@ -60,7 +60,7 @@ def _held_back(plan: Plan) -> list[str]:
 def _untargeted(plan: Plan) -> list[str]:
     """The least capacity spares them nothing."""
     losses = [
-        f"{each.name} loses {share(blocking)}"
+        f"{each.name} loses {percent(blocking)}"
         for each, blocking in zip(plan.case.pool.classes, plan.least.blocking, strict=True)
         if not each.max_blocking and blocking
     ]
@@ -113,7 +113,12 @@ def by_class(plan: Plan) -> Table:
     [shared] = (point.shared for point in plan.points if point.best.capacity == capacity)
     columns = (plan.least.limits, plan.least.blocking, trial.classes, shared.blocking)
     rows = [
-        [each.name, share(each.max_blocking), f"{limit:,}", *map(share, (best, own.blocking, none))]
+        [
+            each.name,
+            target_text(each.max_blocking),
+            f"{limit:,}",
+            *map(percent, (best, own.blocking, none)),
+        ]
         for each, limit, best, own, none in zip(plan.case.pool.classes, *columns, strict=True)
     ]
     return Table(["class", "target", "limit", "blocked", "by the learner", "with no control"], rows)
@@ -125,7 +130,7 @@ def by_capacity(plan: Plan) -> Table:
     rows = []
     for before, point in zip([None, *plan.points], plan.points, strict=False):
         best, overall = point.best, map(plan.overall, point)
-        figures = map(share, [*best.blocking[: len(names)], *overall])
+        figures = map(percent, [*best.blocking[: len(names)], *overall])
         verdict = "met" if best.meets_targets else "missed"
         rows.append([f"{best.capacity:,}", verdict, *figures, _bought(plan, before, point)])
     headers = ["slots", "targets", *names, "all flows", "with no control", "each slot admits"]

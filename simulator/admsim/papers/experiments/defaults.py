@@ -5,6 +5,7 @@ from itertools import islice
 import numpy as np
 
 from admctl.core.jit import Array
+from admctl.core.wording import percent
 from admsim.papers.experiments import cases
 from admsim.papers.experiments.report import (
     Effort,
@@ -13,7 +14,6 @@ from admsim.papers.experiments.report import (
     Report,
     line,
     median,
-    percent,
 )
 from admsim.papers.experiments.runs import play, progress
 from admsim.scenario import Scenario

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.core.jit import Array
+from admctl.core.wording import percent
 from admsim.gateway.policy import birth_death
 from admsim.papers.baselines.thresholds import Variant, exact_ascent, naive
 from admsim.papers.experiments import cases
@@ -19,7 +20,6 @@ from admsim.papers.experiments.report import (
     first_good,
     line,
     median,
-    percent,
     share_panel,
 )
 from admsim.papers.experiments.runs import ascent_shares, play, progress, theta_shares

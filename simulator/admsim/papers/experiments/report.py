@@ -103,7 +103,3 @@ def figure(value: str | float) -> str:
     if math.isinf(value):
         return "never" if value > 0 else "unstable"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def percent(share: float) -> str:
-    return f"{share:.1%}" if math.isfinite(share) else "unstable"

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.core.jit import Array
+from admctl.core.wording import percent
 from admctl.learning.papers import sage
 from admsim.papers.dispatch.exact import finite_differences
 from admsim.papers.dispatch.system import Dispatcher, Example, admission, balancing
-from admsim.papers.experiments.report import Effort, Panel, PaperClaim, Report, line, percent
+from admsim.papers.experiments.report import Effort, Panel, PaperClaim, Report, line
 
 _BATCH = 50_000
 _TOLERANCE = 0.05

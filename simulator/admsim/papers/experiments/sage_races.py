@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.core.jit import Array
+from admctl.core.wording import percent
 from admctl.learning.papers import sage
 from admsim.papers.dispatch import actor_critic, exact
 from admsim.papers.dispatch.actor_critic import Steps
@@ -20,7 +21,6 @@ from admsim.papers.experiments.report import (
     first_good,
     line,
     median,
-    percent,
     share_panel,
 )
 
@@ -132,8 +132,12 @@ def _report(what: str, groups: dict[str, list[Race]], shown: list[Race]) -> Repo
 def _row(race: Race) -> list[str | float]:
     results: list[str | float] = []
     for method in race.shares:
-        results += [race.needed(method), percent(race.final(method))]
+        results += [race.needed(method), _share_text(race.final(method))]
     return [race.name, f"{race.best:.5f}", *results, "{:g}, {:g}".format(*race.steps)]
+
+
+def _share_text(share: float) -> str:
+    return percent(share) if np.isfinite(share) else "unstable"
 
 
 def _panel(race: Race) -> Panel:
@@ -145,7 +149,7 @@ def _panel(race: Race) -> Panel:
 def _reaches(name: str, races: list[Race]) -> PaperClaim:
     worst = min(race.final("SAGE") for race in races)
     statement = f"SAGE ends at 98% of the best or more ({name})"
-    return PaperClaim(statement, worst >= GOOD_ENOUGH, f"at worst {percent(worst)}")
+    return PaperClaim(statement, worst >= GOOD_ENOUGH, f"at worst {_share_text(worst)}")
 
 
 def _sooner(arrivals: str, races: list[Race]) -> PaperClaim:
