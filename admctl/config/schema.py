@@ -139,6 +139,16 @@ class PoolConfig(Section, frozen=True):
         """That fit at once, unless their requests ask for less than their class's size."""
         return max(self.capacity // min(self.sizes), 1)
 
+    @property
+    def is_queue(self) -> bool:
+        """Whether admitted flows wait for a server, so that their stay depends on the policy."""
+        return self.servers is not None
+
+    @property
+    def service_capacity(self) -> int:
+        """The most slots that are served at once. In a queue, the rest wait."""
+        return min(_or(self.servers, self.capacity), self.capacity)
+
     @cached_property
     def class_bounds(self) -> tuple[ClassBounds, ...]:
         return tuple(
@@ -258,7 +268,7 @@ class PoolConfig(Section, frozen=True):
 
     def objection_to_sizes(self, who_has: str) -> str:
         """Why this pool cannot learn from flows of more than one slot; nothing if it can."""
-        if self.servers:
+        if self.is_queue:
             return f"A queue (`servers`) has no sizes, which {who_has}."
         if self.learner not in LEARNERS_OF_SIZES:
             return f"The learner {self.learner!r} cannot handle sizes, which {who_has}: use 'iga'."
@@ -268,7 +278,7 @@ class PoolConfig(Section, frozen=True):
         sized = next((each.name for each in self.classes if each.size > 1), None)
         if sized and (objection := self.objection_to_sizes(f"class {sized!r} has")):
             raise BadRequest(objection)
-        if self.servers and self.has_class_bounds:
+        if self.is_queue and self.has_class_bounds:
             raise BadRequest("A queue (`servers`) has no min_slots or max_slots.")
         if self.learner not in LEARNERS_OF_SIZES and self.capacity > MAX_LEVELS:
             raise BadRequest(

@@ -153,7 +153,7 @@ class Hindsight:
 
     @property
     def _is_queue(self) -> bool:
-        return (self._pool.servers or self._pool.capacity) < self._pool.capacity
+        return self._pool.service_capacity < self._pool.capacity
 
     @property
     def _flows_react(self) -> bool:

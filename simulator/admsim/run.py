@@ -39,8 +39,8 @@ def simulate(
     `traffic`, in class order, matters only for retries and lost releases. Flows may come in chunks,
     to save memory; the result then lacks each flow's fate.
     """
-    is_callers_to_handle = learner is not None and not pool.servers
-    objection = "" if is_callers_to_handle else pool.objection_to_sizes("these flows have")
+    is_up_to_the_caller = learner is not None and not pool.is_queue
+    objection = "" if is_up_to_the_caller else pool.objection_to_sizes("these flows have")
     if learner is None and pool.learner in SIMULATOR_LEARNERS:
         learner, flows = _named_agent(pool, flows, seed)
     pool = _as_simulated(pool, traffic)

@@ -82,7 +82,7 @@ def test_sage_reaches_the_best_of_its_policy_class(example):
 
 @pytest.mark.parametrize("example", [admission(0.7, 1), balancing(4, 2, 0.7, 0)])
 def test_actor_critic_is_a_real_rival(example):
-    thetas = actor_critic.ascend(example, actor_critic.Steps(0.003, 0.03), 300_000, seed=0)
+    thetas = actor_critic.train(example, actor_critic.Steps(0.003, 0.03), 300_000, seed=0)
     assert exact.value(example, next(thetas)) >= 0.98 * exact.best_value(example)
 
 

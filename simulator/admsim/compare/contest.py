@@ -237,7 +237,7 @@ def _slots_to_match(contest: Contest, reward: float) -> int | None:
     has_targets = any(each.max_blocking for each in pool.classes)  # `plan` sizes those
     if (
         has_targets
-        or pool.servers
+        or pool.is_queue
         or any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
     ):
         return None

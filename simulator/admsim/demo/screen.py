@@ -19,7 +19,7 @@ def picture(
 ) -> RenderableType:
     """With the daemon's addresses while it runs, and without them as the last word."""
     pool, model = scenario.pool, scenario.model
-    load = model.demand.erlangs @ model.demand.sizes / (pool.servers or pool.capacity)
+    load = model.demand.erlangs @ model.demand.sizes / pool.service_capacity
     opening = (
         f"A gateway with {pool.capacity:,} slots is offered {load:.2g} times the traffic it can "
         "carry. admctl is told what each class pays, but no rates. It admits a flow while fewer "

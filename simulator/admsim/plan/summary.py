@@ -79,7 +79,7 @@ def _learner(plan: Plan) -> list[str]:
 
 def _load(plan: Plan) -> str:
     load, peak = plan.load, count(plan.load.peak, "slot")
-    unhindered = "With none refused" + " or kept waiting" * bool(plan.case.pool.servers)
+    unhindered = "With none refused" + " or kept waiting" * plan.case.pool.is_queue
     if plan.case.is_exact:
         return (
             f"The load is {rounded(load.mean)} slots in every hour. {unhindered}, "

@@ -21,7 +21,7 @@ class Steps(NamedTuple):
     critic: float
 
 
-def ascend(example: Example, steps: Steps, decisions: int, seed: int) -> Iterator[Array]:
+def train(example: Example, steps: Steps, decisions: int, seed: int) -> Iterator[Array]:
     """θ, from zero, after each so many decisions."""
     queues, servers = new_queues(example, seed), len(example.service_rates)
     theta, values = np.zeros((example.levels, servers)), np.zeros((servers + 1, _LONGEST + 1))

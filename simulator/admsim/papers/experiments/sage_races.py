@@ -88,7 +88,7 @@ def _race(name: str, example: Example, seeds: range, effort: Effort) -> Race:
     steps = max(_STEP_GRID, key=lambda steps: _trial(example, steps, last_look))
     thetas = {
         "SAGE": [sage_thetas(example, seed) for seed in seeds],
-        "actor-critic": [actor_critic.ascend(example, steps, _LOOK_EVERY, seed) for seed in seeds],
+        "actor-critic": [actor_critic.train(example, steps, _LOOK_EVERY, seed) for seed in seeds],
     }
     shares = {
         method: np.array([_values(example, run, looks) for run in runs]) / best
@@ -102,7 +102,7 @@ def _trial(example: Example, steps: Steps, last_look: int) -> float:
     small = example.parameters <= _MOST_PARAMETERS_TUNED_IN_FULL
     seeds, last_look = (_TUNING_SEEDS, last_look) if small else (_TUNING_SEEDS[:1], last_look // 4)
     looks = np.linspace(1, last_look, 20).astype(int)
-    runs = [actor_critic.ascend(example, steps, _LOOK_EVERY, seed) for seed in seeds]
+    runs = [actor_critic.train(example, steps, _LOOK_EVERY, seed) for seed in seeds]
     return float(np.maximum([_values(example, run, looks) for run in runs], 0).mean())
 
 
