@@ -117,7 +117,7 @@ def _blocking(standings: Standings) -> Html:
 def _worth(each: ClassConfig) -> list[str]:
     rewards = {"a flow": each.reward, "a second": each.reward_per_second}
     earns = [f"earns {amount(reward)} {per}" for per, reward in rewards.items() if reward]
-    return earns + [f"target {percent(each.max_blocking)}"] * bool(each.max_blocking)
+    return [*earns, f"target {percent(each.max_blocking)}"] if each.max_blocking else earns
 
 
 def _limits(standings: Standings) -> Html:
