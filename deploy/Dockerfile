@@ -12,7 +12,7 @@ RUN groupadd --gid 65532 admctl \
     && install -d -o admctl -g admctl -m 0750 /var/lib/admctl /var/cache/admctl /run/admctl
 
 # Kernels are compiled for the host's CPU at the first start, so they go on a volume, not in a layer.
-# State goes in a folder that the daemon makes, and so can keep private: a volume may be root's.
+# State goes in a subfolder, which the daemon can make private: root may own the volume itself.
 ENV PATH=/opt/admctl/bin:$PATH \
     NUMBA_CACHE_DIR=/var/cache/admctl \
     STATE_DIRECTORY=/var/lib/admctl/state

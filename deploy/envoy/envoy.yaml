@@ -11,7 +11,7 @@ static_resources:
             socket_address: { address: 127.0.0.1, port_value: 10001 }
       filter_chains:
         - filters:
-            # Arrivals. The backend hears nothing of a connection until it is admitted.
+            # Admission. The backend sees a connection only once it is admitted.
             - name: envoy.filters.network.ratelimit
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.ratelimit.v3.RateLimit
@@ -23,7 +23,7 @@ static_resources:
                       - { key: destination, value: "%DOWNSTREAM_LOCAL_ADDRESS%" }
                       - { key: start_us, value: "%START_TIME(%s%6f)%" }
                 timeout: 1s # with the default of 20 ms, a burst would slip through unchecked
-                failure_mode_deny: false # traffic flows while admctl is down
+                failure_mode_deny: false # fail open while admctl is down
                 rate_limit_service:
                   transport_api_version: V3
                   grpc_service:
@@ -34,7 +34,7 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
                 stat_prefix: backend
                 cluster: backend
-                # Departures, and renewals at a third of the pool's lease_seconds.
+                # Releases, and renewals at a third of the pool's lease_seconds.
                 access_log_options:
                   access_log_flush_interval: 10s
                 access_log:
@@ -51,7 +51,7 @@ static_resources:
   clusters:
     - name: backend
       connect_timeout: 5s
-      # Envoy's own limits of 1,024 know nothing of classes, so they are lifted out of the way.
+      # Raised, since by default Envoy fails the 1,025th connection whatever its class.
       circuit_breakers:
         thresholds:
           - { max_connections: 1000000, max_pending_requests: 1000000 }

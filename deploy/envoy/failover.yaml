@@ -1,7 +1,7 @@
 # For a cluster of daemons: two pieces to paste into envoy.yaml or http.yaml.
 
 # In the rate-limit filter's `grpc_service`, beside `envoy_grpc` and not inside it, where only xDS
-# would use it. A check is asked again until a leader answers, or the filter's timeout ends it.
+# would use it. A check is retried until a leader answers, or the filter's timeout ends it.
 retry_policy:
   retry_on: unavailable,connect-failure,refused-stream,reset
   num_retries: 1000

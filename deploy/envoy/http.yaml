@@ -45,7 +45,7 @@ static_resources:
                   # Whatever checks API keys goes here. It must set X-Tier and X-Tenant, or callers
                   # will choose their own.
 
-                  # Names the request. A caller can choose its X-Request-Id, but none of these.
+                  # The flow's identity. A caller can forge X-Request-Id, but none of these.
                   - name: envoy.filters.http.header_mutation
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
@@ -64,7 +64,7 @@ static_resources:
                               header: { key: x-admctl-start, value: "%START_TIME(%s%6f)%" }
                               append_action: OVERWRITE_IF_EXISTS_OR_ADD
 
-                  # Arrivals. The backend hears nothing of a request until it is admitted.
+                  # Admission. The backend sees a request only once it is admitted.
                   - name: envoy.filters.http.ratelimit
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit
@@ -83,7 +83,7 @@ static_resources:
                                 metadata_key: &size { key: admctl, path: [{ key: size }] }
                                 skip_if_absent: true
                       timeout: 1s # with the default of 20 ms, a burst would slip through unchecked
-                      failure_mode_deny: false # traffic flows while admctl is down
+                      failure_mode_deny: false # fail open while admctl is down
                       rate_limit_service:
                         transport_api_version: V3
                         grpc_service:
@@ -93,7 +93,7 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
 
-                # Departures, and renewals at a third of the pool's lease_seconds.
+                # Releases, and renewals at a third of the pool's lease_seconds.
                 access_log_options:
                   access_log_flush_interval: 10s
                 access_log:
@@ -117,7 +117,7 @@ static_resources:
   clusters:
     - name: backend
       connect_timeout: 5s
-      # Envoy's own limits of 1,024 know nothing of classes, so they are lifted out of the way.
+      # Raised, since by default Envoy fails the 1,025th request whatever its class.
       circuit_breakers:
         thresholds:
           - { max_connections: 1000000, max_pending_requests: 1000000, max_requests: 1000000 }

@@ -1,16 +1,16 @@
 -- Joins admctl.lua to HAProxy: the action `lua.admctl` admits, and the filter of that name releases.
 --
 -- Nothing in HAProxy's Lua can wake another coroutine, and two must never read one socket at once.
--- So whoever has news writes it if the line is free, one waiting request reads the answers for all,
--- and the others poll. A task reads those that no request waits for.
+-- So any request sends the queued events if no batch is in flight. One waiting request reads the
+-- reply for all, and the others poll. A background task reads replies that no request waits for.
 
 local admctl = require("admctl")
 
-local BATCH_BYTES = 8000  -- a longer write might have to wait, which a filter cannot
+local BATCH_BYTES = 8000  -- a longer write might block, which a filter may not
 local POLL_MS = 10
 local LONGEST_READ_SECONDS = 5 * admctl.TIMEOUT_SECONDS
 
-collectgarbage("setpause", 400)  -- each call from HAProxy leaves a dozen tables behind
+collectgarbage("setpause", 400)  -- collect less often: each call makes a dozen garbage tables
 
 local host, port = os.getenv("ADMCTL_API"):match("^(.*):(%d+)$")
 local reader, reading_since  -- a request's key, or "task"
@@ -54,8 +54,8 @@ core.register_task(function()
   end
 end)
 
--- A silent connection times out. An open one keeps a process that a reload has retired from
--- exiting, so it must last until the last release has been sent, and no longer.
+-- An idle connection times out. After a reload, an open one stops the old process from exiting,
+-- so it must stay open until the last release has been sent, and no longer.
 core.register_task(function()
   while true do
     core.msleep(math.floor(1000 * admctl.TICK_SECONDS))
@@ -93,7 +93,7 @@ function Filter:start_analyze(_, channel)
   end
 end
 
--- Passes all data on. Without it, filtered data is never passed on at all.
+-- Forwards all data. Without this callback, HAProxy forwards no filtered data.
 function Filter:http_payload() end
 
 function Filter:end_analyze(txn, channel)

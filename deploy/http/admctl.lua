@@ -3,13 +3,13 @@
 -- goes in the next, in order. So a release is never overtaken, and the busier the gateway is, the
 -- less each request costs.
 --
--- A request is a flow from `admit` until the daemon has its release. What is said of a flow follows
--- from its state when its turn comes: admit it, release it, or else adopt it, which renews a flow
--- that is counted already.
+-- A request is a flow from `admit` until the daemon has its release. The event sent for a flow
+-- depends on its state when the batch is built: admit, release, or else adopt, which also renews
+-- a flow that is counted already.
 
 local admctl = { TIMEOUT_SECONDS = 1, TICK_SECONDS = 0.25 }
 
-local BATCH_BYTES = 48000  -- and one more event, within the daemon's 64 KiB
+local BATCH_BYTES = 48000  -- leaves room for one more event in the daemon's 64 KiB
 local NAME_BYTES = 1024    -- the daemon reads no more of a name
 local LARGEST_SIZE = 2 ^ 31 - 1
 local REFUSAL = '{"error":"Too many requests at once.","cause":"%s","retry_after_seconds":%d}'
@@ -19,13 +19,13 @@ local flows = {}           -- by key
 local news, first, last = {}, 1, 0  -- a queue of the flows that have just begun or ended
 local renewals = {}
 local batch, sent_at       -- the flows in flight
-local socket, is_proven    -- proven by an answer
+local socket, is_proven    -- true once the daemon has answered on this socket
 local lease_seconds, renew_at = 30, 0
 local problem              -- why requests pass unchecked
 
 -- `given` has the daemon's `host` and `port`, the `pool`, and these functions: now(), warn(text),
--- socket(); wake(), for when there is news; wait(flow), which returns once it no longer
--- `is_asking`; and answered(flow), for when that is so. It may have smaller `batch_bytes`.
+-- socket(); wake(), called when an event is queued; wait(flow), which blocks until the flow is
+-- decided; and answered(flow), called when it is. It may set a smaller `batch_bytes`.
 function admctl.start(given)
   gateway = given
 end
@@ -63,7 +63,7 @@ function admctl.admit(key, source, class, tenant, size)
     terms = (',"traffic_class":"%s","tenant":"%s","size":%d')
       :format(text(class), text(tenant), slots(size)),
     is_asking = true,
-    times_sent = 0,  -- so that the daemon may know of it
+    times_sent = 0,  -- once it has been sent, the daemon may be counting it
   }
   flows[key] = flow
   tell(flow)
@@ -199,7 +199,7 @@ local function take_back(was_refused)
   batch = nil
 end
 
--- The daemon hears of all these flows with the next renewals.
+-- The next round of renewals reports all these flows to the daemon.
 local function fail_open(why)
   if not problem then gateway.warn("admctl: requests pass unchecked: " .. why) end
   for index = first, last do answer(news[index]) end

@@ -1,7 +1,7 @@
 groups:
   - name: admctl
     rules:
-      # A target counts as admctl if it said so in the last day, whatever its job is called.
+      # Covers any target that exported admctl_build_info in the last day, whatever its job is called.
       - alert: AdmctlDown
         expr: up == 0 and on (job, instance) (last_over_time(admctl_build_info[1d]) or up{job="admctl"})
         for: 1m
@@ -10,7 +10,7 @@ groups:
           summary: admctl at {{ $labels.instance }} is not answering.
           description: Gateways that fail open are admitting every flow, and the others none.
 
-      # Longer than its window, so that one mistyped call does not raise it.
+      # `for` is longer than the rate's window, so that one mistyped call does not raise it.
       - alert: AdmctlGatewaysFailingOpen
         expr: rate(admctl_gateway_problems_total{kind!="unknown_class"}[5m]) > 0
         for: 6m
@@ -27,7 +27,7 @@ groups:
           summary: The netfilter bridge at {{ $labels.instance }} handles connections with no decision.
           description: It cannot reach the daemon in time, or packets are not reaching its queue. Read its log.
 
-      # The one sign of a gateway that gave up waiting, or could not reach the daemon at all.
+      # Adoptions are the only sign of a gateway that gave up waiting, or could not reach the daemon at all.
       - alert: AdmctlFlowsUnchecked
         expr: |
           sum without (class, outcome) (rate(admctl_decisions_total{outcome="adopted"}[10m]))
@@ -62,7 +62,7 @@ groups:
           summary: No daemon leads cluster {{ $labels.cluster_name }}.
           description: Gateways are failing open. Each standby's status page says why it does not lead.
 
-      # On one host, only where a standby is usual: one that was there for an upgrade is not missed.
+      # Outside a cluster, only if there was a standby for most of the last day, not just for an upgrade.
       - alert: AdmctlNoStandby
         expr: |
           admctl_standbys == 0 and admctl_leader == 1 and (

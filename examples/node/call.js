@@ -33,7 +33,7 @@ const decision = await ask("Admit", call);
 // With no answer this gateway fails open.
 if (decision?.admitted ?? true) {
   const everyMs = (1000 * (decision?.leaseSeconds ?? 30)) / 3;
-  // Adopt renews a flow that the daemon counts, and has it count one that it does not.
+  // Adopt renews the flow, and also counts it if the daemon has lost it.
   const renewals = setInterval(() => ask("Adopt", call), Math.min(everyMs, 60_000));
   await sleep(1000 * Number(seconds));
   clearInterval(renewals);

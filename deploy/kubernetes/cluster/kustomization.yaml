@@ -1,4 +1,4 @@
-# A leader and a standby, for gateways that share one capacity. It needs an etcd, and a Secret
+# A leader and a standby, for gateways that share a pool. It needs an etcd, and a Secret
 # `admctl-tls` with ca.crt, tls.crt and tls.key: see docs/failover.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
@@ -13,4 +13,4 @@ configMapGenerator:
   - name: admctl-cluster
     files: [admctl.toml]
     options:
-      disableNameSuffixHash: true  # so that an edit reloads the daemons and spares the pods
+      disableNameSuffixHash: true  # so that an edit reloads the daemons without restarting the pods

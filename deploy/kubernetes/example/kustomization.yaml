@@ -12,4 +12,4 @@ configMapGenerator:
   - name: admctl
     files: [admctl.toml]
     options:
-      disableNameSuffixHash: true  # so that an edit reloads the daemon and spares the pod
+      disableNameSuffixHash: true  # so that an edit reloads the daemon without restarting the pod
