@@ -99,7 +99,7 @@ def test_the_schedule_clips_the_gradient_and_shrinks_the_step():
 
 
 def test_the_documented_model_finds_its_exact_answer():
-    page = (Path(__file__).parents[2] / "docs" / "sage.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "papers.md").read_text()
     names = {}
 
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)

@@ -51,8 +51,9 @@ def crowded(events_clock):
 
 def test_each_family_is_whole_and_documented_and_names_stay_text(crowded):
     families = re.findall(r"^# TYPE (admctl_\w+)", crowded.get("/metrics"), re.MULTILINE)
-    manual = (Path(__file__).parents[2] / "docs/metrics.md").read_text()
-    assert sorted(families) == sorted(re.findall(r"^\| `(admctl_\w+)`", manual, re.MULTILINE))
+    manual = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    first_cells = " ".join(re.findall(r"^\| [^|]*", manual, re.MULTILINE))
+    assert sorted(families) == sorted(re.findall(r"`(admctl_\w+)`", first_cells))
     decisions = [each for each in crowded.samples() if each.name == "admctl_decisions_total"]
     assert len(decisions) == 22 * 7 + 2
     assert crowded.metric("admctl_limit", pool=AWKWARD, class_=AWKWARD) == 4

@@ -1,4 +1,4 @@
-"""SAGE, the score-aware gradient estimator: for any model (docs/sage.md), and for a pool."""
+"""SAGE, the score-aware gradient estimator: for any model (docs/papers.md), and for a pool."""
 
 from admctl.learning.papers.sage.estimator import (
     DEFAULT_SCHEDULE,
