@@ -37,12 +37,16 @@ def port_range(value: int | str) -> range:
     )
 
 
-def address_ranges(cidr: str) -> list[range]:
-    """A network as ranges of the event record's 128-bit addresses."""
+def parse_network(cidr: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
     try:
-        network = ipaddress.ip_network(cidr.strip(), strict=False)
+        return ipaddress.ip_network(cidr.strip(), strict=False)
     except ValueError:
         raise BadRequest(f"{cidr!r} is not an address or a network such as 10.0.0.0/8.") from None
+
+
+def address_ranges(cidr: str) -> list[range]:
+    """A network as ranges of the event record's 128-bit addresses."""
+    network = parse_network(cidr)
     first = int(network.network_address) + (_IPV4_FIRST if network.version == 4 else 0)
     end = first + network.num_addresses
     if first < _IPV4_FIRST < end:

@@ -16,7 +16,7 @@ NO_ROOM, OVER_SHARE = (
 
 
 def notice(floods, decisions, source="192.0.2.7", now=0):
-    return floods.notice(1, [(Flow(source).identity(), each) for each in decisions], now)
+    return floods.detect(1, [(Flow(source).identity(), each) for each in decisions], now)
 
 
 def test_a_class_is_shed_once_in_each_period_in_which_it_floods():

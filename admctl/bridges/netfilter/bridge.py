@@ -1,4 +1,4 @@
-"""The running bridge: it joins the queues, conntrack and the daemon."""
+"""The bridge's main loop, which connects the NFQUEUEs and conntrack to the daemon."""
 
 import asyncio
 import errno
@@ -19,11 +19,11 @@ from admctl.core.errors import AdmctlError, BadRequest
 from admctl.server import logs
 from admctl.v1.admission_pb2 import GetStatusResponse
 
-_OBJECTS_PER_COLLECTION = 20_000  # more than a turn makes, so that its own are gone by then
+_OBJECTS_PER_COLLECTION = 20_000  # more than a batch allocates, so none of its objects is scanned
 _TICK_SECONDS = 0.25
 _SECONDS_BETWEEN_SWEEPS = 1.0
 _SECONDS_BETWEEN_RESYNCS = 60.0
-_SHARE_OF_TIME = 0.01  # for each of those two, when the table is large
+_DUTY_CYCLE = 0.01  # the share of time that sweeps, or resyncs, may take on a large table
 _SECONDS_BETWEEN_WARNINGS = 5.0
 _OVERRUN_CONNECTIONS = 256  # that passed without a decision
 _UNDECIDED = {
@@ -74,9 +74,9 @@ class Bridge:
             async with asyncio.TaskGroup() as tasks:
                 for work in (
                     self._keep_deciding,
-                    self._shedder.keep_telling_kernel,
-                    self._shedder.keep_asking_daemon,
-                    self._keep_in_step,
+                    self._shedder.keep_updating_kernel,
+                    self._shedder.keep_polling_daemon,
+                    self._keep_resyncing,
                     self._keep_sweeping,
                     self._keep_warning,
                 ):
@@ -90,12 +90,12 @@ class Bridge:
             await self.session.close()
 
     async def _keep_deciding(self) -> None:
-        """A turn is one batch for the daemon. Packets of one flow in it share a verdict."""
+        """Ask the daemon about each batch. Packets of one flow in it share a verdict."""
         while True:
-            turn = await self._queues.next_turn()
-            arrivals = dict([flow for packets in turn.values() for _, flow in packets])
+            batch = await self._queues.next_batch()
+            arrivals = dict([flow for packets in batch.values() for _, flow in packets])
             decisions = await self.tracker.decide(arrivals)
-            for position, packets in turn.items():
+            for position, packets in batch.items():
                 verdicts = [(id_, decisions[key].admitted) for id_, (key, _) in packets]
                 self._queues.each[position].answer(verdicts)
                 self._shedder.note(position, [(key, decisions[key]) for _, (key, _) in packets])
@@ -115,7 +115,7 @@ class Bridge:
         except OSError as error:
             if error.errno != errno.ENOBUFS:
                 raise
-            # Those still waiting are older than the gap, and would contradict the dump.
+            # Drop the buffered events: they predate the lost ones, and would contradict the dump.
             self._unsubscribe()
             self._subscribe()
             self._resync_due = True
@@ -130,7 +130,7 @@ class Bridge:
             logs.info("reconciled", "Corrected the daemon's count.", **result._asdict())
         if result is not None:
             self.tracker.counts["found"] += result.adopted
-            with suppress(AdmctlError):  # the session says so if the daemon has gone
+            with suppress(AdmctlError):  # the session logs an outage
                 await self._check_pool(await self.session.status())
 
     async def _check_pool(self, pool: GetStatusResponse) -> None:
@@ -151,11 +151,11 @@ class Bridge:
         return self._undecided() - self._undecided_checked >= _OVERRUN_CONNECTIONS
 
     def _seconds_between_resyncs(self) -> float:
-        """Sooner than leases need, if cheap: connections older than the rules send no events."""
-        cheap_seconds = max(self._resync_seconds / _SHARE_OF_TIME, _SECONDS_BETWEEN_RESYNCS)
+        """More often than leases need, if cheap: earlier connections send no conntrack events."""
+        cheap_seconds = max(self._resync_seconds / _DUTY_CYCLE, _SECONDS_BETWEEN_RESYNCS)
         return min(self.session.link.lease_seconds / RENEWALS_PER_LEASE, cheap_seconds)
 
-    async def _keep_in_step(self) -> None:
+    async def _keep_resyncing(self) -> None:
         await self._resync()
         if isinstance(self.session.problem, BadRequest):
             raise self.session.problem
@@ -169,16 +169,14 @@ class Bridge:
             self.tracker.release_unconfirmed(monotonic())
 
     async def _keep_sweeping(self) -> None:
-        """A UDP flow ends only by timing out, and its slot should not wait for the kernel."""
+        """Free the slots of timed-out UDP flows, which the kernel is slow to collect."""
         while True:
             began = monotonic()
             await conntrack.end_expired()
-            await asyncio.sleep(
-                max((monotonic() - began) / _SHARE_OF_TIME, _SECONDS_BETWEEN_SWEEPS)
-            )
+            await asyncio.sleep(max((monotonic() - began) / _DUTY_CYCLE, _SECONDS_BETWEEN_SWEEPS))
 
     async def _keep_warning(self) -> None:
-        """Neither the kernel nor a failed call says how many connections went undecided."""
+        """Log how many connections went without a decision since the last warning."""
         counts, said = self.tracker.counts, dict.fromkeys(_UNDECIDED, 0)
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_WARNINGS)

@@ -1,6 +1,6 @@
-"""Looks for what would make the bridge count wrongly or guard nothing. It changes nothing.
+"""Read-only checks for settings that would make the bridge miscount, or guard nothing.
 
-What can never work raises `AdmctlError`. What may yet be mended, or be meant, is a warning.
+A fatal one raises `AdmctlError`. One that may be fixed later, or be deliberate, logs a warning.
 """
 
 import re

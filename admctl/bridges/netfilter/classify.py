@@ -1,7 +1,8 @@
 """The nftables commands that keep the chain `classify`: the pool's classes, and the floods to shed.
 
-All that the bridge tells the kernel lapses unless it is repeated. Floods are set entries with a
-timeout, and so is the heartbeat without which no packet is queued. So a hung bridge fails open.
+Everything that the bridge sets in the kernel expires unless it is refreshed. Floods are set
+entries with a timeout, and so is the heartbeat, without which no packet is queued. So a hung bridge
+fails open.
 """
 
 import re
@@ -11,7 +12,7 @@ from ipaddress import ip_address, ip_network
 
 from admctl.bridges.netfilter.floods import SAMPLES_PER_SECOND, SHED_SECONDS, Flood
 from admctl.bridges.netfilter.rules import DSCP_FIELDS, Rules
-from admctl.config.match import port_range
+from admctl.config.match import parse_network, port_range
 from admctl.v1.admission_pb2 import GetMatchRulesResponse, MatchRules
 
 HEARTBEAT_SECONDS = 0.5
@@ -91,8 +92,7 @@ def _match(rules: MatchRules, version: int) -> str:
         "th dport": list(map(_ports, rules.dst_ports)),
     }
     for end, cidrs in (("saddr", rules.sources), ("daddr", rules.destinations)):
-        networks = [ip_network(each.strip(), strict=False) for each in cidrs]
-        ours = [str(each) for each in networks if each.version == version]
+        ours = [str(each) for each in map(parse_network, cidrs) if each.version == version]
         if cidrs and not ours:
             return ""
         wanted[f"{_HEADERS[version]} {end}"] = ours
@@ -116,6 +116,6 @@ def _new_set(table: str, name: str, kind: str, seconds: float) -> tuple[str, str
 
 
 def _renew(table: str, name: str, elements: Iterable[object]) -> Iterator[str]:
-    """Adding an element that is there does not restart its timeout, nor can a missing one go."""
+    """Restart their timeouts. Only deleting does that, and deleting a missing element fails."""
     listed = ", ".join(map(str, elements))
     return (f"{verb} element {table} {name} {{ {listed} }}" for verb in ("add", "delete", "add"))

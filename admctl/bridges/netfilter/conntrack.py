@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from admctl.bridges.netfilter import netlink
+from admctl.bridges.netfilter.datagrams import DatagramReader
 from admctl.bridges.netfilter.event_filter import discard_between
-from admctl.bridges.netfilter.inbox import Inbox
 from admctl.bridges.netfilter.packets import GUARDED_PROTOCOLS
 from admctl.bridges.netfilter.tracker import Connection
 from admctl.events import IPV4_PREFIX, pack_identity
@@ -16,7 +16,7 @@ from admctl.events import IPV4_PREFIX, pack_identity
 _SETTINGS = Path("/proc/sys/net/netfilter")
 _EVENT_BUFFER_BYTES = 32 << 20  # some 40,000 events
 _DATAGRAM_BYTES = 1 << 16
-_inbox = Inbox(512)  # events in one turn
+_reader = DatagramReader(512)  # events at a time
 
 # From linux/netfilter/nfnetlink_conntrack.h and nf_conntrack_tcp.h.
 _EVENT_GROUPS = 0b111  # new, changed and destroyed
@@ -27,7 +27,7 @@ _TCP = socket.IPPROTO_TCP
 _PROTOINFO_TCP = _TCP_STATE = 1
 _TCP_MIDWAY = 2, 6  # from SYN_RECV to LAST_ACK
 _TCP_CLOSED = 7, 8  # TIME_WAIT and CLOSE: the kernel keeps these, but both ends are done with them
-_TCP_STATE_OFFSET = 8  # in PROTOINFO, of which it is the first attribute's first
+_TCP_STATE_OFFSET = 8  # in PROTOINFO, where it comes first in the first nested attribute
 
 # An entry begins with a tuple for each direction. These read the protocol and the sender's address
 # and port from one, by the entry's address family.
@@ -59,7 +59,7 @@ def subscribe() -> socket.socket:
 
 def receive(events: socket.socket) -> Iterator[Connection]:
     """Events that are waiting. Raises `OSError` with ENOBUFS if the kernel has dropped some."""
-    return read_connections(b"".join(_inbox.read(events)))
+    return read_connections(b"".join(_reader.read(events)))
 
 
 async def dump() -> AsyncIterator[Connection]:
@@ -98,7 +98,7 @@ async def _walk(matching: dict[int, bytes]) -> AsyncIterator[bytes]:
 
 
 def _deletions(data: bytes) -> Iterator[bytes]:
-    """An entry's own description names it, and a delete request ignores the rest of that."""
+    """A request to delete each unanswered entry, made by sending its dump message back."""
     for kind, start, end in netlink.messages(data):
         if kind == _NEW_OR_CHANGED and not _word(data, start, end, _STATUS) & _SEEN_REPLY:
             yield netlink.as_request(data[start - netlink.HEADER_BYTES : end], _DELETE)

@@ -50,7 +50,7 @@ def as_request(message: bytes, kind: int) -> bytes:
 
 
 def messages(datagram: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each one's kind, and where its attributes start and end. An error is raised."""
+    """Each message's kind, and where its attributes start and end. Raises a netlink error."""
     start, size = 0, len(datagram)
     while start < size:
         length, kind, code = _HEADER_OR_ERROR.unpack_from(datagram, start)

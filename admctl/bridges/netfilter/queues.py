@@ -1,7 +1,7 @@
 """The NFQUEUEs in which first packets wait for their verdicts.
 
-Each class has its own, and a turn takes only so many packets from each. So however far behind one
-class's flood leaves the bridge, another's packet waits for about one turn.
+Each class has its own, and a batch takes a bounded number of packets from each. So a flood in one
+class delays another's packets by about one batch.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterable
 
 from admctl.bridges.netfilter import netlink
-from admctl.bridges.netfilter.inbox import Inbox
+from admctl.bridges.netfilter.datagrams import DatagramReader
 from admctl.bridges.netfilter.packets import read_packet
 from admctl.bridges.netfilter.rules import Rules
 from admctl.core.errors import AdmctlError
@@ -19,7 +19,7 @@ from admctl.server import logs
 
 BUFFER_BYTES = 32 << 20  # of each queue's socket: some 40,000 small packets
 
-_inbox = Inbox(256)  # packets of a class in one turn
+_reader = DatagramReader(256)  # packets of a class in one batch
 _COPIED_BYTES = 1280  # IPv6 must fit all of a packet's headers in this
 
 # From linux/netfilter/nfnetlink_queue.h.
@@ -29,6 +29,7 @@ _KIND = slice(4, 6)
 _COMMAND, _COPYING, _MOST_WAITING, _FLAG_MASK, _FLAGS = range(1, 6)
 _BIND, _COPY_PACKETS = b"\1\0\0\0", b"\2"
 _VERDICT_AND_ID, _PAYLOAD = 2, 10
+_DROP, _ACCEPT = 0, 1
 _PASS_OVERFLOW = 1
 # Without this flag the kernel splits an offloaded packet before it queues it. The pieces then share
 # an unconfirmed conntrack entry, and some kernels drop them for that.
@@ -53,12 +54,12 @@ class Queue:
                 f"Cannot listen on netfilter queue {number}: another program has it, or the "
                 "kernel lacks nfnetlink_queue. Choose another with --queue."
             ) from None
-        self._drop, self._accept = (  # each lacks only the packet's id
-            netlink.request(_VERDICT, {_VERDICT_AND_ID: code.to_bytes(4) + bytes(4)}, 0, number)[
-                :-4
-            ]
-            for code in (0, 1)
-        )
+        self._drop, self._accept = self._verdict(_DROP), self._verdict(_ACCEPT)
+
+    def _verdict(self, code: int) -> bytes:
+        """The message, without the packet's id that ends it."""
+        verdict = {_VERDICT_AND_ID: code.to_bytes(4) + bytes(4)}
+        return netlink.request(_VERDICT, verdict, 0, self._number)[:-4]
 
     def _bind(self) -> None:
         self._socket.setsockopt(_SOL_NETLINK, _NO_ENOBUFS, 1)
@@ -77,7 +78,7 @@ class Queue:
             _FLAGS: _WHOLE_PACKETS.to_bytes(4),
         }
         self._socket.send(netlink.request(_CONFIGURE, settings, netlink.ACKNOWLEDGE, self._number))
-        next(netlink.messages(self._socket.recv(1024, socket.MSG_PEEK)))  # raises a refusal
+        next(netlink.messages(self._socket.recv(1024, socket.MSG_PEEK)))  # raises if it failed
 
     def fileno(self) -> int:
         return self._socket.fileno()
@@ -87,12 +88,12 @@ class Queue:
 
     def read(self) -> list[Packet]:
         packets = []
-        for message in _inbox.read(self._socket):
+        for message in _reader.read(self._socket):
             if message[_KIND] == _PACKET_KIND:  # and no acknowledgement
                 payload = netlink.find(message, netlink.HEADER_BYTES, len(message), _PAYLOAD)
                 if flow := read_packet(message[payload:]):
                     packets.append((message[_ID], flow))
-                else:  # its headers are too long to be lawful
+                else:  # its headers are too long to be valid
                     self.answer([(message[_ID], False)])
         return packets
 
@@ -116,17 +117,15 @@ class Queue:
 
 
 class Queues:
-    """By the position of their class."""
+    """A queue for each class, in class order."""
 
     def __init__(self, rules: Rules) -> None:
         self.each: list[Queue] = []
         self._rules, self._poll = rules, select.epoll()
-        self._positions: dict[int, int] = {}  # by descriptor
 
     def grow_to(self, count: int) -> None:
         for position in range(len(self.each), count):
             self.each.append(queue := Queue(self._rules.queue_of(position)))
-            self._positions[queue.fileno()] = position
             self._poll.register(queue, select.EPOLLIN)
 
     def close(self) -> None:
@@ -134,7 +133,7 @@ class Queues:
         for queue in self.each:
             queue.close()
 
-    async def next_turn(self) -> dict[int, list[Packet]]:
+    async def next_batch(self) -> dict[int, list[Packet]]:
         """Some packets of each class that has any, in the order of the classes."""
         loop, ready = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(self._poll.fileno(), ready.set)
@@ -142,5 +141,9 @@ class Queues:
             await ready.wait()
         finally:
             loop.remove_reader(self._poll.fileno())
-        positions = sorted(self._positions[descriptor] for descriptor, _ in self._poll.poll(0))
-        return {at: packets for at in positions if (packets := self.each[at].read())}
+        readable = dict(self._poll.poll(0))
+        return {
+            position: packets
+            for position, queue in enumerate(self.each)
+            if queue.fileno() in readable and (packets := queue.read())
+        }

@@ -1,4 +1,4 @@
-"""Keeps the kernel told of the pool's classes and floods, and the daemon of the kernel's drops."""
+"""Load shedding: sets the pool's classes and floods in the kernel, and reports its drops."""
 
 import asyncio
 from collections import Counter
@@ -38,8 +38,9 @@ class Shedder:
     async def start(self) -> None:
         """From here on, first packets are queued."""
         self._queues.grow_to(1)  # fails if another bridge is running, before its chain is touched
-        await self._ask_daemon()
-        self._tell_kernel()
+        await self._poll_daemon()
+        if self._pool is _UNKNOWN:  # an answer would have updated it
+            self._update_kernel()
 
     def stop(self) -> None:
         if self._queues.each:
@@ -49,23 +50,23 @@ class Shedder:
 
     def note(self, position: int, decisions: Iterable[tuple[bytes, Decision]]) -> None:
         """Take the decisions on one queue's packets. A flood is shed before this returns."""
-        floods = self._floods.notice(position, decisions, monotonic())
+        floods = self._floods.detect(position, decisions, monotonic())
         # A reload may have left packets in the queue of a class that is gone.
         if floods and self._pool is not _UNKNOWN and position < len(self._pool.classes):
-            with suppress(NftError):  # the next heartbeat says so
+            with suppress(NftError):  # the next heartbeat logs it
                 self._nft.run(*classify.shed(self._rules, floods))
 
-    async def keep_telling_kernel(self) -> None:
+    async def keep_updating_kernel(self) -> None:
         while True:
             await asyncio.sleep(classify.HEARTBEAT_SECONDS)
-            self._tell_kernel()
+            self._update_kernel()
 
-    async def keep_asking_daemon(self) -> None:
+    async def keep_polling_daemon(self) -> None:
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_REPORTS)
-            await self._ask_daemon()
+            await self._poll_daemon()
 
-    def _tell_kernel(self) -> None:
+    def _update_kernel(self) -> None:
         try:
             if self._is_filled:
                 self._count_drops()
@@ -77,9 +78,9 @@ class Shedder:
                 self._has_warned = True
                 checks.warn_of_rules(f"Connections may pass unchecked, as {error}.")
             self._is_filled = False
-        is_blind = self._pool is _UNKNOWN or bool(self._session.problem)
+        lacks_daemon = self._pool is _UNKNOWN or bool(self._session.problem)
         for queue in self._queues.each:
-            queue.pass_overflow(self._pool.shadow or (is_blind and self._rules.fail_open))
+            queue.pass_overflow(self._pool.shadow or (lacks_daemon and self._rules.fail_open))
 
     def _count_drops(self) -> None:
         shed = classify.drops_in(self._nft.run(classify.take_drops(self._rules)))
@@ -90,8 +91,8 @@ class Shedder:
                 self._counts["shed"] += count
                 self._unreported[each.name] += count
 
-    async def _ask_daemon(self) -> None:
-        """On a connection of its own, so that no decision waits for it."""
+    async def _poll_daemon(self) -> None:
+        """Report drops and fetch the classes, on a connection that no decision waits for."""
         link = self._session.link
         timeout = link.new_timeout()
         try:
@@ -105,13 +106,13 @@ class Shedder:
                 self._unreported -= reported
             request = pb.GetMatchRulesRequest(pool=link.pool).SerializeToString()
             response = await self._channel.call(SERVICE + "GetMatchRules", request, timeout)
-        except (NoAnswer, AdmctlError):  # the session says so if the daemon has gone
+        except (NoAnswer, AdmctlError):  # the session logs an outage
             self._hang_up()
             return
         if (pool := pb.GetMatchRulesResponse.FromString(response)) != self._pool:
             self._queues.grow_to(len(pool.classes))
             self._pool, self._floods, self._is_filled = pool, Floods(pool.source_prefixes), False
-            self._tell_kernel()
+            self._update_kernel()
 
     def _hang_up(self) -> None:
         if self._channel:

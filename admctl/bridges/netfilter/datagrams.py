@@ -18,7 +18,7 @@ _RECEIVED = np.dtype([("message", np.dtype(_MESSAGE, align=True)), ("bytes", "I"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-class Inbox:
+class DatagramReader:
     def __init__(self, most: int) -> None:
         self._buffer = mmap.mmap(-1, most * _DATAGRAM_BYTES)
         rows = np.frombuffer(self._buffer, np.uint8).reshape(most, _DATAGRAM_BYTES)
