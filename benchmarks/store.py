@@ -160,7 +160,7 @@ def restart(flows: int = 1_000_000) -> None:
 
 
 def _leave_late_in_a_snapshot(path: Path, flows: int, size: int) -> None:
-    """Fill the log, see how many batches one snapshot follows another by, and stop just short."""
+    """Fill the log, count the batches between two snapshots, and stop just before the next ends."""
     churn = Churn(flows)
     with _full_journal(path, churn, flows) as journal:
 

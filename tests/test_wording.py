@@ -18,7 +18,7 @@ from admctl.core.wording import percent
         (1 - 1e-15, "100%"),
         (1, "100%"),
         (-0.25, "-25%"),
-        (123.456, "12,350%"),
+        (123.456, "12,346%"),
     ],
 )
 def test_a_percentage_is_never_rounded_to_none_or_all(share, text):

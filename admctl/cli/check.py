@@ -25,7 +25,7 @@ def check(
 
     settings = Options(file).load()
     warnings = [sentence for pool in settings.pools for sentence in advice(pool)]
-    warnings += _certificate_trouble(settings.tls) if settings.tls else []
+    warnings += _certificate_warnings(settings.tls) if settings.tls else []
     if as_json:
         pools = [_summary(pool) for pool in settings.pools]
         terminal.print_json({"valid": True, "pools": pools, "warnings": warnings})
@@ -38,7 +38,7 @@ def check(
     terminal.say(f"{file} is valid{doubts}.")
 
 
-def _certificate_trouble(files: "TlsFiles") -> list[str]:
+def _certificate_warnings(files: "TlsFiles") -> list[str]:
     """Only a warning, since a file is often checked away from the machine that it is for."""
     from admctl.net.tls import read_identity
 

@@ -32,7 +32,7 @@ class ConnectionOptions(NamedTuple):
     key: Annotated[Path | None, Option(envvar="ADMCTL_KEY", help="For mutual TLS: our key.")] = None
 
 
-def gathering(parameter: str, options: Callable[..., object]) -> Callable[[Command], Command]:
+def option_group(parameter: str, options: Callable[..., object]) -> Callable[[Command], Command]:
     """A decorator that gives a command a named tuple's fields as options, in one parameter.
 
     A command that defines one of them for itself keeps it, and its value is the tuple's too.
@@ -56,7 +56,7 @@ def gathering(parameter: str, options: Callable[..., object]) -> Callable[[Comma
     return decorate
 
 
-with_connection = gathering("connection", ConnectionOptions)
+with_connection = option_group("connection", ConnectionOptions)
 
 Pool = Annotated[
     str, Option(metavar="NAME", help="The pool. [default: the first]", show_default=False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from admctl.cli import options, terminal
 from admctl.core import wording
-from admctl.core.wording import count, duration, last, percent
+from admctl.core.wording import count, duration, last, percent, rounded
 
 if TYPE_CHECKING:
     from admctl.v1.admission_pb2 import ClassStatus, DaemonStatus, Decisions, GetStatusResponse
@@ -34,7 +34,7 @@ def status(
     for sentence in _overview(reply):
         terminal.say(sentence)
     _show_by_class(reply, _counts(reply))
-    _show_by_class(reply, _promises(reply))
+    _show_by_class(reply, _bounds_and_targets(reply))
     for sentence in _target_notes(reply):
         terminal.say(sentence)
     terminal.say()
@@ -100,12 +100,12 @@ def _counts(reply: "GetStatusResponse") -> Columns:
         "Blocked": _blocked,
         minute: lambda each: _blocked(each.last_minute),
         "Dropped by gateways": lambda each: each.dropped_by_gateways or None,
-        "Arrivals/s": lambda each: _rough(each.arrival_rate) if each.arrival_rate else None,
+        "Arrivals/s": lambda each: rounded(each.arrival_rate) if each.arrival_rate else None,
         "Mean hold": lambda each: duration(hold) if (hold := each.mean_hold_seconds) else None,
     }
 
 
-def _promises(reply: "GetStatusResponse") -> Columns:
+def _bounds_and_targets(reply: "GetStatusResponse") -> Columns:
     """Sizes, bounds and targets, and which bound rejected how many."""
     sized = any(each.size > 1 or each.slots > each.live for each in reply.classes)
     return {
@@ -168,7 +168,7 @@ def _show_comparison(reply: "GetStatusResponse") -> None:
         for name in (each.name for each in reply.classes)
         if name in scores.actual.blocking
     ]
-    rows.append(["Reward", *(_rough(score.reward) for score in named.values())])
+    rows.append(["Reward", *(rounded(score.reward) for score in named.values())])
     terminal.say()
     terminal.say(
         f"{count(scores.arrivals, 'flow')} over {duration(scores.seconds)}, up to "
@@ -181,10 +181,6 @@ def _show_comparison(reply: "GetStatusResponse") -> None:
 def _blocked(counts: "ClassStatus | Decisions") -> str | None:
     asked = counts.admitted + counts.rejected
     return percent(counts.rejected / asked) if asked else None
-
-
-def _rough(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
 
 
 def _learning(reply: "GetStatusResponse") -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""How commands speak: to a person in tables and sentences, to a program in JSON.
+"""Commands' output: tables and sentences for a person, JSON for a program.
 
 Names come from users, so no text is ever read as markup or reaches the terminal as a control code.
 rich is imported where it is used, which keeps `--json` quick to start.
@@ -69,7 +69,7 @@ def run(app: typer.Typer) -> None:
 
 
 def _open_closed_streams() -> None:
-    """Or the next files opened, such as the journal, would take their numbers and their output."""
+    """Open them on /dev/null, or a later file, such as the journal, would get their output."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             stream = Path(os.devnull).open(mode)  # noqa: SIM115

@@ -20,8 +20,8 @@ _MOST_COMBINATIONS = 100_000
 
 def advice(pool: PoolConfig) -> Iterator[str]:
     for position, each in enumerate(pool.classes):
-        for finding in _findings(pool, position):
-            yield f"Class {each.name!r} of pool {pool.name!r} {finding}."
+        for warning in _class_warnings(pool, position):
+            yield f"Class {each.name!r} of pool {pool.name!r} {warning}."
     ahead_of_default = pool.classes[: pool.default_position]
     if trusting := [repr(each.name) for each in ahead_of_default if _trusts_any_dscp(each)]:
         yield (
@@ -30,7 +30,7 @@ def advice(pool: PoolConfig) -> Iterator[str]:
         )
 
 
-def _findings(pool: PoolConfig, position: int) -> Iterator[str]:
+def _class_warnings(pool: PoolConfig, position: int) -> Iterator[str]:
     this, earlier = pool.classes[position], pool.classes[:position]
     if position != pool.default_position:
         if not any(this.rules):
@@ -57,7 +57,7 @@ def _findings(pool: PoolConfig, position: int) -> Iterator[str]:
 
 
 def _needs_no_reward(this: ClassConfig, pool: PoolConfig) -> bool:
-    """A target speaks for its class. With targets and no rewards at all, every flow counts."""
+    """True if it has a target, or if the pool has only targets, when every flow counts alike."""
     targets = any(each.max_blocking for each in pool.classes)
     rewards = any(each.reward or each.reward_per_second for each in pool.classes)
     return this.max_blocking is not None or (targets and not rewards)

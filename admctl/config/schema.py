@@ -92,7 +92,7 @@ class Bounds(NamedTuple):
 
 
 class ClassBounds(NamedTuple):
-    """On what a class itself holds. A maximum that is not set is UNBOUNDED."""
+    """Bounds on the slots that a class itself holds. A maximum that is not set is UNBOUNDED."""
 
     min_slots: int
     max_slots: int
@@ -131,12 +131,12 @@ class PoolConfig(Section, frozen=True):
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        """Of each class's flows, unless a request gives its own."""
+        """The slots that a flow of each class takes, unless its request gives a size."""
         return tuple(each.size for each in self.classes)
 
     @cached_property
     def most_flows(self) -> int:
-        """That fit at once, unless their requests ask for less than their class's size."""
+        """How many flows fit at once, unless they ask for less than their class's size."""
         return max(self.capacity // min(self.sizes), 1)
 
     @property
@@ -183,7 +183,7 @@ class PoolConfig(Section, frozen=True):
 
     @cached_property
     def baseline_limits(self) -> tuple[int, ...] | None:
-        """None unless some class has one. The others' are then as high as allowed."""
+        """None if no class has a baseline_limit. A class without one gets its highest limit."""
         given = [each.baseline_limit for each in self.classes]
         if all(limit is None for limit in given):
             return None

@@ -12,13 +12,19 @@ def printable(text: object) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in whole)
 
 
+def rounded(value: float, digits: int = 3) -> str:
+    """So many significant digits, or the whole number if that has more."""
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:z,.0f}"
+    return f"{Decimal(f'{value:z.{digits}g}'):f}"
+
+
 def duration(seconds: float) -> str:
     """A length of time in the unit that suits it: 250 ms, 20 s, 1.5 h."""
     if not seconds:
         return "0 s"
     size, unit = next((each for each in _UNITS if seconds >= each[0]), _UNITS[-1])
-    amount = seconds / size
-    return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"
+    return f"{rounded(seconds / size)} {unit}"
 
 
 def last(seconds: float) -> str:
@@ -38,5 +44,4 @@ def percent(share: float) -> str:
         return "<0.00001%"
     if 0.9999 < share < 1 - 1e-12:  # any nearer is floating-point error
         return ">99.99%"
-    digits = 4 if share > 0.99 else 3
-    return f"{Decimal(f'{100 * share:z.{digits}g}'):,f}%"
+    return f"{rounded(100 * share, digits=4 if share > 0.99 else 3)}%"

@@ -47,7 +47,7 @@ def read_identity(ca: Path, cert: Path, key: Path) -> Identity:
 
 
 def require_in_date(identity: Identity, ca: Path, cert: Path) -> None:
-    """The paths are for the error. One authority in date is enough, as while they are rotated."""
+    """The paths are for the error. One CA in date is enough, to allow for rotation."""
     now = datetime.now(UTC)
     own, authorities = _certificates(identity.cert, cert)[0], _certificates(identity.ca, ca)
     for file, choices in ((cert, [own]), (ca, authorities)):

@@ -1,4 +1,4 @@
-"""Whatever may make a gateway fail open, which it does without a word. Every front reports here.
+"""Errors that may make a gateway fail open, which it does silently. Every front reports here.
 
 Each kind has a count for the metrics, and its latest cause as a sentence for the status. The
 sentence fades once the problem has stopped.
@@ -17,8 +17,8 @@ from admctl.server import logs
 
 FADE_SECONDS = 300
 _LONGEST_CAUSE = 300
-# An operator's slip in any other call lets no flow through.
-_OWN_CALLS = ("Admit", "Release", "Renew", "Adopt", "Decide", "Reconcile")
+# The calls that gateways make. An error in any other lets no flow through.
+_GATEWAY_CALLS = ("Admit", "Release", "Renew", "Adopt", "Decide", "Reconcile")
 _ENVOY_CALLS = ("ShouldRateLimit", "StreamAccessLogs")
 _QUOTED = re.compile(r"""(?<!\w)['"].*['"]""", re.DOTALL)
 
@@ -57,7 +57,7 @@ _HEADLINES = {
 
 
 @dataclass
-class _Spell:
+class _Streak:
     """Reports of one kind, with no gap long enough to fade."""
 
     began: float
@@ -77,7 +77,7 @@ class GatewayProblems:
         self.counts = dict.fromkeys(Problem, 0)
         self.refusals = dict.fromkeys(_CODES.values(), 0)  # operators' calls too
         self._clock = clock
-        self._spells: dict[Problem, _Spell] = {}
+        self._streaks: dict[Problem, _Streak] = {}
 
     def refused(self, call: str, error: Exception) -> None:
         """Note that a call, such as "Admit", was answered with this error."""
@@ -90,27 +90,27 @@ class GatewayProblems:
             cause = str(error) if isinstance(error, UnknownName) else _QUOTED.sub("[…]", str(error))
         if call in _ENVOY_CALLS:
             self.report(problem, f"Refused Envoy's {call}. {cause}", "envoy_refused")
-        elif call in _OWN_CALLS:
+        elif call in _GATEWAY_CALLS:
             self.report(problem, f"Refused {call}. {cause}", "request_refused")
 
     def report(self, problem: Problem, cause: str, log_event: str = "gateway_problem") -> None:
         """Count and log a problem. `cause` is a sentence that names no address, tenant or key."""
         now = self._clock()
-        spell = self._spells.get(problem)
-        if not spell or now - spell.latest > FADE_SECONDS:
-            spell = self._spells[problem] = _Spell(now)
+        streak = self._streaks.get(problem)
+        if not streak or now - streak.latest > FADE_SECONDS:
+            streak = self._streaks[problem] = _Streak(now)
         cause = cause[:_LONGEST_CAUSE]
         self.counts[problem] += 1
-        spell.reports += 1
+        streak.reports += 1
         # A repeat is logged only as the count doubles, so that a flood costs next to nothing.
-        if cause != spell.cause or spell.reports.bit_count() == 1:
-            logs.warning(log_event, cause, kind=problem.value, count=spell.reports)
-        spell.latest, spell.cause = now, cause
+        if cause != streak.cause or streak.reports.bit_count() == 1:
+            logs.warning(log_event, cause, kind=problem.value, count=streak.reports)
+        streak.latest, streak.cause = now, cause
 
     def sentences(self) -> list[str]:
         now = self._clock()
         return [
-            f"{_HEADLINES[problem]} ({spell.when(now)}). {spell.cause}"
-            for problem, spell in self._spells.items()
-            if now - spell.latest <= FADE_SECONDS
+            f"{_HEADLINES[problem]} ({streak.when(now)}). {streak.cause}"
+            for problem, streak in self._streaks.items()
+            if now - streak.latest <= FADE_SECONDS
         ]

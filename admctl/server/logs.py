@@ -1,7 +1,7 @@
 """The daemon's own messages: JSON lines, or sentences on a terminal. None names a flow.
 
-Each kind of event has a budget, and a thread does the writing, so neither a flood of bad requests
-nor a reader that has stalled can hold up a decision.
+Each kind of event is rate-limited, and a thread does the writing, so neither a flood of bad
+requests nor a reader that has stalled can hold up a decision.
 """
 
 import contextlib

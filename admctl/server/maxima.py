@@ -1,4 +1,4 @@
-"""What the daemon refuses to go past. The limits on pools and classes are in `admctl.config`."""
+"""The daemon's resource limits. Those on pools and classes are in `admctl.config`."""
 
 import resource
 

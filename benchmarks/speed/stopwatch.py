@@ -39,7 +39,7 @@ class Stopwatch:
 
     @property
     def busy(self) -> float:
-        """Well under 1, the load set the pace and the server could have done more."""
+        """The server's utilisation. If well under 1, the load was the bottleneck."""
         return median(lap.server_seconds / lap.seconds for lap in self._laps)
 
 

@@ -1,7 +1,7 @@
-"""The best settings for flows that are known in advance: what no operator can have.
+"""The best settings for flows that are known in advance: an oracle to measure learners by.
 
 Candidates are scored by replay, many to a scan. Where an admission changes what other flows do (a
-queue, retries, lost releases), a climb on the simulator itself has the last word.
+queue, retries, lost releases), hill climbing on the simulator itself refines the result.
 """
 
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ from admsim.tuning.static_rules import Caps
 
 TUNED_RULES = ("mam", "rdm", "mar")
 
-# A search tries as many candidates as keep it within so many decisions, up to a most.
+# A search's budget: the decisions that it may replay in all, and a cap on its candidates.
 _STAIRWAY_DECISIONS = 10**9
 _CAPS_DECISIONS = 3 * 10**8
 _MOST_CANDIDATES = 50_000

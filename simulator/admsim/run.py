@@ -69,7 +69,7 @@ def with_limits(pool: PoolConfig, limits: Sequence[int]) -> PoolConfig:
 
 
 class _StairwayPlayer:
-    """The daemon's own way: the engine decides, and pauses where a learning step is due."""
+    """As in the daemon: the engine decides, and pauses where a learning step is due."""
 
     def __init__(self, config: PoolConfig, learner: Learner | None) -> None:
         # Seeded as in the daemon, so that both decide alike. A "fixed" pool would never step.
@@ -95,7 +95,7 @@ class _AgentPlayer:
         config = config if agent.bounded else unbounded(config)
         self.pool = Pool(with_limits(config, config.bounds.highest))
         self.play, self.policy = agent.play, agent.policy
-        # A policy may be as large as the pool, so copying it must be as rare.
+        # A policy may be as large as the pool, so a larger pool's is copied less often.
         self._least_wait = 1 + config.capacity // 8
         self.due_at_arrivals = self._least_wait if agent.learns else NEVER
 

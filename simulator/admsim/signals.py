@@ -1,4 +1,4 @@
-"""Leaving tidily when told to stop."""
+"""Graceful shutdown on signals."""
 
 import signal
 import sys

@@ -37,7 +37,7 @@ def misses(pool: PoolConfig, runs: Iterable[Sequence[ClassResult]], is_sample: b
 
 
 def in_words(found: Sequence[Miss]) -> str:
-    """To follow the name of a policy."""
+    """The verdict, as a phrase that follows a policy's name."""
     if clear := [each.words for each in found if each.is_clear]:
         return f"missed its targets: {some(clear)}"
     if found:

@@ -1,7 +1,6 @@
 """Figures and lists as they read in a sentence."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 
 from admctl.core.wording import percent
 
@@ -13,13 +12,6 @@ def amount(value: float) -> str:
 
 def target_text(max_blocking: float | None) -> str:
     return percent(max_blocking) if max_blocking else "none"
-
-
-def rounded(value: float, digits: int = 3) -> str:
-    """So many significant digits, or the whole number if that has more."""
-    if abs(value) >= 10 ** (digits - 1):
-        return f"{value:z,.0f}"
-    return f"{Decimal(f'{value:z.{digits}g}'):f}"
 
 
 def listed(items: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from admsim.cli import app
 from admsim.papers.baselines import thresholds
 from admsim.papers.experiments import cases, regret
 from admsim.papers.experiments.catalogue import EXPERIMENTS
-from admsim.papers.experiments.report import first_good, good_for_good
+from admsim.papers.experiments.report import first_good, first_lasting
 from admsim.papers.experiments.runs import ascent_shares, theta_shares
 
 
@@ -55,8 +55,8 @@ def test_a_slip_is_refused_before_the_work(arguments, message):
 
 def test_reaching_a_goal_is_told_apart_from_staying_there():
     x, shares = [1, 2, 3, 4], [0.5, 0.99, 0.9, 0.98]
-    assert (first_good(x, shares), good_for_good(x, shares)) == (2, 4)
-    assert good_for_good(x, [1, 1, 1, 0.9]) == math.inf
+    assert (first_good(x, shares), first_lasting(x, shares)) == (2, 4)
+    assert first_lasting(x, [1, 1, 1, 0.9]) == math.inf
 
 
 def test_the_ucrl_ac_case_has_its_published_optimum():

@@ -22,7 +22,7 @@ CURRENT, FURTHER, STALE = Progress(7, 100, 5), Progress(7, 101, 5), Progress(6, 
 
 def watcher(address, progress, **more):
     """A standby that followed the leader to its end."""
-    return Member(address, progress, was_level_in=TERM.number, **more)
+    return Member(address, progress, caught_up_in_term=TERM.number, **more)
 
 
 def waits(me, *others, term=TERM, promise_seconds=0, vacant_seconds=0):

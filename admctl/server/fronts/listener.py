@@ -27,7 +27,7 @@ NOTICE_SECONDS = 0.02
 _ACCEPTS_PER_TURN = 16
 _HANDSHAKE_SECONDS = 10
 _LINGER_SECONDS = 0.1
-_REST_SECONDS = 0.1
+_ACCEPT_BACKOFF_SECONDS = 0.1
 
 Report = Callable[[Problem, str], None]
 
@@ -120,16 +120,16 @@ class Listener:
         self._new_peer, self._protocol, self._limit = new_peer, protocol, limit
         self.report = report
         self._sockets: list[socket.socket] = []
-        # Each in order of last use.
-        self._strangers: OrderedDict[Peer, None] = OrderedDict()
+        # Those that have made no call, and those that have. Each is in order of last use.
+        self._silent: OrderedDict[Peer, None] = OrderedDict()
         self._callers: OrderedDict[Peer, None] = OrderedDict()
 
     def __len__(self) -> int:
-        return len(self._strangers) + len(self._callers)
+        return len(self._silent) + len(self._callers)
 
     def peers(self) -> list[Peer]:
         """Those past their handshake."""
-        return [peer for peer in (*self._strangers, *self._callers) if not peer.opening]
+        return [peer for peer in (*self._silent, *self._callers) if not peer.opening]
 
     def start(self, port: Port) -> Address:
         """Begin to accept, and say where: port 0 is replaced by the one that was bound."""
@@ -143,7 +143,7 @@ class Listener:
         return address
 
     async def stop(self) -> None:
-        """Free the address for a successor at once. Then see the peers off, within a grace."""
+        """Free the address for a successor at once. Then drain the connections."""
         while self._sockets:
             self._loop.remove_reader(self._sockets.pop().fileno())
         self._shared.close(self._address)
@@ -151,7 +151,7 @@ class Listener:
             for peer in self.peers():
                 peer.give_notice()
             await asyncio.sleep(NOTICE_SECONDS)
-        for peer in [*self._strangers, *self._callers]:
+        for peer in [*self._silent, *self._callers]:
             (peer.cut if peer.opening else peer.go_away)()
         # Only one that called lately can still have replies to read.
         lately, deadline = monotonic() - _LINGER_SECONDS, monotonic() + GRACE_SECONDS
@@ -165,11 +165,11 @@ class Listener:
         peer.called_at = monotonic()
         if peer in self._callers:
             self._callers.move_to_end(peer)
-        elif peer in self._strangers:
-            self._callers[peer] = self._strangers.pop(peer)
+        elif peer in self._silent:
+            self._callers[peer] = self._silent.pop(peer)
 
     def forget(self, peer: Peer) -> None:
-        self._strangers.pop(peer, None)
+        self._silent.pop(peer, None)
         self._callers.pop(peer, None)
 
     def _watch(self, listening: socket.socket) -> None:
@@ -184,23 +184,23 @@ class Listener:
                 if error.errno not in (errno.EAGAIN, errno.ECONNABORTED):
                     # Out of descriptors or memory. Asking again at once would spin.
                     self._loop.remove_reader(listening.fileno())
-                    self._loop.call_later(_REST_SECONDS, self._watch, listening)
+                    self._loop.call_later(_ACCEPT_BACKOFF_SECONDS, self._watch, listening)
                 return
             if len(self) >= self._limit:
-                larger = max(self._strangers, self._callers, key=len)
+                larger = max(self._silent, self._callers, key=len)
                 next(iter(larger)).cut()
                 cause = f"{self._limit} connections were open, the limit, so an idle one was cut."
                 self.report(Problem.OVER_LIMIT, cause)
-            self._attend(accepted)
+            self._add_peer(accepted)
 
-    def _attend(self, accepted: socket.socket) -> None:
+    def _add_peer(self, accepted: socket.socket) -> None:
         def ended(opening: asyncio.Task[None]) -> None:
             if peer.opening:
                 self.forget(peer)
                 accepted.close()
 
         peer = self._new_peer(self)
-        self._strangers[peer] = None
+        self._silent[peer] = None
         peer.opening = self._loop.create_task(self._open(peer, accepted))
         peer.opening.add_done_callback(ended)
 

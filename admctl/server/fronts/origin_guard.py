@@ -1,7 +1,7 @@
-"""Keeps out other sites' pages, which an operator's browser runs from inside the firewall.
+"""Blocks other sites' pages, which an operator's browser runs from inside the firewall.
 
-Such a page has two ways in. It can send a request across sites, which the browser marks. Or it can
-point its own name at our address (DNS rebinding), which shows as a name that is not ours in `Host`.
+Such a page has two ways in. It can send a cross-site request (CSRF), which the browser marks.
+Or it can point its own name at our address (DNS rebinding), which shows as a foreign `Host`.
 """
 
 import ipaddress
@@ -14,7 +14,7 @@ from admctl.net.addresses import TcpAddress, split_endpoint
 from admctl.server.fronts.http import Request
 from admctl.server.fronts.listener import Port
 
-_PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".home.arpa", ".svc")  # nobody's to buy
+_PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".home.arpa", ".svc")  # not for sale
 _OWN_SITE = (b"same-origin", b"none")
 
 
@@ -22,7 +22,7 @@ class BrowserGuard:
     """Each check gives the reason to refuse a request, or nothing."""
 
     def __init__(self, port: Port, names: Iterable[str]) -> None:
-        """`names` are the operator's for this host."""
+        """`names` are this host's, from the setting `http_names`."""
         address = port.address
         own = [*names, socket.gethostname()]
         if isinstance(address, TcpAddress):
@@ -55,7 +55,7 @@ class BrowserGuard:
     def _against_name(self, headers: dict[bytes, bytes]) -> str:
         if not self._can_be_rebound or _is_safe(headers.get(b"host", b""), self._names):
             return ""
-        # Off loopback, programs come by all sorts of names. A page cannot hide what runs it.
+        # Off loopback, programs use all sorts of host names. Only browsers need checking.
         is_browser = b"accept-language" in headers or b"Mozilla" in headers.get(b"user-agent", b"")
         if self._is_public and not is_browser:
             return ""

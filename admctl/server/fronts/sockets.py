@@ -1,4 +1,4 @@
-"""The daemon's listening sockets, which a standby may share or have shared."""
+"""The daemon's listening sockets, which it may have borrowed, or may lend to a standby."""
 
 import socket
 from contextlib import suppress

@@ -25,17 +25,17 @@ class LearnerFailed(Exception):
 
 class LearnerProcess:
     def __init__(self, patience_seconds: float = 120.0) -> None:
-        """The patience must cover a first compile, and doubles each time it runs out."""
+        """The timeout for an answer must cover a first compile, and doubles on expiry."""
         self.cpu_seconds = 0.0
         self.pid: int | None = None
         self._patience_seconds = patience_seconds
         self._child: tuple[subprocess.Popen[bytes], socket.socket] | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._rest_seconds = 0.0
 
     async def learn(self, pool: Pool) -> None:
         """Wait for a turn and take a step, unless the pool is reloaded, set or frozen meanwhile."""
-        async with self._turn:
+        async with self._lock:
             await asyncio.sleep(self._rest_seconds)
             if not pool.step_is_due:
                 return
@@ -44,14 +44,14 @@ class LearnerProcess:
             self.cpu_seconds += answer.cpu_seconds
             self._rest_seconds = _LEAST_REST_SECONDS + _REST_PER_CPU_SECOND * answer.cpu_seconds
         if not answer.step:
-            # What it remembered may be what it failed on, and would be again.
+            # Its memory may be the cause, and would then fail every later step.
             pool.step.memory.clear()
             raise LearnerFailed(answer.failure)
         if not pool.frozen and pool.config is config and pool.step is previous:
             pool.take(answer.step, pool.engine.arrivals - arrivals)
 
     async def compare(self, pool: Pool, first_entry: int) -> Comparison | None:
-        async with self._turn:
+        async with self._lock:
             answer = await self._ask(pool, None, first_entry)
         if answer.failure:
             raise LearnerFailed(answer.failure)

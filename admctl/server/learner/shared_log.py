@@ -11,7 +11,7 @@ class SharedBuffer(mmap.mmap):
 
 
 def shared_buffer(size: int) -> mmap.mmap:
-    """So many zeroed bytes. They have no name, so they go with the last process to use them."""
+    """Zeroed anonymous memory, which is freed when the last process unmaps it."""
     descriptor = _nameless_file()
     try:
         os.ftruncate(descriptor, size)

@@ -28,7 +28,7 @@ class Certificates:
         )
 
     def require_in_date(self) -> None:
-        """Of those in use, whatever the files now hold."""
+        """Check the certificates in use, whatever the files now hold."""
         require_in_date(self._identity, self._files.ca, self._files.cert)
 
     def context(self, protocol: str) -> ssl.SSLContext:

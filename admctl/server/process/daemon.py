@@ -1,4 +1,4 @@
-"""The daemon's life: it waits its turn, opens its pools, serves, reloads, and stops."""
+"""The daemon's life: it stands by if told to, opens its pools, serves, reloads, and stops."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ from admctl.v1 import admission_pb2 as pb
 if TYPE_CHECKING:
     from admctl.server.standby.cluster.member import ClusterMember
 
-# Python's 700 is under one turn's calls, so every busy turn would be walked for no garbage.
+# At Python's default of 700, every busy turn of the loop would run the collector for no garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
@@ -60,11 +60,11 @@ class Daemon:
                 self._assemble(tasks)
                 try:
                     await self._start(tasks)
-                    self._take_signals()
+                    self._handle_signals()
                     on_serving(*map(self._bound, ("listen", "http", "api")))
-                    _tell_systemd("READY=1")
+                    _notify_systemd("READY=1")
                     await self._stopping.wait()
-                    _tell_systemd("STOPPING=1")
+                    _notify_systemd("STOPPING=1")
                     logs.info("stopping", "Stopping.")
                 finally:
                     await self._stop()
@@ -93,11 +93,11 @@ class Daemon:
         if self._certificates:
             work.append(keep_certificates_current(self._certificates, self._pools))
         self._reloading = [tasks.create_task(each) for each in work]
-        begun = None
+        recoveries = None
         if self._folder and self._options.standby:
-            begun = await self._stand_by(self._folder, tasks)
+            recoveries = await self._stand_by(self._folder, tasks)
         if not self._member:
-            await self._pools.open(begun)
+            await self._pools.open(recoveries)
             self._health.set(True)
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -114,7 +114,7 @@ class Daemon:
             self._pools.why_none = f"This daemon is a standby for {name} on the same host."
             self._leader_page = page
             logs.info("standing_by", "Standing by.", state_dir=str(folder.path))
-            _tell_systemd("READY=1")
+            _notify_systemd("READY=1")
 
         warm = WarmPools(self._pools, folder)
         await warm.read()
@@ -133,8 +133,8 @@ class Daemon:
             await self._member.leave()
         self._health.set(False)
         # A standby is kept waiting only for the calls that were on their way.
-        patience = 1.5 * NOTICE_SECONDS if self._ports.sockets.borrowers else None
-        await asyncio.wait([leaving := asyncio.create_task(self._ports.stop())], timeout=patience)
+        timeout = 1.5 * NOTICE_SECONDS if self._ports.sockets.borrowers else None
+        await asyncio.wait([leaving := asyncio.create_task(self._ports.stop())], timeout=timeout)
         await self._pools.close()
         if self._folder and self._lender:
             if self._ports.sockets.borrowers:
@@ -182,8 +182,8 @@ class Daemon:
     def _readyz(self, _: Mapping[str, str]) -> http.Response:
         return http.text("deciding") if self._health.serving else http.text("not deciding", 503)
 
-    def _take_signals(self) -> None:
-        """Not through the loop, which on closing would let a further signal kill the process."""
+    def _handle_signals(self) -> None:
+        """Not with the loop's handlers: closing it removes them, and a second signal would kill."""
         soon = asyncio.get_running_loop().call_soon_threadsafe
 
         def stop(*_: object) -> None:
@@ -196,9 +196,9 @@ class Daemon:
         signal.signal(signal.SIGHUP, lambda *_: soon(self._reload_now))
 
     def _reload_now(self) -> None:
-        self._watch.nudge()
+        self._watch.trigger()
         if self._certificates:
-            self._certificates.watch.nudge()
+            self._certificates.watch.trigger()
 
 
 def _first(group: BaseExceptionGroup[AdmctlError]) -> AdmctlError:
@@ -206,7 +206,7 @@ def _first(group: BaseExceptionGroup[AdmctlError]) -> AdmctlError:
     return _first(first) if isinstance(first, BaseExceptionGroup) else first
 
 
-def _tell_systemd(news: str) -> None:
+def _notify_systemd(state: str) -> None:
     if path := os.environ.get("NOTIFY_SOCKET"):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link, contextlib.suppress(OSError):
-            link.sendto(news.encode(), "\0" + path[1:] if path.startswith("@") else path)
+            link.sendto(state.encode(), "\0" + path[1:] if path.startswith("@") else path)

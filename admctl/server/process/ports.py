@@ -46,12 +46,12 @@ class Ports:
             self._fronts["api"] = (JsonCalls(table, names), port)
 
     def to_borrow(self) -> list[str]:
-        """grpcio can only bind for itself."""
+        """The addresses whose sockets a leader could lend. grpcio cannot use a lent socket."""
         waiting = self._waiting().values()
         return [str(port.address) for front, port in waiting if type(front) is not ReferenceServer]
 
     def in_use_elsewhere(self) -> dict[str, ConfigError]:
-        """Why each port that is neither started nor borrowed cannot be had."""
+        """Why each port that is neither started nor borrowed cannot be bound."""
         refusals = {}
         for name, (_, port) in self._waiting().items():
             try:
@@ -61,11 +61,11 @@ class Ports:
                 refusals[name] = error
         return refusals
 
-    async def start(self, only_own: bool = False) -> None:
-        """Its own are those that it does not share with the daemon that it stands by for."""
-        others = self.in_use_elsewhere() if only_own else {}
+    async def start(self, only_unshared: bool = False) -> None:
+        """A standby starts `only_unshared` ports: those that its leader does not listen on."""
+        others = self.in_use_elsewhere() if only_unshared else {}
         for name, (front, port) in self._waiting().items():
-            if not (only_own and (name in others or str(port.address) in self.sockets.held)):
+            if not (only_unshared and (name in others or str(port.address) in self.sockets.held)):
                 self.bound[name] = await front.start(port)
 
     async def stop(self) -> None:

@@ -1,4 +1,4 @@
-"""Takes up changed files. One that cannot be used is reported, and the last good one stays."""
+"""Reloads changed files. One that cannot be used is reported, and the last good one stays."""
 
 import asyncio
 
@@ -37,7 +37,7 @@ async def keep_configuration_current(
 
 
 async def keep_certificates_current(certificates: Certificates, pools: Pools) -> None:
-    await asyncio.gather(_reload_on_change(certificates, pools), _mind_dates(certificates, pools))
+    await asyncio.gather(_reload_on_change(certificates, pools), _watch_expiry(certificates, pools))
 
 
 async def _reload_on_change(certificates: Certificates, pools: Pools) -> None:
@@ -55,12 +55,12 @@ async def _reload_on_change(certificates: Certificates, pools: Pools) -> None:
             logs.info("certificates_reloaded", "Reloaded the certificates.")
 
 
-async def _mind_dates(certificates: Certificates, pools: Pools) -> None:
-    """Time alone ends a certificate in use, or starts one that was refused as too early."""
+async def _watch_expiry(certificates: Certificates, pools: Pools) -> None:
+    """With no change of file, a certificate can expire, or a refused one become valid."""
     while True:
         await asyncio.sleep(_SECONDS_BETWEEN_DATE_CHECKS)
         if "certificates" in pools.problems:
-            certificates.watch.nudge()
+            certificates.watch.trigger()
         try:
             certificates.require_in_date()
         except ConfigError as error:

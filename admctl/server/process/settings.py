@@ -1,4 +1,4 @@
-"""The configuration file and the command line together, held to the safe defaults."""
+"""The configuration file and the command line merged. Unsafe addresses are refused."""
 
 import os
 from dataclasses import dataclass

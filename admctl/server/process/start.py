@@ -1,4 +1,4 @@
-"""Starts the daemon. Whatever can be refused is, before the slow imports."""
+"""Starts the daemon. The settings are checked before the slow imports, to fail fast."""
 
 import contextlib
 import json

@@ -9,7 +9,7 @@ from admctl.server.process.ports import Ports
 from admctl.server.standby.lending import UNNAMED, Loan
 from admctl.store.folder import StateFolder
 
-_LOOK_EVERY_SECONDS = 0.005
+_POLL_SECONDS = 0.005
 _COMPLAIN_AFTER_SECONDS = 2.0
 
 
@@ -24,16 +24,16 @@ async def wait_for_folder(
     leader = ""
     while True:
         if loan := await Loan.ask(ports.sockets, folder, ports.to_borrow()):
-            await ports.start(only_own=True)
+            await ports.start(only_unshared=True)
             on_leader(leader := loan.lender, loan.page)
-            await loan.outlive_lender()
+            await loan.wait_for_lender_exit()
             continue
         with suppress(BlockingIOError):
             folder.claim()
             return leader
         if not leader:
             on_leader(leader := UNNAMED, "")
-        await asyncio.sleep(_LOOK_EVERY_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 async def wait_for_addresses(ports: Ports) -> None:
@@ -43,4 +43,4 @@ async def wait_for_addresses(ports: Ports) -> None:
         if loop.time() > complain_at:
             complain_at = loop.time() + 60
             logs.warning("address_in_use", f"Waiting. {next(iter(refusals.values()))}")
-        await asyncio.sleep(_LOOK_EVERY_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)

@@ -12,26 +12,26 @@ class Watch:
     def __init__(self, paths: Sequence[Path]) -> None:
         """Make it before reading the files, so that no change falls in between."""
         self._paths = paths
-        self._seen = self._look()
-        self._nudged = asyncio.Event()
+        self._seen = self._signatures()
+        self._triggered = asyncio.Event()
 
-    def nudge(self) -> None:
+    def trigger(self) -> None:
         """Count the files as changed."""
-        self._nudged.set()
+        self._triggered.set()
 
     async def changed(self) -> None:
-        """Wait for a change, and then for it to end: half a file can still be a valid one."""
+        """Wait for a change, and debounce it: a half-written file can still be valid."""
         previous, steady_polls = self._seen, 0
-        while not self._nudged.is_set() and (previous == self._seen or steady_polls < 2):
+        while not self._triggered.is_set() and (previous == self._seen or steady_polls < 2):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
-                    await self._nudged.wait()
-            current = self._look()
+                    await self._triggered.wait()
+            current = self._signatures()
             previous, steady_polls = current, steady_polls + 1 if current == previous else 0
         self._seen = previous
-        self._nudged.clear()
+        self._triggered.clear()
 
-    def _look(self) -> list[tuple[int, ...]]:
+    def _signatures(self) -> list[tuple[int, ...]]:
         return [_signature(path) for path in self._paths]
 
 

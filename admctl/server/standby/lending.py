@@ -35,21 +35,21 @@ class Lender:
         """
         self._sockets, self._loop = sockets, asyncio.get_running_loop()
         self._page, self._on_alone = page, on_alone
-        self._door = _new_socket()
+        self._listener = _new_socket()
         with suppress(OSError):  # a standby can still bind the addresses once they are free
-            self._door.bind(_meeting_place(folder))
-            self._door.listen()
-            self._loop.add_reader(self._door.fileno(), self._lend)
+            self._listener.bind(_socket_name(folder))
+            self._listener.listen()
+            self._loop.add_reader(self._listener.fileno(), self._lend)
 
     def close(self) -> None:
-        self._loop.remove_reader(self._door.fileno())
-        self._door.close()
+        self._loop.remove_reader(self._listener.fileno())
+        self._listener.close()
         for standby in list(self._sockets.borrowers):
             self._forget(standby)
 
     def _lend(self) -> None:
         with suppress(OSError):
-            standby, _ = self._door.accept()
+            standby, _ = self._listener.accept()
             if not _is_our_user(standby):
                 standby.close()
                 return
@@ -58,9 +58,9 @@ class Lender:
             names = json.encode([name for name, _ in held])
             socket.send_fds(standby, [names], [one.fileno() for _, one in held])
             self._sockets.borrowers.add(standby)
-            self._loop.add_reader(standby.fileno(), self._see_off, standby)
+            self._loop.add_reader(standby.fileno(), self._on_standby_exit, standby)
 
-    def _see_off(self, standby: socket.socket) -> None:
+    def _on_standby_exit(self, standby: socket.socket) -> None:
         self._forget(standby)
         if not self._sockets.borrowers:
             self._on_alone()
@@ -87,7 +87,7 @@ class Loan:
         """Add the wanted addresses to `sockets`. None if no daemon lends, or it has gone."""
         link = _new_socket()
         with suppress(OSError):
-            link.connect(_meeting_place(folder))
+            link.connect(_socket_name(folder))
             if _is_our_user(link):
                 await _until_readable(link)
                 names, descriptors, _, _ = socket.recv_fds(link, 1 << 16, _MOST_SOCKETS)
@@ -100,7 +100,7 @@ class Loan:
         link.close()
         return None
 
-    async def outlive_lender(self) -> None:
+    async def wait_for_lender_exit(self) -> None:
         with self._link:
             await _until_readable(self._link)
 
@@ -129,14 +129,14 @@ def _new_socket() -> socket.socket:
     return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
 
 
-def _meeting_place(folder: StateFolder) -> str:
-    """An abstract name, which leaves no file behind."""
+def _socket_name(folder: StateFolder) -> str:
+    """In the abstract namespace, so it leaves no file behind."""
     found = folder.path.stat()
     return f"\0admctl-{found.st_dev}-{found.st_ino}"
 
 
 def _is_our_user(link: socket.socket) -> bool:
-    """Anyone may use an abstract name."""
+    """An abstract socket has no file permissions, so check the peer's user."""
     return _peer(link)[1] == os.geteuid()
 
 

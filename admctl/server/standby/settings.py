@@ -42,7 +42,7 @@ class Cluster(NamedTuple):
     advertise: Address
     certificate_name: str | None
     tls_files: tuple[Path, Path, Path] | None  # the daemon's own, which it shows to its leader
-    page: str = ""  # where the others' readers find this daemon's status page, if they can
+    page: str = ""  # the address of this daemon's status page, for the others' pages to link to
 
     def with_page(self, http: Address) -> "Cluster":
         """A page on loopback is of no use to a reader on another host."""

@@ -1,4 +1,4 @@
-"""Pools that are not in service, but keep up with the journals in the state folder."""
+"""A warm standby's pools: out of service, but replaying the journals as they grow."""
 
 import asyncio
 import threading
@@ -17,7 +17,7 @@ _READ_EVERY_SECONDS = 0.05
 
 
 def load_store_kernels(folder: StateFolder) -> None:
-    """So that taking over does not wait for them. It touches no file."""
+    """Load them now, so that a takeover does not wait for them. It touches no file."""
     scratch = Pool(PoolConfig("scratch", 1, (ClassConfig("any"),), fair_share=True))
     Recovery(folder, scratch).rehearse()
     Writer(scratch)

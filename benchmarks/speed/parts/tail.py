@@ -37,7 +37,7 @@ def measure(scale: Scale) -> Iterator[Figure]:
         with daemon.loaded(live) as ours:
             for name, job in jobs.items():
                 waits = waits_during(ours.server.address, partial(job, ours, seconds))
-                # A job that has to wait for its occasion ends with it.
+                # A job may run long, until a snapshot comes, say. Only its last seconds count.
                 yield _figure(f"{name}, {live:,} live", waits[-seconds * CALLS_A_SECOND :])
     live = scale.of(1_200_000)  # past a doubling of the index
     with daemon.started(capacity_for(live), live=live) as ours:

@@ -93,7 +93,7 @@ def compare(
     contest = contests.Contest(config, flows, scenario.traffic, all_seeds, policies, is_recorded)
 
     with terminal.progress("Comparing", 1) as advance:
-        standings, sweep = contests.hold(contest, not no_report, advance)
+        standings, sweep = contests.run_contest(contest, not no_report, advance)
     verdict = conclusion(standings, sweep)
     about = [*_about(standings, recorded.trace or Path(name)), *remarks]
     if sweep:

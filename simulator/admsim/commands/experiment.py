@@ -63,7 +63,7 @@ def _list(as_json: bool) -> None:
 
 
 def _check_destination(plot: Path) -> None:
-    """Before the work, so that a slip does not waste it."""
+    """Refuse a bad path before the experiment runs."""
     if plot.suffix.lower() not in _PLOT_SUFFIXES:
         raise BadRequest(f"The plot's name must end in one of {', '.join(_PLOT_SUFFIXES)}: {plot}.")
     if not plot.parent.is_dir():

@@ -20,11 +20,11 @@ MaxBlocking = Annotated[
 ReportFile = Annotated[
     Path, Option("--report", "--html", metavar="FILE", help="Where to write the HTML report.")
 ]
-NoReport = Annotated[bool, Option("--no-report", help="Write none.")]
+NoReport = Annotated[bool, Option("--no-report", help="Write no report.")]
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | str | None]) -> None:
-    """Now, rather than after the work."""
+    """Refuse a path that cannot be written, or is in use, before the work starts."""
     taken = [Path(each) for each in inputs if each]
     for output in filter(None, outputs):
         if output.is_dir() or not output.parent.is_dir():

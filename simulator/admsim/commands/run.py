@@ -118,10 +118,10 @@ def _flows(
     scenario: "Scenario", arrivals: int | None, seed: int, recorded: Recorded
 ) -> tuple[Iterable["Flows"], int]:
     if (trace := recorded.read(scenario.pool)) is None:
-        from admsim.traffic.flows import made_ahead
+        from admsim.traffic.flows import prefetched
 
         count = arrivals or DEFAULT_ARRIVALS
-        return made_ahead(scenario.chunks(count, seed)), count
+        return prefetched(scenario.chunks(count, seed)), count
     flows = trace.flows[:arrivals]
     return flows.chunks(_FLOWS_PER_CHUNK), len(flows)
 
@@ -203,7 +203,7 @@ def _show(summary: dict[str, Any], is_sample: bool) -> None:
     terminal.show(_table(classes, summary["limits"]))
     terminal.say()
     terminal.say(f"It admitted {summary['admitted']:,} and earned {amount(summary['reward'])}.")
-    for sentence in _remarks(classes, is_sample):
+    for sentence in _verdicts(classes, is_sample):
         terminal.say(sentence)
     if "final_reward_rate" in summary:
         final, best = summary["final_reward_rate"], summary["optimal_reward_rate"]
@@ -234,7 +234,7 @@ def _table(classes: dict[str, dict[str, Any]], limits: dict[str, int]) -> "Table
     return terminal.table(headers, ([row[header] for header in headers] for row in rows))
 
 
-def _remarks(classes: dict[str, dict[str, Any]], is_sample: bool) -> Iterable[str]:
+def _verdicts(classes: dict[str, dict[str, Any]], is_sample: bool) -> Iterable[str]:
     from admctl.core.objective import is_over_target
 
     targeted = {name: each for name, each in classes.items() if "max_blocking" in each}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from typer import Option
 
 from admctl.cli import terminal
-from admctl.cli.options import gathering
+from admctl.cli.options import option_group
 from admctl.core import wording
 from admctl.core.errors import BadRequest
 
@@ -60,4 +60,4 @@ class Recorded(NamedTuple):
         return trace
 
 
-with_recorded = gathering("recorded", Recorded)
+with_recorded = option_group("recorded", Recorded)

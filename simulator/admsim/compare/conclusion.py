@@ -56,7 +56,7 @@ def conclusion(standings: Standings, sweep: Sweep | None) -> list[str]:
 
 
 def _winner(standings: Standings) -> str:
-    """Among the policies that an operator can run: hindsight wins nothing."""
+    """Among the policies that an operator can run, so not those tuned in hindsight."""
     first, *others = (name for name in standings.ranked() if kind_of(name) != "hindsight")
     if not others:
         return f"Only {_in_words(first)} runs without hindsight."

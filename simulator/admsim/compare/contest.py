@@ -96,7 +96,7 @@ class Standings:
         return estimate([own / other - 1 for own, other in self._pairs(name, base)])
 
     def lead(self, name: str, base: str) -> Estimate:
-        """In reward."""
+        """How much more reward it earned than the base."""
         return estimate([own - other for own, other in self._pairs(name, base)])
 
     def blocking(self, name: str) -> dict[str, Estimate]:
@@ -106,7 +106,7 @@ class Standings:
         }
 
     def _pairs(self, name: str, base: str) -> list[tuple[float, float]]:
-        """Rewards by seed, so that the luck of the flows cancels."""
+        """Rewards paired by seed, so that the flows' own variance cancels."""
         pairs = zip(self.runs[name], self.runs[base], strict=True)
         return [(own.reward, other.reward) for own, other in pairs]
 
@@ -122,7 +122,7 @@ class Sweep(NamedTuple):
 def policies_for(
     pool: PoolConfig, flows: Flows, chosen: Sequence[str], notes: list[str]
 ) -> list[str]:
-    """Those chosen, or else the pool's learner; then those that it is measured by."""
+    """Those chosen, or else the pool's learner; then the baselines to compare with."""
     own = "iga" if pool.learner in (FIXED, SHARE_ALL) else pool.learner
     names = [own if name == ALL else name for name in chosen] or [own]
     if ALL in chosen:
@@ -154,10 +154,10 @@ def kind_of(name: str) -> str:
     return "static" if name in (FIXED, BASELINE, SHARE_ALL) else "learner"
 
 
-def hold(
+def run_contest(
     contest: Contest, with_sweep: bool, advance: Callable[[float], object]
 ) -> tuple[Standings, Sweep | None]:
-    """`advance` is told each share of the work as it is done."""
+    """`advance` reports progress: it gets each finished fraction of the work."""
     with every_core() as cores:
         runs = {name: _start_runs(cores, contest, name) for name in contest.policies}
         resized = _start_sweep(cores, contest, runs) if with_sweep else {}

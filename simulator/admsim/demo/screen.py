@@ -17,7 +17,7 @@ _COLOURS = ("green", "cyan", "blue", "magenta")
 def picture(
     scenario: Scenario, standing: Standing, total: int, daemon: Addresses | None
 ) -> RenderableType:
-    """With the daemon's addresses while it runs, and without them as the last word."""
+    """It shows the daemon's addresses while that runs. The final picture has none."""
     pool, model = scenario.pool, scenario.model
     load = model.demand.erlangs @ model.demand.sizes / pool.service_capacity
     opening = (

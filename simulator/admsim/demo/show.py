@@ -1,4 +1,4 @@
-"""The demo from start to end: rehearse while the daemon starts, then play."""
+"""The demo from start to end: warm up while the daemon starts, then play."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

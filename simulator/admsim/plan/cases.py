@@ -47,7 +47,7 @@ def _outgrows_the_exact_model(scenario: Scenario) -> bool:
 
 
 def _enough_arrivals(scenario: Scenario) -> int:
-    """To put the strictest target to the test."""
+    """Enough to see some refusals of the class with the strictest target."""
     rates = scenario.arrival_rates
     needed = (
         _REFUSALS_TO_SEE / each.max_blocking * sum(rates) / rate

@@ -1,4 +1,4 @@
-"""The fewest slots that meet every target, the slots around that, and the real learner's turn."""
+"""Finds the least capacity that meets every target, and checks it with the real learner."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -87,7 +87,7 @@ class Plan:
 
 
 def make_plan(case: Case, advance: Callable[[float], object]) -> Plan:
-    """`advance` is told each share of the work as it is done."""
+    """`advance` reports progress: it gets each finished fraction of the work."""
     pool, judge_of = case.pool, case.judge_of
     with every_core() as cores:
         sizing = cores.submit(least_capacity, pool, judge_of)
@@ -131,7 +131,7 @@ def _point(case: Case, least: Sizing, capacity: int) -> Point | None:
 
 
 def _trials(case: Case, least: int, saving: int) -> list[Trial]:
-    """Add slots, twice as many each time, until the learner keeps the targets; then bisect.
+    """Exponential search, then bisection, for a capacity at which the learner keeps the targets.
 
     It is no use to add more than were saved, or than a tenth where few were.
     """

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from admctl.core.wording import rounded
 from admctl.solver.sizing import Sizing
 from admsim.plan import summary
 from admsim.plan.planner import Plan
@@ -9,7 +10,6 @@ from admsim.report import charts
 from admsim.report.charts import Shape, class_colour
 from admsim.report.markup import Html, bar, figure, legend, named, page, panels, section, table, tag
 from admsim.report.timeline import occupancy_charts
-from admsim.wording import rounded
 
 
 def render(plan: Plan, about: Sequence[str], assumptions: Sequence[str], config: str | None) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from admctl.core.wording import count, duration, percent
+from admctl.core.wording import count, duration, percent, rounded
 from admsim.plan.load import HOUR_SECONDS
 from admsim.plan.planner import Plan, Point
 from admsim.targets import in_words
-from admsim.wording import rounded, some, target_text
+from admsim.wording import some, target_text
 
 _MOST_NAMED = 5  # classes across a table
 _FEWEST_REFUSALS = 3  # that a target must allow, for the flows to have tested it
@@ -58,7 +58,7 @@ def _held_back(plan: Plan) -> list[str]:
 
 
 def _untargeted(plan: Plan) -> list[str]:
-    """The least capacity spares them nothing."""
+    """What classes with no target lose, as the least capacity does not protect them."""
     losses = [
         f"{each.name} loses {percent(blocking)}"
         for each, blocking in zip(plan.case.pool.classes, plan.least.blocking, strict=True)
@@ -138,7 +138,7 @@ def by_capacity(plan: Plan) -> Table:
 
 
 def _bought(plan: Plan, before: Point | None, point: Point) -> str:
-    """The further flows that each slot admits, of those added since the row before."""
+    """The extra flows admitted for each slot added since the row before."""
     if before is None:
         return ""
     fewer = plan.overall(before.best) - plan.overall(point.best)

@@ -69,7 +69,7 @@ def time_axis(seconds: float) -> Axis:
 
 
 def share_axis(title: str, least: float) -> Axis:
-    """From all down to `least` or below, each tenfold step alike."""
+    """A logarithmic axis from 100% down to `least` or below."""
     powers = range(0, math.floor(math.log10(least)) - 1, -1)
     shown = powers[:: math.ceil(len(powers) / (_MOST_TICKS + 2))]
     ticks = {10.0**each: f"{10.0**each:.{max(-each - 2, 0)}%}" for each in shown}

@@ -55,7 +55,7 @@ class Cells:
             raise source.explain(error) from None
         # Files that were joined end to end repeat their header.
         repeats_header = f"{identifier(timed)} = {literal(self.name(timed))}"
-        self._delete(f"blank OR {repeats_header} OR {self.format.remarks}")
+        self._delete(f"blank OR {repeats_header} OR {self.format.comments}")
         if "kind" in self.columns and (others := self._delete(self.format.others)):
             self.notes.append(f"Left out {wording.count(others, 'record')} of other kinds.")
 

@@ -98,7 +98,7 @@ def _prefix(address: bytes, ipv4_bits: int, ipv6_bits: int) -> tuple[int, int] |
 
 
 def _protocols(cells: Cells) -> Coded:
-    """A name that a person typed may be a slip. One that a collector wrote is only rare."""
+    """A name that a person typed may be a typo. One that a collector wrote is only rare."""
     numbers, unknown = protocols.NUMBERS | {"ipip": cells.format.ipip}, []
 
     def number(text: str) -> int:

@@ -29,7 +29,7 @@ _MOST_COLUMNS_SHOWN = 30
 _MOST_TITLE_LINES = 100
 _MOST_CELLS_IN_A_TITLE = 3
 _LONGEST_HEADER = 1 << 16
-_LONGEST_CELL = 1 << 21  # duckdb reads no longer row
+_LONGEST_CELL = 1 << 21  # duckdb's longest row
 _OPENING_BYTES = 1024
 _COPY_BYTES = 1 << 20
 _SPARE_COLUMNS = 8  # past the header's, for stray separators
@@ -133,7 +133,7 @@ class Delimited(Source):
             self._require_closed_quotes(database, marked)
 
     def _require_closed_quotes(self, database: Database, marked: str) -> None:
-        """duckdb lets a quote that is never closed swallow the rest of the file without a word."""
+        """duckdb lets a quote that is never closed silently swallow the rest of the file."""
         try:
             ends = database.sql(f"FROM {marked} WHERE c0 = '{_END_MARK}'").fetchall()
         except duckdb.Error as error:
@@ -160,7 +160,7 @@ class Delimited(Source):
                     self._adopt(layout, layout.header)
                     self._lines_above = len(lines)
                     return ""
-        # To complain, show the line that is most like a header. Spaces also part a title's words.
+        # To complain, show the line that is most like a header. Spaces also split a title's words.
         rows = [_split(line, each) for each in _SEPARATORS[:-1] for line in lines[:10]]
         rows = [row for row in rows if len(row) > 1] or [line.split() for line in lines[:10]]
         self._adopt(None, max(rows, key=lambda cells: sum(map(_is_word, cells))))

@@ -11,13 +11,13 @@ class Format(NamedTuple):
 
     name: str
     names: Mapping[str, str]  # for each field, its columns; the first with a value counts
-    marks: str = ""  # columns of which it must have one, where the names are not its own
+    marks: str = ""  # columns that identify the format, if its others have common names
     units: Mapping[str, str] = {}  # of the times that are not in seconds
-    since_1970: bool = False  # a start that is a number is a date
+    since_1970: bool = False  # a numeric start is Unix time
     unset: tuple[str, ...] = ()  # what it writes for no value
     rewrites: Mapping[str, str] = {}  # by field, SQL for its value from the cell at {}
-    remarks: str = "false"  # SQL: the rows that are no records
-    others: str = "false"  # SQL: the records that are no flows
+    comments: str = "false"  # SQL: the rows that are not records
+    others: str = "false"  # SQL: the records that are not flows
     omits_zero_duration: bool = False
     may_hold_dscp_as_tos: bool = False
     ipip: int = 4  # the protocol that it calls ipip
@@ -25,7 +25,7 @@ class Format(NamedTuple):
     caution: tuple[str, str] = ("false", "")  # SQL over all rows, and what to say if it holds
     hints: Mapping[str, str] = {}  # by field, what to do if it is missing or cannot be read
     headers: tuple[str, ...] = ()  # the columns of files that have no header, shortest first
-    telltales: Mapping[str, str] = {}  # by column, patterns that a row of such a file matches
+    signature: Mapping[str, str] = {}  # by column, patterns that a row of such a file matches
 
 
 def _names(text: str) -> dict[str, str]:
@@ -44,7 +44,7 @@ _NFDUMP = Format(
     "nfdump",
     {},
     since_1970=True,
-    remarks=_NFDUMP_SUMMARY,
+    comments=_NFDUMP_SUMMARY,
     merging_joins=_DIRECTIONS,
     hints={"dscp": "nfdump writes the ToS with -o csv-fast or -o ndjson."},
 )
@@ -115,7 +115,7 @@ FORMATS = (
             "| src_port: id.orig_p | dst_port: id.resp_p | protocol: ip_proto proto"
         ),
         unset=("-", "unknown_transport"),
-        remarks="start SIMILAR TO '#(.*separator|.*_field|path|open|fields|types|close).*'",
+        comments="start SIMILAR TO '#(.*separator|.*_field|path|open|fields|types|close).*'",
         omits_zero_duration=True,
     ),
     Format(
@@ -151,7 +151,7 @@ FORMATS = (
             f"{_ASTERISK} uniqueid peeraccount linkedid sequence",
             f"{_ASTERISK} uniqueid userfield peeraccount linkedid sequence",
         ),
-        telltales={"start": _DATE, "end": _DATE, "disposition": r"[A-Za-z_ ]+"},
+        signature={"start": _DATE, "end": _DATE, "disposition": r"[A-Za-z_ ]+"},
     ),
     Format(
         "FreeSWITCH",
@@ -161,7 +161,7 @@ FORMATS = (
             "end_stamp duration billsec hangup_cause uuid bleg_uuid accountcode read_codec "
             "write_codec",
         ),
-        telltales={"start_stamp": _DATE, "end_stamp": _DATE, "hangup_cause": r"[A-Za-z_]+"},
+        signature={"start_stamp": _DATE, "end_stamp": _DATE, "hangup_cause": r"[A-Za-z_]+"},
     ),
     Format(
         "AWS VPC",
@@ -178,7 +178,7 @@ FORMATS = (
             "version account-id interface-id srcaddr dstaddr srcport dstport protocol "
             "packets bytes start end action log-status",
         ),
-        telltales={"version": r"\d+", "log-status": "OK|NODATA|SKIPDATA"},
+        signature={"version": r"\d+", "log-status": "OK|NODATA|SKIPDATA"},
     ),
     Format(
         "Argus",

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from admsim.traces.columns import TIMES, Stated, bare, split_unit
 from admsim.traces.formats import FORMATS, PLAIN, Format
 
-# Stating the column of one of these sets aside what the format has for the other.
+# If the user names a column for one of these, the format's column for the other is ignored.
 _STANDS_IN_FOR = {"end": "duration", "tos": "dscp", "dscp": "tos"}
 
 
@@ -73,7 +73,7 @@ class Layout(NamedTuple):
 
     @property
     def is_recognised(self) -> bool:
-        """What the user states makes no table a collector's, with that collector's units."""
+        """Columns that the user names do not count, or they could bring in a collector's units."""
         if self.format.marks:
             return self.has_times and bool(self._called(self.format.marks.split()))
         own = self._replace(stated=Stated()).columns.keys()
@@ -86,7 +86,7 @@ def layout_under(header: Sequence[str], stated: Stated) -> Layout | None:
     layouts = (Layout(each, header, stated) for each in FORMATS)
     recognised = [each for each in layouts if each.is_recognised]
     marked = [each for each in recognised if each.format.marks]
-    # Marks outweigh the plain names, which such formats share; not another collector's.
+    # A format with marks beats the plain format, whose names it shares, but no other.
     rivals = [each for each in recognised if not marked or each.format is not PLAIN]
     return max(rivals, key=lambda each: len(each.columns), default=None)
 
@@ -98,7 +98,7 @@ def layout_of_record(cells: Sequence[str], stated: Stated) -> Layout | None:
             row = dict(zip(header, map(str.strip, cells), strict=False))
             fits = len(cells) >= len(header) and not any(cells[len(header) :])
             if fits and all(
-                re.fullmatch(pattern, row[column]) for column, pattern in each.telltales.items()
+                re.fullmatch(pattern, row[column]) for column, pattern in each.signature.items()
             ):
                 return Layout(each, header, stated)
     numbered = Layout(PLAIN, [str(at) for at in range(1, len(cells) + 1)], stated)

@@ -1,5 +1,5 @@
 """Records into flows. Routers write a record a direction and cut long flows into several, and
-exchanges write one for each leg of a call.
+phone exchanges write one for each leg of a call.
 """
 
 from collections.abc import Mapping

@@ -18,7 +18,7 @@ from admsim.traces.files import TraceError, identifier
 _UNREADABLE = -(1 << 62)
 _EMPTY = _UNREADABLE + 1
 _LATEST_US = 10**11 * MICROSECONDS  # the year 5138; any later is milliseconds taken for seconds
-_EARLIEST_DATE_US = 10**8 * MICROSECONDS  # 1973; any earlier is no count of seconds since 1970
+_EARLIEST_DATE_US = 10**8 * MICROSECONDS  # 1973; any earlier is not Unix time
 _LONGEST_US = 10**9 * MICROSECONDS  # 31 years
 
 _CLOCKS = ("%H:%M:%S.%n", "%H:%M:%S", "%H:%M", "%I:%M:%S.%n %p", "%I:%M:%S %p", "%I:%M %p")

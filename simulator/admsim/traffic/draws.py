@@ -1,4 +1,4 @@
-"""Random numbers for kernels that cannot allocate: a counter in a record, scrambled."""
+"""Random numbers for kernels that cannot allocate: a counter-based generator."""
 
 import numpy as np
 

@@ -82,8 +82,8 @@ def first(count: int, chunks: Iterable[Flows]) -> Iterator[Flows]:
             return
 
 
-def made_ahead(chunks: Iterator[Flows]) -> Iterator[Flows]:
-    """The same chunks, made on another thread while the earlier ones are in use."""
+def prefetched(chunks: Iterator[Flows]) -> Iterator[Flows]:
+    """The same chunks, generated on another thread while the earlier ones are in use."""
     with ThreadPoolExecutor(1) as maker:
         coming = deque(maker.submit(next, chunks, None) for _ in range(_CHUNKS_AHEAD))
         while (chunk := coming.popleft().result()) is not None:

@@ -129,7 +129,7 @@ def _whole_us(seconds: Floats) -> np.ndarray:
 
 
 def _merged(streams: list[Iterator[Flows]]) -> Iterator[Flows]:
-    """Each round passes on what starts no later than the earliest end of a waiting block."""
+    """A k-way merge. Each round yields the flows up to the earliest end of any stream's block."""
     waiting = dict.fromkeys(streams, NO_FLOWS)
     while True:
         refilled = {stream: block or next(stream, NO_FLOWS) for stream, block in waiting.items()}

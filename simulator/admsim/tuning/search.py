@@ -1,8 +1,8 @@
 """The best point in hindsight, within a budget of candidates.
 
 On real flows the reward is rugged: one long flow let in or kept out moves every later decision.
-A space that fits the budget is tried whole. Otherwise a climb finds the broad shape, a population
-spends the budget on other peaks, and its best members climb again.
+A space that fits the budget is tried whole. Otherwise hill climbing finds the broad shape, a
+genetic search spends the budget on other peaks, and its best members climb again.
 """
 
 from collections.abc import Callable
@@ -55,7 +55,7 @@ class EvolvingSearch(Search):
         return members[best_first(merits[first])]
 
     def _children(self, members: Array, merits: Array) -> Array:
-        """Each takes some numbers from a leader, and moves a few, alone or all together."""
+        """Crossover with one of the best, then mutation of a few numbers, alone or all together."""
         random, (count, size) = self._random, members.shape
         leaders = members[random.choice(best_first(merits)[: count // 4], count)]
         crossed = np.where(
@@ -68,7 +68,7 @@ class EvolvingSearch(Search):
         )
 
     def _jumps(self, shape: tuple[int, ...]) -> Array:
-        """As likely to be 1 to 10 as 10 to 100."""
+        """Log-uniform: as likely to be 1 to 10 as 10 to 100."""
         unit = self.space.unit
         steps = ((self.space.span // unit + 1) ** self._random.random(shape)).astype(int)
         return steps * unit * self._random.choice([-1, 1], shape)

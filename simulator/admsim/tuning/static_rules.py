@@ -57,7 +57,7 @@ def _play(loop: Loop, caps: Array, reserve: int, nested: bool) -> None:
 
 
 def replayed(replay: Replay, capacity: int, rules: Sequence[Caps], stretches: int) -> Scores:
-    """Each is a stairway with no control, that drops by the reserve for a flow over a cap."""
+    """As stairways: each limit is the capacity, less the reserve for a flow over a cap."""
     caps, reserves, nested = map(np.array, zip(*rules, strict=True))
     under = np.full_like(caps, capacity)
     over = under - reserves[:, None]

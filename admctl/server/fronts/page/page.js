@@ -8,14 +8,14 @@ import { CHANGES_SHOWN, drawChanges, drawClasses, drawComparison } from "./table
 import { drawTimeline } from "./timeline.js";
 
 const REFRESH_MS = 1000;
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 const BAD_REQUEST = 400;
 
 let heardAt = null;
 
 function ask(path, query) {
   const address = `${path}?${new URLSearchParams({ pool: chosen("pool"), ...query })}`;
-  return fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  return fetch(address, { signal: AbortSignal.timeout(TIMEOUT_MS) });
 }
 
 /** Gives the function that draws the answer, so that a fault in drawing is not taken for an outage. */
@@ -31,7 +31,7 @@ async function fetchView() {
   return draw.bind(null, status, await timeline.json());
 }
 
-const refresh = async () => (await fetchView().catch(() => drawSilence))();
+const refresh = async () => (await fetchView().catch(() => drawOutage))();
 
 function draw(status, timeline) {
   heardAt = Date.now();
@@ -75,7 +75,7 @@ function leaderLink(address) {
   return h("a", { href: `http://${host}/${location.search}` }, "Open the leader's page");
 }
 
-function drawSilence() {
+function drawOutage() {
   const seconds = (Date.now() - heardAt) / 1000;
   const contact = ` Last contact was at ${timeOfDay(seconds)}, ${age(seconds)} ago.`;
   const since = heardAt && [contact, " Anything below is from then."];

@@ -17,7 +17,7 @@ chart.onpointerdown = chart.onpointermove = ({ clientX }) => {
   redraw();
 };
 chart.onpointerleave = ({ pointerType }) => {
-  if (pointerType !== "touch") pointerX = null; // a finger leaves as it lifts, and hid the reading
+  if (pointerType !== "touch") pointerX = null; // lifting a finger must not hide the reading
   redraw();
 };
 byId("legend").onclick = ({ target }) => {

@@ -33,7 +33,7 @@ def timeline(pool: Pool, most_seconds: float) -> dict[str, Any]:
 
 
 def _first_event_us(pool: Pool) -> int:
-    """The starting limits are no event: on the events clock they date from time zero."""
+    """Ignores the starting limits, which on the events clock date from time zero."""
     log = pool.engine.log
     logged_us = log.read(log.start, min(log.start + 1, log.end))["time_us"].tolist()
     moved_us = [pool.changes[1].time_us] if len(pool.changes) > 1 else []

@@ -1,4 +1,4 @@
-"""How a standby's pools differ from its leader's."""
+"""How a standby's pool settings differ from its leader's."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,11 +1,11 @@
-"""Who may decide, and who may succeed them. It has no I/O, and the time is an argument.
+"""The rules of leader election. There is no I/O here, and the time is an argument.
 
 Each daemon keeps a `Member` in etcd under a lease. The `Term` names the leader's lease, and is
 changed only by compare-and-swap, so the lead is free once that lease has ended.
 
-A leader must also outlast etcd. So the term lists its successors, and a successor that hears from
-the leader promises not to succeed it for a while. A leader with a promise from every successor
-cannot be replaced, whatever etcd thinks.
+A leader must survive an outage of etcd. So the term lists its successors, and one that hears from
+the leader promises not to take over for a while: a lease granted by the standby. A leader with a
+promise from every successor cannot be replaced, whatever etcd holds.
 """
 
 import math
@@ -32,7 +32,7 @@ def now() -> float:
 
 
 class Progress(NamedTuple):
-    """How recent a daemon's state is. The greater has more."""
+    """How recent a daemon's state is. Greater is newer."""
 
     term: int
     log_entries: int
@@ -42,7 +42,7 @@ class Progress(NamedTuple):
 class Member(Struct, frozen=True):
     address: str
     progress: Progress | None = None  # unset while it is loading, leading or hearing a leader
-    was_level_in: int = 0  # the last term in which this process had a whole copy
+    caught_up_in_term: int = 0  # the last in which this process had a complete copy
     differs: bool = False  # in its pools' settings, from the last leader that it copied
     shares_no_pool: bool = False
 
@@ -54,7 +54,7 @@ class Term(Struct, frozen=True):
     lease: int
     successors: tuple[str, ...] = ()
     resigned: bool = False  # the leader has stopped, and the successors have all that it had
-    edits: int = 0  # so that a delayed swap never finds its old value again
+    edits: int = 0  # a version, so that a delayed compare-and-swap fails (ABA)
     page: str = ""  # where the others' pages may link to the leader's
     lineage: Lineage = ()
 
@@ -102,7 +102,7 @@ class Authority:
         self._update()
 
     def note_promise(self, successor: str, sent_at: float, at: float) -> None:
-        """It has heard what was sent then. After a lapse, only etcd can say who leads."""
+        """The successor got our heartbeat of `sent_at`. Expired authority only etcd can renew."""
         if at < self.until:
             self._promised_until[successor] = sent_at + _TRUSTED_SECONDS
             self._update()
@@ -119,7 +119,7 @@ def is_current(term: Term | None, me: Member) -> bool:
     """
     if not term:
         return True
-    saw_the_end = term.resigned or me.address == term.leader or me.was_level_in == term.number
+    saw_the_end = term.resigned or me.address == term.leader or me.caught_up_in_term == term.number
     is_of_the_term = me.progress is not None and me.progress.term >= term.number
     return term.lists(me.address) and is_of_the_term and saw_the_end
 
@@ -156,7 +156,7 @@ def reason_to_wait(view: View, me: Member, promise_seconds: float, vacant_second
             return f"{rival.address} may have more recent state"
         if rival.progress == me.progress and me.differs and not rival.differs:
             return f"{rival.address} has the same state, and the last leader's settings too"
-    return "" if is_current(term, me) else _reason_to_hope(view, vacant_seconds)
+    return "" if is_current(term, me) else _reason_to_wait_for_newer_state(view, vacant_seconds)
 
 
 def _may_succeed(view: View, member: Member) -> bool:
@@ -167,10 +167,10 @@ def _may_succeed(view: View, member: Member) -> bool:
     return any(each.address == term.leader and each.progress for each in view.members.values())
 
 
-def _reason_to_hope(view: View, vacant_seconds: float) -> str:
+def _reason_to_wait_for_newer_state(view: View, vacant_seconds: float) -> str:
     absent = absentees(view)
     seconds = _WAIT_FOR_ABSENT_SECONDS if absent else _WAIT_FOR_ANY_SECONDS
     if vacant_seconds >= seconds:
         return ""
-    who = " or ".join(absent) or "a daemon with better"
+    who = " or ".join(absent) or "a daemon with newer state"
     return f"its state may be out of date, so {who} has {seconds} s to come back"

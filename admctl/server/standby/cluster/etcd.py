@@ -52,9 +52,9 @@ class Etcd:
         self.problem = ""  # once every member of etcd has failed in turn
         self._failures = 0
 
-    async def look(self, me: Member) -> View:
+    async def poll(self, me: Member) -> View:
         """Renew this daemon's lease and entry, and read everyone's."""
-        return await self._ask(lambda channel: self._look(channel, me))
+        return await self._ask(lambda channel: self._poll(channel, me))
 
     async def swap(self, seen: View, term: Term) -> bool:
         """Replace the term, unless it has changed since it was seen."""
@@ -68,13 +68,13 @@ class Etcd:
         return pb.EtcdTxnResponse.FromString(response).succeeded
 
     async def leave(self) -> None:
-        """End the lease. The next look takes a new one."""
+        """End the lease. The next poll takes a new one."""
         if lease := self._lease:
             self._lease, request = 0, pb.EtcdLeaseRequest(id=lease)
             await self._ask(lambda channel: self._call(channel, "Lease/LeaseRevoke", request))
 
     async def _ask(self, request: Callable[[Channel], Awaitable[T]]) -> T:
-        """Of one member. If it fails, the next request goes to the next."""
+        """Ask one member of etcd. After a failure, the next request goes to another."""
         endpoint, channel, self._idle_channel = self._endpoints[0], self._idle_channel, None
         try:
             channel = channel or await self._connect(endpoint)
@@ -130,7 +130,7 @@ class Etcd:
         path, timeout = f"/etcdserverpb.{method}", Timeout(wait_in_loop, seconds)
         return await channel.call(path, request.SerializeToString(), timeout, self._credentials)
 
-    async def _look(self, channel: Channel, me: Member) -> View:
+    async def _poll(self, channel: Channel, me: Member) -> View:
         asked_at, members_key = now(), f"{self._prefix}members/".encode()
         lease = await self._renew_lease(channel)
         if me != self._published:

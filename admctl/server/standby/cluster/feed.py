@@ -1,7 +1,7 @@
-"""The leader's end of following: it hands out the bytes of its journals, from their files.
+"""The leader's end of replication: it serves the bytes of its journals, from their files.
 
-Standbys ask, and say how far they have got. So nothing is queued for a slow one, and decisions
-never wait. One whose place has been compacted away starts over from the latest snapshot.
+Standbys pull, giving their offsets. So nothing is queued for a slow one, and decisions never
+wait. One whose offset has been compacted away starts over from the latest snapshot.
 """
 
 import asyncio
@@ -22,7 +22,7 @@ from admctl.store.journal import Journal
 from admctl.v1.cluster_pb2 import FetchRequest, FetchResponse, Piece, Place
 
 _MOST_BYTES = 1 << 20  # in a response
-_GATHER_SECONDS = 0.01  # so that a request carries many commits
+_BATCHING_SECONDS = 0.01  # so that a request carries many commits
 _HEARTBEAT_SECONDS = 0.1
 
 
@@ -42,7 +42,7 @@ class Feed:
         self._encoded: tuple[object, bytes, int] = (None, b"", 0)  # settings, JSON and digest
 
     def has_begun(self) -> bool:
-        """Until the pools are open, a standby would take no journals for all there are."""
+        """False until the pools are open: a standby would mistake no journals for no state."""
         return self._pools.are_open or bool(self._journals)
 
     def standbys(self) -> dict[str, float]:
@@ -67,7 +67,7 @@ class Feed:
         self._authority.note_promise(request.standby, min(request.heard_at, now()), now())
         self._requests[request.standby] = request
         if request.heard_at and (request.whole_at == request.heard_at or not request.places):
-            await self._wait_for_news(request)
+            await self._wait_for_changes(request)
         self._note_journals()
         response, spans = FetchResponse(sent_at=now(), whole=self._stores(request)), []
         settings, response.settings_digest = self._settings()
@@ -83,12 +83,12 @@ class Feed:
             await asyncio.to_thread(_read, spans, response)
         return response
 
-    def begin_to_end(self) -> None:
+    def begin_handover(self) -> None:
         """Call this just before the pools are closed."""
         self._note_journals()
         self._ending.set()
 
-    def have_everything(self) -> list[str]:
+    def up_to_date_standbys(self) -> list[str]:
         return [
             standby
             for standby in self.standbys()
@@ -102,10 +102,10 @@ class Feed:
         self._ending.set()
         self._ended.set()
 
-    async def _wait_for_news(self, request: FetchRequest) -> None:
+    async def _wait_for_changes(self, request: FetchRequest) -> None:
         until = now() + _HEARTBEAT_SECONDS
         while now() < until and not self._ended.is_set():
-            await asyncio.sleep(0.001 if self._ending.is_set() else _GATHER_SECONDS)
+            await asyncio.sleep(0.001 if self._ending.is_set() else _BATCHING_SECONDS)
             if any(self._spans(request)):
                 return
         if self._ended.is_set():

@@ -1,4 +1,4 @@
-"""A standby's end of following: it fetches from the leader, and so renews its promise."""
+"""A standby's end of replication. Each fetch also renews its promise not to take over."""
 
 import asyncio
 import math
@@ -20,7 +20,7 @@ from admctl.server.standby.cluster.copy import REPLACED, Copy, Origin
 from admctl.server.standby.cluster.dial import dial
 from admctl.server.standby.cluster.differences import differences
 from admctl.server.standby.cluster.election import LEASE_SECONDS, Term, now
-from admctl.server.standby.cluster.lineage import Reach, lost_changes
+from admctl.server.standby.cluster.lineage import JournalEnds, lost_changes
 from admctl.server.standby.settings import Cluster
 from admctl.store.folder import StateFolder
 from admctl.store.metadata import config_from
@@ -29,7 +29,7 @@ from admctl.v1.cluster_pb2 import FetchRequest, FetchResponse
 _FETCH = "/admctl.v1.ClusterService/Fetch"
 _TIMEOUT_SECONDS = 2.0
 _RETRY_SECONDS = 0.1
-_HEARING_SECONDS = 1.0  # a leader answers ten times as often
+_SILENCE_SECONDS = 1.0  # a leader answers ten times as often
 _DISK_RETRY_SECONDS = 1.0
 
 Settings = tuple[dict[str, Any], ...]  # of a daemon's pools, perhaps from another version
@@ -42,12 +42,12 @@ class Follower:
         pools: Pools,
         folder: StateFolder,
         on_silence: Callable[[], None],
-        read_reach: Callable[[], Awaitable[Reach]],
+        read_journal_ends: Callable[[], Awaitable[JournalEnds]],
     ) -> None:
-        """`read_reach` says how far the folder's journals reach."""
+        """`on_silence` is called when the leader stops answering."""
         self.origin = Origin.read(folder, cluster.name)
         self._take_settings(self.origin.pools)
-        self.was_level_in = 0  # a term
+        self.caught_up_in_term = 0
         self.loss = ""  # what the folder had and the leader lacks
         self._lost: dict[str, str] = {}  # the same by pool, until it has been set aside
         self._compared: tuple[object, object, str] = (None, None, "")
@@ -56,7 +56,7 @@ class Follower:
         # The process that had this address before may have made a promise just now.
         self.promised_until = now() + LEASE_SECONDS
         self._cluster, self._pools, self._folder = cluster, pools, folder
-        self._on_silence, self._read_reach = on_silence, read_reach
+        self._on_silence, self._read_journal_ends = on_silence, read_journal_ends
         self._hearing_until = self._whole_at = self._disk_works_at = 0.0
         self._copy: Copy | None = None
         self._leader: tuple[int, int] | None = None
@@ -128,24 +128,24 @@ class Follower:
         )
         heard_at = now()
         self.promised_until = heard_at + LEASE_SECONDS
-        self._hearing_until = heard_at + _HEARING_SECONDS
+        self._hearing_until = heard_at + _SILENCE_SECONDS
         request.heard_at, request.settings_digest = response.sent_at, response.settings_digest
         if response.settings:
             self._take_settings(tuple(json.decode(response.settings)))
         elif not response.settings_digest and (self.differences or not self._settings):
-            self._take_settings(to_builtins(tuple(self._pools.configs)))  # it is too old to say
+            self._take_settings(to_builtins(tuple(self._pools.configs)))  # 0.2 does not send them
         if copy and copy is self._copy_of(term):
             is_whole = await asyncio.wrap_future(self._disk.submit(self._store, copy, response))
             if is_whole:
                 request.whole_at, self._whole_at = response.sent_at, heard_at
-                self.was_level_in = term.number
+                self.caught_up_in_term = term.number
 
     async def _changes_lost_in(self, term: Term) -> dict[str, str]:
         origin = self.origin
         is_its_copy = origin.term == term.number and origin.instance in (0, term.instance)
-        if is_its_copy or not term.lineage:  # a leader of an earlier version does not say
+        if is_its_copy or not term.lineage:  # a leader of version 0.2 records no lineage
             return {}
-        return lost_changes(term.lineage, origin.term, await self._read_reach())
+        return lost_changes(term.lineage, origin.term, await self._read_journal_ends())
 
     def _take_settings(self, settings: Settings) -> None:
         self._settings = settings

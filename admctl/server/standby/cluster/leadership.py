@@ -35,22 +35,22 @@ class Leadership:
         if now() >= self._authority.until:
             raise Unavailable(IN_DOUBT)
 
-    def level_standbys(self) -> set[str]:
-        """One that etcd does not yet list could not take over."""
+    def caught_up_standbys(self) -> set[str]:
+        """Only those that etcd lists as successors, since no other could take over."""
         lags = self.feed.standbys()
         return {each for each in lags.keys() & self._listed if lags[each] < _READY_LAG_SECONDS}
 
     def ready_standbys(self) -> int:
-        """One with other settings would not carry on as this daemon does."""
+        """Those that have caught up and have this daemon's settings."""
         differing = {each.standby for each in self.feed.latest_requests() if each.differences}
-        return len(self.level_standbys() - differing)
+        return len(self.caught_up_standbys() - differing)
 
     async def keep(self) -> None:
         """Renew the lease and the list of successors, until another daemon has led."""
         while True:
             renew_at = 0.0
             with suppress(EtcdFailed):
-                view = await self._etcd.look(Member(self._term.leader))
+                view = await self._etcd.poll(Member(self._term.leader))
                 if not self._is_ours(view):
                     return
                 if await self._renew(view):
@@ -60,32 +60,32 @@ class Leadership:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def wait_for_a_standby(self) -> None:
-        """One that has only just started would take over with nothing."""
+        """Before resigning, let a standby that has just started catch up."""
         until = now() + _WAIT_FOR_STANDBY_SECONDS
-        while (
-            (self._listed or self.feed.standbys()) and not self.level_standbys() and now() < until
-        ):
+        while (self._listed or self.feed.standbys()) and now() < until:
+            if self.caught_up_standbys():
+                return
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def resign(self) -> list[str]:
         """Stop deciding, and free the lead. Returns the standbys that have every change."""
-        self.feed.begin_to_end()
+        self.feed.begin_handover()
         await self._pools.close()
         until = now() + _WAIT_FOR_LAST_WRITES_SECONDS
-        while not (heirs := self.feed.have_everything()) and self.level_standbys():
+        while not (up_to_date := self.feed.up_to_date_standbys()) and self.caught_up_standbys():
             if now() > until:
                 break
             await asyncio.sleep(0.001)
         until = now() + _WAIT_FOR_ETCD_SECONDS
         while now() < until:
             with suppress(EtcdFailed):
-                view = await self._etcd.look(Member(self._term.leader))
-                resigned = replace(self._term, successors=tuple(heirs), resigned=True)
+                view = await self._etcd.poll(Member(self._term.leader))
+                resigned = replace(self._term, successors=tuple(up_to_date), resigned=True)
                 if not self._is_ours(view) or await self._etcd.swap(view, resigned):
                     break
             await asyncio.sleep(_RETRY_SECONDS)
         self.feed.end()
-        return heirs
+        return up_to_date
 
     def _is_ours(self, view: View) -> bool:
         """If etcd has lost the term, only an unbroken authority shows that nobody led since."""

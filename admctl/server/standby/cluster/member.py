@@ -14,8 +14,8 @@ from admctl.server.standby.cluster.candidacy import Candidacy, Victory
 from admctl.server.standby.cluster.copy import Origin
 from admctl.server.standby.cluster.differences import lacking
 from admctl.server.standby.cluster.etcd import Etcd, EtcdFailed
-from admctl.server.standby.cluster.findings import Findings
 from admctl.server.standby.cluster.leadership import IN_DOUBT, Leadership
+from admctl.server.standby.cluster.problems import ClusterProblems
 from admctl.server.standby.settings import Cluster
 from admctl.server.standby.succession import Succession
 from admctl.store.folder import StateFolder
@@ -41,7 +41,7 @@ class ClusterMember:
         self._candidacy: Candidacy | None = None
         self._leadership: Leadership | None = None
         self._tasks: list[asyncio.Task[None]] = []
-        self._findings = Findings(pools)
+        self._problems = ClusterProblems(pools)
 
     def methods(self) -> list[Method]:
         return [Method.described(_FETCH, self._fetch)]
@@ -51,7 +51,7 @@ class ClusterMember:
         if isinstance(address := self._cluster.advertise, TcpAddress) and not address.port:
             self._cluster = self._cluster._replace(advertise=bound)
         self._cluster = self._cluster.with_page(http)
-        self._tasks = [tasks.create_task(each) for each in (self._live(), self._keep_reporting())]
+        self._tasks = [tasks.create_task(each) for each in (self._run(), self._keep_reporting())]
 
     async def leave(self) -> None:
         if self._leadership:
@@ -60,8 +60,8 @@ class ClusterMember:
             task.cancel()
         self._health.set(False)
         if self._leadership:
-            heirs = await self._leadership.resign()
-            logs.info("resigned", "Gave up the lead.", standbys_with_everything=heirs)
+            up_to_date = await self._leadership.resign()
+            logs.info("resigned", "Gave up the lead.", standbys_with_everything=up_to_date)
         elif self._candidacy:
             await self._candidacy.follower.stop()
         with suppress(EtcdFailed):
@@ -80,7 +80,7 @@ class ClusterMember:
         if math.isfinite(lag):
             status.lag_seconds = lag
 
-    async def _live(self) -> None:
+    async def _run(self) -> None:
         while True:
             self._candidacy = Candidacy(self._cluster, self._etcd, self._pools, self._folder)
             logs.info("standing_by", "Standing by.", cluster=self._cluster.name)
@@ -103,7 +103,7 @@ class ClusterMember:
             term = victory.term
             Origin(self._cluster.name, term.number, instance=term.instance).write(self._folder)
             if victory.loss:
-                self._findings.announce("state_lost", victory.loss)
+                self._problems.announce("state_lost", victory.loss)
             self._report()
             logs.info("leading", "Leading.", cluster=self._cluster.name, term=term.number)
         logs.warning("replaced", "Another daemon has taken the lead.")
@@ -115,10 +115,10 @@ class ClusterMember:
         follower = candidacy.follower
         if differences := follower.differences:
             sentence = f"This daemon took the lead with other settings: {differences}."
-            self._findings.announce("settings_changed", sentence)
+            self._problems.announce("settings_changed", sentence)
         if inherited := lacking(self._pools.configs, follower.leaders_pools):
             await self._pools.configure(candidacy.pools_to_serve())
-            self._findings.note_inherited(inherited)
+            self._problems.note_inherited(inherited)
 
     async def _fetch(self, request: cluster_pb2.FetchRequest) -> cluster_pb2.FetchResponse:
         if not (self._leadership and self._leadership.feed.has_begun()):
@@ -138,9 +138,9 @@ class ClusterMember:
         self._note("lead", IN_DOUBT if leadership and not leadership.is_sure else "")
         self._note("following", follower.problem if follower else "")
         requests = leadership.feed.latest_requests() if leadership else []
-        self._note("settings", self._findings.on_settings(follower, requests))
+        self._note("settings", self._problems.on_settings(follower, requests))
         self._pools.problems.pop("takeover", None)
-        if news := self._findings.on_takeovers(follower, requests):  # logged as it happened
+        if news := self._problems.on_takeovers(follower, requests):  # logged as it happened
             self._pools.problems["takeover"] = news
 
     def _note(self, topic: str, problem: str) -> None:
@@ -149,4 +149,4 @@ class ClusterMember:
         if problem:
             self._pools.problems[topic] = problem
         elif self._pools.problems.pop(topic, None):
-            logs.info(f"{topic}_recovered", "That has passed.")
+            logs.info(f"{topic}_recovered", f"The problem with {topic} is over.")

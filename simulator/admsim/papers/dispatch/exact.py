@@ -66,7 +66,7 @@ def _many_queues(loads: Array, room: int) -> tuple[float, float]:
 
 @kernel
 def _buzen(loads: Array, room: int) -> Array:
-    """For each total of jobs, the sum of Π load_i^s_i over the ways to spread them."""
+    """Buzen's algorithm: for each total of jobs, Σ Π load_i^s_i over the ways to spread them."""
     sums = np.zeros(room + 1)
     sums[0] = 1
     for load in loads:

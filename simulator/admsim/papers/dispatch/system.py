@@ -130,7 +130,7 @@ def act(queues: Queues, server: int) -> float:
 
 @inline
 def _serve_until_an_arrival(queues: Queues) -> None:
-    """Every server's clock ticks, busy or not, so the total rate never changes."""
+    """Uniformisation: every server's clock ticks, busy or not, so the total rate is constant."""
     tally, service_rate = queues.tally[0], queues.rates_so_far[-1]
     while True:
         draw = uniform(tally) * (service_rate + queues.example.arrival_rate)

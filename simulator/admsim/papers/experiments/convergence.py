@@ -13,7 +13,7 @@ from admsim.papers.experiments.report import (
     Report,
     figure,
     first_good,
-    good_for_good,
+    first_lasting,
     line,
     median,
     share_panel,
@@ -41,7 +41,7 @@ def run(effort: Effort) -> Report:
                 _Entry(median([measure(*run) for run in runs]), setting, runs)
                 for setting, runs in settings.items()
             )
-            for measure in (first_good, good_for_good)
+            for measure in (first_good, first_lasting)
         )
     x = np.geomspace(5, arrivals, 80).round()
     lines = [line(name, x, [run.at(x) for run in each.runs]) for name, each in lasting.items()]

@@ -8,6 +8,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
+from admctl.core.wording import rounded
+
 T = TypeVar("T")
 
 GOOD_ENOUGH = 0.98  # of the optimum
@@ -91,8 +93,8 @@ def first_good(x: ArrayLike, shares: ArrayLike) -> float:
     return float(np.min(np.where(np.asarray(shares) >= GOOD_ENOUGH, x, math.inf)))
 
 
-def good_for_good(x: ArrayLike, shares: ArrayLike) -> float:
-    """The first x from which it stays so to the end."""
+def first_lasting(x: ArrayLike, shares: ArrayLike) -> float:
+    """The first x from which the share stays good enough to the end, or infinity."""
     return first_good(x, np.minimum.accumulate(np.asarray(shares)[::-1])[::-1])
 
 
@@ -102,4 +104,4 @@ def figure(value: str | float) -> str:
         return value
     if math.isinf(value):
         return "never" if value > 0 else "unstable"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return rounded(value)

@@ -1,4 +1,4 @@
-"""What an operator must hear of the members' settings, and of what a takeover has cost."""
+"""A cluster's problems, for the status: settings that differ, and state lost in a takeover."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,21 +9,21 @@ from admctl.server.standby.cluster.election import now
 from admctl.server.standby.cluster.follower import Follower
 from admctl.v1.cluster_pb2 import FetchRequest
 
-_NEWS_SECONDS = 3600.0  # for which a past event stays among the problems
+_SHOWN_SECONDS = 3600.0  # for which a past event stays among the problems
 
 
-class Findings:
-    """A standby's own come from its `follower`, and a leader has its standbys' `requests`."""
+class ClusterProblems:
+    """A standby learns of them from its `follower`, and a leader from its standbys' `requests`."""
 
     def __init__(self, pools: Pools) -> None:
         self._pools = pools
-        self._news: dict[str, float] = {}  # sentences, and when each was first said
+        self._recent: dict[str, float] = {}  # sentences, and when each was first said
         self._inherited: Configs = ()
-        self._served: Configs | None = None  # with those, until a reload
+        self._served: Configs | None = None  # its own and the inherited, until a reload
 
     def announce(self, event: str, sentence: str) -> None:
         logs.warning(event, sentence)
-        self._news[sentence] = now()
+        self._recent[sentence] = now()
 
     def note_inherited(self, inherited: Configs) -> None:
         self._inherited, self._served = inherited, self._pools.configs
@@ -33,12 +33,12 @@ class Findings:
 
     def on_takeovers(self, follower: Follower | None, requests: Sequence[FetchRequest]) -> str:
         at, losses = now(), [each.loss for each in (follower, *requests) if each and each.loss]
-        self._news = {
+        self._recent = {
             sentence: since
-            for sentence, since in (dict.fromkeys(losses, at) | self._news).items()
-            if at - since < _NEWS_SECONDS or sentence in losses  # or it would be news again
+            for sentence, since in (dict.fromkeys(losses, at) | self._recent).items()
+            if at - since < _SHOWN_SECONDS or sentence in losses  # or it would count as new
         }
-        return " ".join(each for each, since in self._news.items() if at - since < _NEWS_SECONDS)
+        return " ".join(each for each, since in self._recent.items() if at - since < _SHOWN_SECONDS)
 
     def _on_settings(
         self, follower: Follower | None, requests: Sequence[FetchRequest]
