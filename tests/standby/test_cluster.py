@@ -22,6 +22,7 @@ from tests.server.tools import decide, events, pool_toml, post, resident_mib
 from tests.standby.tools import (
     Etcd,
     Gateway,
+    Relay,
     fill,
     leader_among,
     status_if_leading,
@@ -52,17 +53,19 @@ def join(stack, etcd, tmp_path):
     )
 
 
-def pair(join):
-    leader = leader_among(join("a"))
+@pytest.fixture
+def relay(stack):
+    return stack.enter_context(Relay())
+
+
+def pair(join, relay=None):
+    leader = leader_among(join("a", advertise=relay.address) if relay else join("a"))
+    if relay:
+        relay.target = leader.address
     fill(leader, HELD)
     standby = join("b", "--api", "127.0.0.1:0")
     wait_for_standbys(leader)
     return leader, standby
-
-
-def leave_behind(standby):
-    standby.process.send_signal(signal.SIGSTOP)
-    time.sleep(0.5)  # or the answer to its last request would still bring it the next change
 
 
 def said_by(daemon):
@@ -103,17 +106,16 @@ def test_sigterm_hands_over_under_load_with_nothing_lost_and_back_again(stack, e
     assert not old.logged("state_replaced") and not old.status().problems
 
 
-def test_after_a_kill_the_gateways_mend_what_the_standby_missed(stack, join):
-    old, new = pair(join)
+def test_after_a_kill_the_gateways_mend_what_the_standby_missed(stack, join, relay):
+    old, new = pair(join, relay)
     client = Client(f"{old.address},{new.address}", timeout_seconds=PATIENCE_SECONDS)
     stack.enter_context(client)
     assert all(client.admit(Flow(key=name)) for name in "abc")
     wait_for_standbys(old)
-    leave_behind(new)
+    relay.cut_off(new)
     client.release(Flow(key="a"))
     assert all(client.admit(Flow(key=name)) for name in "de")
     old.kill()
-    new.process.send_signal(signal.SIGCONT)
     leader_among(new)
     wait_until(lambda: new.status().occupancy == HELD + 4)
     assert new.status().classes[1].outcomes["adopted"] == 2
@@ -147,16 +149,14 @@ def test_a_leader_with_no_standby_outlasts_etcd_and_no_stranger_replaces_it(etcd
     leader_among(stranger)
 
 
-def test_one_that_is_behind_or_empty_does_not_take_the_lead(join):
-    leader, behind = pair(join)
+def test_one_that_is_behind_or_empty_does_not_take_the_lead(join, relay):
+    leader, behind = pair(join, relay)
     current = join("c")
     wait_for_standbys(leader, 2)
-    leave_behind(behind)
+    relay.cut_off(behind)
     decide(leader, events(Op.RELEASE, range(1, 1001)))
-    wait_until(lambda: leader.status().daemon.lag_seconds < 0.1)
-    time.sleep(0.5)
+    wait_for_standbys(leader, 1)  # so one has fallen behind, and the other has the releases
     leader.kill()
-    behind.process.send_signal(signal.SIGCONT)
     empty = join("d")
     assert leader_among(empty, behind, current) is current
     assert current.status().occupancy == HELD - 1000

@@ -2,13 +2,15 @@
 
 import itertools
 import json
+import select
 import socket
 import subprocess
 import threading
 import time
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from socketserver import ThreadingTCPServer
 
 import grpc
 from etcd3gw.client import Etcd3Client
@@ -83,6 +85,39 @@ class Gateway(ExitStack):
                 with self._lock:
                     self._at_once, self.carried = self._at_once - 1, self.carried + 1
                 self.client.release(flow)
+
+
+class Relay(ThreadingTCPServer):
+    """Carries standbys' calls to the leader at `target`, if that advertises `address`."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), None)
+        self.address = "{}:{}".format(*self.server_address)
+        self.target, self._cut_off = None, []
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def cut_off(self, standby):
+        """From now on it gets nothing from the leader, though it stays in the cluster."""
+        self._cut_off.append(standby.address.encode())
+
+    def finish_request(self, standby, _):
+        host, port = self.target.split(":")
+        sent = b""  # each fetch names its standby
+        with suppress(OSError), socket.create_connection((host, port)) as leader:
+            while True:
+                source, *_ = select.select([standby, leader], [], [])[0]
+                data = source.recv(1 << 16)
+                if not data or any(address in sent for address in self._cut_off):
+                    return
+                if source is standby:
+                    sent += data
+                (leader if source is standby else standby).sendall(data)
 
 
 class Etcd(ExitStack):
@@ -199,11 +234,12 @@ def leader_among(*daemons):
 
 
 def wait_for_standbys(leader, count=1):
-    """Until they have all that the leader has now."""
+    """Until so many are ready, and the foremost has all that the leader has now."""
     since = time.monotonic()
 
     def are_ready():
+        waited_seconds = time.monotonic() - since  # read first, so a slow answer cannot add to it
         daemon = (status_if_leading(leader) or pb.GetStatusResponse()).daemon
-        return daemon.standbys == count and daemon.lag_seconds < time.monotonic() - since - 0.2
+        return daemon.standbys == count and daemon.lag_seconds < waited_seconds
 
     wait_until(are_ready)
