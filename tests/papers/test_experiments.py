@@ -11,8 +11,23 @@ from admsim.cli import app
 from admsim.papers.baselines import thresholds
 from admsim.papers.experiments import cases, regret
 from admsim.papers.experiments.catalogue import EXPERIMENTS
-from admsim.papers.experiments.report import first_good, first_lasting
+from admsim.papers.experiments.report import Effort, first_good, first_lasting
 from admsim.papers.experiments.runs import ascent_shares, theta_shares
+
+# Each experiment's claims in order, with the verdicts of docs/papers.md.
+NEEDS_MORE = None  # seeds or arrivals than a quick run has
+QUICK_VERDICTS = {
+    "convergence": [False, NEEDS_MORE, True, True],
+    "estimators": [True, NEEDS_MORE, True],
+    "episode-length": [True, NEEDS_MORE],
+    "service-rate": [True, True],
+    "slots": [True],
+    "sage-gradient": [NEEDS_MORE],  # test_sage.py checks the gradient
+    "sage-queue": [True, False, True],
+    "sage-balancing": [True, False, False],
+    "regret": [True, True],
+    "defaults": [True] * 5,  # on these three pools; the baselines fail on a few of the sixty
+}
 
 
 def experiment(*arguments):
@@ -25,13 +40,24 @@ def test_with_no_name_the_experiments_are_listed():
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
-def test_a_quick_run_gives_a_table_curves_and_claims(name):
+def test_a_quick_run_gives_a_table_curves_and_the_manuals_verdicts(name):
     report = json.loads(experiment(name, "--quick", "--json"))
     assert {len(row) for row in report["rows"]} == {len(report["columns"])}
     lines = [line for panel in report["panels"] for line in panel["lines"]]
     assert lines
     assert all(len(line["x"]) == len(line["y"]) > 1 for line in lines)
-    assert {type(claim["holds"]) for claim in report["claims"]} == {bool}
+    for claim, verdict in zip(report["claims"], QUICK_VERDICTS[name], strict=True):
+        assert verdict in (claim["holds"], NEEDS_MORE), claim
+
+
+class QuickOnEverySeed(Effort):
+    seeds = Effort(quick=False).seeds
+
+
+@pytest.mark.parametrize("name", ["estimators", "episode-length"])
+def test_the_claims_that_three_seeds_cannot_settle_hold_on_twenty(name):
+    claims = EXPERIMENTS[name].run(QuickOnEverySeed(quick=True)).claims
+    assert [claim for claim in claims if not claim.holds] == []
 
 
 def test_the_plot_is_named_for_the_experiment(tmp_path, monkeypatch):
