@@ -1,4 +1,4 @@
-"""The event record and the outcomes: all that a caller needs to speak to the engine."""
+"""The 56-byte event of a packed batch, and the outcomes: all that a caller needs to speak it."""
 
 import hashlib
 import socket
@@ -72,12 +72,6 @@ pack_identity = struct.Struct("<16s16sHHB11xQ").pack
 
 # Slices that read or write one field of every record in a packed batch.
 DSCP_COLUMN, OP_COLUMN, CLASS_COLUMN = (slice(at, None, EVENT.size) for at in (37, 38, 39))
-
-# Beside each event, what its record has no room for: tenant, size (0: its class's) and owner id.
-DETAIL = struct.Struct("<QIH2x")
-# What the engine says of each event: outcome, cause, fault, class id, occupancy after it, limit,
-# and the id of the owner that it took the flow from, or 0.
-RESULT = struct.Struct("<BBBBIIH2x")
 
 NO_ADDRESS = bytes(16)
 IPV4_PREFIX = bytes(10) + b"\xff\xff"

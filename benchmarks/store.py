@@ -17,7 +17,7 @@ import numpy as np
 from admctl.cli import terminal
 from admctl.config import Config, PoolConfig
 from admctl.core.jit import Array
-from admctl.engine.records import EVENT_WORDS
+from admctl.core.request import EVENT_WORDS
 from admctl.events import Op, Outcome
 from admctl.pool.pool import Pool
 from admctl.store.folder import StateFolder

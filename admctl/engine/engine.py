@@ -9,28 +9,22 @@ import numpy as np
 
 from admctl.config import UNBOUNDED, ClassBounds, PoolConfig, check_owner
 from admctl.core.errors import BadRequest, LimitExceeded
-from admctl.core.jit import Array, for_types_of
+from admctl.core.jit import Array, Record, for_types_of
 from admctl.core.policy import Policy
+from admctl.core.request import REQUEST_DTYPE, RESULT_DTYPE
 from admctl.engine import batch, quiet, records, refusals, retries, sources
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
 from admctl.engine.log import Buffer, DecisionLog
 from admctl.engine.memory import Memory
-from admctl.engine.records import (
-    DETAIL_DTYPE,
-    EVENT_WORDS,
-    MAX_FLOWS,
-    NEVER,
-    NONE,
-    RESULT_DTYPE,
-    State,
-)
-from admctl.events import DETAIL, EVENT, MAX_DSCP, MAX_TIME_US, MICROSECONDS, Cause, Outcome
+from admctl.engine.records import MAX_FLOWS, NEVER, NONE, State
+from admctl.events import MAX_DSCP, MAX_TIME_US, MICROSECONDS, Cause, Outcome
 
 NO_OWNER = 0
 
 _LEAST_HEADROOM = 1 << 16
 _ROWS_PER_SWEEP = 1 << 12
+_NO_REQUESTS = np.zeros(0, REQUEST_DTYPE)
 _FAULTS = {
     batch.BAD_OP: "has op {op}; use 1 (admit), 2 (release), 3 (renew) or 4 (adopt)",
     batch.BAD_CLASS: "has class {class_number}, but the pool has only {class_count} classes",
@@ -48,7 +42,7 @@ def _word(field: str) -> int:
 NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED = map(
     _word, ("now_us", "occupancy", "arrivals", "rows_used", "rows_changed")
 )
-_TURNED = _word("turned")
+NOTICEABLE, _TURNED = _word("noticeable"), _word("turned")
 
 
 class ClassCounts(NamedTuple):
@@ -64,37 +58,6 @@ class ClassCounts(NamedTuple):
 
 def private_buffer(size: int) -> Buffer:
     return np.zeros(size, np.uint8)
-
-
-def as_events(packed: bytes | Array) -> Array:
-    """Bytes or an array of event records as the kernels take them, without a copy."""
-    if isinstance(packed, np.ndarray):
-        packed = np.ascontiguousarray(packed)
-        if packed.dtype is EVENT_WORDS:
-            return packed
-    try:
-        return np.frombuffer(packed, EVENT_WORDS)
-    except ValueError:
-        size = memoryview(packed).nbytes  # type: ignore[arg-type]
-        raise BadRequest(
-            f"The batch is {size} bytes long, not a multiple of {EVENT.size}."
-        ) from None
-
-
-def pack_details(count: int, owner_id: int, sizes: bytes = b"", tenants: bytes = b"") -> bytes:
-    """For so many events. `sizes` is a u32 for each and `tenants` a u64, or empty."""
-    if not (sizes or tenants):
-        return DETAIL.pack(0, 0, owner_id)
-    details = np.zeros(count, DETAIL_DTYPE)
-    details["owner_id"] = owner_id
-    for name, column in (("size", sizes), ("tenant", tenants)):
-        if len(column) not in (0, needed := count * DETAIL_DTYPE[name].itemsize):
-            raise BadRequest(
-                f"`{name}s` is {len(column)} bytes long, but {count} events need {needed}."
-            )
-        if column:
-            details[name] = np.frombuffer(column, DETAIL_DTYPE[name])
-    return details.tobytes()
 
 
 class Engine:
@@ -207,31 +170,31 @@ class Engine:
         """True if the pool has switched between quiet and busy."""
         return quiet.turns(self.state)
 
-    # Events
+    # Requests
 
     @cached_property
-    def _first_fault(self) -> Callable[[Array, int, bool], tuple[int, int]]:
-        return for_types_of(batch.first_fault, as_events(b""), 0, False)
+    def _accept(self) -> Callable[[Array, int, int, bool], tuple[int, int]]:
+        return for_types_of(batch.accept, _NO_REQUESTS, 0, 0, False)
 
     @cached_property
     def _decide(self) -> Callable[..., int]:
-        arrays = as_events(b""), np.zeros(0, DETAIL_DTYPE), np.zeros(0, RESULT_DTYPE)
+        arrays = _NO_REQUESTS, np.zeros(0, RESULT_DTYPE)
         return for_types_of(batch.decide, self.state, self.classifier, *arrays, 0, 0, 0)
 
-    def check(self, events: Array, timed: bool) -> None:
-        """Refuse a batch (see `as_events`) in which any event is malformed."""
-        at, fault = self._first_fault(events, len(self.class_ids), timed)
+    def accept(self, requests: Array, owner: str, timed: bool) -> None:
+        """Put a batch in its owner's name, or refuse it whole if any request is malformed."""
+        at, fault = self._accept(requests, self.owner_id(owner), len(self.class_ids), timed)
         if fault:
-            problem = self.fault_text(events[at].tobytes(), fault)
-            raise BadRequest(f"Event {at + 1} of {len(events)} {problem}.")
+            problem = self.fault_text(requests[at], fault)
+            raise BadRequest(f"Event {at + 1} of {len(requests)} {problem}.")
 
-    def fault_text(self, event: bytes, fault: int) -> str:
-        """What is wrong with one packed event, to follow a subject such as "The request"."""
-        fields = {name: as_events(event)[0][name] for name in ("op", "class_number", "dscp")}
+    def fault_text(self, request: Record, fault: int) -> str:
+        """What is wrong with a request, worded to follow a subject such as "The request"."""
+        fields = {name: request[name] for name in ("op", "class_number", "dscp")}
         return _FAULTS[fault].format(class_count=len(self.class_ids), **fields)
 
     def owner_id(self, owner: str) -> int:
-        """The id for an event's detail. It goes to no other name before `forget_idle_owners`."""
+        """The id to put in a request. No other name is given it before `forget_idle_owners`."""
         if not owner:
             return NO_OWNER
         check_owner(owner)
@@ -243,8 +206,7 @@ class Engine:
 
     def decide(
         self,
-        events: Array,
-        details: Array,
+        requests: Array,
         results: Array,
         start: int = 0,
         now_us: int = batch.BY_EVENTS,
@@ -255,14 +217,13 @@ class Engine:
             start = self._decide(
                 self.memory.state,
                 self.classifier,
-                events,
-                details,
+                requests,
                 results,
                 start,
                 now_us,
                 pause_at_arrivals,
             )
-            if start == len(events) or self.arrivals >= pause_at_arrivals or self.has_turned:
+            if start == len(requests) or self.arrivals >= pause_at_arrivals or self.has_turned:
                 return start
             self.memory.grow()
 
@@ -274,11 +235,18 @@ class Engine:
         self._pool["now_us"] = max(self.now_us, now_us)
         return batch.expire(self.state, most)
 
-    def foresee(self, event: Array, tenant: int, sizes: Mapping[int, int]) -> Array:
-        """What one new flow would meet in each class, as refusals. `sizes` is by class id."""
-        details = np.array([(tenant, sizes.get(id_, 0), 0) for id_ in self.class_ids], DETAIL_DTYPE)
-        foreseen = np.zeros(len(details), refusals.REFUSAL)
-        batch.foresee(self.state, event, details, np.array(self.class_ids), foreseen)
+    def foresee(self, request: Record = None, sizes: Mapping[int, int] = {}) -> Array:
+        """What the rule would say now, in each class, to a new flow like `request`.
+
+        Without one, the flow has no source. `sizes` overrides classes' sizes, by class id. The
+        answers are `refusals.REFUSAL` records, whose cause is NONE where it would be admitted.
+        """
+        requests = np.zeros(len(self.class_ids), REQUEST_DTYPE)
+        if request is not None:
+            requests[:] = request
+        requests["size"] = [sizes.get(class_id, 0) for class_id in self.class_ids]
+        foreseen = np.zeros(len(requests), refusals.REFUSAL)
+        batch.foresee(self.state, requests, np.array(self.class_ids), foreseen)
         return foreseen
 
     def begin_epoch(self) -> int:

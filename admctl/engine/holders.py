@@ -43,7 +43,7 @@ def _copy_rows(state: State, rows: Array, by: int, copy: Holdings) -> None:
     for place, row in enumerate(rows):
         flow = state.flows[row]
         if by == BY_SOURCE:
-            copy.holder[place] = sources.source_of(state, flow, flow.tenant)
+            copy.holder[place] = sources.source_of(state, flow)
         else:
             copy.holder[place] = flow.class_id if by == BY_CLASS else flow.owner_id
         copy.slots[place], copy.started_us[place] = flow.size, flow.started_us

@@ -6,43 +6,13 @@ import numpy as np
 
 from admctl.config import MAX_CLASSES
 from admctl.core.jit import Array
+from admctl.core.request import FIVE_TUPLE
 from admctl.events import EVENT_FIELDS, Cause, Outcome
 
 NONE = -1
 NEVER = np.iinfo(np.int64).max
 
-# Addresses as four little-endian words, to be compared and hashed a word at a time.
-_ADDRESSES = [("src_head", "<u8"), ("src_tail", "<u8"), ("dst_head", "<u8"), ("dst_tail", "<u8")]
-_TUPLE = [*_ADDRESSES, ("src_port", "<u2"), ("dst_port", "<u2"), ("protocol", "u1")]
-
-# The same 56 bytes, as callers and as kernels see them.
-EVENT_DTYPE = np.dtype(EVENT_FIELDS)
-EVENT_WORDS = np.dtype(
-    [
-        *_TUPLE,
-        ("dscp", "u1"),
-        ("op", "u1"),
-        ("class_number", "u1"),
-        ("time_us", "<i8"),
-        ("id", "<u8"),
-    ],
-    align=True,
-)
-
-# `events.DETAIL` and `events.RESULT`.
-DETAIL_DTYPE = np.dtype([("tenant", "<u8"), ("size", "<u4"), ("owner_id", "<u2")], align=True)
-RESULT_DTYPE = np.dtype(
-    [
-        ("outcome", "u1"),
-        ("cause", "u1"),
-        ("fault", "u1"),
-        ("class_id", "u1"),  # meaningless for an unknown flow, as is `limit`
-        ("occupancy", "<u4"),
-        ("limit", "<u4"),
-        ("former_owner", "<u2"),
-    ],
-    align=True,
-)
+EVENT_DTYPE = np.dtype(EVENT_FIELDS)  # the wire format, for callers that build batches in numpy
 
 # What a row of the flow table holds.
 FREE = 0
@@ -59,7 +29,7 @@ FLOW = np.dtype(
         ("epoch", "<u2"),  # the low bits of the pool's, when last heard of
         ("status", "u1"),
         ("changed", "u1"),  # already listed in `State.changed`
-        *_TUPLE,
+        *FIVE_TUPLE,
         ("class_id", "u1"),
         ("owner_id", "<u2"),
         ("id", "<u8"),
@@ -130,6 +100,7 @@ POOL = np.dtype(
         ("arrivals", "i8"),
         ("expired", "i8"),
         ("unknown_flows", "i8"),
+        ("noticeable", "i8"),  # requests for an unknown flow, or that took one from its owner
         ("shadow_ends", "i8"),  # log entries for the ends of shadowed flows
         ("epoch", "i8"),
         ("last_rejection_us", "i8"),

@@ -8,9 +8,10 @@ memory: it is in no log and no file.
 import numpy as np
 
 from admctl.core.jit import Array, Record, inline
+from admctl.core.request import REQUEST_DTYPE
 from admctl.engine import sources, stairway
 from admctl.engine.intrinsics import at, signed
-from admctl.engine.records import EVENT_WORDS, Claim, State
+from admctl.engine.records import Claim, State
 from admctl.engine.table import spread
 
 RING_LENGTH = 16
@@ -25,8 +26,7 @@ _SET = np.dtype(
 # Counts are as they stood before the flow.
 REFUSAL = np.dtype(
     [
-        ("event", EVENT_WORDS),  # with the pool's time
-        ("tenant", "u8"),
+        ("request", REQUEST_DTYPE),  # with the pool's time
         ("size", "i4"),
         ("occupancy", "i4"),
         ("capacity", "i4"),
@@ -77,21 +77,19 @@ def _next_place(state: State, source: int) -> int:
 
 
 @inline
-def remember(state: State, event: Record, tenant: int, claim: Claim, cause: int) -> None:
-    source = claim.source or sources.source_of(state, event, tenant)
+def remember(state: State, request: Record, claim: Claim, cause: int) -> None:
+    source = claim.source or sources.source_of(state, request)
     if source == sources.NO_SOURCE:
-        ring = signed(spread(event.id)) & (_SOURCELESS_RINGS - 1)
+        ring = signed(spread(request.id)) & (_SOURCELESS_RINGS - 1)
         source = ring << 32 | 1
-    describe(state, at(state.refusals, _next_place(state, source)), event, tenant, claim, cause)
+    describe(state, at(state.refusals, _next_place(state, source)), request, claim, cause)
 
 
 @inline
-def describe(
-    state: State, into: Record, event: Record, tenant: int, claim: Claim, cause: int
-) -> None:
+def describe(state: State, into: Record, request: Record, claim: Claim, cause: int) -> None:
     pool, tally = state.pool[0], at(state.classes, claim.class_id)
-    into.event = event
-    into.event.time_us, into.tenant = pool.now_us, tenant
+    into.request = request
+    into.request.time_us = pool.now_us
     into.size, into.source_slots = claim.size, claim.source_slots
     into.occupancy, into.capacity, into.limit = pool.occupancy, pool.capacity, tally.limit
     into.class_slots, into.max_slots = tally.slots, tally.max_slots

@@ -1,7 +1,7 @@
 """Recent rejections, so that a flow which asks again is one arrival to the learner.
 
 Each flow has four places in one cache line, and a newcomer takes the stalest. The hash key is
-public on purpose: the same events must give the same log in every process, and crafted flows
+public on purpose: the same requests must give the same log in every process, and crafted flows
 can only push each other out, never lengthen a look-up.
 """
 
@@ -46,7 +46,7 @@ def _place(state: State, mark: Any) -> Any:
 
 
 @inline
-def is_retry(state: State, event: Record, admitted: bool) -> bool:
+def is_retry(state: State, request: Record, admitted: bool) -> bool:
     """Whether this flow was lately rejected. Remembers a rejection, and forgets on admission.
 
     With an empty table, no flow is a retry.
@@ -56,7 +56,7 @@ def is_retry(state: State, event: Record, admitted: bool) -> bool:
         return False
     if admitted and pool.now_us - pool.last_rejection_us >= RETRY_WINDOW_US:
         return False
-    mark = fingerprint(event, _KEY)
+    mark = fingerprint(request, _KEY)
     rejection = state.rejections[_place(state, mark)]
     retry = (rejection.fingerprint == mark) & (pool.now_us < rejection.until_us)
     if not admitted:

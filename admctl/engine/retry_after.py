@@ -10,9 +10,10 @@ import random
 
 import numpy as np
 
+from admctl.core.request import RESULT, RESULT_DTYPE
 from admctl.engine.engine import Engine
-from admctl.engine.records import CLASS_IDS, FREE, RESULT_DTYPE
-from admctl.events import MICROSECONDS, RESULT, Outcome
+from admctl.engine.records import CLASS_IDS, FREE
+from admctl.events import MICROSECONDS, Outcome
 
 LONGEST_SECONDS = 60  # common HTTP clients ignore a longer one
 

@@ -55,11 +55,11 @@ def in_network(state: State, flows: Array, head: Any, tail: Any) -> Any:
 
 
 @inline
-def source_of(state: State, flow: Record, tenant: int) -> int:
-    """A positive 63-bit hash, or NO_SOURCE. `flow` is an event or a row."""
+def source_of(state: State, flow: Record) -> int:
+    """A positive 63-bit hash, or NO_SOURCE. `flow` is a request or a row."""
     pool = state.pool[0]
-    if tenant:
-        word = mix(tenant, np.uint64(0), pool.source_key, 1)
+    if flow.tenant:
+        word = mix(flow.tenant, np.uint64(0), pool.source_key, 1)
     elif flow.src_head | flow.src_tail:
         head, tail = _network(pool, flow.src_head, flow.src_tail)
         word = mix(head, tail, pool.source_key, 0)
@@ -80,9 +80,9 @@ def prefetch_bucket(state: State, source: int) -> None:
 
 
 @inline
-def claim_of(state: State, flow: Record, tenant: int, class_id: int, size: int) -> Claim:
+def claim_of(state: State, flow: Record, class_id: int, size: int) -> Claim:
     """What a flow asks for or holds, with its source if the pool counts them."""
-    source = source_of(state, flow, tenant) if state.pool[0].counts_sources else NO_SOURCE
+    source = source_of(state, flow) if state.pool[0].counts_sources else NO_SOURCE
     if source == NO_SOURCE:
         return Claim(class_id, size, NO_SOURCE, 0, 0)
     hashed, tag = source >> 32, _tag(source, class_id)
@@ -97,7 +97,7 @@ def claim_of(state: State, flow: Record, tenant: int, class_id: int, size: int) 
 
 @inline
 def claim_in(state: State, flow: Record) -> Claim:
-    return claim_of(state, flow, flow.tenant, signed(flow.class_id), signed(flow.size))
+    return claim_of(state, flow, signed(flow.class_id), signed(flow.size))
 
 
 @inline
@@ -119,6 +119,6 @@ def count_all(state: State) -> None:
     rows = state.pool[0].rows_used
     for row in range(rows):
         flow, ahead = state.flows[row], state.flows[min(row + 16, rows - 1)]
-        prefetch_bucket(state, source_of(state, ahead, ahead.tenant))
+        prefetch_bucket(state, source_of(state, ahead))
         if flow.status != FREE and flow.status != SHADOWED:
             count(state, claim_in(state, flow), 1)

@@ -1,4 +1,4 @@
-"""What one event does to a pool. Every kernel that decides is a loop around these steps.
+"""What one request does to a pool. Every kernel that decides is a loop around these steps.
 
 A flow that shadow mode lets through keeps a row but no slot. It answers as a rejected flow
 would, and adopting it waits until shadow mode ends, so that the pool stays exactly what it
@@ -37,35 +37,35 @@ class Answer(NamedTuple):
     outcome: int
     cause: int
     claim: Claim  # in full only for a flow that asked for slots; otherwise just its class
-    former_owner: int  # whose flow it was, if the event ended it or gave it to another
+    former_owner: int  # whose flow it was, if the request ended it or gave it to another
 
 
 @inline
 def apply(
-    state: State, classifier: Classifier, event: Record, detail: Record, hashed: int, allowed: bool
+    state: State, classifier: Classifier, request: Record, hashed: int, allowed: bool
 ) -> Answer:
-    """Apply a valid event at the pool's time.
+    """Apply a valid request at the pool's time.
 
-    The table must have a free row. `hashed` is `table.hash_of` the event. A rule that is no
+    The table must have a free row. `hashed` is `table.hash_of` the request. A rule that is no
     stairway vetoes through `allowed`.
     """
     pool = state.pool[0]
-    bucket, row = table.find(state, event, hashed)
-    former = 0 if row == NONE else _former_owner(at(state.flows, row), event, detail)
+    bucket, row = table.find(state, request, hashed)
+    former = 0 if row == NONE else _former_owner(at(state.flows, row), request)
     holds_slots = row != NONE and at(state.flows, row).status != SHADOWED
-    if not holds_slots and (event.op == ADMIT or event.op == ADOPT):
-        if event.op == ADOPT and row != NONE and pool.shadow:
-            leases.extend(state, row, detail.owner_id)
+    if not holds_slots and (request.op == ADMIT or request.op == ADOPT):
+        if request.op == ADOPT and row != NONE and pool.shadow:
+            leases.extend(state, row, request.owner_id)
             return _undecided(SHADOW_REJECTED, signed(at(state.flows, row).class_id), former)
-        class_id = class_id_of(classifier, event)
+        class_id = class_id_of(classifier, request)
         tally = at(state.classes, class_id)
-        claim = claim_of(state, event, detail, class_id)
-        outcome, cause, kind, is_news = _judge(state, event, claim, allowed)
+        claim = claim_of(state, request, class_id)
+        outcome, cause, kind, is_news = _judge(state, request, claim, allowed)
         if kind == log.REJECTED:
             if is_news:
                 log.append(state, kind, claim, cause, 0, 0)
         else:
-            flow = _take_row(state, event, detail, hashed, bucket, row, is_news)
+            flow = _take_row(state, request, hashed, bucket, row, is_news)
             if is_news:
                 flow.log_index = log.append(state, kind, claim, cause, 0, 0)
             _seat(state, flow, claim, kind)
@@ -76,14 +76,14 @@ def apply(
 
     if row != NONE:
         class_id = signed(at(state.flows, row).class_id)
-        if event.op == RELEASE:
+        if request.op == RELEASE:
             vacate(state, bucket, row, True)
-        elif event.op == ADMIT and detail.size and detail.size != at(state.flows, row).size:
-            return _resize(state, row, detail, former)
+        elif request.op == ADMIT and request.size and request.size != at(state.flows, row).size:
+            return _resize(state, row, request, former)
         else:
-            leases.extend(state, row, detail.owner_id)
+            leases.extend(state, row, request.owner_id)
         if holds_slots:
-            outcome = RELEASED if event.op == RELEASE else RENEWED
+            outcome = RELEASED if request.op == RELEASE else RENEWED
             at(state.classes, class_id).outcomes[outcome] += 1
             return _undecided(outcome, class_id, former)
     pool.unknown_flows += 1
@@ -96,26 +96,26 @@ def _undecided(outcome: int, class_id: int, former_owner: int) -> Answer:
 
 
 @inline
-def claim_of(state: State, event: Record, detail: Record, class_id: int) -> Claim:
-    size = _size_in(detail) if detail.size else at(state.classes, class_id).size
-    return sources.claim_of(state, event, detail.tenant, class_id, size)
+def claim_of(state: State, request: Record, class_id: int) -> Claim:
+    size = _size_in(request) if request.size else at(state.classes, class_id).size
+    return sources.claim_of(state, request, class_id, size)
 
 
 @inline
-def _size_in(detail: Record) -> int:
+def _size_in(request: Record) -> int:
     """A size that no pool could hold is cut down, to fit the log."""
-    return min(signed(detail.size), MAX_CAPACITY + 1)
+    return min(signed(request.size), MAX_CAPACITY + 1)
 
 
 @inline
-def _resize(state: State, row: int, detail: Record, former_owner: int) -> Answer:
+def _resize(state: State, row: int, request: Record, former_owner: int) -> Answer:
     """The slots that a flow would gain are put to the rule. It is no arrival, whatever the answer.
 
     If they are refused, its lease is still renewed, but it keeps its owner.
     """
-    flow, size = at(state.flows, row), _size_in(detail)
+    flow, size = at(state.flows, row), _size_in(request)
     class_id, grows = signed(flow.class_id), size > flow.size
-    claim = sources.claim_of(state, flow, flow.tenant, class_id, abs(size - flow.size))
+    claim = sources.claim_of(state, flow, class_id, abs(size - flow.size))
     tally, cause = at(state.classes, class_id), rule.ADMITS
     if grows:
         cause = stairway.refusal(state, claim)
@@ -129,32 +129,34 @@ def _resize(state: State, row: int, detail: Record, former_owner: int) -> Answer
         _count_slots(state, claim, 1 if grows else -1)
         flow.size = size
     tally.outcomes[outcome] += 1
-    leases.extend(state, row, 0 if cause else detail.owner_id)
+    leases.extend(state, row, 0 if cause else request.owner_id)
     return Answer(outcome, cause, claim, 0 if cause else former_owner)
 
 
 @inline
-def _former_owner(flow: Record, event: Record, detail: Record) -> int:
-    taken = (event.op == RELEASE) | (detail.owner_id != 0)
-    return signed(flow.owner_id) if taken & (flow.owner_id != detail.owner_id) else 0
+def _former_owner(flow: Record, request: Record) -> int:
+    taken = (request.op == RELEASE) | (request.owner_id != 0)
+    return signed(flow.owner_id) if taken & (flow.owner_id != request.owner_id) else 0
 
 
 @inline
-def _judge(state: State, event: Record, claim: Claim, allowed: bool) -> tuple[int, int, int, bool]:
+def _judge(
+    state: State, request: Record, claim: Claim, allowed: bool
+) -> tuple[int, int, int, bool]:
     """Decide on a flow that has no slots.
 
     Returns its outcome, cause and kind of log entry, and whether to log it: a retry that is
     rejected again is no news.
     """
     pool = state.pool[0]
-    if event.op == ADOPT:
+    if request.op == ADOPT:
         if pool.occupancy + claim.size > pool.most_slots or pool.live >= MAX_FLOWS:
             return REJECTED_FULL, rule.FULL, log.REJECTED, False
         return ADOPTED, rule.ADMITS, log.ADOPTED, True
     cause = stairway.refusal(state, claim)
     if not (cause or allowed):
         cause = rule.LIMIT
-    retry = is_retry(state, event, not cause)
+    retry = is_retry(state, request, not cause)
     pool.arrivals += not retry
     if not cause:
         return ADMITTED, cause, (log.READMITTED if retry else log.ADMITTED), True
@@ -178,12 +180,12 @@ def _rejection(pool: Record, claim: Claim, cause: int) -> int:
 
 @inline
 def _take_row(
-    state: State, event: Record, detail: Record, hashed: int, bucket: int, row: int, is_news: bool
+    state: State, request: Record, hashed: int, bucket: int, row: int, is_news: bool
 ) -> Record:
     """A row for a flow that is let through. A shadowed one has its own, kept through a retry."""
-    owner_id, now_us = detail.owner_id, state.pool[0].now_us
+    owner_id, now_us = request.owner_id, state.pool[0].now_us
     if row == NONE:
-        row = table.insert(state, event, hashed, bucket)
+        row = table.insert(state, request, hashed, bucket)
         flow = at(state.flows, row)
         flow.started_us, flow.log_index = now_us, -log.FAR_BACK
     else:
@@ -194,7 +196,7 @@ def _take_row(
             _log_end(state, flow, sources.claim_in(state, flow), log.SHADOW_LOST, now_us)
             flow.started_us = now_us
     leases.begin(state, row, owner_id)
-    flow.tenant = detail.tenant
+    flow.tenant = request.tenant
     return flow
 
 

@@ -45,7 +45,7 @@ def spread(mixed: Any) -> Any:
 
 @inline
 def fingerprint(flow: Record, key: Any) -> Any:
-    """64 bits of a flow's identity. `flow` is an event or a row."""
+    """64 bits of a flow's identity. `flow` is a request or a row."""
     ports = np.uint64(flow.src_port | flow.dst_port << 16) | np.uint64(flow.protocol) << _HALF
     return spread(
         mix(flow.src_head, flow.src_tail, key, 0)
@@ -133,7 +133,7 @@ def note_change(state: State, row: int) -> None:
 
 @inline
 def copy_identity(source: Record, target: Record) -> None:
-    """All is read before any is written, so that the compiler may move it in wide pieces."""
+    """Reads every field before it writes any, so that the compiler can use wide moves."""
     addresses = source.src_head, source.src_tail, source.dst_head, source.dst_tail
     rest = source.src_port, source.dst_port, source.protocol, source.id
     target.src_head, target.src_tail, target.dst_head, target.dst_tail = addresses
@@ -141,8 +141,8 @@ def copy_identity(source: Record, target: Record) -> None:
 
 
 @inline
-def insert(state: State, event: Record, hashed: int, bucket: int) -> int:
-    """Give the event's flow a row, in the empty bucket that `find` returned."""
+def insert(state: State, request: Record, hashed: int, bucket: int) -> int:
+    """Give the request's flow a row, in the empty bucket that `find` returned."""
     pool = state.pool[0]
     row: int = pool.first_free
     if row == NONE:
@@ -151,7 +151,7 @@ def insert(state: State, event: Record, hashed: int, bucket: int) -> int:
     else:
         pool.first_free = at(state.flows, row).newer
     flow = at(state.flows, row)
-    copy_identity(event, flow)
+    copy_identity(request, flow)
     _point(state, bucket, hashed, row)
     return row
 

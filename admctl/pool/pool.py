@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from admctl.config import PoolConfig
 from admctl.core.jit import Array
 from admctl.core.policy import Policy
+from admctl.core.request import RESULT_DTYPE, widen
 from admctl.engine.batch import BY_EVENTS
-from admctl.engine.engine import Engine, as_events, pack_details, private_buffer
+from admctl.engine.engine import Engine, private_buffer
 from admctl.engine.log import Buffer
-from admctl.engine.records import DETAIL_DTYPE, NEVER, RESULT_DTYPE
+from admctl.engine.records import NEVER
 from admctl.engine.retry_after import RetryAfter
 from admctl.learning.evidence import Evidence
 from admctl.learning.history import Moment
@@ -108,30 +109,23 @@ class Pool:
         sizes: bytes = b"",
         tenants: bytes = b"",
     ) -> Array:
-        """One outcome for each event record. A malformed batch is refused whole."""
-        events = as_events(packed)
-        self.engine.check(events, now_us == BY_EVENTS)
-        details = pack_details(len(events), self.engine.owner_id(owner), sizes, tenants)
-        return self.answer(events, details, now_us)["outcome"].copy()
+        """One outcome for each event of a batch in the wire format, unless any is malformed."""
+        requests = widen(packed, sizes, tenants)
+        self.engine.accept(requests, owner, now_us == BY_EVENTS)
+        return self.answer(requests, now_us)["outcome"].copy()
 
-    def answer(self, packed: bytes | Array, details: bytes, now_us: int = BY_EVENTS) -> Array:
-        """A RESULT for each event record, given a DETAIL for each, or one for all.
-
-        A malformed event changes nothing, and its result says only what its fault is.
-        """
-        engine, events = self.engine, as_events(packed)
-        each, results = np.frombuffer(details, DETAIL_DTYPE), np.zeros(len(events), RESULT_DTYPE)
-        if len(each) not in (1, len(events)):
-            raise ValueError(f"{len(each)} details came with {len(events)} events.")
+    def answer(self, requests: Array, now_us: int = BY_EVENTS) -> Array:
+        """A result for each request. A malformed one changes nothing, and gets only its fault."""
+        engine, results = self.engine, np.zeros(len(requests), RESULT_DTYPE)
         in_line, done = now_us == BY_EVENTS, 0
         while True:
             pause_at_arrivals = self.due_at_arrivals if in_line else NEVER
-            done = engine.decide(events, each, results, done, now_us, pause_at_arrivals)
+            done = engine.decide(requests, results, done, now_us, pause_at_arrivals)
             if engine.has_turned:
                 self.follow_load()
             elif in_line and self.step_is_due:
                 self.learn()
-            if done == len(events):
+            if done == len(requests):
                 break
         engine.forget_idle_owners()
         return results

@@ -1,31 +1,30 @@
-"""Requests into event records, which are all that the engine takes."""
+"""Turns the API's messages into request records, which are all that the engine takes."""
 
 import asyncio
 import struct
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
+
+import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.core.errors import BadRequest, LimitExceeded
+from admctl.core.jit import Array
+from admctl.core.request import REQUEST_DTYPE, pack_request, widen
 from admctl.events import (
-    CLASS_COLUMN,
     EVENT,
     MAX_DSCP,
     MAX_PORT,
     MAX_PROTOCOL,
-    OP_COLUMN,
     Op,
     flow_id,
     pack_address,
-    pack_event,
 )
 from admctl.server.maxima import MAX_BATCH_EVENTS
 from admctl.server.tenants import number_of
 from admctl.v1 import admission_pb2 as pb
 
-BatchRequest = pb.DecideRequest | pb.ReconcileRequest
+Batch = pb.DecideRequest | pb.ReconcileRequest
 
 EVENTS_PER_SLICE = 512
 
@@ -43,18 +42,17 @@ _MOST = {
 _event_numbers = attrgetter(*_MOST, "time_us")
 
 
-class Packed(NamedTuple):
-    """A batch as the engine takes it. Any column may be empty."""
-
-    records: bytes
-    sizes: bytes
-    tenants: bytes
-    named: Sequence[str] = ()  # each event's `traffic_class`
-
-
-def from_flow(flow: pb.Flow, op: int, time_us: int, dscp: int = 0, class_number: int = 0) -> bytes:
+def from_flow(
+    flow: pb.Flow,
+    op: int,
+    time_us: int,
+    dscp: int = 0,
+    class_number: int = 0,
+    tenant: int = 0,
+    size: int = 0,
+) -> bytes:
     try:
-        return pack_event(
+        return pack_request(
             pack_address(flow.src_ip),
             pack_address(flow.dst_ip),
             flow.src_port,
@@ -65,59 +63,67 @@ def from_flow(flow: pb.Flow, op: int, time_us: int, dscp: int = 0, class_number:
             class_number,
             time_us,
             flow_id(flow.id, key) if (key := flow.key) else flow.id,
+            tenant,
+            size,
         )
     except struct.error:
         numbers = (flow.src_port, flow.dst_port, flow.protocol, dscp)
         raise BadRequest(_out_of_range(numbers)) from None
 
 
-def from_either(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
-    """A request's batch in either encoding. Past `EVENTS_PER_SLICE` messages, use `in_slices`."""
-    given = _packed_part(events, request)
-    return _pack_events(events, 0, len(events)) if events else given
+def from_either(events: Sequence[pb.Event], batch: Batch) -> tuple[Array, list[str]]:
+    """A batch's requests, from either encoding, and the `traffic_class` of each that is a message.
+
+    Past `EVENTS_PER_SLICE` messages, use `in_slices`.
+    """
+    packed = _checked(events, batch)
+    if not events:
+        return widen(packed, batch.sizes, batch.tenants), []
+    records, class_names = _from_events(events, 0, len(events))
+    return np.frombuffer(records, REQUEST_DTYPE), class_names
 
 
-async def in_slices(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
-    """As `from_either`, letting other calls through."""
-    slices = [_packed_part(events, request)]
+async def in_slices(events: Sequence[pb.Event], batch: Batch) -> tuple[Array, list[str]]:
+    """As `from_either`, but other calls are served between slices."""
+    if not events:
+        return from_either(events, batch)
+    _checked(events, batch)
+    records, class_names = bytearray(), []
     for start in range(0, len(events), EVENTS_PER_SLICE):
         await asyncio.sleep(0)
-        slices.append(_pack_events(events, start, start + EVENTS_PER_SLICE))
-    records, sizes, tenants, named = zip(*slices, strict=True)
-    return Packed(b"".join(records), b"".join(sizes), b"".join(tenants), [*chain(*named)])
+        more_records, more_names = _from_events(events, start, start + EVENTS_PER_SLICE)
+        records += more_records
+        class_names += more_names
+    return np.frombuffer(records, REQUEST_DTYPE), class_names
 
 
-def _packed_part(events: Sequence[pb.Event], request: BatchRequest) -> Packed:
-    packed = Packed(request.packed, request.sizes, request.tenants)
-    count = len(events) or len(packed.records) // EVENT.size
+def _checked(events: Sequence[pb.Event], batch: Batch) -> bytes:
+    """Check the batch's size and encoding. Returns `packed`, since each read of it is a copy."""
+    packed = batch.packed
+    count = len(events) or len(packed) // EVENT.size
     if count > MAX_BATCH_EVENTS:
         raise LimitExceeded(f"The batch has {count} events, over the limit of {MAX_BATCH_EVENTS}.")
-    if events and any(packed):
+    if events and (packed or batch.sizes or batch.tenants):
         raise BadRequest("A batch must be either messages, or `packed` and its columns, not both.")
-    for name in request.tenant_names[: min(count, _MOST_TENANT_NAMES)]:
+    for name in batch.tenant_names[: min(count, _MOST_TENANT_NAMES)]:
         number_of(name)  # remembers it
     return packed
 
 
-def _pack_events(events: Sequence[pb.Event], start: int, stop: int) -> Packed:
-    records, sizes, tenants, named = [], [], [], []
+def _from_events(events: Sequence[pb.Event], start: int, stop: int) -> tuple[bytearray, list[str]]:
+    records, class_names = [], []
     try:
         for event in events[start:stop]:
             source, destination = pack_address(event.src_ip), pack_address(event.dst_ip)
             id_ = flow_id(event.id, key) if (key := event.key) else event.id
-            records.append(pack_event(source, destination, *_event_numbers(event), id_))
-            sizes.append(event.size)
-            tenants.append(number_of(name) if (name := event.tenant) else 0)
-            named.append(event.traffic_class)
+            tenant = number_of(name) if (name := event.tenant) else 0
+            numbers = _event_numbers(event)
+            records.append(pack_request(source, destination, *numbers, id_, tenant, event.size))
+            class_names.append(event.traffic_class)
     except (struct.error, BadRequest) as error:
         fault = error if isinstance(error, BadRequest) else _out_of_range(_event_numbers(event))
         raise BadRequest(f"Event {start + len(records) + 1} of {len(events)}: {fault}") from None
-    return Packed(
-        b"".join(records),
-        struct.pack(f"<{len(sizes)}I", *sizes),
-        struct.pack(f"<{len(tenants)}Q", *tenants),
-        named,
-    )
+    return bytearray().join(records), class_names
 
 
 def _out_of_range(numbers: Sequence[int]) -> str:
@@ -128,29 +134,22 @@ def _out_of_range(numbers: Sequence[int]) -> str:
     )
 
 
-def as_adoptions(packed: bytes) -> bytes:
-    records = bytearray(packed)
-    records[OP_COLUMN] = bytes([Op.ADOPT]) * len(records[OP_COLUMN])
-    return bytes(records)
+def set_classes(requests: Array, names: Sequence[str], numbers: Mapping[str, int]) -> None:
+    """Give each request the number of the class that it names. The others keep their class."""
+    classes = requests["class_number"]
+    classes[:] = np.frombuffer(bytes(map(numbers.get, names, classes.tobytes())), np.uint8)
 
 
-def with_named_classes(packed: bytes, named: Sequence[str], numbers: Mapping[str, int]) -> bytes:
-    """An event whose name has no number keeps its class."""
-    records = bytearray(packed)
-    records[CLASS_COLUMN] = bytes(map(numbers.get, named, records[CLASS_COLUMN]))
-    return bytes(records)
-
-
-def renumbered(packed: bytes, class_names: Sequence[str], pool: PoolConfig) -> bytes:
+def renumber(requests: Array, class_names: Sequence[str], pool: PoolConfig) -> None:
     """Change class numbers from positions in the caller's list to positions in the pool's."""
     if not class_names:
-        return packed
+        return
     if len(class_names) >= _NO_SUCH_CLASS:
         raise LimitExceeded(f"A request may list at most {_NO_SUCH_CLASS - 1} class names.")
     names = tuple(class_names)
     if names == pool.class_names:
-        return packed
-    theirs = packed[CLASS_COLUMN]
+        return
+    theirs = requests["class_number"].tobytes()
     ours = theirs.translate(_numbering(names, pool.class_names))
     if (index := ours.find(_NO_SUCH_CLASS)) >= 0:
         if theirs[index] <= len(names):
@@ -159,9 +158,7 @@ def renumbered(packed: bytes, class_names: Sequence[str], pool: PoolConfig) -> b
             f"Event {index + 1} of {len(theirs)} has class {theirs[index]}, but the request "
             f"lists only {len(names)} class names."
         )
-    records = bytearray(packed)
-    records[CLASS_COLUMN] = ours
-    return bytes(records)
+    requests["class_number"] = np.frombuffer(ours, np.uint8)
 
 
 def _numbering(theirs: tuple[str, ...], ours: tuple[str, ...]) -> bytes:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from admctl.engine.records import EVENT_WORDS
+from admctl.core.request import EVENT_WORDS
 from admctl.events import Op
 
 

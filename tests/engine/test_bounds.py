@@ -5,8 +5,7 @@ import pytest
 
 from admctl.config import MAX_CAPACITY
 from admctl.core.policy import Policy
-from admctl.engine.records import DETAIL_DTYPE
-from admctl.events import DETAIL, Cause, Op, Outcome
+from admctl.events import Cause, Op, Outcome
 from tests.engine.tools import (
     BULK,
     GOLD,
@@ -18,6 +17,7 @@ from tests.engine.tools import (
     new_pool,
     release,
     renew,
+    requests,
     result_of,
     settings,
 )
@@ -135,10 +135,9 @@ def flood(capacity, quiet_load, fair_share, holds=300):
     flow, arrives = order % count, order < count
     events = many(np.where(arrives, Op.ADMIT, Op.RELEASE), flow + 1)
     events["time_us"] = times[order] * 1e6
-    details = np.zeros(len(events), DETAIL_DTYPE)
-    details["tenant"] = np.where(is_quiet, random.integers(2, 1000, count), 1)[flow]
+    tenants = np.where(is_quiet, random.integers(2, 1000, count), 1)[flow]
     results = new_pool("any", capacity=capacity, fair_share=fair_share).answer(
-        events, details.tobytes()
+        requests(events, tenant=tenants)
     )
     settled = arrives & (times[order] > 5)
     refused = results["outcome"][settled & is_quiet[flow]] != Outcome.ADMITTED
@@ -157,7 +156,7 @@ def test_without_it_the_flood_blocks_them_as_much_as_itself():
 
 def test_with_fair_share_a_lone_source_can_use_eight_ninths_of_the_pool():
     pool = new_pool("any", capacity=900, fair_share=True)
-    pool.answer(many(Op.ADMIT, range(1, 901)), DETAIL.pack(7, 0, 0))
+    pool.answer(requests(many(Op.ADMIT, range(1, 901)), tenant=7))
     assert pool.engine.occupancy == 800
     assert cause(pool, 901, tenant=7) == Cause.FAIR_SHARE
 
@@ -166,7 +165,7 @@ def gold_that_one_source_gets(bulk_held, **keys):
     pool = new_pool("gold", {"name": "bulk", "limit": 720}, capacity=900, fair_share=True)
     pool.decide(many(Op.ADMIT, range(1001, 1001 + bulk_held), BULK))
     pool.engine.enforce(Policy(pool.config.starting_limits, **keys))
-    pool.answer(many(Op.ADMIT, range(1, 901), GOLD), DETAIL.pack(7, 0, 0))
+    pool.answer(requests(many(Op.ADMIT, range(1, 901), GOLD), tenant=7))
     assert cause(pool, 901, GOLD, tenant=7) == Cause.FAIR_SHARE
     assert cause(pool, 902, GOLD, tenant=8) == Cause.NONE
     return pool.engine.counts()["gold"].slots - 1

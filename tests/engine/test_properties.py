@@ -9,11 +9,11 @@ import pytest
 
 from admctl.core.policy import Policy
 from admctl.engine import log
-from admctl.events import DETAIL, MICROSECONDS, Cause, Op, Outcome
+from admctl.events import MICROSECONDS, Cause, Op, Outcome
 from admctl.learning.step import Step
 from admctl.pool.pool import Pool
 from tests.engine.model import Model, flows_in, random_bounds, random_detail, random_flow
-from tests.engine.tools import check_consistent, event, identities, settings, whole_log
+from tests.engine.tools import check_consistent, event, identities, requests, settings, whole_log
 
 NAMES = ["gold", "silver", "bulk"]
 
@@ -52,7 +52,7 @@ def agree(seed):
         now_us, owner = max(now_us, at * MICROSECONDS), random.choice(["", "east", "west"])
         size, tenant = (0, 0) if plain else random_detail(random)
         model.expire(now_us)
-        (result,) = pool.answer(packed, DETAIL.pack(tenant, size, engine.owner_id(owner)))
+        (result,) = pool.answer(requests(packed, size, tenant, engine.owner_id(owner)))
         outcome, cause = model.apply(
             op, *identities(packed), NAMES[number - 1], owner, now_us, size, tenant
         )

@@ -1,13 +1,14 @@
-"""Many callers' events in one call: each brings its own detail and gets its own result."""
+"""Many callers' events in one call: each brings its own terms and gets its own result."""
+
+import struct
 
 import pytest
 
 from admctl.core.errors import BadRequest
+from admctl.core.request import RESULT, events_in, pack_request, widen, with_owner
 from admctl.engine import log
 from admctl.events import (
-    DETAIL,
     EVENT,
-    RESULT,
     Cause,
     Op,
     Outcome,
@@ -26,14 +27,15 @@ from tests.engine.tools import (
     live_ids,
     new_pool,
     release,
+    requests,
     whole_log,
 )
 
 
 def answer(pool, *calls):
     """Each call is an event and its owner."""
-    details = b"".join(DETAIL.pack(0, 0, pool.engine.owner_id(owner)) for _, owner in calls)
-    results = pool.answer(b"".join(packed for packed, _ in calls), details, 0)
+    owner_ids = [pool.engine.owner_id(owner) for _, owner in calls]
+    results = pool.answer(requests(b"".join(each for each, _ in calls), owner_id=owner_ids), 0)
     return list(RESULT.iter_unpack(results.tobytes()))
 
 
@@ -63,6 +65,18 @@ def test_the_record_is_these_56_bytes():
     assert row.tolist() == (5060, 443, 17, 2**63 + 3, 0x0102)
 
 
+def test_a_request_is_the_same_whether_packed_alone_or_widened_from_a_batch():
+    fields = [(bytes([n] * 16), bytes(range(16)), 1, 2, 3, 4, 5, 6, 7, n) for n in (8, 9)]
+    packed = b"".join(pack_event(*each) for each in fields)
+    widened = widen(packed, struct.pack("<2I", 10, 11), struct.pack("<2Q", 12, 2**63))
+    widened["owner_id"] = 13, 14
+    assert widened.tobytes() == (
+        with_owner(pack_request(*fields[0], 12, 10), 13)
+        + with_owner(pack_request(*fields[1], 2**63, 11), 14)
+    )
+    assert events_in(widened).tobytes() == packed
+
+
 def test_keys_and_tenants_have_the_same_numbers_for_ever():
     assert (flow_id(0, "a84b4c76e66710@example.com"), tenant_id("acme")) == (
         0xA32769883DEF686C,
@@ -84,7 +98,7 @@ def test_each_event_gets_its_own_result_and_a_bad_one_fails_no_other():
         (event(Op.ADMIT, 4, GOLD), ""),
     )
     outcome, _, fault, *_ = results.pop(1)
-    assert not outcome and "only 2 classes" in pool.engine.fault_text(bad, fault)
+    assert not outcome and "only 2 classes" in pool.engine.fault_text(widen(bad)[0], fault)
     assert results == [
         (Outcome.ADMITTED, Cause.NONE, 0, 1, 1, 1, 0),
         (Outcome.REJECTED_RESERVED, Cause.LIMIT, 0, 1, 1, 1, 0),

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from admctl.events import DETAIL, Op
-from tests.engine.tools import BULK, GOLD, many, new_pool
+from admctl.events import Op
+from tests.engine.tools import BULK, GOLD, many, new_pool, requests
 
 
 def full_pool(**keys):
@@ -15,7 +15,7 @@ def full_pool(**keys):
 def advice(pool, count, number, at):
     """What so many newcomers are told, which is the same alone as in a batch."""
     ids = 1000 * at + np.arange(1000, 1000 + count)
-    results = pool.answer(many(Op.ADMIT, ids, number, at), DETAIL.pack(0, 0, 0))
+    results = pool.answer(requests(many(Op.ADMIT, ids, number, at)))
     alone = {pool.retry_after.for_one(results[0].tobytes()) for _ in range(2000)}
     assert set(pool.retry_after.for_each(results.tobytes())) <= alone
     return min(alone), max(alone)

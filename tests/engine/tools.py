@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.request import widen
 from admctl.engine.batch import BY_EVENTS
-from admctl.engine.engine import as_events
 from admctl.engine.records import EVENT_DTYPE, FREE, NONE, SHADOWED
-from admctl.events import DETAIL, EVENT, MICROSECONDS, Op, Outcome, pack_address
+from admctl.events import EVENT, MICROSECONDS, Op, Outcome, pack_address
 from admctl.pool.pool import Pool
 
 GOLD, BULK = 1, 2
@@ -53,8 +53,15 @@ def _sender(op):
 admit, release, renew, adopt = map(_sender, Op)
 
 
+def requests(packed, size=0, tenant=0, owner_id=0):
+    """Each of these is a number, or one for each event."""
+    widened = widen(packed)
+    widened["size"], widened["tenant"], widened["owner_id"] = size, tenant, owner_id
+    return widened
+
+
 def result_of(pool, packed, size=0, tenant=0):
-    return pool.answer(packed, DETAIL.pack(tenant, size, 0))[0]
+    return pool.answer(requests(packed, size, tenant))[0]
 
 
 def class_of(pool, packed):
@@ -81,7 +88,7 @@ def live_ids(pool):
 
 def identities(records):
     """Of rows, or of packed events."""
-    records = as_events(records) if isinstance(records, bytes) else records
+    records = widen(records) if isinstance(records, bytes) else records
     fields = ["src_head", "src_tail", "dst_head", "dst_tail", "src_port", "dst_port", "protocol"]
     return records[[*fields, "id"]].tolist()
 

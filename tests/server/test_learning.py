@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from admctl import config
 from admctl.config import ClassConfig, PoolConfig
 from admctl.core.policy import Policy
+from admctl.core.request import widen
 from admctl.events import Op, Outcome
 from admctl.learning.step import Step
 from admctl.pool.pool import Pool
@@ -241,6 +242,6 @@ def test_arrivals_during_a_step_call_for_another_and_an_operators_deed_voids_it(
 def test_a_learner_that_fails_in_line_leaves_the_batch_whole(monkeypatch, learn):
     monkeypatch.setattr(learner_child, "learner_named", lambda name: learn)
     live = LivePool(Pool(PoolConfig("p", 50, (ClassConfig("a", 1),))), on_wall_clock=False)
-    outcomes = asyncio.run(live.gatherer.decide(events(Op.ADMIT, range(1, 61)).tobytes()))
+    outcomes = asyncio.run(live.gatherer.decide(widen(events(Op.ADMIT, range(1, 61)))))
     assert outcomes == bytes([Outcome.ADMITTED] * 50 + [Outcome.REJECTED_FULL] * 10)
     assert (live.learner_failures, live.limits) == (1, {"a": 50})

@@ -19,8 +19,7 @@ from xxhash import xxh3_64_intdigest
 
 from admctl import config
 from admctl.core.errors import AdmctlError, BadRequest
-from admctl.engine.engine import as_events
-from admctl.engine.records import DETAIL_DTYPE, RESULT_DTYPE
+from admctl.core.request import RESULT_DTYPE, widen
 from admctl.events import EVENT, MAX_TIME_US, Op
 from admctl.learning.history import History
 from admctl.pool.pool import Pool
@@ -44,10 +43,10 @@ EDGES = [0, 1, 2, 255, 256, 65535, 2**20, 2**31 - 1, 2**31, 2**32 - 1, 2**62, 2*
 def canaries():
     """Whether the real kernels notice being sent one place past an array that has room behind."""
     engine, spare = Pool(SETTINGS).engine, np.zeros(1000, np.uint8)
-    events, state = as_events(many(Op.ADMIT, [1, 2])), engine.state
+    events, state = widen(many(Op.ADMIT, [1, 2])), engine.state
     rows, results = np.ones(1, np.int32), np.zeros(2, RESULT_DTYPE)
     overruns = {
-        "engine": lambda: engine.decide(events, np.zeros(1, DETAIL_DTYPE), results[:1]),
+        "engine": lambda: engine.decide(events, results[:1]),
         "store": lambda: frames.pack(
             spare, state.pool, state.flows[:1], rows, 0, state.log, 0, 0, 0
         ),

@@ -20,7 +20,8 @@ from unittest import mock
 from msgspec import msgpack
 
 from admctl.core.policy import Policy
-from admctl.events import DETAIL, MICROSECONDS, Op
+from admctl.core.request import widen
+from admctl.events import MICROSECONDS, Op
 from admctl.learning.step import Step
 from admctl.pool.pool import Pool
 from admctl.store.journal import Journal, Upkeep
@@ -133,8 +134,9 @@ class Simulation:
             for (op, _), key, number, detail in zip(requests, keys, numbers, details, strict=True)
         ]
         owner_id = self.pool.engine.owner_id(owner)
-        packed_details = b"".join(DETAIL.pack(tenant, size, owner_id) for size, tenant in details)
-        results = self.pool.answer(packed, packed_details, now_us)
+        records = widen(packed)
+        records[["size", "tenant"]], records["owner_id"] = details, owner_id
+        results = self.pool.answer(records, now_us)
         assert results[["outcome", "cause"]].tolist() == expected
         self.seen.update(f"refused by {cause.name.lower()}" for _, cause in expected if cause)
         self.touched.update(keys)

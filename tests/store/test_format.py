@@ -93,7 +93,7 @@ def test_the_sample_can_be_read_from_the_documented_layout_alone():
         row_details_at = freed_at + 4 * freed + 12 * entry_details
         note_at = row_details_at + 12 * row_details
         details += struct.iter_unpack("<iQ", frame[row_details_at:note_at])
-        metadata.append(frame[note_at:])
+        notes.append(frame[note_at:])
     addresses = map(pack_address, (CALL["src"], CALL["dst"]))
     assert rows[0] == (*addresses, 5060, 5061, 17, 0, 1, 7, 1_000_000, 6_000_000, 0, 0, 1)
     assert sorted(rows) == [0, 1, 3]

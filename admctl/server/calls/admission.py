@@ -8,7 +8,9 @@ from typing import Any
 from admctl.config import MAX_NAME_LENGTH, check_owner
 from admctl.config.names import hint
 from admctl.core.errors import BadRequest
-from admctl.events import FORWARDED, RESULT, Op, Outcome
+from admctl.core.jit import Array
+from admctl.core.request import RESULT
+from admctl.events import FORWARDED, Op, Outcome
 from admctl.pool.pool import Pool
 from admctl.server import batches
 from admctl.server.gateway_problems import Problem
@@ -34,13 +36,13 @@ def adopt(pools: Pools, request: pb.AdoptRequest, call: Call) -> None:
 
 
 def release(pools: Pools, request: pb.ReleaseRequest, call: Call) -> None:
-    event = batches.from_flow(request.flow, _RELEASE, request.time_us)
-    pools.named(request.pool).gatherer.add(event, _release_response, call)
+    record = batches.from_flow(request.flow, _RELEASE, request.time_us)
+    pools.named(request.pool).gatherer.add(record, _release_response, call)
 
 
 def renew(pools: Pools, request: pb.RenewRequest, call: Call) -> None:
-    event = batches.from_flow(request.flow, _RENEW, request.time_us)
-    pools.named(request.pool).gatherer.add(event, _lease_response, call, request.owner)
+    record = batches.from_flow(request.flow, _RENEW, request.time_us)
+    pools.named(request.pool).gatherer.add(record, _lease_response, call, request.owner)
 
 
 def decide(pools: Pools, request: pb.DecideRequest, call: Call) -> Awaitable[None] | None:
@@ -48,7 +50,7 @@ def decide(pools: Pools, request: pb.DecideRequest, call: Call) -> Awaitable[Non
     events = request.events
     if len(events) > batches.EVENTS_PER_SLICE:
         return _decide_in_slices(pools, request, call)
-    _add_batch(pools, request, batches.from_either(events, request), call)
+    _add_batch(pools, request, call, *batches.from_either(events, request))
     return None
 
 
@@ -64,14 +66,15 @@ async def reconcile(
     counts: Counter[int] = Counter()
     request: pb.ReconcileRequest | None = first
     while request is not None:
-        packed = await batches.in_slices(request.flows, request)
+        records, named = await batches.in_slices(request.flows, request)
         if (
             request.owner not in ("", owner)
             or pools.named(request.pool or live.config.name) != live
         ):
             raise BadRequest("All of Reconcile's messages must be for one pool and one owner.")
-        records = batches.as_adoptions(_classed(pools, live, packed, request.class_names, False))
-        decided = await live.gatherer.decide(records, owner, packed.sizes, packed.tenants)
+        _number_classes(pools, live, records, named, request.class_names, False)
+        records["op"] = _ADOPT
+        decided = await live.gatherer.decide(records, owner)
         counts.update({outcome: decided.count(outcome) for outcome in Outcome})
         request = await anext(requests, None)
     return pb.ReconcileResponse(
@@ -113,29 +116,39 @@ def _ask_for_slot(
 ) -> None:
     live, class_name = pools.named(request.pool), request.traffic_class
     number = class_number(pools, live, class_name, request.fails_open) if class_name else 0
-    event = batches.from_flow(request.flow, op, request.time_us, request.dscp, number)
     tenant = number_of(name) if (name := request.tenant) else 0
-    live.gatherer.add(event, answer, call, request.owner, request.size, tenant, op == _ADMIT)
+    record = batches.from_flow(
+        request.flow, op, request.time_us, request.dscp, number, tenant, request.size
+    )
+    live.gatherer.add(record, answer, call, request.owner, op == _ADMIT)
 
 
 async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
-    _add_batch(pools, request, await batches.in_slices(request.events, request), call)
+    _add_batch(pools, request, call, *await batches.in_slices(request.events, request))
 
 
-def _add_batch(pools: Pools, request: pb.DecideRequest, packed: batches.Packed, call: Call) -> None:
+def _add_batch(
+    pools: Pools, request: pb.DecideRequest, call: Call, records: Array, named: Sequence[str]
+) -> None:
     live = pools.named(request.pool)
-    records = _classed(pools, live, packed, request.class_names, request.fails_open)
+    _number_classes(pools, live, records, named, request.class_names, request.fails_open)
     answer = partial(_decide_response, pools, live.gatherer.notices, request.owner)
-    live.gatherer.add_batch(records, answer, call, request.owner, packed.sizes, packed.tenants)
+    live.gatherer.add_batch(records, answer, call, request.owner)
 
 
-def _classed(
-    pools: Pools, live: LivePool, packed: batches.Packed, listed: Sequence[str], fails_open: bool
-) -> bytes:
-    """The records with the pool's own class numbers, however the caller gave their classes."""
-    records = batches.renumbered(packed.records, listed, live.config)
-    numbers = {name: class_number(pools, live, name, fails_open) for name in {*packed.named} - {""}}
-    return batches.with_named_classes(records, packed.named, numbers) if numbers else records
+def _number_classes(
+    pools: Pools,
+    live: LivePool,
+    records: Array,
+    named: Sequence[str],
+    listed: Sequence[str],
+    fails_open: bool,
+) -> None:
+    """Give records the pool's own class numbers, whether each was `named` or all were `listed`."""
+    batches.renumber(records, listed, live.config)
+    if any(named):
+        numbers = {name: class_number(pools, live, name, fails_open) for name in {*named} - {""}}
+        batches.set_classes(records, named, numbers)
 
 
 def _decide_response(

@@ -7,9 +7,9 @@ import numpy as np
 from admctl.config import UNBOUNDED
 from admctl.core.errors import AdmctlError, BadRequest
 from admctl.core.jit import Array, Record
+from admctl.core.request import REQUEST_DTYPE
 from admctl.engine import refusals, sources
 from admctl.engine.engine import Engine
-from admctl.engine.records import EVENT_WORDS
 from admctl.events import MICROSECONDS, Cause, flow_id, pack_address, tenant_id
 from admctl.net.addresses import split_endpoint
 from admctl.server import tenants
@@ -53,7 +53,7 @@ async def explain(pools: Pools, request: pb.ExplainRequest) -> pb.ExplainRespons
         await pause()
     refused = subject.refusals()
     latest_sizes = dict(refused[["class_id", "size"]][::-1].tolist())
-    now = engine.foresee(*subject.as_flow(refused, held), latest_sizes)
+    now = engine.foresee(subject.as_request(refused, held), latest_sizes)
     for decisions, records in ((response.refusals, refused), (response.now, now)):
         for count, record in enumerate(records, 1):
             decisions.append(_message(engine, record))
@@ -77,11 +77,11 @@ class _Subject:
         with suppress(ValueError):
             self._numbers += [number] if 0 < (number := int(text[:64], 0)) < 2**64 else []
 
-    def owns(self, flows: Array, tenants: Array | None = None) -> Array:
-        """Which of these rows, or of these events with their tenants, are the subject's."""
-        tenants, owned = flows["tenant"] if tenants is None else tenants, np.zeros(len(flows), bool)
+    def owns(self, flows: Array) -> Array:
+        """Which of these rows or requests are the subject's."""
+        owned = np.zeros(len(flows), bool)
         for number in self._numbers:
-            owned |= (tenants == number) | (flows["id"] == number)
+            owned |= (flows["tenant"] == number) | (flows["id"] == number)
         if self._address is not None:
             owned |= sources.in_network(self._engine.state, flows, *self._address)
         return owned
@@ -90,31 +90,30 @@ class _Subject:
         """The latest first."""
         kept = self._engine.state.refusals
         places = refusals.remembered(self._engine.state)[::-1]
-        own = kept[places[self.owns(kept["event"], kept["tenant"])[places]]]
-        return own[np.argsort(-own["event"]["time_us"], kind="stable")[:_MOST_REFUSALS]]
+        own = kept[places[self.owns(kept["request"])[places]]]
+        return own[np.argsort(-own["request"]["time_us"], kind="stable")[:_MOST_REFUSALS]]
 
-    def as_flow(self, refused: Array, held: Record) -> tuple[Array, int]:
-        """An event and a tenant that have its source: its latest flow's, if one is known."""
-        event = np.zeros(1, EVENT_WORDS)
-        if len(refused):
-            flow, tenant = refused[0]["event"], refused[0]["tenant"]
-        elif held is not None:
-            flow, tenant = held, held["tenant"]
+    def as_request(self, refused: Array, held: Record) -> Record:
+        """A request from the subject's source: that of its latest flow, if one is known."""
+        request = np.zeros(1, REQUEST_DTYPE)[0]
+        latest = refused[0]["request"] if len(refused) else held
+        if latest is not None:
+            for field in ("src_head", "src_tail", "tenant"):
+                request[field] = latest[field]
         elif self._address is None:
-            return event, self._tenant
+            request["tenant"] = self._tenant
         else:
-            flow, tenant = dict(zip(("src_head", "src_tail"), self._address, strict=True)), 0
-        event["src_head"], event["src_tail"] = flow["src_head"], flow["src_tail"]
-        return event, tenant
+            request["src_head"], request["src_tail"] = self._address
+        return request
 
 
 def _message(engine: Engine, record: Record) -> pb.Decision:
     counts = {name: int(record[name]) for name in _COUNTS}
     bounds = {name: int(record[name]) for name in _BOUNDS if record[name] != UNBOUNDED}
     return pb.Decision(
-        age_seconds=(engine.now_us - record["event"]["time_us"]) / MICROSECONDS,
-        flow=flow_message(record["event"]),
-        tenant=tenants.name_of(int(record["tenant"])),
+        age_seconds=(engine.now_us - record["request"]["time_us"]) / MICROSECONDS,
+        flow=flow_message(record["request"]),
+        tenant=tenants.name_of(int(record["request"]["tenant"])),
         traffic_class=engine.classes.names.get(record["class_id"], ""),
         cause=record["cause"].item(),
         reason=_reason(Cause(record["cause"]), counts | bounds | {"step": int(record["step"])}),

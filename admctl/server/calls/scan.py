@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from admctl.core.errors import BadRequest
 from admctl.core.jit import Array, Record
-from admctl.engine.engine import as_events
+from admctl.core.request import REQUEST_DTYPE
 from admctl.engine.records import LIVE, LIVE_ADOPTED, NONE
 from admctl.events import MICROSECONDS, tenant_id, unpack_address
 from admctl.server import batches
@@ -49,9 +49,9 @@ class Scan:
         # Fixed now, so that flows which arrive during the scan are left alone.
         self._heard_by_us = engine.now_us - wanted.idle_seconds * MICROSECONDS
         self._next_row = 0
-        event = as_events(batches.from_flow(wanted.flow, 0, 0))[0]
+        request = np.frombuffer(batches.from_flow(wanted.flow, 0, 0), REQUEST_DTYPE)[0]
         self._equal = {
-            column: event[column]
+            column: request[column]
             for field, _ in wanted.flow.ListFields()
             for column in _COLUMNS[field.name]
         }
@@ -82,7 +82,7 @@ class Scan:
 
 
 def flow_message(flow: Record) -> pb.Flow:
-    """The identity of a row or an event."""
+    """The identity of a row or a request."""
     return pb.Flow(
         src_ip=address_of(flow["src_head"], flow["src_tail"]),
         dst_ip=address_of(flow["dst_head"], flow["dst_tail"]),

@@ -20,6 +20,7 @@ from google.protobuf.empty_pb2 import Empty
 
 from admctl.config import MAX_CAPACITY
 from admctl.core.errors import BadRequest
+from admctl.core.request import pack_request, widen
 from admctl.events import (
     FORWARDED,
     MAX_PORT,
@@ -29,7 +30,6 @@ from admctl.events import (
     Op,
     flow_id,
     pack_address,
-    pack_event,
 )
 from admctl.net.addresses import split_endpoint
 from admctl.pool.pool import Pool
@@ -110,7 +110,8 @@ class EnvoyBridge:
                 if start:
                     await asyncio.sleep(0)
                 self._apply(self._pools.named(log_name), entries[start : start + _ENTRIES_PER_TURN])
-        await self._pools.named(log_name).gatherer.decide(b"")  # so all is stored before the reply
+        # An empty batch is answered once all before it are stored.
+        await self._pools.named(log_name).gatherer.decide(widen(b""))
         return Empty()
 
     def _apply(self, live: LivePool, entries: Iterable[EnvoyAccessLogs.Entry]) -> None:
@@ -137,9 +138,12 @@ class EnvoyBridge:
             tenant = number_of(_text(name))
         if "size" in fields and (slots := fields["size"]):
             size = self._size(_text(slots))
+        size = size and min(size, MAX_CAPACITY)
         (src_ip, src_port), (dst_ip, dst_port), id_ = identity
-        event = pack_event(src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, id_)
-        live.gatherer.add(event, _verdict, call, "", size and min(size, MAX_CAPACITY), tenant)
+        request = pack_request(
+            src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, id_, tenant, size
+        )
+        live.gatherer.add(request, _verdict, call)
 
     def _size(self, text: str) -> int:
         if text.isdecimal():

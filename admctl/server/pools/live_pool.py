@@ -7,6 +7,7 @@ from time import monotonic_ns
 from msgspec.structs import replace
 
 from admctl.config import PoolConfig
+from admctl.core.jit import Array
 from admctl.engine.batch import BY_EVENTS
 from admctl.engine.engine import private_buffer
 from admctl.learning.history import History
@@ -60,11 +61,11 @@ class LivePool:
         self.pool.on_step.append(self._note_step)
         self._origin_ns = monotonic_ns() - 1000 * self.pool.engine.now_us
 
-    def _decide(self, events: bytes, details: bytes) -> bytes:
-        """A result for each event record, stored before it is returned."""
+    def _decide(self, requests: Array) -> bytes:
+        """A result for each request, stored before it is returned."""
         started_ns = monotonic_ns()
         now_us = (started_ns - self._origin_ns) // 1000 if self.on_wall_clock else BY_EVENTS
-        results = self.pool.answer(events, details, now_us)
+        results = self.pool.answer(requests, now_us)
         self.commit()
         if self.pool.step_is_due:
             self._step_due.set()

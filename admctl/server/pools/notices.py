@@ -12,43 +12,42 @@ from collections.abc import AsyncIterator
 import numpy as np
 
 from admctl.core.errors import Unavailable
-from admctl.engine.ids import Ids
-from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, RESULT_DTYPE
-from admctl.events import EVENT, RESULT, Op, Outcome
+from admctl.core.jit import Array
+from admctl.core.request import EVENT_WORDS, REQUEST_DTYPE, RESULT_DTYPE, events_in
+from admctl.engine.engine import NOTICEABLE, Engine
+from admctl.events import Op, Outcome
 from admctl.v1.admission_pb2 import WatchNoticesResponse
 
 MOST_KEPT = 1 << 16
 
 _EVERYONE = 0  # the id of no owner
-_FORMER_OWNER = RESULT_DTYPE.fields["former_owner"][1]  # type: ignore[index]
-_UNKNOWN_FLOW = int(Outcome.UNKNOWN_FLOW)
-_EVENTS_PER_SIFTING = 1024
+_REQUESTS_PER_SIFTING = 1024
 _NOTICE = np.dtype([("event", EVENT_WORDS), ("to", "u2"), ("by", "u2")], align=True)
 
 
 class Notices:
     """The latest, in a ring. They are numbered from a random start, which tells rings apart."""
 
-    def __init__(self, owners: Ids) -> None:
+    def __init__(self, engine: Engine) -> None:
         self.latest: dict[str, int] = {}  # the number of each watcher's last
-        self._owners = owners
+        self._owners, self._words = engine.owners, engine.words
+        self._noticeable = engine.words[NOTICEABLE]
         self._ring = np.zeros(MOST_KEPT, _NOTICE)
         self._origin = self._end = (1 + secrets.randbelow(1 << 22)) << 40
-        self._unsifted: list[tuple[bytes, bytes, bytes]] = []
-        self._unsifted_bytes = 0
+        self._unsifted: list[tuple[Array, bytes]] = []
+        self._unsifted_requests = 0
         self._watchers: dict[asyncio.Event, str] = {}
         self._is_closed = False
 
-    def record(self, events: bytes, details: bytes, results: bytes) -> bool:
+    def record(self, requests: Array, results: bytes) -> bool:
         """Take a decided batch. True if a watcher has been woken, to send in the next turn."""
-        step = RESULT.size
-        former = results[_FORMER_OWNER::step] + results[_FORMER_OWNER + 1 :: step]
-        if former.count(0) == len(former) and _UNKNOWN_FLOW not in results[::step]:
+        if self._noticeable == self._words[NOTICEABLE]:
             return False
-        self._unsifted.append((events, details, results))
-        self._unsifted_bytes += len(events)
+        self._noticeable = self._words[NOTICEABLE]
+        self._unsifted.append((requests, results))
+        self._unsifted_requests += len(requests)
         # With nobody watching, many small batches are sifted for the price of one.
-        is_due = self._watchers or self._unsifted_bytes >= _EVENTS_PER_SIFTING * EVENT.size
+        is_due = self._watchers or self._unsifted_requests >= _REQUESTS_PER_SIFTING
         return self._sift() if is_due else False
 
     async def watch(self, owner: str, after: int | None) -> AsyncIterator[WatchNoticesResponse]:
@@ -80,14 +79,13 @@ class Notices:
         if not self._unsifted:
             return False
         joined = map(b"".join, zip(*self._unsifted, strict=True))
-        kinds = (EVENT_WORDS, DETAIL_DTYPE, RESULT_DTYPE)
-        events, details, results = map(np.frombuffer, joined, kinds)
-        self._unsifted, self._unsifted_bytes = [], 0
-        is_stray = (events["op"] == Op.RELEASE) & (results["outcome"] == _UNKNOWN_FLOW)
+        requests, results = map(np.frombuffer, joined, (REQUEST_DTYPE, RESULT_DTYPE))
+        self._unsifted, self._unsifted_requests = [], 0
+        is_stray = (requests["op"] == Op.RELEASE) & (results["outcome"] == Outcome.UNKNOWN_FLOW)
         picked = np.flatnonzero(is_stray | (results["former_owner"] != 0))[-MOST_KEPT:]
         new = np.zeros(len(picked), _NOTICE)
-        new["event"], new["to"] = events[picked], results["former_owner"][picked]
-        new["by"] = details["owner_id"][picked]
+        new["event"], new["to"] = events_in(requests)[picked], results["former_owner"][picked]
+        new["by"] = requests["owner_id"][picked]
         numbers = new["event"]["time_us"] = self._end + 1 + np.arange(len(new))
         self._ring[numbers % MOST_KEPT] = new
         self._end += len(new)

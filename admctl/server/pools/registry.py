@@ -12,10 +12,8 @@ from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
 from admctl.config.names import hint
 from admctl.core.errors import LimitExceeded, Unavailable, UnknownPool
 from admctl.engine import holders
-from admctl.engine.records import EVENT_WORDS
-from admctl.events import Op
+from admctl.events import NO_ADDRESS, Op, pack_event
 from admctl.pool.pool import Pool
-from admctl.server import batches
 from admctl.server.gateway_problems import GatewayProblems
 from admctl.server.learner.process import LearnerProcess
 from admctl.server.pacing import pause
@@ -144,12 +142,12 @@ def load_kernels() -> None:
     """Use each of the engine's kernels once, so that no caller waits for the compiler."""
     config = PoolConfig("scratch", 1, (ClassConfig("any"),))
     pool = Pool(config)
-    pool.decide(batches.from_flow(pb.Flow(id=1), Op.ADMIT, 0), 0)
+    pool.decide(pack_event(NO_ADDRESS, NO_ADDRESS, 0, 0, 0, 0, Op.ADMIT, 0, 0, 1), 0)
     pool.reconfigure(replace(config, fair_share=True))
     for _ in range(8):  # until the index splits
         pool.engine.grow()
     pool.engine.expire(0, 1)
     pool.engine.drop(np.zeros(1, np.int64))
     list(pool.engine.drop_unheard("", 0))
-    pool.engine.foresee(np.zeros(1, EVENT_WORDS), 0, {})
+    pool.engine.foresee()
     holders.copy_rows(pool.engine.state, np.zeros(0, np.int64), holders.BY_SOURCE)

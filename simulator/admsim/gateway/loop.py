@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.core.jit import Array, Record, background_kernel, inline
+from admctl.core.request import REQUEST_DTYPE
 from admctl.engine import batch, leases, quiet, steps, table
 from admctl.engine.classifier import Classifier
 from admctl.engine.engine import Engine
 from admctl.engine.intrinsics import signed
-from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, NEVER, NONE, State
+from admctl.engine.records import NEVER, NONE, State
 from admsim.gateway import visits
 from admsim.gateway.gateway import Gateway
 
@@ -34,8 +35,7 @@ class Loop(NamedTuple):
     state: State  # of a new engine, whose class ids are positions
     classifier: Classifier
     gateway: Gateway
-    event: Array  # one record, written afresh for each event
-    detail: Array  # the same
+    request: Array  # one record, written afresh each time
     turn: Array  # one record
 
 
@@ -43,8 +43,8 @@ def new_loop(engine: Engine, source: Gateway) -> Loop:
     if not source.classes["retry_after_us"].any():
         # No flow will ask twice, and remembering rejections is a fifth of the loop's work.
         engine.memory.state = engine.state._replace(rejections=engine.state.rejections[:0])
-    event, turn = np.zeros(1, EVENT_WORDS), np.zeros(1, _TURN)
-    return Loop(engine.state, engine.classifier, source, event, np.zeros(1, DETAIL_DTYPE), turn)
+    request, turn = np.zeros(1, REQUEST_DTYPE), np.zeros(1, _TURN)
+    return Loop(engine.state, engine.classifier, source, request, turn)
 
 
 @inline
@@ -109,10 +109,10 @@ def class_slots(loop: Loop, position: int) -> int:
 
 @inline
 def _send(loop: Loop, visit: Record, allowed: bool) -> steps.Answer:
-    event, detail = loop.event[0], loop.detail[0]
-    visits.write_event(loop.gateway, visit, event, detail)
-    hashed = table.hash_of(loop.state, event)
-    return steps.apply(loop.state, loop.classifier, event, detail, hashed, allowed)
+    request = loop.request[0]
+    visits.write_request(loop.gateway, visit, request)
+    hashed = table.hash_of(loop.state, request)
+    return steps.apply(loop.state, loop.classifier, request, hashed, allowed)
 
 
 @background_kernel

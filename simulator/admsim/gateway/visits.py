@@ -56,11 +56,11 @@ def _arrive(gateway: Gateway, index: int) -> int:
 
 
 @inline
-def write_event(gateway: Gateway, visit: Record, event: Record, detail: Record) -> None:
-    detail.size, detail.tenant = visit.size, visit.source
-    event.op, event.time_us = visit.op, gateway.cursor[0].now_us
-    event.id, event.class_number = visit.serial + 1, visit.position + 1
-    event.src_port = visit.retries * gateway.classes[visit.position].new_port
+def write_request(gateway: Gateway, visit: Record, request: Record) -> None:
+    request.op, request.time_us = visit.op, gateway.cursor[0].now_us
+    request.id, request.class_number = visit.serial + 1, visit.position + 1
+    request.size, request.tenant = visit.size, visit.source
+    request.src_port = visit.retries * gateway.classes[visit.position].new_port
 
 
 @inline

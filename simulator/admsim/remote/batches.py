@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.core.jit import Array, Record, inline, lean_kernel
-from admctl.engine.records import DETAIL_DTYPE, EVENT_WORDS, NEVER, NONE
+from admctl.core.request import REQUEST_DTYPE
+from admctl.engine.records import NEVER, NONE
 from admctl.engine.steps import ADMIT, ADMITTED, SHADOW_REJECTED
 from admsim.gateway import visits
 from admsim.gateway.gateway import VISIT, Gateway
@@ -20,31 +21,25 @@ _SENT = np.dtype([("number", "i8"), ("time_us", "i8"), ("on_trust", "?")], align
 
 
 class Outbox(NamedTuple):
-    events: Array
-    details: Array
-    visits: Array  # for each event, its visit as it then stood
+    requests: Array
+    visits: Array  # for each request, its visit as it then stood
     sent: Array
 
 
 def new_batch(size: int) -> Outbox:
-    return Outbox(
-        np.zeros(size, EVENT_WORDS),
-        np.zeros(size, DETAIL_DTYPE),
-        np.zeros(size, VISIT),
-        np.zeros(size, _SENT),
-    )
+    return Outbox(np.zeros(size, REQUEST_DTYPE), np.zeros(size, VISIT), np.zeros(size, _SENT))
 
 
 @lean_kernel
 def fill(source: Gateway, batch: Outbox, before_us: int, trusting: bool) -> int:
     """Write the events that come before a time and depend on no answer. Returns how many."""
     count = 0
-    while count < len(batch.events):
+    while count < len(batch.requests):
         number = visits.next_visit(source, before_us)
         if number == NONE:
             break
         visit, sent, now_us = source.visits[number], batch.sent[count], source.cursor[0].now_us
-        visits.write_event(source, visit, batch.events[count], batch.details[count])
+        visits.write_request(source, visit, batch.requests[count])
         if visit.op != ADMIT:
             count += not visits.is_lost(source, visit)
             visits.carry_on(source, number)
@@ -72,7 +67,7 @@ def _first_consequence_us(source: Gateway, visit: Record, now_us: int) -> int:
 def settle(source: Gateway, batch: Outbox, outcomes: Array, causes: Array) -> None:
     """Act on the answers. A flow that shadow mode lets through stays, but counts as rejected."""
     for index in range(len(outcomes)):
-        if batch.events[index].op != ADMIT:
+        if batch.requests[index].op != ADMIT:
             continue
         visit, sent, outcome = batch.visits[index], batch.sent[index], outcomes[index]
         if sent.on_trust:

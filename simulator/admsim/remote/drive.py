@@ -75,7 +75,7 @@ class _Driver:
         # A needless release would move the instant at which the pool notices a lapsed lease.
         self._trusting = not any(each.lost_releases for each in traffic)
         self._batch = batches.new_batch(batch_events)
-        self._batch.events["src_head"] = daemon.namespace
+        self._batch.requests["src_head"] = daemon.namespace
         self._load_kernels()
         self._origin_us = daemon.refresh().time_us
         self._began = self._looked = time.monotonic()
@@ -93,9 +93,9 @@ class _Driver:
         # Now, since the answers will free visits and hide that the batch was cut short for them.
         self.source = gateway.with_room(self.source)
         if count:
-            events = self._batch.events[:count]
-            events["time_us"] += self._origin_us
-            outcomes, causes = self._daemon.decide(events, self._batch.details[:count])
+            requests = self._batch.requests[:count]
+            requests["time_us"] += self._origin_us
+            outcomes, causes = self._daemon.decide(requests)
             batches.settle(self.source, self._batch, outcomes, causes)
             self._sent_since_look += count
 

@@ -12,7 +12,7 @@ from admctl.client.channel import NoAnswer
 from admctl.core.errors import AdmctlError, BadRequest
 from admctl.core.jit import Array
 from admctl.core.policy import Policy
-from admctl.events import Cause
+from admctl.core.request import events_in
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from admsim.wording import listed
@@ -53,22 +53,18 @@ class Target:
             )
         self._class_names = names
 
-    def decide(self, events: Array, details: Array) -> tuple[Array, Array]:
+    def decide(self, requests: Array) -> tuple[Array, Array]:
         """The outcomes and their causes."""
         request = messages.DecideRequest(
             pool=self._pool,
-            packed=events.tobytes(),
+            packed=events_in(requests).tobytes(),
             owner=self._owner,
             class_names=self._class_names,
-            sizes=details["size"].tobytes() if details["size"].any() else b"",
-            tenants=details["tenant"].tobytes() if details["tenant"].any() else b"",
+            sizes=requests["size"].tobytes() if requests["size"].any() else b"",
+            tenants=requests["tenant"].tobytes() if requests["tenant"].any() else b"",
         )
-        if (request.sizes or request.tenants) and not self.status.api_revision:
-            raise BadRequest(
-                "The daemon is too old to take sizes or sources, and would ignore them."
-            )
         response = self._decide(request, _DECIDE_SECONDS)
-        causes = response.causes or bytes([Cause.LIMIT]) * len(events)  # an old daemon gives none
+        causes = response.causes or bytes(len(requests))  # left out if none was refused
         return np.frombuffer(response.outcomes, np.uint8), np.frombuffer(causes, np.uint8)
 
     def policy(self) -> Policy:

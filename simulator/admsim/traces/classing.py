@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from admctl.config import ClassConfig, PoolConfig
 from admctl.core.jit import Array, lean_kernel
+from admctl.core.request import widen
 from admctl.engine.classifier import Classifier, build_classifier, position_of
-from admctl.engine.records import EVENT_DTYPE, EVENT_WORDS
+from admctl.engine.records import EVENT_DTYPE
 from admsim.traces.cells import Cells, Coded
 from admsim.traces.files import TraceError, its_columns
 
@@ -125,11 +126,11 @@ def _classify(pool: PoolConfig, numbers: Array, fields: Mapping[str, Coded]) -> 
         for name, column in fields.items():
             cells = column.values[column.codes[rows]]
             events[name] = cells.view(events[name].dtype).reshape(events[name].shape)
-        _fill_positions(classifier, events.view(EVENT_WORDS), positions[rows])
+        _fill_positions(classifier, widen(events), positions[rows])
     return positions
 
 
 @lean_kernel
-def _fill_positions(classifier: Classifier, events: Array, positions: Array) -> None:
-    for index in range(len(events)):
-        positions[index] = position_of(classifier, events[index])
+def _fill_positions(classifier: Classifier, requests: Array, positions: Array) -> None:
+    for index in range(len(requests)):
+        positions[index] = position_of(classifier, requests[index])
