@@ -138,29 +138,43 @@ def test_a_flipped_bit_in_the_version_is_damage_and_costs_no_flow(sample):
         assert journal.pool.engine.occupancy == 2
 
 
-RELEASED = json.loads((SAMPLES / "format-1-learnt.json").read_text())
-RELEASED_SETTINGS = msgspec.convert(tomllib.loads(RELEASED["settings"]), PoolConfig)
+def assert_starts_with(records, released):
+    """An older format has only the first few fields of each record."""
+    assert [list(each[: len(released[0])]) for each in records] == released
 
 
-def assert_all_is_as_released(journal):
+def assert_all_is_as_released(journal, released):
     pool, engine = journal.pool, journal.pool.engine
     assert journal.losses == []
-    flows = [[key[-1], *flow[:3]] for key, flow in flows_in(engine).items()]
-    assert sorted(flows) == RELEASED["flows"]
-    assert list(map(list, whole_log(pool)[list(log.ENTRY.names[:6])].tolist())) == RELEASED["log"]
-    assert [list(change[:3]) for change in pool.changes] == RELEASED["changes"]
-    assert (engine.limits, pool.steps_taken) == (RELEASED["limits"], RELEASED["steps_taken"])
+    flows = sorted([key[-1], *flow] for key, flow in flows_in(engine).items())
+    assert_starts_with(flows, released["flows"])
+    assert_starts_with(whole_log(pool).tolist(), released["log"])
+    assert_starts_with(pool.changes, released["changes"])
+    assert (engine.limits, pool.steps_taken) == (released["limits"], released["steps_taken"])
+    if "policy" in released:
+        assert pool.policy == msgspec.convert(released["policy"], Policy)
     assert pool.frozen
     check_consistent(engine)
 
 
-@pytest.mark.parametrize("fair_share", [False, True])
-def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, fair_share):
-    """Each start gets a little further than the last, until one gets to the end."""
-    path, config = (
-        copied("format-1-learnt", tmp_path),
-        replace(RELEASED_SETTINGS, fair_share=fair_share),
-    )
+@pytest.mark.parametrize(
+    ("name", "fair_share"),
+    [
+        ("format-1-learnt", False),
+        ("format-1-learnt", True),
+        ("format-2-learnt", False),
+        ("format-2-soft", False),
+    ],
+)
+def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, name, fair_share):
+    """Each start gets a little further than the last, until one gets to the end.
+
+    The release that had the format wrote each sample, and listed what it held in the JSON file: a
+    pool learnt from overload, was frozen, and was killed in mid-snapshot.
+    """
+    released = json.loads((SAMPLES / f"{name}.json").read_text())
+    config = msgspec.convert(tomllib.loads(released["settings"]), PoolConfig)
+    path, config = copied(name, tmp_path), replace(config, fair_share=fair_share)
 
     def start(folder):
         return Journal(Recovery(folder, Pool(config)), upkeep=Upkeep(slice_bytes=1000))
@@ -170,7 +184,7 @@ def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, fair_share):
             disk.bytes_until_killed = 1499 * kills
             with closing(SteppedFolder(path)) as folder, suppress(Killed):
                 journal = start(folder)
-                assert_all_is_as_released(journal)
+                assert_all_is_as_released(journal, released)
                 journal.close()
                 folder.settle()
                 break
@@ -179,7 +193,7 @@ def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, fair_share):
         assert [layout.version_in(each.read_bytes()[:16]) for each in path.iterdir()] == [3]
         with closing(SteppedFolder(path)) as folder:
             journal = start(folder)
-            assert_all_is_as_released(journal)
+            assert_all_is_as_released(journal, released)
     journal.pool.frozen = False
     journal.pool.learn()  # from the memory that the released learner left
 
