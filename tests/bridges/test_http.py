@@ -14,7 +14,7 @@ from admsim.traces import read_trace
 from tests import needs
 from tests.bridges.gateways import DEPLOY, frozen
 from tests.bridges.proxies import EnvoyHttp, Haproxy, Nginx
-from tests.bridges.traffic import Call, calls, hang_up, occupancy_reaches, scenario, total, until
+from tests.bridges.traffic import Call, calls, hang_up, scenario, total, until
 from tests.deploy.tools import output_of
 
 pytestmark = pytest.mark.e2e
@@ -32,6 +32,13 @@ def only(*kinds):
     return pytest.mark.parametrize("proxy", kinds, indirect=True)
 
 
+async def all_are_released(daemon, count):
+    """An empty pool proves little: the flows may not have been counted yet, or may have expired."""
+    await until(lambda: total(daemon, "released") >= count)
+    status = daemon.status()
+    assert (total(daemon, "released"), status.occupancy, status.expired) == (count, 0, 0)
+
+
 @scenario
 async def test_the_shipped_example_has_tiers_tenants_and_large_requests(proxy):
     daemon = proxy.new_daemon(config=(DEPLOY / "http/admctl.toml").read_text())
@@ -45,7 +52,7 @@ async def test_the_shipped_example_has_tiers_tenants_and_large_requests(proxy):
         assert [(each.live, each.slots) for each in daemon.status().classes] == [(1, 8), (2, 2)]
         assert '"t1"' in daemon.cli("flows", "--top", "source", "--json").stdout
         await hang_up(held)
-        await occupancy_reaches(daemon, 0)
+        await all_are_released(daemon, 3)
     assert not daemon.status().problems
 
 
@@ -68,7 +75,7 @@ async def test_each_stream_of_one_connection_takes_a_slot_whatever_its_request_i
         table = await asyncio.to_thread(output_of, *command)
         assert sorted(re.findall(r" (\d{3}) +\S+ /serve", table)) == 10 * ["200"] + 20 * ["429"]
         assert backend.most_held == 10
-        await occupancy_reaches(daemon, 0)
+        await all_are_released(daemon, 10)
 
 
 @scenario
@@ -82,7 +89,7 @@ async def test_no_header_takes_anothers_slot_frees_it_or_gets_past_a_full_pool(p
             assert not await proxy.call(head=head), head
         assert (backend.accepted, total(daemon, "rejected_full")) == (1, 1 + len(heads))
         await held.hang_up()
-        await occupancy_reaches(daemon, 0)
+        await all_are_released(daemon, 1)
         held = await proxy.call(head="X-Tenant: \xff")
         await until(lambda: total(daemon, "renewed") > 1)
         await held.hang_up()
@@ -102,7 +109,7 @@ async def test_a_caller_that_closes_its_side_at_once_does_not_get_past_a_full_po
             await Call(reader, writer).finish()
         assert backend.accepted == 1
         await held.hang_up()
-        await occupancy_reaches(daemon, 0)
+        await all_are_released(daemon, 1)
 
 
 @scenario
@@ -127,13 +134,17 @@ async def test_callers_that_hang_up_on_a_hung_daemon_leave_no_slot_taken(proxy):
     proxy.start(daemon := proxy.new_daemon())
     async with proxy.backend():
         await hang_up(await calls(proxy, 5))  # so that connections to the daemon are open
+        await all_are_released(daemon, 5)
         with frozen(daemon.process):
             waiting = asyncio.create_task(calls(proxy, 5))
             await asyncio.sleep(0.5)
             waiting.cancel()
             await (await proxy.call()).hang_up()  # it passes after the timeout
-        await asyncio.sleep(1)
-        await occupancy_reaches(daemon, 0)
+        # This check queues behind the stale ones, so once it is counted they have been decided.
+        last = await proxy.call(top=True)
+        await until(lambda: [each.live for each in daemon.status().classes] == [1, 0])
+        await last.hang_up()
+        await all_are_released(daemon, total(daemon, "admitted"))
 
 
 @scenario
@@ -144,7 +155,7 @@ async def test_a_streamed_reply_holds_its_slot_until_the_caller_hangs_up(proxy):
         await asyncio.sleep(0.5)
         assert daemon.status().occupancy == len(held)
         await hang_up(held)
-        await occupancy_reaches(daemon, 0)
+        await all_are_released(daemon, 2)
 
 
 @scenario
@@ -205,7 +216,7 @@ async def test_a_subrequest_does_not_free_its_parents_slot(proxy):
         await asyncio.sleep(0.5)
         assert not await proxy.call()
         await held.hang_up()
-        await occupancy_reaches(daemon, 0)
+        await all_are_released(daemon, 1)
 
 
 @only(Nginx, Haproxy)
@@ -290,8 +301,7 @@ async def test_a_worker_that_a_reload_has_retired_still_renews_and_releases(prox
         held = await proxy.call(hold_seconds=4)
         proxy.process.send_signal(stop)
         await held.finish()
-        await occupancy_reaches(daemon, 0)
-        assert (total(daemon, "released"), daemon.status().expired) == (1, 0)
+        await all_are_released(daemon, 1)
         await until(lambda: proxy.process.poll() is not None)
 
 

@@ -97,14 +97,20 @@ def test_a_caller_cancelled_at_any_moment_leaves_no_slot_taken(pool):
     assert pool.occupancy() == 0
 
 
-def test_a_held_flow_outlives_five_leases_and_a_forgotten_one_only_one(pool):
-    with pool.client() as client, client.flow(CALL, dscp="EF"):
-        client.admit(Flow(id=1))
-        pool.configure(settings="lease_seconds = 0.3")  # the client has to notice, too
-        time.sleep(5 * 0.3)
-        wait_until(lambda: pool.count("renewed") >= 10)
-        wait_until(lambda: pool.live() == {"voice": 1, "bulk": 0})
-        assert client.reconcile().dropped == 0 and pool.live()["bulk"] == 0
+def test_a_held_flow_outlives_five_leases_and_a_forgotten_one_only_one(tmp_path):
+    """The pool's clock moves only after a renewal, so a slow machine cannot end a lease."""
+    with Daemon(tmp_path, config("p"), "--no-state", "--clock", "events") as daemon:
+        pool = Pool(daemon, "p")
+        with pool.client() as client, client.flow(CALL, dscp="EF"):
+            client.admit(Flow(id=1))
+            pool.configure(settings="lease_seconds = 0.3")  # the client has to notice, too
+            for time_us in range(200_000, 1_700_000, 200_000):
+                daemon.stub.Renew(pb.RenewRequest(flow={"id": 2}, time_us=time_us))
+                assert pool.live() == {"voice": 1, "bulk": int(time_us < 300_000)}
+                renewed = pool.count("renewed")
+                wait_until(lambda before=renewed: pool.count("renewed") > before)
+            assert (pool.status().expired, pool.count("adopted")) == (1, 0)
+            assert client.reconcile() == (0, 0)  # the forgotten flow is not restored
 
 
 def test_a_held_flow_that_the_daemon_forgot_is_adopted_in_its_class(pool):
