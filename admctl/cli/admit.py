@@ -65,7 +65,7 @@ def admit(
         tenant=tenant,
         owner=owner,
     )
-    with connect(connection, size=size, tenant=tenant) as daemon:
+    with connect(connection) as daemon:
         reply = daemon.Admit(request, timeout=TIMEOUT_SECONDS)
     if as_json:
         terminal.print_json(plain(reply))

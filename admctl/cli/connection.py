@@ -8,7 +8,7 @@ from admctl.cli.options import ConnectionOptions
 from admctl.client.channel import Channel, NoAnswer, NotLeading, NotListening, Silent
 from admctl.client.leader import ELECTION_SECONDS, Targets
 from admctl.client.sockets import Timeout, run_blocking, wait_in_thread
-from admctl.core.errors import AdmctlError, BadRequest
+from admctl.core.errors import AdmctlError
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 TIMEOUT_SECONDS = 30
@@ -58,10 +58,7 @@ class LeaderChannel:
     def _find_leader(self) -> Channel:
         timeout = Timeout(wait_in_thread, TIMEOUT_SECONDS)
         election = ELECTION_SECONDS if self._targets.are_several else _HANDOVER_SECONDS
-        channel, status = run_blocking(
-            self._targets.find_leader(timeout, _HANDOVER_SECONDS, election)
-        )
-        self.api_revision = status.api_revision
+        channel, _ = run_blocking(self._targets.find_leader(timeout, _HANDOVER_SECONDS, election))
         return channel
 
     def _responses(self, path: str, requests: list[bytes], seconds: float) -> Iterator[bytes]:
@@ -94,13 +91,8 @@ def open_channel(connection: ConnectionOptions) -> Iterator[LeaderChannel]:
 
 
 @contextmanager
-def connect(connection: ConnectionOptions, **newer_options: object) -> Iterator[AdmissionStub]:
-    """If one of `newer_options` is set, a daemon that would ignore it is refused."""
+def connect(connection: ConnectionOptions) -> Iterator[AdmissionStub]:
     with open_channel(connection) as channel:
-        for name, value in newer_options.items():
-            if value and not channel.api_revision:
-                option = "--" + name.replace("_", "-")
-                raise BadRequest(f"The daemon is too old to take {option}, and would ignore it.")
         yield AdmissionStub(channel)
 
 

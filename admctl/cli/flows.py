@@ -71,7 +71,7 @@ def flows(
         idle_seconds=idle,
         flow=parse_flow(source, destination, protocol, id_, flow_key),
     )
-    with connect(connection, top=top, tenant=tenant) as daemon:
+    with connect(connection) as daemon:
         if top:
             by, most = f"GROUPING_{top.name}", 20 if most is None else most
             request = pb.ListHoldersRequest(pool=pool, filter=wanted, by=by, most=most)
@@ -117,7 +117,7 @@ def _row(live: "LiveFlow") -> tuple[str, ...]:
         live.owner,
         live.tenant,
         str(flow.id or ""),
-        f"{live.size or 1:,}",  # an old daemon gives no size
+        f"{live.size:,}",
         wording.duration(live.age_seconds),
         wording.duration(live.idle_seconds),
     )

@@ -12,14 +12,13 @@ import numpy as np
 
 from admctl.cli import terminal
 from admctl.config import MAX_CAPACITY
-from admctl.core.errors import AdmctlError
 from admctl.core.jit import Array
 from admctl.engine.engine import private_buffer
 from admctl.engine.log import ENTRY, DecisionLog, buffer_bytes
 from admctl.events import MICROSECONDS
 from admctl.learning.estimate.durations import FilledFlows
 from admctl.learning.history import History, Moment
-from admctl.v1.admission_pb2 import ExportLogRequest, ExportLogResponse, GetStatusRequest
+from admctl.v1.admission_pb2 import ExportLogRequest, ExportLogResponse
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 _ROWS_PER_WRITE = 1 << 16
@@ -29,8 +28,6 @@ _STARTS_A_FORMULA = ("=", "+", "-", "@", "'", "\t", "\r")
 
 def fetch(daemon: AdmissionStub, pool: str) -> tuple[History, list[str]]:
     """The log, and the names of the classes in order."""
-    if not daemon.GetStatus(GetStatusRequest(pool=pool)).api_revision:
-        raise AdmctlError("The daemon is of version 0.1, whose log only its own admctl can export.")
     layout = ExportLogResponse.ENTRIES_FIELD_NUMBER
     parts = daemon.ExportLog(ExportLogRequest(pool=pool, layout=layout))
     at = next(parts).moment

@@ -15,7 +15,6 @@ from admctl.client.link import Route
 from admctl.client.session import Session
 from admctl.client.sockets import settle_once, wait_in_loop
 from admctl.client.values import Decision, Flow, Reconciled, checked_terms
-from admctl.core.errors import BadRequest
 from admctl.events import Op, Outcome
 from admctl.net.addresses import DEFAULT_TARGET
 from admctl.v1.admission_pb2 import GetStatusResponse
@@ -247,9 +246,9 @@ class AsyncClient:
     async def _ask(self, op: Op, booking: Booking, terms: Terms, hold: bool) -> Decision:
         try:
             decision = await self._session.send(op, booking, terms)
-        except BaseException as error:  # cancellation too: the slot may have been granted
-            self._session.withdraw(booking, hold, rejected=isinstance(error, BadRequest))
+        except BaseException:  # cancellation too: the slot may have been granted
+            self._session.withdraw(booking, hold)
             raise
         if not decision.admitted and op is Op.ADMIT:
-            self._session.withdraw(booking, hold, rejected=not decision.fallback)
+            self._session.withdraw(booking, hold)
         return decision

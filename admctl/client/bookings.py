@@ -29,6 +29,7 @@ class Booking:
         "is_lent",
         "latest_holds",
         "terms",
+        "unanswered",
         "was_released",
     )
 
@@ -38,6 +39,7 @@ class Booking:
         self.holders = 0  # those of them who want it renewed
         self.latest_holds = False  # whether the last of them to ask does
         self.granted_at: float | None = None  # when its lease last began
+        self.unanswered = 0  # calls that the daemon may have acted on, but has not answered
         self.is_lent = False  # another gateway owns it now, and is the one to restore it
         self.was_released = False  # by another gateway
 
@@ -47,6 +49,9 @@ class Booking:
 
     def is_live(self, leases_began_by: float) -> bool:
         return self.granted_at is not None and not self.has_lapsed(leases_began_by)
+
+    def may_hold_slots(self) -> bool:
+        return self.granted_at is not None or self.unanswered > 0
 
     def start_afresh(self) -> None:
         """Its flow has ended, and its latest caller is asking for a new one of that identity."""

@@ -22,7 +22,6 @@ class Claim:
         self._session = session
         self._op, self._identity, self._terms, self._hold = op, identity, terms, hold
         self._booking: Booking | None = None
-        self._answer: Answer | None = None
         self._is_counted = False  # among the booking's callers
 
     def make(self) -> Decision:
@@ -52,8 +51,7 @@ class Claim:
     def _join(self) -> Answer:
         self._booking = self._session.book(self._identity, self._terms, self._hold)
         self._is_counted = True
-        self._answer = self._session.send(self._op, self._booking, self._terms)
-        return self._answer
+        return self._session.send(self._op, self._booking, self._terms)
 
     def _leave(self) -> Answer | None:
         session, booking, released = self._session, self._booking, None
@@ -63,15 +61,9 @@ class Claim:
                 booking.callers -= 1
                 booking.holders -= self._hold
             session.reopen()
-            released = session.end_if_unwanted(booking, self._was_refused())
+            released = session.end_if_unwanted(booking)
         session.watches.pop(self, None)
         return released
-
-    def _was_refused(self) -> bool:
-        answer = self._answer
-        if not (answer and answer.is_done):
-            return False
-        return bool(answer.error) or not (answer.result.admitted or answer.result.fallback)
 
 
 class _WatchedExit:

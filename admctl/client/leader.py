@@ -6,17 +6,18 @@ keep the others waiting for long.
 """
 
 import os
+from functools import partial
 from pathlib import Path
 from ssl import SSLContext
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from admctl.client import sockets
-from admctl.client.channel import Channel, NoAnswer, NotLeading, NotListening, Silent, no_answer
+from admctl.client.channel import Channel, NoAnswer, NotLeading, Silent
+from admctl.client.dial import dial_place, try_each_place
 from admctl.client.sockets import Place, Timeout
 from admctl.core.errors import AdmctlError, ConfigError
-from admctl.net.addresses import Address, TcpAddress, parse_targets
+from admctl.net.addresses import Address, parse_targets
 from admctl.v1.admission_pb2 import GetStatusRequest, GetStatusResponse
 
 SERVICE = "/admctl.v1.Admission/"
@@ -70,7 +71,7 @@ class Targets:
                     raise _summed_up(failures)
                 turn = timeout.at_most(silence_seconds) if self.are_several else timeout
                 try:
-                    leader = await _ask(address, tls, turn)
+                    leader = await try_each_place(address, turn, partial(_ask, address, tls))
                 except NoAnswer as failure:
                     failures[address] = failure
                 else:
@@ -97,30 +98,8 @@ async def status_of(channel: Channel, pool: str, timeout: Timeout) -> GetStatusR
     return GetStatusResponse.FromString(await channel.call(SERVICE + "GetStatus", request, timeout))
 
 
-async def _ask(address: Address, tls: SSLContext | None, timeout: Timeout) -> Leader:
-    """A name may stand for several daemons, or for one that listens on only some of them."""
-    try:
-        places = await sockets.resolve(address, timeout)
-    except OSError as error:
-        raise no_answer(error) from None
-    failures = []
-    for index, place in enumerate(places):
-        share = timeout.at_most(timeout.left / (len(places) - index))
-        try:
-            return await _ask_at(address, place, tls, share)
-        except NoAnswer as failure:
-            failures.append(failure)
-    raise min(failures, key=lambda each: isinstance(each, NotListening))
-
-
-async def _ask_at(
-    address: Address, place: Place, tls: SSLContext | None, timeout: Timeout
-) -> Leader:
-    try:
-        sock = await sockets.connect(address, place, tls, timeout)
-    except OSError as error:
-        raise no_answer(error) from None
-    channel = Channel(sock, str(address) if isinstance(address, TcpAddress) else "localhost")
+async def _ask(address: Address, tls: SSLContext | None, place: Place, timeout: Timeout) -> Leader:
+    channel = await dial_place(address, address, tls, place, timeout)
     try:
         return Leader(channel, await status_of(channel, "", timeout))
     except BaseException as error:

@@ -47,6 +47,7 @@ class Call:
 
     def __init__(self, op: Op, booking: Booking, terms: Terms, answer: Future | None) -> None:
         self.op, self.booking, self.terms, self.answer = op, booking, terms, answer
+        booking.unanswered += 1
         self.may_repeat = False  # a connection was lost before it was answered
         self.restores = False  # it is our own adoption of a flow that the daemon has lost
 
@@ -57,6 +58,7 @@ class Call:
         return self.is_asked_for() and self.booking.granted_at is None
 
     def refuse(self, error: BadRequest) -> None:
+        self.booking.unanswered -= 1
         if self.answer and not self.answer.done():
             self.answer.set_exception(error)
 
@@ -97,18 +99,18 @@ class Ledger(ABC, Generic[A]):
         booking.latest_holds = hold
         return booking
 
-    def withdraw(self, booking: Booking, hold: bool, rejected: bool = False) -> A | None:
+    def withdraw(self, booking: Booking, hold: bool) -> A | None:
         """Undo `book`."""
         booking.callers -= 1
         booking.holders -= hold
-        return self.end_if_unwanted(booking, rejected)
+        return self.end_if_unwanted(booking)
 
-    def end_if_unwanted(self, booking: Booking, rejected: bool) -> A | None:
+    def end_if_unwanted(self, booking: Booking) -> A | None:
         """The last caller to leave gives back any slot that the flow may have."""
         if booking.callers > 0 or self.bookings.get(booking.identity) is not booking:
             return None
         del self.bookings[booking.identity]
-        return None if rejected and booking.granted_at is None else self.send(_RELEASE, booking)
+        return self.send(_RELEASE, booking) if booking.may_hold_slots() else None
 
     def restate(self, identity: bytes, terms: Terms) -> Booking:
         """Hold a flow that is being forwarded. The daemon hears of it at the next `reconcile`."""
@@ -164,6 +166,7 @@ class Ledger(ABC, Generic[A]):
         elif call.may_repeat and op is _RELEASE and outcome is Outcome.UNKNOWN_FLOW:
             held_a_slot = booking.granted_at is not None  # which the first try gave back
             decision = Decision(decision.admitted, Outcome.RELEASED if held_a_slot else outcome)
+        booking.unanswered -= not decision.fallback
         if call.answer and not call.answer.done():
             call.answer.set_result(decision)
 

@@ -62,7 +62,6 @@ class Link:
         self.pool = route.pool  # then as the daemon names it, since a reload may put another first
         self.lease_seconds = 3600.0  # until the daemon says
         self.class_names: set[str] = set()
-        self.api_revision = 0
         self.is_open = False
         self.used_at = 0.0
         self.notices: deque[tuple[int, Notice]] = deque()  # with their numbers
@@ -76,27 +75,26 @@ class Link:
         self.is_open, self._notices = True, None
         await self.describe(timeout, first)
         self._decisions = self._channel.start(SERVICE + "Decide")
-        if self.api_revision:
-            request = pb.WatchNoticesRequest(pool=self.pool, owner=self.route.owner)
-            if has_flows:
-                request.after = self._notices_through
-            self._notices = self._channel.start(SERVICE + "WatchNotices")
-            self._channel.write(self._notices, request.SerializeToString(), last=True)
-            self._note(await self._channel.read(self._notices, timeout))
+        request = pb.WatchNoticesRequest(pool=self.pool, owner=self.route.owner)
+        if has_flows:
+            request.after = self._notices_through
+        self._notices = self._channel.start(SERVICE + "WatchNotices")
+        self._channel.write(self._notices, request.SerializeToString(), last=True)
+        self._queue_notices(await self._channel.read(self._notices, timeout))
 
     def close(self) -> None:
         if self.is_open:
             self.is_open = False
             self._channel.close()
             while self._notices and self._notices.messages:
-                self._note(self._notices.messages.popleft())
+                self._queue_notices(self._notices.messages.popleft())
 
     async def describe(self, timeout: Timeout, first: pb.GetStatusResponse | None = None) -> None:
         status = await self._status(self._channel, timeout, first)
         if not first and status.pool != self.pool:
             raise NoAnswer("its pool is gone")
         self.pool, self.lease_seconds = status.pool, status.lease_seconds
-        self.class_names, self.api_revision = set(status.limits), status.api_revision
+        self.class_names = set(status.limits)
 
     async def status(self, gap_seconds: float) -> pb.GetStatusResponse:
         """On a connection of its own, so at any time."""
@@ -134,7 +132,7 @@ class Link:
         while notices and (
             notices.messages or notices.ended or self._notices_through < response.last_notice
         ):
-            self._note(await channel.read(notices, timeout))
+            self._queue_notices(await channel.read(notices, timeout))
         return response
 
     async def reconcile(self, bookings: Sequence[Booking]) -> Reconciled:
@@ -155,7 +153,7 @@ class Link:
             yield self.notices[0][1]
             self.notices.popleft()  # only now, in case heeding it was interrupted
 
-    def _note(self, message: bytes) -> None:
+    def _queue_notices(self, message: bytes) -> None:
         response = pb.WatchNoticesResponse.FromString(message)
         for *five_tuple, _, op, _, number, id_ in EVENT.iter_unpack(response.packed):
             self.notices.append((number, (pack_identity(*five_tuple, id_), op)))

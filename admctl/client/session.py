@@ -246,11 +246,9 @@ class Session(Ledger[A]):
         return Decision(self.fail_open, None, True, problem)
 
     def _objection(self, terms: Terms) -> str:
-        _, name, size, tenant, _ = terms
+        name = terms.traffic_class
         if name and name not in (known := self.link.class_names):
             return f"There is no class {name[:128]!r}; {hint(name, sorted(known))}."
-        if (size or tenant) and not self.link.api_revision:
-            return "The daemon is too old to take a size or a tenant, and would ignore it."
         return ""
 
     async def _refuse_some(self, calls: Sequence[Call], timeout: Timeout) -> bool:

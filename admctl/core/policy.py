@@ -1,5 +1,6 @@
 """A stairway, as the one value that learners propose, the engine enforces and runs record."""
 
+import math
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,21 @@ class Policy(Struct, frozen=True):
     # and those that have a source which it must keep ahead of the later ones.
     flooded: tuple[int, ...] = ()
     squeezed: tuple[int, ...] = ()
+
+    @property
+    def is_soft(self) -> bool:
+        """True if a flow near its limit is admitted by chance, as under the SAGE learner."""
+        return bool(self.softness)
+
+    def is_valid_for(self, class_count: int) -> bool:
+        return (
+            len(self.limits) == class_count
+            and all(map(math.isfinite, (*self.limits, self.softness)))
+            and {*self.flooded, *self.squeezed} <= set(range(class_count))
+        )
+
+    def with_whole_limits(self, limits: tuple[float, ...]) -> "Policy":
+        return replace(self, limits=limits, softness=0.0)
 
     def clamped(self, pool: "PoolConfig") -> tuple[int, ...]:
         """The limits as whole numbers, moved inside the pool's bounds and into its order."""

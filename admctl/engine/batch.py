@@ -140,13 +140,10 @@ def decide(
 @lean_kernel
 def foresee(state: State, requests: Array, class_ids: Array, into: Array) -> None:
     """Record what the rule would say to each request, in the class given for it. A dry run."""
-    pool, draws = state.pool[0], state.pool[0].draws
     for index, class_id in enumerate(class_ids):
         claim = steps.claim_of(state, requests[index], class_id)
-        refusals.describe(
-            state, into[index], requests[index], claim, stairway.refusal(state, claim)
-        )
-    pool.draws = draws
+        cause = stairway.refusal_under(state, claim, at(state.classes, class_id).limit)
+        refusals.describe(state, into[index], requests[index], claim, cause)
 
 
 @lean_kernel

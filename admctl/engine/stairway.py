@@ -17,9 +17,15 @@ from admctl.engine.table import uniform_from
 
 @inline
 def refusal(state: State, claim: Claim) -> int:
-    """Why the claim would be refused, or ADMITS."""
+    """Why the claim would be refused, or ADMITS. On a soft stairway it makes a random draw."""
+    pool, tally = state.pool[0], at(state.classes, claim.class_id)
+    limit = _drawn_limit(pool, tally, claim.size) if pool.softness else tally.limit
+    return refusal_under(state, claim, limit)
+
+
+@inline
+def refusal_under(state: State, claim: Claim, limit: int) -> int:
     pool, tally, size = state.pool[0], at(state.classes, claim.class_id), claim.size
-    limit = _drawn_limit(pool, tally, size) if pool.softness else tally.limit
     if not pool.bounded:
         most = rule.UNBOUNDED
         return rule.refusal(size, pool.occupancy, pool.capacity, limit, 0, 0, most, 0, 0, most, 0)

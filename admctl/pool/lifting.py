@@ -8,8 +8,6 @@ is doing. The learnt limits stay in the step meanwhile.
 import math
 import operator
 
-from msgspec.structs import replace
-
 from admctl.config import PoolConfig
 from admctl.core.objective import Objective
 from admctl.core.policy import Policy
@@ -76,7 +74,7 @@ def lifted(pool: PoolConfig, step: Step) -> Policy:
             pool.classes, step.policy.limits, pool.bounds.highest, strict=True
         )
     )
-    return replace(step.policy, limits=tuple(wanted), softness=0.0).parted(pool)
+    return step.policy.with_whole_limits(tuple(wanted)).parted(pool)
 
 
 def can_lift(pool: PoolConfig, step: Step) -> bool:

@@ -16,13 +16,15 @@ from msgspec import DecodeError, Meta, Struct, ValidationError, convert, field, 
 from msgspec.structs import asdict
 
 from admctl.config import ClassConfig, Name, PoolConfig
+from admctl.core.policy import Policy
 from admctl.engine.records import CLASS_IDS, NEVER, OWNER_IDS, SOURCE_KEY_BYTES
 from admctl.learning.step import Step
 from admctl.pool.limit_history import Change
 from admctl.pool.pool import Pool
 
 STOPPED = ""  # as a boot: the journal was closed
-_ESSENTIALS = ("limits", "softness", "reason")  # of a step
+_ESSENTIALS = (*Policy.__struct_fields__, "reason")  # of a step
+_LEAST = ("limits", "reason")
 
 Table = dict[str, Any]
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
@@ -111,8 +113,9 @@ def _known(table: Table, section: type[Struct]) -> Table:
 
 
 def step_from(stored: Table, class_count: int) -> Step | None:
-    """The step; failing that, its limits and reason; or None."""
-    for kept in (stored, {key: stored[key] for key in _ESSENTIALS if key in stored}):
+    """The step; failing that, its policy or just its limits, and its reason; or None."""
+    for keys in (stored, _ESSENTIALS, _LEAST):
+        kept = {key: stored[key] for key in keys if key in stored}
         with suppress(ValidationError):
             step = convert({**kept, "policy": kept}, Step)
             if _is_sound(step, class_count):
@@ -123,9 +126,9 @@ def step_from(stored: Table, class_count: int) -> Step | None:
 def _is_sound(step: Step, class_count: int) -> bool:
     estimates = (each for each in (step.arrival_rates, step.mean_holds, step.ended_holds) if each)
     return (
-        {len(step.policy.limits), *map(len, estimates)} == {class_count}
-        and all(map(math.isfinite, (*step.policy.limits, step.policy.softness, *step.ended_holds)))
-        and {*step.policy.flooded, *step.policy.squeezed} <= set(range(class_count))
+        step.policy.is_valid_for(class_count)
+        and all(len(each) == class_count for each in estimates)
+        and all(map(math.isfinite, step.ended_holds))
         and step.wait_arrivals < NEVER // 2
     )
 

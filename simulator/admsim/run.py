@@ -85,7 +85,7 @@ class _StairwayPlayer:
 
     def policy(self) -> Policy:
         policy = self.pool.policy
-        return policy if policy.softness else Policy(policy.clamped(self.pool.config))
+        return policy if policy.is_soft else Policy(policy.clamped(self.pool.config))
 
 
 class _AgentPlayer:

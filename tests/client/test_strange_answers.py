@@ -31,6 +31,11 @@ class ScriptedDaemon(AdmissionServicer):
         list(requests)
         return pb.ReconcileResponse()
 
+    def WatchNotices(self, _, context):
+        context.add_callback((ended := threading.Event()).set)
+        yield pb.WatchNoticesResponse()
+        ended.wait(PATIENCE_SECONDS)
+
     def Decide(self, requests, context):
         for request in requests:
             self.ops += request.packed[OP_COLUMN]
@@ -45,7 +50,7 @@ class ScriptedDaemon(AdmissionServicer):
 @contextmanager
 def scripted(*script, **options):
     """A client, and the operations that it sends. The script has an (outcome, cause) for each."""
-    server, daemon = grpc.server(ThreadPoolExecutor(4)), ScriptedDaemon(script)
+    server, daemon = grpc.server(ThreadPoolExecutor(8)), ScriptedDaemon(script)
     add_AdmissionServicer_to_server(daemon, server)
     address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
     server.start()

@@ -11,9 +11,7 @@ from admctl.client import AsyncClient, BadRequest, Cause, Client, Flow, Outcome
 from admctl.v1 import admission_pb2 as pb
 from admsim.run import simulate
 from admsim.traces import read_trace
-from tests import released
-from tests.client.tools import BULK, CALL, VOICE, config, numbered
-from tests.daemon import PATIENCE_SECONDS, Daemon
+from tests.client.tools import BULK, CALL, VOICE, numbered
 
 BOUNDED = VOICE + "size = 2\n" + BULK + "max_per_source = 5\n"
 
@@ -124,24 +122,3 @@ def test_an_export_meets_the_same_fate_again_under_source_bounds(pool, tmp_path)
     settings = configuration.load(pool.daemon.config_file).pool()
     again = simulate(settings, read_trace(file, settings).flows)
     assert again.admitted_flows.tolist() == [not each.cause for each in decisions]
-
-
-@pytest.mark.e2e  # it compiles that version's kernels
-def test_nothing_is_sent_that_the_released_daemon_would_ignore(tmp_path):
-    in_release = ("env", "-C", released.unpack(tmp_path / "release"))
-    with (
-        Daemon(tmp_path, config("trunk"), prefix=in_release) as old,
-        Client(old.address, timeout_seconds=PATIENCE_SECONDS) as client,
-    ):
-        for option, value in {"size": 2, "tenant": "acme"}.items():
-            with pytest.raises(BadRequest, match="too old"):
-                client.admit(CALL, **{option: value})
-            assert (
-                f"too old to take --{option}"
-                in old.cli("admit", "--id=1", f"--{option}={value}").stderr
-            )
-        assert client.admit(Flow(key="a")) and client.admit(Flow(key="b"))
-        assert "too old" in old.cli("flows", "--tenant=acme", "--free").stderr
-        assert "version 0.1" in old.cli("export").stderr
-        assert old.cli("release", "--flow-key=a").stdout == "Released.\n"
-        assert client.reconcile().dropped == 0 and client.release(Flow(key="b")) is Outcome.RELEASED

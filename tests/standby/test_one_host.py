@@ -14,7 +14,6 @@ from admctl.config import ClusterConfig
 from admctl.net.addresses import TcpAddress
 from admctl.server.standby.settings import read_cluster
 from admctl.v1 import admission_pb2 as pb
-from tests import released
 from tests.daemon import Daemon, admctl, wait_until
 from tests.server.tools import pool_toml, post, refusal
 from tests.standby.tools import Gateway, fill, standby_for
@@ -85,15 +84,6 @@ def test_it_takes_over_a_unix_socket_and_can_be_succeeded_in_turn(stack, tmp_pat
     last = hand_over_under_load(stack, standby, signal.SIGTERM)
     assert last.stop() == 0
     assert not (tmp_path / "s").exists()
-
-
-@pytest.mark.e2e  # it compiles a second set of kernels
-def test_it_takes_over_from_the_first_release(stack, tmp_path):
-    prefix = ("env", "--chdir", released.unpack(tmp_path / "old"))
-    daemon = stack.enter_context(Daemon(tmp_path, CONFIG, prefix=prefix))
-    assert not daemon.status().HasField("daemon")
-    daemon.prefix = ()  # so that its standby runs today's code
-    hand_over_under_load(stack, daemon, signal.SIGTERM)
 
 
 def test_a_caller_that_never_retries_is_never_refused_a_connection(stack, tmp_path):

@@ -59,7 +59,7 @@ class Tracker:
             if not decision.admitted:
                 counts["dropped"] += 1
                 self._unconfirmed.pop(booking.identity, None)
-                session.withdraw(booking, True, rejected=True)
+                session.withdraw(booking, hold=True)
             elif booking in new:
                 counts["accepted"] += 1
                 booking.granted_at = self._unconfirmed[booking.identity] = now

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from admctl.core.objective import is_over_target
-from admctl.core.rule import refusal
 from admctl.events import MICROSECONDS, Cause, Outcome
+from admctl.net.policy_status import write_policy
 from admctl.net.proto_json import plain
 from admctl.pool.pool import Change, Pool
 from admctl.server.calls.remarks import example_commands, is_unused, remarks
@@ -75,7 +75,7 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         unknown_flows=engine.unknown_flows,
         pools=[each.config.name for each in pools],
         instance=pools.instance,
-        api_revision=1,
+        api_revision=1,  # clients of version 0.2 send no sizes or tenants without it
         problems=[*filter(None, problems), *pools.gateway_problems.sentences()],
         load=engine.load,
         fair_share=config.fair_share,
@@ -83,6 +83,7 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         traffic=_traffic(live),
         daemon=daemon_status(pools),
     )
+    write_policy(status, live.pool.policy)
     status.remarks.extend(remarks(status))
     if is_unused(status):
         status.traffic.example_commands.extend(example_commands(status))
@@ -126,7 +127,7 @@ def _traffic(live: LivePool) -> pb.TrafficStatus:
 def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
     step, counts = live.pool.step, live.pool.engine.counts()
     minute, hour = live.recent.minute.rise(), live.recent.hour.rise()
-    causes = _causes_now(live, [each.slots for each in counts.values()])
+    causes = map(Cause, live.pool.engine.foresee()["cause"])
     unreleased_seconds = live.recent.unreleased_seconds()
     for position, (config, cause) in enumerate(zip(live.config.classes, causes, strict=True)):
         name, count, target = config.name, counts[config.name], config.max_blocking
@@ -135,7 +136,6 @@ def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
         yield pb.ClassStatus(
             **{key: getattr(config, key) for key in _CLASS_SETTINGS},
             limit=live.limits[name],
-            soft_limit=live.pool.policy.limits[position],
             rejecting=cause.name.lower() if cause else "",
             live=count.live,
             slots=count.slots,
@@ -155,26 +155,6 @@ def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
         )
 
 
-def _causes_now(live: LivePool, slots_held: Sequence[int]) -> Iterator[Cause]:
-    """What the rule would say to each class's usual flow, from a source that holds nothing."""
-    config, occupancy = live.config, live.pool.engine.occupancy
-    classes = list(zip(config.classes, config.class_bounds, slots_held, strict=True))
-    unused = [max(bounds.min_slots - slots, 0) for _, bounds, slots in classes]
-    for (each, bounds, slots), own_unused in zip(classes, unused, strict=True):
-        cause = refusal(
-            size=each.size,
-            occupancy=occupancy,
-            capacity=config.capacity,
-            limit=live.limits[each.name],
-            class_slots=slots,
-            promised=sum(unused) - own_unused,
-            source_slots=0,
-            step=0,
-            **bounds._asdict(),
-        )
-        yield Cause(cause)
-
-
 def _learner(live: LivePool) -> pb.LearnerStatus:
     pool, move = live.pool, _last_move(live.pool)
     estimated = pool.step.arrival_rates or pool.step.gain is not None
@@ -185,7 +165,6 @@ def _learner(live: LivePool) -> pb.LearnerStatus:
         failures=live.learner_failures,
         reason=pool.reason,
         gain=None if pool.lifted else pool.step.gain,
-        softness=pool.step.policy.softness,
         last_change=change_message(move or pool.changes[0]),
         moved_seconds_ago=(pool.engine.now_us - move.time_us) / MICROSECONDS if move else None,
         slots_needed=pool.step.slots_needed or None,

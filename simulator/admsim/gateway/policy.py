@@ -9,7 +9,7 @@ from admctl.core.errors import BadRequest
 from admctl.core.jit import Array
 from admctl.core.policy import Policy
 from admctl.events import MICROSECONDS
-from admctl.learning.papers.sage.soft_stairway import admit_probabilities
+from admctl.learning.papers.sage.soft_stairway import chances_under
 from admctl.solver.models.base import PoolModel
 from admctl.solver.models.one_slot import Model
 
@@ -49,7 +49,7 @@ def birth_death(model: PoolModel) -> Model:
 
 
 def can_value(model: PoolModel, policy: Policy) -> bool:
-    by_chance = isinstance(policy, ChanceTable) or policy.softness
+    by_chance = isinstance(policy, ChanceTable) or policy.is_soft
     return isinstance(model, Model) if by_chance else not isinstance(policy, ClassCaps)
 
 
@@ -57,10 +57,9 @@ def reward_rate(model: PoolModel, policy: Policy) -> float:
     """Exact, per second, for a policy that reads only occupancy."""
     if isinstance(policy, ChanceTable):
         return birth_death(model).evaluate_randomised(policy.admit_probabilities).reward_rate
-    if policy.softness:
-        limits, occupancies = np.array(policy.limits), np.arange(model.pool.capacity)
-        chances = admit_probabilities(model.pool, limits, policy.softness, occupancies)
-        return birth_death(model).evaluate_randomised(chances.T).reward_rate
+    if policy.is_soft:
+        chances = chances_under(model.pool, policy)
+        return birth_death(model).evaluate_randomised(chances).reward_rate
     return model.reward_rate([round(limit) for limit in policy.limits])
 
 

@@ -112,7 +112,7 @@ class _Driver:
                 time_us = max(round((pool_time_us - self._origin_us) * self._speed), 0)
                 self._history.append(Adoption(time_us, arrivals, policy))
         result = result_of(self._pool, self.source, self._history)
-        return dataclasses.replace(result, history_is_whole=not result.policy.softness)
+        return dataclasses.replace(result, history_is_whole=not result.policy.is_soft)
 
     def _wait_for_events(self) -> int:
         """Sleep until the next event, or the next look. Returns the simulated time."""

@@ -13,6 +13,7 @@ from admctl.core.errors import AdmctlError, BadRequest
 from admctl.core.jit import Array
 from admctl.core.policy import Policy
 from admctl.core.request import events_in
+from admctl.net.policy_status import read_policy
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
 from admsim.wording import listed
@@ -69,16 +70,13 @@ class Target:
 
     def policy(self) -> Policy:
         """As of the last refresh."""
-        if softness := self.status.learner.softness:
-            soft = {each.name: each.soft_limit for each in self.status.classes}
-            return Policy(self._in_order(soft), softness)
-        return Policy(self._in_order(self.status.limits))
+        return read_policy(self.status, self._class_names)
 
     def new_policies(self) -> list[tuple[int, Policy]]:
         """Those since the last call, with the pool's time. Soft ones leave no history."""
         status, since_us = self.refresh(), self._known_until_us
         self._known_until_us = status.time_us
-        if status.learner.softness or status.learner.last_change.time_us < since_us:
+        if self.policy().is_soft or status.learner.last_change.time_us < since_us:
             return [(status.time_us, self.policy())]
         changes = self._changes(_USUAL_CHANGES)
         if len(changes) == _USUAL_CHANGES and changes[0].time_us >= since_us:

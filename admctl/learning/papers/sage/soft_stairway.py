@@ -85,6 +85,12 @@ def admit_probabilities(
     return np.where(m < lowest, 1.0, np.where(m < highest, blurred, 0.0))
 
 
+def chances_under(pool: PoolConfig, policy: Policy) -> Array:
+    """Of admission under a soft stairway: by class, and by occupancy below capacity."""
+    limits, occupancies = np.array(policy.limits), np.arange(pool.capacity)
+    return admit_probabilities(pool, limits, policy.softness, occupancies).T
+
+
 def gradient(episode: Episode, limits: Array, softness: float) -> Array:
     """SAGE's estimate of how the reward per arrival changes with each limit.
 

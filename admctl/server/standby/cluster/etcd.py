@@ -14,10 +14,10 @@ from google.protobuf.message import DecodeError, Message
 from msgspec import json
 
 from admctl.client.channel import Channel, NoAnswer
+from admctl.client.dial import dial
 from admctl.client.sockets import Timeout, wait_in_loop
 from admctl.core.errors import AdmctlError
 from admctl.net.framing import Headers
-from admctl.server.standby.cluster.dial import dial
 from admctl.server.standby.cluster.election import LEASE_SECONDS, Member, Term, View, now
 from admctl.server.standby.settings import Cluster, EtcdEndpoint
 from admctl.v1 import etcd_pb2 as pb

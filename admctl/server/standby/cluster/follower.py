@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import json, to_builtins
 
 from admctl.client.channel import Channel, NoAnswer
+from admctl.client.dial import dial
 from admctl.client.sockets import Timeout, wait_in_loop
 from admctl.config import PoolConfig
 from admctl.core.errors import AdmctlError
@@ -17,7 +18,6 @@ from admctl.net.tls import client_context
 from admctl.server import logs
 from admctl.server.pools.registry import Pools
 from admctl.server.standby.cluster.copy import REPLACED, Copy, Origin
-from admctl.server.standby.cluster.dial import dial
 from admctl.server.standby.cluster.differences import differences
 from admctl.server.standby.cluster.election import LEASE_SECONDS, Term, now
 from admctl.server.standby.cluster.lineage import JournalEnds, lost_changes
