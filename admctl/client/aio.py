@@ -62,7 +62,7 @@ class LoopSession(Session[Answer]):
             return
         if self._loop.is_closed():
             self.link.close()
-        elif self._task and self._has_nothing_to_say():
+        elif self._task and self._is_drained():
             self._task.cancel()
         else:
             self._wake()
@@ -87,7 +87,7 @@ class LoopSession(Session[Answer]):
         except asyncio.CancelledError:
             self._may_rest = False
             await asyncio.sleep(0)  # for the tasks that were cancelled with it to withdraw
-            await self._say_all()
+            await self._drain()
         except Exception as error:  # a signal handler's, which is for a caller
             if not (answer := self._oldest_awaited()):
                 raise

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Terms(NamedTuple):
-    """What a flow is asked for as."""
+    """The parameters of a request for a slot."""
 
     dscp: int = 0
     traffic_class: str = ""

@@ -141,7 +141,7 @@ class Channel:
         return await self.read(stream, timeout)
 
     def read_backlog(self) -> None:
-        """Take in all that has come. A write to a daemon that has died would discard some."""
+        """Read all that has arrived. Writing to a dead daemon causes a reset, which discards it."""
         while self._receive():
             pass
 

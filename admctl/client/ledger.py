@@ -63,7 +63,7 @@ class Call:
             self.answer.set_exception(error)
 
     def is_for_anothers_flow(self) -> bool:
-        """It must then name no owner, or our next reconciling would drop the flow."""
+        """Such a call must name no owner, or our next Reconcile would drop the flow."""
         return self.op is _RENEW and self.booking.granted_at is None
 
 
@@ -75,7 +75,7 @@ class Ledger(ABC, Generic[A]):
         self._queue: deque[Call] = deque()  # those in flight stay at its head
         self._to_renew: list[Booking] = []
         self._renewed_at = monotonic()
-        self._has_news = False  # an outage has kept something from the daemon
+        self._is_out_of_sync = False  # the daemon has missed calls during an outage
         self._late_releases: dict[bytes, None] = {}  # of others' flows, made during an outage
 
     @property
@@ -84,12 +84,12 @@ class Ledger(ABC, Generic[A]):
 
     @abstractmethod
     def _new_answer(self) -> A:
-        """And see that the queue is sent."""
+        """Make a future for a call's answer, and see that the queue is sent."""
 
     # Calls. Each takes effect at once, whether or not its answer is awaited.
 
     def book(self, identity: bytes, terms: Terms, hold: bool) -> Booking:
-        """Note one more caller for a flow, who then `send`s an ADMIT or ADOPT."""
+        """Count one more caller for a flow, who then `send`s an ADMIT or ADOPT."""
         booking = self.bookings.get(identity)
         if booking is None or booking.has_lapsed(self._lease_horizon()):
             self._late_releases.pop(identity, None)
@@ -128,7 +128,7 @@ class Ledger(ABC, Generic[A]):
         return self.send(_RENEW, booking if booking and is_ours else _anothers(identity))
 
     def resize(self, identity: bytes, terms: Terms) -> A | None:
-        """If the flow is held. It adds no caller, so the flow still ends when its holders say."""
+        """None unless the flow is held. It adds no caller, so its holders still end the flow."""
         booking = self.bookings.get(identity)
         is_held = booking and booking.holders and booking.granted_at is not None
         return self.send(_ADMIT, booking, terms) if booking and is_held else None
@@ -158,7 +158,7 @@ class Ledger(ABC, Generic[A]):
             if outcome is not Outcome.UNKNOWN_FLOW:
                 booking.granted_at, booking.is_lent = now, booking.is_lent and decision.fallback
             elif booking.is_lent:
-                self._heed([(booking.identity, _RELEASE)])
+                self._apply_notices([(booking.identity, _RELEASE)])
             else:
                 call.op, call.terms, call.restores = _ADOPT, booking.terms, True
                 self._queue.append(call)
@@ -174,7 +174,7 @@ class Ledger(ABC, Generic[A]):
         if isinstance(problem, BadRequest) and call.is_new():
             call.refuse(BadRequest(str(problem)))
             return
-        self._has_news, booking, late = True, call.booking, self._late_releases
+        self._is_out_of_sync, booking, late = True, call.booking, self._late_releases
         # Reconciling drops our own flows. Another's must be released by name.
         is_anothers = (
             call.op is _RELEASE and booking.is_lent and booking.identity not in self.bookings
@@ -184,7 +184,7 @@ class Ledger(ABC, Generic[A]):
         self._settle(call, Decision(self.fail_open, None, True, str(problem)), monotonic())
 
     def _bring_releases_forward(self) -> int:
-        """Queue first the late ones, and those behind no other call on their flow. Counts them."""
+        """Move to the front each release that follows no call on its flow. Returns how many."""
         late = (_anothers(identity) for identity in self._late_releases)
         first = [Call(_RELEASE, booking, booking.terms, None) for booking in late]
         rest, earlier = list[Call](), set[bytes]()
@@ -196,14 +196,14 @@ class Ledger(ABC, Generic[A]):
         return len(first)
 
     def _our_flows(self) -> list[Booking]:
-        """Those that the daemon should hold in our name, before it hears what is queued."""
+        """The flows that the daemon should hold in our name, before the queued calls apply."""
         ending = (call.booking for call in self._queue if call.op is _RELEASE)
         horizon, bookings = self._lease_horizon(), chain(self.bookings.values(), ending)
         return [booking for booking in bookings if booking.is_live(horizon) and not booking.is_lent]
 
     # Flows that another gateway has released or taken over
 
-    def _heed(self, notices: Iterable[Notice]) -> None:
+    def _apply_notices(self, notices: Iterable[Notice]) -> None:
         asked_for = {call.booking for call in self._queue if call.is_asked_for()}
         for identity, op in notices:
             booking = self.bookings.get(identity)

@@ -151,7 +151,7 @@ class Link:
     def take_notices(self, through: float = inf) -> Iterator[Notice]:
         while self.notices and self.notices[0][0] <= through:
             yield self.notices[0][1]
-            self.notices.popleft()  # only now, in case heeding it was interrupted
+            self.notices.popleft()  # only now, in case applying it was interrupted
 
     def _queue_notices(self, message: bytes) -> None:
         response = pb.WatchNoticesResponse.FromString(message)

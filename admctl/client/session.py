@@ -42,7 +42,7 @@ _log = logging.getLogger("admctl.client")
 
 
 class Setback(NamedTuple):
-    """Why an exchange outside a round has left the link unfit for use."""
+    """A failure of the main thread's own exchange, after which the link must reconnect."""
 
     error: Exception | None = None  # or else it was interrupted
     timeout: Timeout | None = None  # what its calls have left
@@ -57,7 +57,7 @@ class Session(Ledger[A]):
         self.closed = False
         self._process = os.getpid()
         self._reconcilers: list[Future] = []
-        self._has_lost_touch = False  # ever, so that the daemon's flows may differ from ours
+        self._was_disconnected = False  # ever, so the daemon's flows may differ from ours
         self._retry_at = 0.0
         self._has_ended = False
         self._unknown_outcomes: set[int] = set()  # that have been logged
@@ -88,7 +88,7 @@ class Session(Ledger[A]):
         """Let a block that has outlasted `close` send its release, on a connection of its own."""
         if self._has_ended:
             # It must not reconcile, as another client may have the owner's name by now.
-            self.problem, self._has_ended, self._has_lost_touch = None, False, False
+            self.problem, self._has_ended, self._was_disconnected = None, False, False
 
     async def reconcile(self) -> Reconciled | None:
         if self.problem:
@@ -123,26 +123,26 @@ class Session(Ledger[A]):
             if self._renewals_due_at() <= monotonic():
                 self._begin_renewals()  # which forgets lapsed flows, even in a long outage
 
-    def _has_nothing_to_say(self) -> bool:
-        return not (self._queue or self._reconcilers or self._has_news)
+    def _is_drained(self) -> bool:
+        return not (self._queue or self._reconcilers or self._is_out_of_sync)
 
-    async def _say_all(self) -> None:
+    async def _drain(self) -> None:
         """An outage may have just ended, so the daemon is tried once more."""
-        if self._has_news:
+        if self._is_out_of_sync:
             await self.work()
         while self._queue or self._reconcilers:
             await self.work()
 
     async def _finish(self) -> None:
         try:
-            await self._say_all()
+            await self._drain()
         finally:
             self._end()
 
     def _end(self) -> None:
         self.link.close()
         self._fail(Unreachable("The client is closed."))
-        self._has_news, self._has_ended = False, True
+        self._is_out_of_sync, self._has_ended = False, True
 
     async def _serve(self, setback: Setback | None) -> None:
         """Calls stay queued while a lost connection is replaced, since each is safe to repeat."""
@@ -179,15 +179,15 @@ class Session(Ledger[A]):
 
     async def _connect(self, timeout: Timeout) -> None:
         await self.link.open(
-            timeout, self._gap_seconds(), self._has_lost_touch and bool(self.bookings)
+            timeout, self._gap_seconds(), self._was_disconnected and bool(self.bookings)
         )
-        if not self._has_lost_touch:
+        if not self._was_disconnected:
             return
         # From here on calls queue, behind the flows that they compete with.
         was_down, self.problem = self.problem, None
         await self._send_releases(timeout)
         adopted, dropped = await self._reconcile(timeout)
-        self._has_news = False
+        self._is_out_of_sync = False
         if was_down or adopted or dropped:
             target = self.link.route.targets.text
             _log.info("Reached admctl at %s: %d adopted, %d dropped.", target, adopted, dropped)
@@ -196,10 +196,10 @@ class Session(Ledger[A]):
         if self.link.is_open and isinstance(error, Silent):
             self.link.route.targets.pass_over_latest()
         self.link.close()
-        self._has_lost_touch = True
+        self._was_disconnected = True
         for call in self._queue:
             call.may_repeat = True
-        self._heed(self.link.take_notices())
+        self._apply_notices(self.link.take_notices())
 
     async def _send_releases(self, timeout: Timeout) -> None:
         """Ahead of reconciling, which would take a released flow of ours for a lost one."""
@@ -211,7 +211,7 @@ class Session(Ledger[A]):
         link = self.link
         calls = list(islice(self._queue, most))
         terms = [call.terms for call in calls]
-        if any(map(self._objection, set(terms))) and await self._refuse_some(calls, timeout):
+        if any(map(self._validation_error, set(terms))) and await self._refuse_some(calls, timeout):
             return
         ops, owner = bytes([call.op for call in calls]), link.route.owner
         if _RENEW in ops:
@@ -221,7 +221,7 @@ class Session(Ledger[A]):
         sent_at = monotonic()
         response = await link.decide([call.booking for call in calls], terms, ops, owner, timeout)
         if link.notices:
-            self._heed(link.take_notices(response.last_notice))
+            self._apply_notices(link.take_notices(response.last_notice))
         outcomes, causes, queue = response.outcomes, response.causes or bytes(len(ops)), self._queue
         if not len(outcomes) == len(causes) == len(ops):
             raise NoAnswer("its answer is not for the calls that were made")
@@ -233,7 +233,7 @@ class Session(Ledger[A]):
             self._settle(queue[0], decision, sent_at)
             queue.popleft()  # only now, so that no failure leaves a caller unanswered
         if link.notices:
-            self._heed(link.take_notices())
+            self._apply_notices(link.take_notices())
 
     def _unknown(self, outcome: int) -> Decision:
         """From a newer daemon. A cause only explains, but an outcome may mean yes or no."""
@@ -245,21 +245,21 @@ class Session(Ledger[A]):
             _log.warning("%s", problem)
         return Decision(self.fail_open, None, True, problem)
 
-    def _objection(self, terms: Terms) -> str:
+    def _validation_error(self, terms: Terms) -> str:
         name = terms.traffic_class
         if name and name not in (known := self.link.class_names):
             return f"There is no class {name[:128]!r}; {hint(name, sorted(known))}."
         return ""
 
     async def _refuse_some(self, calls: Sequence[Call], timeout: Timeout) -> bool:
-        """Whether any was refused. The daemon would refuse other callers' flows with it."""
-        if not any(call.is_new() and self._objection(call.terms) for call in calls):
+        """Refuse invalid calls here, as they would fail the whole batch. True if any was."""
+        if not any(call.is_new() and self._validation_error(call.terms) for call in calls):
             return False
         await self.link.describe(timeout)  # a reload may have added the class
         queued, self._queue = self._queue, deque()
         for call in queued:
-            if call.is_new() and (objection := self._objection(call.terms)):
-                call.refuse(BadRequest(objection))
+            if call.is_new() and (error := self._validation_error(call.terms)):
+                call.refuse(BadRequest(error))
             else:
                 self._queue.append(call)
         return True

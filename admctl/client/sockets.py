@@ -71,7 +71,7 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
 
 
 class Timeout:
-    """So much time to wait, which also counts against the timeout that it is `within`.
+    """A budget of time to wait. What it spends also counts against the one it is `within`.
 
     It runs out in steps, so that a stall of our own process is not blamed on the daemon.
     """

@@ -90,7 +90,7 @@ class ThreadSession(Session[Answer]):
         self._other_threads: set[int] = set()  # that have the lock, or want it
         self._setback: Setback | None = None  # the main thread's, for the next round
         self._deferred: OrderedDict[Begin, object] = OrderedDict()
-        # Has a call made before any later one. It is C code, so no signal handler can stop it.
+        # Queues a call ahead of any later one. It is C code, so no signal handler can stop it.
         self.defer: Callable[..., object] = self._deferred.setdefault
         self._background: threading.Thread | None = None
         self._background_wakes_at = inf
@@ -121,9 +121,9 @@ class ThreadSession(Session[Answer]):
         return self._with_lock(lambda: run_blocking(call()))
 
     def shut(self) -> None:
-        """Close, but do not wait for a round that has nothing to say to a silent daemon."""
+        """Close. It waits for a round in progress only if there are calls left to send."""
         self.abandon()
-        if not self._worker or self._deferred or not self._has_nothing_to_say():
+        if not self._worker or self._deferred or not self._is_drained():
             self.run(self.close)
 
     def wake(self) -> None:
@@ -138,7 +138,7 @@ class ThreadSession(Session[Answer]):
     async def close(self) -> None:
         if self._is_reentered():
             return
-        while self._worker and not self._has_nothing_to_say():
+        while self._worker and not self._is_drained():
             self._await_round()
         if not self._worker:
             self._take_round(self._finish())
@@ -198,7 +198,7 @@ class ThreadSession(Session[Answer]):
                 return answer
             except BaseException:
                 # Anything may be half done. A new connection reconciles, and repeats the queue.
-                self._setback, self._has_news = self._setback or _INTERRUPTED, True
+                self._setback, self._is_out_of_sync = self._setback or _INTERRUPTED, True
                 self._errands.put(None)
                 raise
             finally:

@@ -13,7 +13,7 @@ from admctl.core.jit import plain_or_inline
 from admctl.events import UNBOUNDED as UNBOUNDED
 from admctl.events import Cause
 
-SLOTS_PER_STEP = 8  # under fair share, a source's limit is one lower for so many that it holds
+SLOTS_PER_STEP = 8  # under fair share, a source's limit is one lower for so many slots it holds
 
 # Plain integers, which numba folds into the machine code.
 ADMITS, FULL, MAX_SLOTS, MAX_PER_SOURCE, LIMIT, FAIR_SHARE, MIN_SLOTS = map(int, Cause)
@@ -59,8 +59,8 @@ def fair_share_step(source_slots: int, occupancy: int, lower_slots: int, lower_l
     """How far a source's limit lies below its class's.
 
     The classes with lower limits hold `lower_slots`, and the highest of those limits is
-    `lower_limit`. The source is not refused for their sake: the slots that they hold count as
-    left free, since they are the first to give way. But it never takes all that is kept from them.
+    `lower_limit`. Their slots count as free for this source, since those classes are the first
+    to give way. But one source may never take all the slots above `lower_limit`.
     """
     in_reserve = min(source_slots, occupancy - lower_limit)
     return max(source_slots // SLOTS_PER_STEP - lower_slots, in_reserve // SLOTS_PER_STEP, 0)

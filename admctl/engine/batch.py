@@ -29,7 +29,7 @@ def _fault(request: Record, class_count: int, timed: bool) -> int:
         return BAD_DSCP
     if timed and not 0 <= request.time_us <= MAX_TIME_US:
         return BAD_TIME
-    if request.id | request.src_tail:  # as nearly all have
+    if request.id | request.src_tail:  # the common case: it has an identity
         return SOUND
     words = request.src_head | request.dst_head | request.dst_tail
     return (
@@ -62,7 +62,7 @@ def expire(state: State, most: int) -> int:
 def _look_ahead(state: State, requests: Array, start: int, index: int) -> None:
     """Overlap a large table's cache misses, each of which reveals the address of the next.
 
-    Ask for the bucket of a far request, the row of a nearer one, and the neighbours in lease order
+    Prefetch the bucket of a far request, the row of a nearer one, and the neighbours in lease order
     and source's count of a nearer one still.
     """
     pool = state.pool[0]

@@ -53,7 +53,7 @@ class ClassCounts(NamedTuple):
     earned: float
     outcomes: dict[Outcome, int]
     causes: dict[Cause, int]  # of its refusals
-    excused: int  # of those for want of room, the ones that no target counts
+    excused: int  # refusals for lack of room that count against no target
 
 
 def private_buffer(size: int) -> Buffer:
@@ -78,7 +78,7 @@ class Engine:
         self.source_key = secrets.token_bytes(records.SOURCE_KEY_BYTES)
         self._counted_by: tuple[int, int] | None = None  # the prefixes, if sources are counted
         self.state.owned[NO_OWNER] = 1  # so that it is never given to a name
-        self._owners_in_waiting: set[int] = set()
+        self._pending_owner_ids: set[int] = set()
         self.owners = Ids("owners", records.OWNER_IDS, self._owner_ids_in_use)
         self.owners.assign("", NO_OWNER)
         self.class_ids: list[int] = []
@@ -158,7 +158,7 @@ class Engine:
 
     def watch(self, watch: quiet.Watch) -> None:
         pool, classes = self._pool, self.state.classes
-        if pool["fade_every_us"] == NEVER:  # refusals have been piling up unwatched
+        if pool["fade_every_us"] == NEVER:  # they were not decaying, so they are stale
             pool["refused_slots"] = classes["refused_slots"] = 0
         pool["busy_load"], pool["quiet_after_us"] = watch.busy_load, watch.quiet_after_us
         pool["quiet"], pool["turned"], pool["fade_every_us"] = watch.is_quiet, False, NEVER
@@ -198,11 +198,11 @@ class Engine:
         if not owner:
             return NO_OWNER
         check_owner(owner)
-        self._owners_in_waiting.add(owner_id := self.owners.get(owner))
+        self._pending_owner_ids.add(owner_id := self.owners.get(owner))
         return owner_id
 
     def forget_idle_owners(self) -> None:
-        self._owners_in_waiting.clear()
+        self._pending_owner_ids.clear()
 
     def decide(
         self,
@@ -250,7 +250,7 @@ class Engine:
         return foreseen
 
     def begin_epoch(self) -> int:
-        """Flows heard of from now on are safe from a `drop_unheard` with the result."""
+        """Returns an epoch for `drop_unheard`, which will spare the flows heard of from now on."""
         self._pool["epoch"] += 1
         return int(self._pool["epoch"])
 
@@ -299,7 +299,7 @@ class Engine:
 
     @property
     def offered_load(self) -> float:
-        """See `quiet`."""
+        """Occupancy, plus the slots that refused flows would still hold. See `quiet`."""
         return self.occupancy + float(self._pool["refused_slots"])
 
     @property
@@ -387,5 +387,5 @@ class Engine:
 
     def _owner_ids_in_use(self) -> Array:
         in_use = self.state.owned.copy()
-        in_use[list(self._owners_in_waiting)] = 1
+        in_use[list(self._pending_owner_ids)] = 1
         return in_use

@@ -9,7 +9,7 @@ from admctl.core.jit import Array
 
 
 class Ids:
-    """A name keeps its id for as long as there are others to give out."""
+    """An id is given to another name only once the unused ids have run out."""
 
     def __init__(self, what: str, count: int, in_use: Callable[[], Array]) -> None:
         """`in_use` gives an array, by id, that is zero where an id may go to a new name."""

@@ -39,7 +39,7 @@ def empty(state: State, buckets: Array, bucket: int) -> None:
 
 @lean_kernel
 def rehome(state: State, buckets: Array, start: int) -> None:
-    """Move what the advance of `split` from `start` has given a new home, and close the gaps."""
+    """After `split` has advanced from `start`, move the entries whose home bucket changed."""
     bucket = start
     while bucket < state.pool[0].split or at(buckets, bucket).value:
         if at(buckets, bucket).value:

@@ -3,7 +3,7 @@
 from admctl.core.jit import Array, inline, lean_kernel
 from admctl.engine.intrinsics import at, prefetch
 from admctl.engine.records import NONE, State
-from admctl.engine.table import note_change
+from admctl.engine.table import mark_changed
 
 
 @inline
@@ -23,7 +23,7 @@ def begin(state: State, row: int, owner_id: int) -> None:
     flow.heard_us, flow.epoch, flow.owner_id = pool.now_us, pool.epoch, owner_id
     state.owned[owner_id] += 1
     _link_newest(state, row)
-    note_change(state, row)
+    mark_changed(state, row)
 
 
 @inline

@@ -80,7 +80,7 @@ class Memory:
         self.state = self.state._replace(**self._views())
 
     def load(self, flows: Array) -> None:
-        """Put these rows in an empty table, and work out all that follows from them but sources."""
+        """Put these rows in an empty table, and rebuild the index and all counts but sources'."""
         pool, changed = self._pool, np.flatnonzero(flows["changed"])
         pool["rows_used"], pool["rows_changed"] = len(flows), len(changed)
         pool["room"] = room = len(flows) + _ROWS_PER_GROWTH

@@ -1,8 +1,8 @@
-"""Notices, to the very flow, when a pool has been quiet for a while or is busy again.
+"""Detects the exact request at which a pool has been quiet for a while, or is busy again.
 
 It goes by the offered load, since a pool that refuses most arrivals may be half empty and yet not
 quiet. That is the occupancy, plus the slots that refused flows would still hold: each class's
-fade away over its holding time.
+count of them decays exponentially over its holding time.
 
 A pool is busy when a flow arrives at a load of `busy_load` or more, and quiet once it has not been
 for `quiet_after_us`. Kernels stop before the request at which that changes, so that the pool's
@@ -29,7 +29,7 @@ class Watch(NamedTuple):
 
 @inline
 def count_refusal(pool: Record, tally: Record, size: int) -> None:
-    """Up to a poolful for each class, so that the worst flood fades as soon as a mild one."""
+    """Capped at the capacity for each class, so that a huge flood decays as soon as a mild one."""
     slots = min(size, pool.capacity - tally.refused_slots)
     tally.refused_slots += slots
     pool.refused_slots += slots

@@ -26,7 +26,7 @@ FLOW = np.dtype(
         ("older", "<i4"),  # neighbours in renewal order; `newer` also chains the free rows
         ("newer", "<i4"),
         ("size", "<i4"),
-        ("epoch", "<u2"),  # the low bits of the pool's, when last heard of
+        ("epoch", "<u2"),  # the low bits of the pool's epoch when it was last heard of
         ("status", "u1"),
         ("changed", "u1"),  # already listed in `State.changed`
         *FIVE_TUPLE,
@@ -49,7 +49,7 @@ CLASS = np.dtype(
     [
         ("limit", "i8"),
         ("soft_limit", "f8"),
-        ("lower_limit", "i8"),  # the highest that fair share keeps its sources ahead of, or NONE
+        ("lower_limit", "i8"),  # for fair share: the next limit below its own, or NONE
         ("lowest", "i8"),
         ("highest", "i8"),
         ("reward", "f8"),
@@ -85,18 +85,18 @@ POOL = np.dtype(
         ("occupancy", "i8"),
         ("live", "i8"),
         ("shadowed", "i8"),
-        ("most_slots", "i8"),  # that adopted flows may bring occupancy to
+        ("most_slots", "i8"),  # the ceiling on occupancy for adopted flows
         ("most_shadowed", "i8"),
         ("lease_us", "i8"),
         ("shadow", "?"),
         ("fair_share", "?"),
         ("counts_sources", "?"),
-        ("bounded", "?"),  # by more than its limits
+        ("bounded", "?"),  # it has class or source bounds, not only limits
         ("promised", "i8"),  # all classes' unused min_slots
         ("source_key", "u8", (SOURCE_KEY_BYTES // 8,)),
         ("source_masks", "u8", (3,)),
         ("softness", "f8"),
-        ("draws", "u8"),
+        ("draws", "u8"),  # the counter behind a soft stairway's random numbers
         ("arrivals", "i8"),
         ("expired", "i8"),
         ("unknown_flows", "i8"),

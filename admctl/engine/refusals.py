@@ -1,8 +1,8 @@
 """Each source's latest refusals, with the numbers that decided them, for `admctl why`.
 
 A source writes only to a ring of its own, so however hard it floods, it pushes out no other's.
-Its hash picks a set of four rings, and a newcomer takes them over in turn. All this stays in
-memory: it is in no log and no file.
+The rings form a four-way cache with round-robin eviction. All this stays in memory: it is in no
+log and no file.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ RING_LENGTH = 16
 
 _WAYS = 4
 _SETS = 512
-_SOURCELESS_RINGS = 64  # that flows with no source share
+_SOURCELESS_RINGS = 64  # shared by the flows that have no source
 
 _SET = np.dtype(
     [("sources", "u4", (_WAYS,)), ("counts", "u4", (_WAYS,)), ("turn", "u4")], align=True

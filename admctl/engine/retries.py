@@ -1,6 +1,6 @@
 """Recent rejections, so that a flow which asks again is one arrival to the learner.
 
-Each flow has four places in one cache line, and a newcomer takes the stalest. The hash key is
+This is a four-way cache, one cache line a set, that evicts the oldest rejection. The hash key is
 public on purpose: the same requests must give the same log in every process, and crafted flows
 can only push each other out, never lengthen a look-up.
 """
@@ -26,7 +26,7 @@ _REJECTION = np.dtype([("fingerprint", "u8"), ("until_us", "i8")], align=True)
 
 
 def with_room_for(capacity: int, rejections: Array | None = None) -> Array:
-    """The given table, or an empty one if a pool so large rejects more than that can hold."""
+    """The given table if it is large enough for a pool of this capacity, or else a new one."""
     places = min(max(1 << capacity.bit_length(), _FEWEST_PLACES), _MOST_PLACES)
     if rejections is None or len(rejections) < places:
         return np.zeros(places, _REJECTION)
@@ -35,7 +35,7 @@ def with_room_for(capacity: int, rejections: Array | None = None) -> Array:
 
 @inline
 def _place(state: State, mark: Any) -> Any:
-    """Where this fingerprint is, or else the place it should take."""
+    """The entry that has this fingerprint, or else the one to evict for it."""
     first = mark & np.uint64(len(state.rejections) - _WAYS)
     best, lowest = 0, NEVER
     for way in range(_WAYS):

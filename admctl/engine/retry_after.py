@@ -1,9 +1,9 @@
 """How long a rejected caller should wait before it asks again.
 
-Flows that have lasted so long will, on the whole, last as long again. So the median age of the live
+A flow of a given age will, on the whole, last as long again. So the median age of the live
 flows is about the time in which the pool turns over. A class that is always refused should wait
-that long, and one that is seldom refused only until the next flow ends. The wait is then stretched
-at random by up to two, so that callers who were refused together do not return together.
+that long, and one that is seldom refused only until the next flow ends. Jitter then multiplies the
+wait by 1 to 2, so that callers who were refused together do not return together.
 """
 
 import random

@@ -46,7 +46,7 @@ def refusal_under(state: State, claim: Claim, limit: int) -> int:
 
 @inline
 def fair_share_step(state: State, claim: Claim, limit: int) -> int:
-    """0 wherever even the source's full step would change nothing."""
+    """How far fair share lowers the source's limit; 0 where that cannot change the decision."""
     pool, tally = state.pool[0], at(state.classes, claim.class_id)
     room = limit - pool.occupancy - claim.size
     if not (pool.fair_share and 0 <= room < claim.source_slots // rule.SLOTS_PER_STEP):

@@ -46,8 +46,8 @@ def apply(
 ) -> Answer:
     """Apply a valid request at the pool's time.
 
-    The table must have a free row. `hashed` is `table.hash_of` the request. A rule that is no
-    stairway vetoes through `allowed`.
+    The table must have a free row. `hashed` is `table.hash_of` the request. A simulated
+    rule other than a stairway refuses a flow by passing `allowed` as false.
     """
     pool = state.pool[0]
     bucket, row = table.find(state, request, hashed)
@@ -60,13 +60,13 @@ def apply(
         class_id = class_id_of(classifier, request)
         tally = at(state.classes, class_id)
         claim = claim_of(state, request, class_id)
-        outcome, cause, kind, is_news = _judge(state, request, claim, allowed)
+        outcome, cause, kind, is_logged = _judge(state, request, claim, allowed)
         if kind == log.REJECTED:
-            if is_news:
+            if is_logged:
                 log.append(state, kind, claim, cause, 0, 0)
         else:
-            flow = _take_row(state, request, hashed, bucket, row, is_news)
-            if is_news:
+            flow = _take_row(state, request, hashed, bucket, row, is_logged)
+            if is_logged:
                 flow.log_index = log.append(state, kind, claim, cause, 0, 0)
             _seat(state, flow, claim, kind)
         tally.outcomes[outcome] += 1
@@ -103,15 +103,15 @@ def claim_of(state: State, request: Record, class_id: int) -> Claim:
 
 @inline
 def _size_in(request: Record) -> int:
-    """A size that no pool could hold is cut down, to fit the log."""
+    """Clamped to just over the largest capacity, so that it fits the log's field."""
     return min(signed(request.size), MAX_CAPACITY + 1)
 
 
 @inline
 def _resize(state: State, row: int, request: Record, former_owner: int) -> Answer:
-    """The slots that a flow would gain are put to the rule. It is no arrival, whatever the answer.
+    """Resize a live flow. Only growth is put to the rule, and it never counts as an arrival.
 
-    If they are refused, its lease is still renewed, but it keeps its owner.
+    If growth is refused, its lease is still renewed, but it keeps its owner.
     """
     flow, size = at(state.flows, row), _size_in(request)
     class_id, grows = signed(flow.class_id), size > flow.size
@@ -146,7 +146,7 @@ def _judge(
     """Decide on a flow that has no slots.
 
     Returns its outcome, cause and kind of log entry, and whether to log it: a retry that is
-    rejected again is no news.
+    rejected again is not logged twice.
     """
     pool = state.pool[0]
     if request.op == ADOPT:
@@ -180,7 +180,7 @@ def _rejection(pool: Record, claim: Claim, cause: int) -> int:
 
 @inline
 def _take_row(
-    state: State, request: Record, hashed: int, bucket: int, row: int, is_news: bool
+    state: State, request: Record, hashed: int, bucket: int, row: int, is_logged: bool
 ) -> Record:
     """A row for a flow that is let through. A shadowed one has its own, kept through a retry."""
     owner_id, now_us = request.owner_id, state.pool[0].now_us
@@ -192,7 +192,7 @@ def _take_row(
         flow, owner_id = at(state.flows, row), leases.owner_after(state, row, owner_id)
         leases.end(state, row)
         _count_shadowed(state, flow, -1)
-        if is_news:
+        if is_logged:
             _log_end(state, flow, sources.claim_in(state, flow), log.SHADOW_LOST, now_us)
             flow.started_us = now_us
     leases.begin(state, row, owner_id)
@@ -261,7 +261,7 @@ def _kind_of_end(flow: Record, released: bool) -> int:
 
 @inline
 def vacate(state: State, bucket: int, row: int, released: bool) -> None:
-    """Forget a flow. Unless it was released, its end went unseen and is no measured duration."""
+    """Forget a flow. Unless it was released, its duration is only a lower bound."""
     flow = at(state.flows, row)
     claim = sources.claim_in(state, flow)
     until_us = state.pool[0].now_us if released else flow.heard_us

@@ -1,7 +1,7 @@
 """The flow table: rows that never move, found through an `index`.
 
 Strangers choose the 5-tuples, so the hash multiplies their words in pairs after adding a secret
-key, as NH does: without the key, nobody can tell which flows will collide.
+key, as the NH universal hash does: without the key, nobody can tell which flows will collide.
 """
 
 from typing import Any
@@ -123,7 +123,7 @@ def has_free_row(state: State) -> bool:
 
 
 @inline
-def note_change(state: State, row: int) -> None:
+def mark_changed(state: State, row: int) -> None:
     pool, flow = state.pool[0], at(state.flows, row)
     if not flow.changed:
         flow.changed = True
@@ -160,7 +160,7 @@ def insert(state: State, request: Record, hashed: int, bucket: int) -> int:
 def remove(state: State, bucket: int, row: int) -> None:
     index.empty(state, state.flow_buckets, bucket)
     _free(state, row)
-    note_change(state, row)
+    mark_changed(state, row)
 
 
 @inline
@@ -193,5 +193,5 @@ def build_index(state: State) -> None:
                 (row, twin) if flow.heard_us > at(state.flows, twin).heard_us else (twin, row)
             )
             _free(state, stale)
-            note_change(state, stale)
+            mark_changed(state, stale)
         _point(state, bucket, hashed, kept)

@@ -1,7 +1,7 @@
-"""The history of a pool's limits: the story of a day, and the latest changes in full.
+"""The history of a pool's limits: a thinned summary of a day, and the latest changes in full.
 
 A learner under load may move a limit several times a second. So of its moves in each five minutes
-the story keeps three: the tightest limits, the loosest and the last. An operator's are all kept.
+the summary keeps three: the tightest limits, the loosest and the last. An operator's are all kept.
 """
 
 from collections import deque
@@ -26,7 +26,7 @@ class Change(NamedTuple):
 
 
 class Changes:
-    """Reads as the story, oldest first. Its last entry is always the latest change."""
+    """Iterates over the summary, oldest first. Its last entry is always the latest change."""
 
     def __init__(self, changes: Iterable[Change] = ()) -> None:
         self._story: list[Change] = []
@@ -58,6 +58,6 @@ class Changes:
         del story[:-CHANGES_KEPT]
 
     def in_detail(self) -> list[Change]:
-        """The latest changes in full, after as much of the story as came before them."""
+        """The latest changes in full, after as much of the summary as came before them."""
         earlier = (each for each in self._story if each.time_us < self.latest[0].time_us)
         return [*earlier, *self.latest]

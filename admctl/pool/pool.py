@@ -28,13 +28,13 @@ _SOON = 8  # arrivals
 
 
 class Anchor(NamedTuple):
-    """A limit as it was last chosen. Each new capacity starts from this, so that none drifts."""
+    """A limit and the capacity it was chosen for. Rescaling starts here, so it cannot drift."""
 
     limit: int
     capacity: int
 
     def at(self, capacity: int) -> int:
-        """Its distance from a larger capacity, or its share of a smaller one.
+        """The limit for a new capacity: the same reserve if larger, the same share if smaller.
 
         A class that was shut out stays so, as an operator may have meant it.
         """
@@ -43,8 +43,10 @@ class Anchor(NamedTuple):
 
 
 class Pool:
-    """On the events' own clock it learns in line. On any other, its owner runs the learner:
-    when `step_is_due`, on the `moment`, handing the result to `take`.
+    """On the events clock it runs the learner itself, between requests.
+
+    On the wall clock its owner does: when `step_is_due`, it runs the learner on `moment()` and
+    hands the result to `take`.
     """
 
     def __init__(
@@ -54,7 +56,7 @@ class Pool:
         log_buffer: Callable[[int], Buffer] = private_buffer,
         learner: Learner | None = None,
     ) -> None:
-        """`learner` stands in for the one that the configuration names."""
+        """`learner` replaces the one that the configuration names."""
         self.engine = Engine(config, seed, log_buffer)
         self._frozen = False
         self._lifting = lifting.Lifting()
@@ -93,12 +95,12 @@ class Pool:
 
     @property
     def policy(self) -> Policy:
-        """The one in force."""
+        """The policy in force."""
         return lifting.lifted(self.config, self.step) if self.lifted else self.step.policy
 
     @property
     def reason(self) -> str:
-        """Why the limits in force are what they are."""
+        """The explanation of the limits in force."""
         return lifting.LIFTED if self.lifted else self.step.reason
 
     def decide(
@@ -139,7 +141,7 @@ class Pool:
         return self.engine.arrivals >= self.due_at_arrivals
 
     def hasten(self) -> None:
-        """Wait no longer for the next step than the learner would, were its steps free."""
+        """Use the shorter interval between steps of a learner that has its own process."""
         if self.step.eager_arrivals:
             eager_at = self._stepped_at_arrivals + self.step.eager_arrivals
             self._due_at_arrivals = min(self._due_at_arrivals, eager_at)
@@ -235,7 +237,7 @@ class Pool:
         config = self.config
         if _same_problem(old, config):
             self.enforce(step)
-            # Time may have passed unseen, and the step may be an older version's.
+            # Learn again soon: time has passed, and an older version may have stored the step.
             self._due_at_arrivals = min(self._due_at_arrivals, self.engine.arrivals + _SOON)
             return
         learnt = dict(zip(old.class_names, step.policy.clamped(old), strict=True))

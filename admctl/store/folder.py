@@ -28,7 +28,7 @@ def default_folder() -> Path:
 
 class StateFolder:
     def __init__(self, path: Path, may_be_in_use: bool = False) -> None:
-        """If it is in use, nothing may be written until a later `claim` succeeds."""
+        """If another daemon has it locked, nothing may be written until `claim` succeeds."""
         self.path = path.absolute()
         self._lock: int | None = None
         self._background = ThreadPoolExecutor(1, "admctl-store")
@@ -73,7 +73,7 @@ class StateFolder:
         self.in_background(lambda: None).result()
 
     def sync(self) -> None:
-        """Put the folder's list of files on the disk."""
+        """fsync the directory, so that its list of files is durable."""
         descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
             os.fsync(descriptor)

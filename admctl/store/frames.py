@@ -144,7 +144,7 @@ def pack(
     entries: int,
     log_end: int,
 ) -> int:
-    """Fill in all of a frame but its seal and its note, and return where the note goes.
+    """Fill in all of a frame but its seal and its metadata. Returns the metadata's offset.
 
     It holds the log entries and the listed rows, but for flows heard of later than `heard_by_us`.
     The rows are marked unchanged.
@@ -213,7 +213,7 @@ def _unpack_entries(header: Record, parts: _Parts, ring: Array, numbers: Array) 
 
 @lean_kernel
 def unpack(chunk: Array, offsets: Array, flows: Array, ring: Array, numbers: Array) -> int:
-    """Apply the frames at these offsets, and count the records in them that make no sense.
+    """Apply the frames at these offsets, and count the invalid records in them.
 
     Each frame must lie within the chunk, and `flows` have room for its `rows_used`. `numbers`
     gets the number of the entry in each place of the ring.

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from admctl.store import metadata
 from admctl.store.layout import ENTRY_BYTES, ROW_BYTES
-from admctl.store.metadata import STOPPED, Note
+from admctl.store.metadata import STOPPED, Metadata
 from admctl.store.recovery import Recovery, Tail
 from admctl.store.snapshot import Snapshot, snapshot_bytes
 from admctl.store.writer import Writer
@@ -32,7 +32,7 @@ class Upkeep(NamedTuple):
     slice_bytes: int = 256 << 10
     slack_bytes: int = 16 << 20
     frame_weight_bytes: int = 1 << 10
-    quick_to_read_bytes: int = 256 << 20  # a weight that never calls for a snapshot by itself
+    quick_to_read_bytes: int = 256 << 20  # a lighter segment needs no compaction
     chore_seconds: float = 1.0  # between syncs, and between attempts on a full disk
 
 
@@ -60,7 +60,7 @@ class Journal:
         self._snapshot: Snapshot | None = None
         self._syncing: Future[None] | None = None
         self._weight = self._paced_weight = self._synced_weight = 0
-        self._arrears: tuple[int, int] | None = None  # rows and entries that a commit may leave
+        self._backlog: tuple[int, int] | None = None  # unwritten rows and log entries
         self._blocked, self._problem = False, ""
         self._write_failures = self._snapshots = self._disk_bytes = 0
         self._chores_due = 0.0
@@ -75,8 +75,8 @@ class Journal:
         if self._blocked:
             return
         try:
-            if self._arrears:
-                self._catch_up(*self._arrears)
+            if self._backlog:
+                self._catch_up(*self._backlog)
             elif size := self._writer.write_changes():
                 self._weight += size + self._upkeep.frame_weight_bytes
             if self._weight > self._paced_weight:
@@ -106,14 +106,14 @@ class Journal:
             pass
         if not self._blocked:
             with suppress(OSError):
-                self._writer.write(note=Note(boot=STOPPED))
+                self._writer.write(update=Metadata(boot=STOPPED))
         if self._number:
             self._folder.in_background(self._writer.segment.close)
         self._blocked, self._chores_due = True, math.inf
 
     @property
     def end(self) -> tuple[int, int]:
-        """The number and the size of the segment that is being written."""
+        """The number and size of the segment that is being written."""
         return self._number, self._writer.segment.size if self._number else 0
 
     @property
@@ -128,7 +128,7 @@ class Journal:
             losses=len(self.losses),
         )
 
-    # Bounding the files
+    # Compaction
 
     def _keep_pace(self) -> None:
         """Copy in step with the load, so that a snapshot ends however busy the pool is."""
@@ -136,7 +136,7 @@ class Journal:
         while self._snapshot and self._paced_weight < self._weight:
             self._advance_snapshot()
             self._paced_weight += stride
-        if self._snapshot or self._arrears:
+        if self._snapshot or self._backlog:
             return
         self._paced_weight = self._weight + stride
         allowed = _GROWTH * snapshot_bytes(self.pool.engine) + self._upkeep.slack_bytes
@@ -168,12 +168,12 @@ class Journal:
             self._retire_older()
         else:
             self._snapshot = Snapshot(self.pool.engine, self._writer, urgent=True)
-        if tail.stopped:  # or a power cut in the next second would pass for that clean stop
-            self._writer.write(note=Note(boot=metadata.boot()))
+        if tail.stopped:  # else a power cut now would look like that clean shutdown
+            self._writer.write(update=Metadata(boot=metadata.boot()))
             self._folder.in_background(segment.sync)
 
     def _advance_snapshot(self) -> None:
-        if not self._snapshot or self._arrears:
+        if not self._snapshot or self._backlog:
             return
         written = self._writer.bytes_written
         if self._snapshot.advance(self._upkeep.slice_bytes):
@@ -189,7 +189,7 @@ class Journal:
         retire = partial(self.segments.retire_before, self._writer.segment)
         self._syncing = self._folder.in_background(retire)
 
-    # Chores and failures
+    # Periodic work and failures
 
     def _do_chores(self) -> None:
         self._disk_bytes = self.segments.disk_bytes()
@@ -199,7 +199,7 @@ class Journal:
         if self._needs_segment:
             self._begin_segment()
         if self._blocked:
-            self._blocked, self._arrears = False, self._writer.unwritten()
+            self._blocked, self._backlog = False, self._writer.unwritten()
         engine = self.pool.engine
         if engine.occupancy and engine.now_us > self._writer.now_us:
             self._writer.write()  # leases run down while no traffic comes
@@ -231,17 +231,17 @@ class Journal:
         self.segments.mark_behind(True)
 
     def _catch_up(self, rows: int, entries: int) -> None:
-        """Write a slice more than is new, so that the arrears end under any load."""
+        """Write a slice more than is new, so that the backlog drains under any load."""
         half_slice = self._upkeep.slice_bytes // 2
         rows = max(rows - 1 - half_slice // ROW_BYTES, 0)
         entries = max(entries - 1 - half_slice // ENTRY_BYTES, 0)
         self._weight += self._writer.write_changes(rows, entries) or self._writer.write()
         self._paced_weight = self._weight
-        self._arrears = (rows, entries) if rows or entries else None
+        self._backlog = (rows, entries) if rows or entries else None
         self._recover_health()
 
     def _is_mending(self) -> bool:
-        return bool(self._arrears or (self._snapshot and self._snapshot.urgent))
+        return bool(self._backlog or (self._snapshot and self._snapshot.urgent))
 
     def _recover_health(self) -> None:
         if self._problem and not self._needs_segment and not self._is_mending():

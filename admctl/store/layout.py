@@ -77,7 +77,7 @@ FRAME_BYTES, ENTRY_BYTES, ROW_BYTES, FREED_BYTES, ENTRY_DETAIL_BYTES, ROW_DETAIL
 
 
 class Format(NamedTuple):
-    """How to find one version's frames."""
+    """The marker and the header size of one format's frames."""
 
     marker: bytes
     header: struct.Struct
@@ -107,6 +107,6 @@ def version_in(header: bytes) -> int | None:
 def body_bytes(
     entries: int, rows: int, freed: int, entry_details: int = 0, row_details: int = 0
 ) -> int:
-    """What lies between a frame's header and its note."""
+    """The size of what lies between a frame's header and its metadata."""
     details = entry_details * ENTRY_DETAIL_BYTES + row_details * ROW_DETAIL_BYTES
     return entries * ENTRY_BYTES + rows * ROW_BYTES + freed * FREED_BYTES + details

@@ -22,8 +22,8 @@ from admctl.learning.step import Step
 from admctl.pool.limit_history import Change
 from admctl.pool.pool import Pool
 
-STOPPED = ""  # as a boot: the journal was closed
-_ESSENTIALS = (*Policy.__struct_fields__, "reason")  # of a step
+STOPPED = ""  # in place of a boot id: the journal was closed cleanly
+_ESSENTIALS = (*Policy.__struct_fields__, "reason")  # kept if the whole step is unusable
 _LEAST = ("limits", "reason")
 
 Table = dict[str, Any]
@@ -49,8 +49,11 @@ class Learning(Struct):
             self.step, self.lifted = learnt | learnt["policy"], True
 
 
-class Note(Struct, omit_defaults=True):
-    """Each part replaces the one before it. Names add up, as do changes with no `config`."""
+class Metadata(Struct, omit_defaults=True):
+    """A frame's update. Each field replaces the stored one, but names are merged in.
+
+    `changes` are appended to the history, or replace it if there is a `config`.
+    """
 
     config: Table | None = None
     learning: Learning | None = field(default=None, name="policy")
@@ -58,7 +61,7 @@ class Note(Struct, omit_defaults=True):
     owners: dict[OwnerId, Name] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     source_key: SourceKey | None = None
-    boot: str | None = None  # of the machine, when the journal was opened
+    boot: str | None = None  # the machine's boot id when the journal was opened
     complete: bool = False  # from here on, this segment needs no older one
 
 
@@ -68,7 +71,7 @@ class _ClassOutline(Struct):
 
 
 class _Outline(Struct):
-    """All of the settings that carrying limits over needs."""
+    """The few settings that are needed to carry limits over."""
 
     name: str
     capacity: int
@@ -77,21 +80,21 @@ class _Outline(Struct):
 
 # A learner's step may hold numpy's numbers.
 _encode = msgpack.Encoder(enc_hook=lambda value: value.tolist()).encode
-_decode = msgpack.Decoder(Note).decode
+_decode = msgpack.Decoder(Metadata).decode
 
 
-def encode(note: Note) -> bytes:
+def encode(metadata: Metadata) -> bytes:
     """A learner's memory that cannot be stored must not stop the flows from being stored."""
     try:
-        return _encode(note)
+        return _encode(metadata)
     except (AttributeError, OverflowError):
-        assert note.learning
-        note.learning.step = {key: note.learning.step[key] for key in _ESSENTIALS}
-        return _encode(note)
+        assert metadata.learning
+        metadata.learning.step = {key: metadata.learning.step[key] for key in _ESSENTIALS}
+        return _encode(metadata)
 
 
-def decode(data: memoryview) -> Note | None:
-    """None if it makes no sense."""
+def decode(data: memoryview) -> Metadata | None:
+    """None if it is malformed."""
     try:
         return _decode(data)
     except (DecodeError, ValueError, RecursionError):
@@ -141,8 +144,8 @@ def boot() -> str:
     return "unknown"
 
 
-class Notes:
-    """Watches a pool for changes that belong in a note."""
+class MetadataWatcher:
+    """Finds the changes to a pool's metadata that have yet to be stored."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool, self._engine = pool, pool.engine
@@ -151,7 +154,7 @@ class Notes:
         self._flags = pool.frozen, pool.lifted
         self._changes_made = 0
 
-    def news(self) -> Note | None:
+    def unstored(self) -> Metadata | None:
         """What changed since `mark_stored`."""
         pool, engine = self._pool, self._engine
         new_changes = pool.changes.made - self._changes_made
@@ -159,9 +162,9 @@ class Notes:
             return self.in_full()
         is_same = pool.step is self._step and (pool.frozen, pool.lifted) == self._flags
         if is_same and not new_changes:
-            return Note(owners=self._new_owners()) if engine.owners.changed else None
+            return Metadata(owners=self._new_owners()) if engine.owners.changed else None
         changes = list(islice(reversed(pool.changes.latest), new_changes))
-        return Note(learning=self._learning(), owners=self._new_owners(), changes=changes[::-1])
+        return Metadata(learning=self._learning(), owners=self._new_owners(), changes=changes[::-1])
 
     def mark_stored(self) -> None:
         pool = self._pool
@@ -169,9 +172,9 @@ class Notes:
         self._changes_made = pool.changes.made
         self._engine.owners.changed.clear()
 
-    def in_full(self, complete: bool = False) -> Note:
+    def in_full(self, complete: bool = False) -> Metadata:
         """All but the owners that are stored already, of which there may be very many."""
-        return Note(
+        return Metadata(
             config=self._settings(),
             learning=self._learning(),
             classes=self._engine.classes.names,
@@ -182,9 +185,9 @@ class Notes:
             complete=complete,
         )
 
-    def owners(self, ids: range) -> Note:
+    def owners(self, ids: range) -> Metadata:
         names = self._engine.owners.names
-        return Note(owners={id_: names[id_] for id_ in ids if id_ in names})
+        return Metadata(owners={id_: names[id_] for id_ in ids if id_ in names})
 
     def _settings(self) -> Table:
         table: Table = to_builtins(self._engine.config)

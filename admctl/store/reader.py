@@ -1,4 +1,4 @@
-"""Finds the sound frames in a segment, stepping over whatever is not one."""
+"""Finds the intact (`sound`) frames in a segment, and skips over damage."""
 
 import os
 import weakref
@@ -24,7 +24,7 @@ class Run:
 
     chunk: bytes
     offsets: list[int] = field(default_factory=list)
-    notes: list[memoryview] = field(default_factory=list)
+    metadata: list[memoryview] = field(default_factory=list)
     size: int = 0
     # As of the last frame. Neither time nor the table goes back within a run.
     now_us: int = 0
@@ -51,7 +51,7 @@ class Reader:
         self.sound_until = self.sound_bytes  # where the first damage begins
 
     def runs(self, most_rows: int, finished: bool) -> Iterator[Run]:
-        """Those not read yet. Until the file is `finished`, a bad frame is one being written."""
+        """The runs not read yet. Until the file is `finished`, a bad frame may be half written."""
         self.size, false_starts = os.fstat(self._file).st_size, 0
         while (position := self._position) < self.size and false_starts < _MOST_FALSE_STARTS:
             run = self._run_in(self._chunk_at(position), most_rows)
@@ -75,7 +75,7 @@ class Reader:
         return max(least_size(self._file) - self.size, 0)
 
     def ends_in_torn_write(self) -> bool:
-        """Whether all that is unsound is the first part of one last frame, as a kill leaves it.
+        """True if the only damage is an incomplete last frame, as a kill leaves.
 
         No reply had gone out for that frame, so nothing is lost.
         """
@@ -113,11 +113,11 @@ class Reader:
             marker, size, checksum, now_us, log_end, first_entry, entries, rows, freed, used = (
                 fields[:10]
             )
-            note_at = at + header_bytes + layout.body_bytes(entries, rows, freed, *fields[10:])
+            metadata_at = at + header_bytes + layout.body_bytes(entries, rows, freed, *fields[10:])
             end = at + size
             if not (
                 marker == self._marker
-                and note_at <= end <= len(chunk)
+                and metadata_at <= end <= len(chunk)
                 and checksum == xxh3_64_intdigest(view[at + SEAL.size : end], self.number)
                 and run.now_us <= now_us <= MAX_TIME_US
                 and 0 <= first_entry <= first_entry + entries <= log_end <= MAX_TIME_US
@@ -125,8 +125,8 @@ class Reader:
             ):
                 break
             run.offsets.append(at)
-            if note_at < end:
-                run.notes.append(view[note_at:end])
+            if metadata_at < end:
+                run.metadata.append(view[metadata_at:end])
             run.now_us, run.log_end, run.rows_used = now_us, log_end, used
             at = end
         run.size = at
@@ -134,7 +134,7 @@ class Reader:
 
 
 def _version_of_frame(seal: bytes) -> int:
-    """For a file whose own header is damaged."""
+    """The format, judged by a frame's marker, for a file whose own header is damaged."""
     return next(
         (number for number, each in FORMATS.items() if seal.startswith(each.marker)), VERSION
     )

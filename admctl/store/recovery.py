@@ -12,7 +12,7 @@ from admctl.pool.limit_history import Changes
 from admctl.pool.pool import Anchor, Pool
 from admctl.store import frames, layout, metadata
 from admctl.store.folder import StateError, StateFolder
-from admctl.store.metadata import STOPPED, Note
+from admctl.store.metadata import STOPPED, Metadata
 from admctl.store.reader import Reader, Run
 from admctl.store.segments import Segments
 
@@ -28,7 +28,7 @@ class Tail(NamedTuple):
     size: int  # up to any write that a kill cut off
     frames: int
     complete: bool
-    stopped: bool  # its last word is that the journal was closed
+    stopped: bool  # its last frame records a clean shutdown
 
 
 class Recovered(NamedTuple):
@@ -54,7 +54,7 @@ class Recovery:
         return self._contents.progress
 
     def rehearse(self) -> None:
-        """Restore the pool from nothing, which loads the kernels that `finish` needs."""
+        """Warm up: restoring an empty state compiles the kernels that `finish` needs."""
         self._contents.restore()
 
     def keep_up(self) -> None:
@@ -115,7 +115,7 @@ class _Contents:
         self._ring = pool.engine.log.ring
         self._entry_numbers = np.zeros(0, np.int64)
         self._now_us = self._log_end = self._rows_used = 0
-        self._stored, self._changes = Note(), Changes()
+        self._stored, self._changes = Metadata(), Changes()
         self._problems: dict[int, str] = {}  # by segment
         self._damage: list[str] = []
         self._unsound = 0  # records of the segment being read
@@ -149,7 +149,7 @@ class _Contents:
         return self.reader
 
     def _most_rows(self) -> int:
-        """A row has been written at least once, so a small file cannot ask for a huge table."""
+        """Every row takes bytes in the file, so a small file cannot claim a huge table."""
         capacity = self._pool.config.capacity
         return min(max(_PLAUSIBLE_ROWS, 4 * capacity, self._segments.disk_bytes()), _MOST_ROWS)
 
@@ -202,18 +202,18 @@ class _Contents:
         unsound = frames.unpack(chunk, offsets, self._flows, self._ring, self._entry_numbers)
         self._now_us = max(self._now_us, run.now_us)
         self._log_end, self._rows_used = run.log_end, run.rows_used
-        for note in map(metadata.decode, run.notes):
-            if note is None:
+        for update in map(metadata.decode, run.metadata):
+            if update is None:
                 unsound += 1
             else:
-                _merge(self._stored, note)
-                self._merge_changes(note)
+                _merge(self._stored, update)
+                self._merge_changes(update)
         return unsound
 
-    def _merge_changes(self, note: Note) -> None:
-        if note.config:
+    def _merge_changes(self, update: Metadata) -> None:
+        if update.config:
             self._changes = Changes()
-        for change in note.changes:
+        for change in update.changes:
             self._changes.add(change)
 
     def _class_names(self, flows: Array) -> dict[int, str]:
@@ -258,12 +258,15 @@ def _describe_damage(reader: Reader, unsound: int) -> str:
     return f"is damaged: {unsound} of its records make no sense, and are lost" if unsound else ""
 
 
-def _merge(stored: Note, note: Note) -> None:
-    stored.config, stored.learning = note.config or stored.config, note.learning or stored.learning
-    stored.source_key = note.source_key or stored.source_key
-    stored.boot = stored.boot if note.boot is None else note.boot
-    stored.complete |= note.complete
-    for names, news in ((stored.classes, note.classes), (stored.owners, note.owners)):
+def _merge(stored: Metadata, update: Metadata) -> None:
+    stored.config, stored.learning = (
+        update.config or stored.config,
+        update.learning or stored.learning,
+    )
+    stored.source_key = update.source_key or stored.source_key
+    stored.boot = stored.boot if update.boot is None else update.boot
+    stored.complete |= update.complete
+    for names, news in ((stored.classes, update.classes), (stored.owners, update.owners)):
         for id_, name in news.items():
             names.pop(id_, None)  # so that the map stays in order of age
             names[id_] = name
@@ -287,5 +290,5 @@ def _within_log(indices: Array, end: int) -> Array:
     return np.where((indices >= 0) & (indices < end), indices, -log.FAR_BACK)
 
 
-def _names(class_ids: tuple[int, ...], stored: Note) -> tuple[str | None, ...]:
+def _names(class_ids: tuple[int, ...], stored: Metadata) -> tuple[str | None, ...]:
     return tuple(map(stored.classes.get, class_ids))

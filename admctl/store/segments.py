@@ -24,7 +24,7 @@ def is_in_place(path: Path, descriptor: int, size: int) -> bool:
 
 
 def least_size(descriptor: int) -> int:
-    """A size that the file once had, by which one that was cut is told from a torn write."""
+    """A size that the file is known to have reached. It tells truncation from a torn write."""
     try:
         return int(os.getxattr(descriptor, _LEAST_SIZE))
     except (AttributeError, OSError, ValueError):
@@ -39,7 +39,7 @@ class Segment:
         self._before_last_write = 0
 
     def append(self, data: bytes | memoryview) -> None:
-        """Hand all of it to the kernel, or none."""
+        """Write all of it or none. It does not sync."""
         try:
             written = os.pwrite(self.descriptor, data, self.size)
             while written < len(data):
@@ -123,7 +123,7 @@ class Segments:
         self.mark_behind(False)
 
     def set_aside(self, number: int) -> Path | None:
-        """Give a damaged segment a second name, which outlasts it. Only the latest few stay."""
+        """Keep a hard link to a damaged segment, for inspection. Only the latest few are kept."""
         path = self.path(number)
         try:
             aside = path.with_suffix(f".{path.stat().st_mtime_ns}.damaged")
@@ -139,7 +139,7 @@ class Segments:
         return self._behind.exists()
 
     def mark_behind(self, behind: bool) -> None:
-        """Leave word for the next start in an empty file, which a full disk usually allows."""
+        """Tell the next start that writes were lost. An empty file usually fits on a full disk."""
         with suppress(OSError):
             if behind:
                 self._behind.touch(_OWNER_ONLY)

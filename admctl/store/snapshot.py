@@ -22,7 +22,7 @@ def snapshot_bytes(engine: Engine) -> int:
 
 class Snapshot:
     def __init__(self, engine: Engine, writer: Writer, urgent: bool) -> None:
-        """An `urgent` one mends something. Others only bound the files, so they can wait."""
+        """An `urgent` one repairs damage or loss. Others only compact the journal, and can wait."""
         self.urgent = urgent
         self._engine, self._writer = engine, writer
         self._began_us = engine.now_us
@@ -34,7 +34,7 @@ class Snapshot:
         writer, log_start = self._writer, self._engine.log.start
         if self._owners_left:
             stop = max(self._owners_left - 1 - slice_bytes // _BYTES_PER_OWNER, 0)
-            writer.write(note=writer.notes.owners(range(self._owners_left, stop, -1)))
+            writer.write(update=writer.watcher.owners(range(self._owners_left, stop, -1)))
             self._owners_left = stop
         elif self._rows_left:
             first = max(self._rows_left - 1 - slice_bytes // ROW_BYTES, 0)
@@ -46,6 +46,6 @@ class Snapshot:
             writer.write(first_entry=first, entries=self._entries_left - first)
             self._entries_left = first
         else:
-            writer.write(note=writer.notes.in_full(complete=True))
+            writer.write(update=writer.watcher.in_full(complete=True))
             return True
         return False

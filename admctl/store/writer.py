@@ -9,7 +9,7 @@ from admctl.engine.records import NEVER
 from admctl.pool.pool import Pool
 from admctl.store import frames, layout, metadata
 from admctl.store.layout import FRAME_BYTES, MARKER, SEAL
-from admctl.store.metadata import Note, Notes
+from admctl.store.metadata import Metadata, MetadataWatcher
 from admctl.store.segments import Segment, Segments
 
 NO_ROWS = np.zeros(0, np.int32)
@@ -37,15 +37,15 @@ class Writer:
         self._pack = for_types_of(
             frames.pack, self._buffer, state.pool, state.flows, NO_ROWS, 0, state.log, 0, 0, 0
         )
-        self.notes = Notes(pool)
+        self.watcher = MetadataWatcher(pool)
         self.log_end = pool.engine.log.end  # entries before this one are stored
         self.now_us = pool.engine.now_us  # as stored
         self.bytes_written = 0
 
     def begin_segment(self, segments: Segments, number: int) -> None:
-        opening = self._frame(number, NO_ROWS, NEVER, 0, 0, self.notes.in_full())
+        opening = self._frame(number, NO_ROWS, NEVER, 0, 0, self.watcher.in_full())
         self.segment = segments.create(number, layout.file_header() + opening)
-        self.notes.mark_stored()
+        self.watcher.mark_stored()
         self.bytes_written += self.segment.size
 
     def unwritten(self) -> tuple[int, int]:
@@ -55,9 +55,9 @@ class Writer:
 
     def write_changes(self, rows_to_leave: int = 0, entries_to_leave: int = 0) -> int:
         """Write what changed, if anything, as one frame. Returns its size."""
-        state, note = self._engine.state, self.notes.news()
+        state, update = self._engine.state, self.watcher.unstored()
         rows_changed, log_end = self._words[ROWS_CHANGED], state.log_length.item()
-        if not rows_changed and log_end == self.log_end and note is None:
+        if not rows_changed and log_end == self.log_end and update is None:
             return 0
         rows = state.changed[rows_to_leave:rows_changed]
         first_entry = self.log_end
@@ -65,13 +65,13 @@ class Writer:
             first_entry = max(first_entry, self._engine.log.start)
             log_end = max(first_entry, log_end - entries_to_leave)
         try:
-            size = self.write(rows, NEVER, first_entry, log_end - first_entry, note)
+            size = self.write(rows, NEVER, first_entry, log_end - first_entry, update)
         except OSError:
             state.flows["changed"][rows] = True
             raise
         self._words[ROWS_CHANGED], self.log_end = rows_to_leave, log_end
-        if note is not None:
-            self.notes.mark_stored()
+        if update is not None:
+            self.watcher.mark_stored()
         return size
 
     def write(
@@ -80,9 +80,9 @@ class Writer:
         heard_by_us: int = NEVER,
         first_entry: int = 0,
         entries: int = 0,
-        note: Note | None = None,
+        update: Metadata | None = None,
     ) -> int:
-        frame = self._frame(self.segment.number, rows, heard_by_us, first_entry, entries, note)
+        frame = self._frame(self.segment.number, rows, heard_by_us, first_entry, entries, update)
         self.segment.append(frame)
         self.bytes_written += len(frame)
         return len(frame)
@@ -94,14 +94,14 @@ class Writer:
         heard_by_us: int,
         first_entry: int,
         entries: int,
-        note: Note | None,
+        update: Metadata | None,
     ) -> memoryview:
-        state, text = self._engine.state, b"" if note is None else metadata.encode(note)
+        state, text = self._engine.state, b"" if update is None else metadata.encode(update)
         room = FRAME_BYTES + entries * _MOST_ENTRY_BYTES + len(rows) * _MOST_ROW_BYTES + len(text)
         buffer, as_bytes = (
             (self._buffer, self._bytes) if room <= _BUFFER_BYTES else _new_buffer(room)
         )
-        note_at = self._pack(
+        metadata_at = self._pack(
             buffer,
             state.pool,
             state.flows,
@@ -112,9 +112,9 @@ class Writer:
             entries,
             self.log_end,
         )
-        frame = as_bytes[: note_at + len(text)]
+        frame = as_bytes[: metadata_at + len(text)]
         if text:
-            frame[note_at:] = text
+            frame[metadata_at:] = text
         self.now_us = self._words[NOW_US]
         SEAL.pack_into(frame, 0, MARKER, len(frame), xxh3_64_intdigest(frame[SEAL.size :], seed))
         return frame

@@ -75,7 +75,7 @@ def test_the_stored_sample_opens(sample):
 
 def test_the_sample_can_be_read_from_the_documented_layout_alone():
     (sample,) = (SAMPLES / "format-3").iterdir()
-    content, rows, notes, details = sample.read_bytes(), {}, [], []
+    content, rows, updates, details = sample.read_bytes(), {}, [], []
     assert sample.name == f"pool-uplink-{xxhash.xxh32_hexdigest(b'uplink')}.000000001.journal"
     assert content[:16] == b"admctl\r\n\3\0\0\0" + xxhash.xxh32_digest(b"\3\0\0\0")[::-1]
     content = content[16:]
@@ -91,14 +91,14 @@ def test_the_sample_can_be_read_from_the_documented_layout_alone():
         for number in struct.unpack_from(f"<{freed}I", frame, freed_at):
             del rows[number]
         row_details_at = freed_at + 4 * freed + 12 * entry_details
-        note_at = row_details_at + 12 * row_details
-        details += struct.iter_unpack("<iQ", frame[row_details_at:note_at])
-        notes.append(frame[note_at:])
+        metadata_at = row_details_at + 12 * row_details
+        details += struct.iter_unpack("<iQ", frame[row_details_at:metadata_at])
+        updates.append(frame[metadata_at:])
     addresses = map(pack_address, (CALL["src"], CALL["dst"]))
     assert rows[0] == (*addresses, 5060, 5061, 17, 0, 1, 7, 1_000_000, 6_000_000, 0, 0, 1)
     assert sorted(rows) == [0, 1, 3]
     assert (SIZE, TENANT) in details
-    assert msgspec.msgpack.decode(notes[0])["classes"] == {0: "gold", 1: "bulk"}
+    assert msgspec.msgpack.decode(updates[0])["classes"] == {0: "gold", 1: "bulk"}
 
 
 def test_an_older_format_is_replaced_by_a_snapshot_that_holds_the_same(sample):
@@ -211,13 +211,13 @@ def test_keys_from_another_version_lose_no_frozen_limits(
 ):
     encode = metadata.encode
 
-    def as_another_version(note):
-        if note.config:
-            classes = [each | class_keys for each in note.config["class"]]
-            note.config = note.config | settings_keys | {"class": classes}
-        if note.learning:
-            note.learning.step |= step_keys
-        return encode(note)
+    def as_another_version(update):
+        if update.config:
+            classes = [each | class_keys for each in update.config["class"]]
+            update.config = update.config | settings_keys | {"class": classes}
+        if update.learning:
+            update.learning.step |= step_keys
+        return encode(update)
 
     with mock.patch.object(metadata, "encode", as_another_version):
         write(tmp_path)

@@ -97,7 +97,7 @@ def watch_notices(
 
 
 def class_number(pools: Pools, live: LivePool, name: str, fails_open: bool) -> int:
-    """For an event. To refuse a caller that fails open would let its flow pass uncounted."""
+    """An unknown class is 0 for a caller that fails open: an error would let its flow pass."""
     classes = live.config.class_names
     if name in classes or not fails_open:
         return live.config.position(name) + 1

@@ -9,7 +9,7 @@ from admctl.core.wording import count, duration, last, percent
 from admctl.v1 import admission_pb2 as pb
 
 _MOST_NAMED = 4
-# After this, a takeover is no news. A daemon that was a standby only for an upgrade is then quiet.
+# How long a takeover is reported, so that a planned upgrade leaves no lasting warning.
 _NEWS_SECONDS = 3600
 _WHAT_FLOWS_MET = {  # for each cause that counts against a target
     "full": "found the pool full",

@@ -41,9 +41,9 @@ class OpenStreams:
             idlest.interrupt(Unavailable(cause))
         self._by_connection.setdefault(stream.connection, OrderedDict())[stream] = None
         self._count += 1
-        self.note_use(stream)
+        self.mark_used(stream)
 
-    def note_use(self, stream: StreamingCall) -> None:
+    def mark_used(self, stream: StreamingCall) -> None:
         if (siblings := self._by_connection.get(stream.connection)) and stream in siblings:
             siblings.move_to_end(stream)
             self._by_connection.move_to_end(stream.connection)

@@ -65,7 +65,7 @@ class Method:
         return self.path.split("/")[2]
 
     def start(self, request: bytes, call: Call, parse: Parser | None = None) -> bool:
-        """Hand a request to a gathered method. True if it is in line, so another may follow it."""
+        """Hand a request to a gathered method. True if it is queued, so the next may follow."""
         kind = self.request_type
         try:
             message = parse(kind, request) if parse else kind.FromString(request)

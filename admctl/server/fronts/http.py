@@ -85,7 +85,7 @@ class _Connection(Peer):
         self._arriving, self._arrived_bytes = Request(), 0
         self._waiting: deque[Request] = deque()
         self._in_hand: Request | None = None
-        self._farewell: Response | None = None  # to whatever follows the waiting requests
+        self._farewell: Response | None = None  # the last response, after those waiting
         self._is_paused = self._is_backed_up = self._is_leaving = False
         self.caller_has_left = False
 

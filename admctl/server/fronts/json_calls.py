@@ -71,7 +71,7 @@ class JsonCalls:
 
     def _handle(self, request: Request, respond: Callable[[Response], None]) -> None:
         if objection := self._objection(request):
-            if request.method == b"POST":  # anything else is no gateway's
+            if request.method == b"POST":  # gateways only POST
                 self._table.problems.report(
                     Problem.MALFORMED, f"Refused a JSON call. {objection[0]}"
                 )
@@ -89,7 +89,7 @@ class JsonCalls:
             return f"The calls are {b', '.join(self._methods).decode()}.", HTTPStatus.NOT_FOUND
         if request.method != b"POST":
             return "A call is a POST.", HTTPStatus.METHOD_NOT_ALLOWED
-        # No form can send this type, and no script without asking leave, which is never given.
+        # Blocks CSRF: no form can send this type, and a script's CORS preflight is refused.
         if not request.headers.get(b"content-type", b"").lower().startswith(b"application/json"):
             return f"Send the header Content-Type: {_JSON}.", HTTPStatus.UNSUPPORTED_MEDIA_TYPE
         return None

@@ -1,7 +1,7 @@
 """Keeps a pool's comparison with its `baseline_limit`s up to date, away from the decisions.
 
-Only flows that met today's settings are compared. Earlier ones would blame the limits in force for
-what others did, and those from before a restart are of an age that nobody knows.
+Only flows decided under the current settings are compared. Earlier ones were decided by other
+limits, and the age of those from before a restart is unknown.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from admctl.server.learner.process import LearnerProcess
 from admctl.server.pools.recent import Recent
 
 _LEAST_REST_SECONDS = 1.0
-_REST_PER_SECOND = 30  # so that it takes little from the learner, whose process it shares
+_REST_PER_SECOND = 30  # of work, so that it takes little from the learner's process
 _LONGEST_REST_SECONDS = 30.0
 _STALE_SECONDS = 900  # with no flow for so long, it is no reason for a warning
 
@@ -43,7 +43,7 @@ class Comparer:
 
     @property
     def age_seconds(self) -> float:
-        """Of the last flow that was compared."""
+        """The age of the last flow that was compared."""
         return monotonic() - self._last_flow_at
 
     def start_afresh(self) -> None:

@@ -165,7 +165,7 @@ class Gatherer:
                 call.reply(response)
 
     def _end_turn(self, held_back: int = 0) -> None:
-        """After a stall, callers may have hung up, which takes the loop one more turn to read."""
+        """Flush. After a stall, first give the loop a turn to see which callers have hung up."""
         now = monotonic()
         if now - self._turn_ended_at > _STALL_SECONDS:
             self._stalled_at = now

@@ -58,7 +58,7 @@ class LivePool:
         self.recent = Recent(self.pool)
         self.comparer = Comparer(self.pool, self.recent)
         self.limits = self.pool.engine.limits
-        self.pool.on_step.append(self._note_step)
+        self.pool.on_step.append(self._on_step)
         self._origin_ns = monotonic_ns() - 1000 * self.pool.engine.now_us
 
     def _decide(self, requests: Array) -> bytes:
@@ -94,14 +94,14 @@ class LivePool:
         self.commit()
         self.announce_policy()
 
-    def set_policy(self, limits: Mapping[str, int], frozen: bool | None, note: str) -> None:
+    def set_policy(self, limits: Mapping[str, int], frozen: bool | None, comment: str) -> None:
         pool = self.pool
         toggled = frozen not in (None, pool.frozen)
-        deeds = ["set the limits"] * bool(limits)
-        deeds += ["froze the learner" if frozen else "resumed the learner"] * toggled
-        if not deeds:
+        actions = ["set the limits"] * bool(limits)
+        actions += ["froze the learner" if frozen else "resumed the learner"] * toggled
+        if not actions:
             return
-        reason = f"An operator {' and '.join(deeds)}{': ' + note if note else '.'}"
+        reason = f"An operator {' and '.join(actions)}{': ' + comment if comment else '.'}"
         self.catch_up()
         latest = pool.changes[-1]
         if limits:
@@ -115,7 +115,7 @@ class LivePool:
         self.commit()
         logs.info("policy_set", reason, pool=self.config.name, limits=self.limits)
 
-    def _note_step(self, _: Step) -> None:
+    def _on_step(self, _: Step) -> None:
         before, self.limits = self.limits, self.pool.engine.limits
         if self.limits != before:
             self.announce_policy()
@@ -165,7 +165,7 @@ class LivePool:
             await asyncio.to_thread(journal.close)
 
     def _learn_in_line(self, config: PoolConfig, history: History, previous: Step) -> Step:
-        """On the events clock a step comes in mid-batch, which must be finished come what may."""
+        """On the events clock a step comes in mid-batch, so its failure must not stop the batch."""
         try:
             self.learner_problem = ""
             return checked_step(config, history, previous)

@@ -21,21 +21,21 @@ from admctl.v1.admission_pb2 import WatchNoticesResponse
 MOST_KEPT = 1 << 16
 
 _EVERYONE = 0  # the id of no owner
-_REQUESTS_PER_SIFTING = 1024
+_REQUESTS_PER_SCAN = 1024
 _NOTICE = np.dtype([("event", EVENT_WORDS), ("to", "u2"), ("by", "u2")], align=True)
 
 
 class Notices:
-    """The latest, in a ring. They are numbered from a random start, which tells rings apart."""
+    """A ring of the latest notices. Their numbers start at random, which tells rings apart."""
 
     def __init__(self, engine: Engine) -> None:
-        self.latest: dict[str, int] = {}  # the number of each watcher's last
+        self.latest: dict[str, int] = {}  # by watching owner, the number of its last notice
         self._owners, self._words = engine.owners, engine.words
         self._noticeable = engine.words[NOTICEABLE]
         self._ring = np.zeros(MOST_KEPT, _NOTICE)
         self._origin = self._end = (1 + secrets.randbelow(1 << 22)) << 40
-        self._unsifted: list[tuple[Array, bytes]] = []
-        self._unsifted_requests = 0
+        self._unread: list[tuple[Array, bytes]] = []
+        self._unread_requests = 0
         self._watchers: dict[asyncio.Event, str] = {}
         self._is_closed = False
 
@@ -44,15 +44,15 @@ class Notices:
         if self._noticeable == self._words[NOTICEABLE]:
             return False
         self._noticeable = self._words[NOTICEABLE]
-        self._unsifted.append((requests, results))
-        self._unsifted_requests += len(requests)
-        # With nobody watching, many small batches are sifted for the price of one.
-        is_due = self._watchers or self._unsifted_requests >= _REQUESTS_PER_SIFTING
-        return self._sift() if is_due else False
+        self._unread.append((requests, results))
+        self._unread_requests += len(requests)
+        # With nobody watching, many small batches are scanned for the price of one.
+        is_due = self._watchers or self._unread_requests >= _REQUESTS_PER_SCAN
+        return self._extract() if is_due else False
 
     async def watch(self, owner: str, after: int | None) -> AsyncIterator[WatchNoticesResponse]:
-        """With no `after` it starts from now; with another ring's, from the first that is kept."""
-        self._sift()
+        """Stream the notices after number `after`: from now if None, and all if it is unknown."""
+        self._extract()
         if after is None:
             after = self._end
         elif not self._origin <= after <= self._end:
@@ -75,12 +75,12 @@ class Notices:
         for woken in self._watchers:
             woken.set()
 
-    def _sift(self) -> bool:
-        if not self._unsifted:
+    def _extract(self) -> bool:
+        if not self._unread:
             return False
-        joined = map(b"".join, zip(*self._unsifted, strict=True))
+        joined = map(b"".join, zip(*self._unread, strict=True))
         requests, results = map(np.frombuffer, joined, (REQUEST_DTYPE, RESULT_DTYPE))
-        self._unsifted, self._unsifted_requests = [], 0
+        self._unread, self._unread_requests = [], 0
         is_stray = (requests["op"] == Op.RELEASE) & (results["outcome"] == Outcome.UNKNOWN_FLOW)
         picked = np.flatnonzero(is_stray | (results["former_owner"] != 0))[-MOST_KEPT:]
         new = np.zeros(len(picked), _NOTICE)

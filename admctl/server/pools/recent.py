@@ -36,7 +36,7 @@ _TELLING_COUNT = 20  # of rejections, or of releases that were due, before relea
 
 
 class Window:
-    """How far some counters rose over the last so many seconds, or a sixtieth longer."""
+    """A sliding window: how far some counters rose in it. It may be up to 1/60 too long."""
 
     def __init__(self, seconds: float, now: float, counts: Counts) -> None:
         self.seconds = seconds
@@ -51,7 +51,7 @@ class Window:
             self._samples.popleft()
 
     def reach_back(self, then: float, counts: Counts) -> None:
-        """Add a sample from before all the others."""
+        """Add a sample that is older than all the others."""
         self._samples.appendleft((then, counts))
 
     @property
@@ -160,7 +160,7 @@ class Recent:
         return gaps if 2 * held >= self._pool.config.capacity and rejected >= _TELLING_COUNT else {}
 
     def _unusual_gap(self, name: str, releases: int) -> float | None:
-        """The time since the class's last release, if at the hour's pace many were due in it."""
+        """The time since the class's last release, if the hour's rate predicts many in it."""
         covered = self.hour.covered_seconds
         if not releases:
             return covered
@@ -192,7 +192,7 @@ def _counts_of(pool: Pool) -> Counts:
 
 
 def _counts_in(entries: Array, engine: Engine) -> Counts:
-    """The same by class, from the log. That has a flow's first rejection, and not its retries'."""
+    """The same counts by class, from the log, which omits the rejections of retries."""
     kinds, names = entries["kind"], engine.classes.names
     has_source = entries["source"].clip(0, 1)
     largest = engine.state.classes["largest_sizes"][entries["class_id"], has_source]

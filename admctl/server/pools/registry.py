@@ -70,7 +70,7 @@ class Pools:
     async def open(self, begun: Mapping[str, Recovery] | None = None) -> None:
         """Put the pools in service. A standby has `begun` to recover them."""
         async with self._changing:
-            self.instance = secrets.randbits(53)  # all that JSON's readers keep of a number
+            self.instance = secrets.randbits(53)  # a JSON number is exact only to 53 bits
             await self._match(self.configs, begun or {})
 
     async def close(self) -> None:

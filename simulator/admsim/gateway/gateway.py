@@ -65,7 +65,8 @@ _CURSOR = np.dtype(
     align=True,
 )
 
-# A ticket is, from the top: whether it is a retry, the flow's serial, the visit's number.
+# A ticket orders timers that are due at once. From its top bit down, it holds
+# whether it is a retry, the flow's serial, the visit's number.
 VISIT_BITS = 26
 RETRY_BIT = 1 << 62
 
@@ -76,7 +77,7 @@ _RENEWALS_PER_LEASE = 3
 
 class Gateway(NamedTuple):
     cursor: Array  # one record
-    classes: Array  # habits and tallies, in class order
+    classes: Array  # traffic settings and counts, in class order
     visits: Array
     agenda: Array  # a timer for each visit
     servers: Array  # in a queue, an agenda of when each server is next free; otherwise empty

@@ -3,8 +3,8 @@
     while next_request(loop):
         decide(loop, allowed)
 
-A rule or learner that is no stairway reads `asking_position`, `occupancy` and the like between
-the two, and vetoes through `allowed`.
+A rule or learner other than a stairway reads `asking_position`, `occupancy` and the like between
+the two, and refuses the flow by passing `allowed` as false.
 """
 
 from typing import NamedTuple

@@ -15,7 +15,7 @@ from admctl.solver.models.one_slot import Model
 
 
 class ChanceTable(Policy, frozen=True, kw_only=True):
-    """No stairway: `limits` only sum it up."""
+    """A table of admission probabilities. Its `limits` are only a summary."""
 
     admit_probabilities: Array  # by class, and by occupancy below capacity
 

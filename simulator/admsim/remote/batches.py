@@ -1,9 +1,9 @@
 """The gateway's events in batches, for a pool whose answers come later.
 
 A flow that will not retry and waits for no server leaves at the same time whenever it is admitted.
-So it is let through on trust, and called back if the answer is no: at worst a harmless release
-has been sent for it. Any other flow ends the batch before the first thing that its answer could
-lead to. Either way, the pool decides exactly as it would have event by event.
+So it is admitted speculatively (`on_trust`), and undone if it is refused: at worst a harmless
+release has been sent for it. Any other flow ends the batch before the first event that depends on
+its answer. Either way, the pool decides exactly as it would have event by event.
 """
 
 from typing import NamedTuple

@@ -157,7 +157,7 @@ class _LongCall:
         request = self._inbox.take()
         if request is not None:
             self._bytes_in_hand += len(request)
-            self._table.streams.note_use(self)
+            self._table.streams.mark_used(self)
         return request
 
     def _settle(self) -> None:
@@ -291,7 +291,7 @@ class TaskCall(_LongCall):
             async with aclosing(self._method.serve(self._requests())) as responses:
                 async for response in responses:
                     self._send(response)
-                    self._table.streams.note_use(self)
+                    self._table.streams.mark_used(self)
                     while self._method.streams_out and self._is_backed_up():
                         self.connection.after_write(self._proceed)
                         await self._wait()
@@ -301,7 +301,7 @@ class TaskCall(_LongCall):
             self._finish(OK_TRAILERS)
 
     async def _requests(self) -> AsyncIterator[bytes]:
-        taken = 0  # since other calls last had a turn, which a backlog must not deny them
+        taken = 0  # since other calls last had a turn, so that a backlog cannot starve them
         while True:
             if taken >= _MOST_ASKED or self._bytes_in_hand >= _MOST_UNTAKEN_BYTES:
                 await asyncio.sleep(0)

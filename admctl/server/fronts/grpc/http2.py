@@ -1,7 +1,6 @@
 """One HTTP/2 connection. libnghttp2 does the protocol, and no other part of the server knows.
 
-All that a turn of the loop has to say to a peer goes out in one write, after the gatherers have
-answered.
+Output is coalesced: one write for each turn of the event loop, after the gatherers have answered.
 """
 
 import asyncio
@@ -35,7 +34,7 @@ _CONFIGURATION = ngh2.Configuration(
     stream_reset_rate_limit=(1 << 20, 1 << 20),
 )
 _CONNECTION_WINDOW_BYTES = 16 << 20
-# What a stream is charged: as it is read, and if it is still open after a write.
+# A stream's cost to the memory budget: as it is read, and if it is still open after a write.
 _BYTES_PER_NEW_STREAM, _BYTES_PER_STREAM = 2 << 10, MAX_HEADER_BYTES // 2
 _FEW_STREAMS = 256
 
@@ -161,7 +160,7 @@ class Http2Connection(Peer):
         self._after_write[callback] = None
 
     def hold(self, more_bytes: int) -> None:
-        """Count what a stream keeps in memory, or if negative, lets go of."""
+        """Charge a stream's buffered bytes to the memory budget. A negative count frees them."""
         self._held_bytes += more_bytes
         self._charge()
 

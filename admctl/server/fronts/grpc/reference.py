@@ -131,7 +131,7 @@ class _Stream:
                     if method.streams_out:
                         await self._context.write(response)
                     self._deciding = False
-                    self._table.streams.note_use(self)
+                    self._table.streams.mark_used(self)
         except grpc.aio.InternalError:
             raise asyncio.CancelledError from None  # the client has gone
         except Exception as error:
@@ -155,7 +155,7 @@ class _Stream:
                 await self._context.send_initial_metadata(())
             return False
         require_size(len(request), self._method.max_request_bytes)
-        self._table.streams.note_use(self)
+        self._table.streams.mark_used(self)
         self._deciding = self._method.gathered
         self._unread.append(request)
         return True
