@@ -14,7 +14,7 @@ from admsim.traces import read_trace
 from tests import needs
 from tests.bridges.gateways import DEPLOY, frozen
 from tests.bridges.proxies import EnvoyHttp, Haproxy, Nginx
-from tests.bridges.traffic import Call, calls, hang_up, scenario, total, until
+from tests.bridges.traffic import Call, calls, hang_up, occupancy_reaches, scenario, total, until
 from tests.deploy.tools import output_of
 
 pytestmark = pytest.mark.e2e
@@ -144,7 +144,8 @@ async def test_callers_that_hang_up_on_a_hung_daemon_leave_no_slot_taken(proxy):
         last = await proxy.call(top=True)
         await until(lambda: [each.live for each in daemon.status().classes] == [1, 0])
         await last.hang_up()
-        await all_are_released(daemon, total(daemon, "admitted"))
+        await occupancy_reaches(daemon, 0)
+        assert daemon.status().expired == 0
 
 
 @scenario
