@@ -203,3 +203,12 @@ def test_health_and_reflection_answer(either):
     database = ProtoReflectionDescriptorDatabase(either.channel)
     assert "admctl.v1.Admission" in database.get_services()
     assert database.FindFileContainingSymbol("admctl.v1.Admission").name == pb.DESCRIPTOR.name
+
+
+def test_a_reader_that_expects_another_layout_of_the_log_is_refused(wall):
+    with pytest.raises(grpc.RpcError, match="use the daemon's own version"):
+        list(wall.fresh_pool().stub.ExportLog(pb.ExportLogRequest(layout=0)))
+
+
+def test_the_status_has_the_revision_that_clients_of_version_0_2_look_for(wall):
+    assert wall.fresh_pool().status().api_revision == 1

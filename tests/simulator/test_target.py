@@ -83,7 +83,7 @@ def test_flows_that_need_no_answer_first_travel_in_full_batches(replaying):
     sizes = []
     with connect(ConnectionOptions(replaying.address), "batched") as target:
         decide = target.decide
-        target.decide = lambda events, rest: sizes.append(len(events)) or decide(events, rest)
+        target.decide = lambda requests: sizes.append(len(requests)) or decide(requests)
         case = scenario.load("slides")
         list(drive(target, case.pool, case.flows(10_000, 0), batch_events=1000))
     assert np.median(sizes) == 1000
