@@ -33,9 +33,6 @@ from admctl.v1 import admission_pb2 as pb
 if TYPE_CHECKING:
     from admctl.server.standby.cluster.member import ClusterMember
 
-# At Python's default of 700, every busy turn of the loop would run the collector for no garbage.
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000
-
 
 class Daemon:
     def __init__(
@@ -100,7 +97,6 @@ class Daemon:
             await self._pools.open(recoveries)
             self._health.set(True)
         gc.freeze()  # what is loaded by now stays, and walking it would stall decisions
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         await self._ports.start()
         bound = self._ports.bound
         if self._folder:

@@ -1,6 +1,7 @@
 """Starts the daemon. The settings are checked before the slow imports, to fail fast."""
 
 import contextlib
+import gc
 import json
 import os
 import resource
@@ -16,6 +17,7 @@ from admctl.server.process.watch import Watch
 from admctl.store.folder import StateFolder
 
 _SWITCH_INTERVAL_SECONDS = 0.0002
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def serve(options: Options, as_json: bool) -> None:
@@ -57,6 +59,8 @@ def _prepare_process() -> None:
     signal.signal(signal.SIGHUP, lambda *_: None)
     # While a thread reads a configuration, this is how long a decision waits for the interpreter.
     sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
+    # At Python's 700, loading numba and each busy turn of the loop would collect, for no garbage.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # The usual 1,024 descriptors would run out before the limit on streams is reached.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
