@@ -132,15 +132,18 @@ class Program(Gateway):
         parent = psutil.Process(self.process.pid)
         return [parent, *parent.children(recursive=True)]
 
-    def is_idle(self):
-        """It has no caller's connection open, and is not spinning."""
-        processes = self.processes()
-        callers = [
-            connection
-            for each in processes
+    def callers(self):
+        """The addresses of the connections that it has accepted, and has open."""
+        return [
+            connection.raddr
+            for each in self.processes()
             for connection in each.net_connections("tcp")
             if connection.laddr.port == self.port and connection.raddr
         ]
+
+    def is_idle(self):
+        """It has no caller's connection open, and is not spinning."""
+        processes, callers = self.processes(), self.callers()
         for each in processes:
             each.cpu_percent()
         time.sleep(0.5)

@@ -55,6 +55,7 @@ async def test_closes_during_a_hang_are_applied_when_it_ends(envoy):
     envoy.start(daemon, {"flush_interval: 10s": "flush_interval: 0.1s", "log_name:": padding})
     async with envoy.backend() as backend:
         held = await calls(envoy, 100)
+        await until(lambda: daemon.status().occupancy == 100)
         with frozen(daemon.process):
             await asyncio.sleep(4)
             await hang_up(held)

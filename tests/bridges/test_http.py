@@ -228,7 +228,7 @@ async def test_a_request_that_reaches_a_retired_worker_is_renewed_and_released(p
         await (await proxy.call(hold_seconds=0)).finish()
         late = Call(*await asyncio.open_connection("127.0.0.1", proxy.port))
         late.writer.write(b"GET /serve/3 HTTP/1.1\r\n")
-        await asyncio.sleep(0.5)
+        await until(lambda: late.writer.get_extra_info("sockname") in proxy.callers())
         await asyncio.to_thread(proxy.reload)
         await asyncio.sleep(2)  # the old worker has nothing left to do for admctl
         late.writer.write(b"Host: backend\r\nConnection: close\r\n\r\n")

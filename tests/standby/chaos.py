@@ -192,7 +192,7 @@ def main():
                 print(f"Round {round_} of seed {options.seed} failed.")
                 print(f"{chaos.leader} last answered, at {chaos.history[-1]}.")
                 for host, daemon in chaos.daemons.items():
-                    status = status_if_leading(daemon)
+                    status = status_if_leading(daemon, timeout=2)  # it may be frozen
                     print(host, status and status.daemon, daemon.log_file.read_text()[-3000:])
                 raise
         leaders = len({answer.instance for answer in chaos.history})

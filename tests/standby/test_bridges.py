@@ -11,7 +11,7 @@ from tests.bridges.gateways import DEPLOY
 from tests.bridges.proxies import EnvoyHttp, EnvoyTcp, Haproxy, Nginx
 from tests.bridges.router import Router
 from tests.bridges.sip import Kamailio
-from tests.bridges.traffic import calls, offer, scenario, total
+from tests.bridges.traffic import calls, offer, scenario, total, until
 from tests.daemon import Daemon
 from tests.standby.tools import Etcd, leader_among, standby_for, wait_for_standbys
 
@@ -31,7 +31,7 @@ async def check_handover(gateway, old, new):
     async with gateway.backend() as backend:
         held = await calls(gateway, CAPACITY)
         load = asyncio.create_task(offer(gateway, 1500, 50, 0.1, seed=1))
-        await asyncio.sleep(1)
+        await until(lambda: total(old, "rejected_full") >= 100)
         assert await asyncio.to_thread(old.stop) == 0
         await asyncio.to_thread(lambda: leader_among(new.wait_to_serve()))
         served = [*await load, *await offer(gateway, 100, 50, 0.1, seed=2)]

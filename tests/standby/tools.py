@@ -222,9 +222,9 @@ class Etcd(ExitStack):
         return [*self._prefixes[member], *command]
 
 
-def status_if_leading(daemon):
+def status_if_leading(daemon, timeout=PATIENCE_SECONDS):
     try:
-        return daemon.stub.GetStatus(pb.GetStatusRequest(), timeout=2)
+        return daemon.stub.GetStatus(pb.GetStatusRequest(), timeout=timeout)
     except grpc.RpcError:
         return None
 
