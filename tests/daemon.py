@@ -135,14 +135,16 @@ class Daemon:
         """Without those of gateways, which an earlier test's bad request may have left."""
         return [each for each in self.status().problems if not each.startswith("Gateways")]
 
-    def samples(self):
-        families = text_string_to_metric_families(self.get("/metrics"))
+    def samples(self, prefix=""):
+        lines = [line for line in self.get("/metrics").split("\n") if line.startswith(prefix)]
+        families = text_string_to_metric_families("\n".join(lines))
         return [sample for family in families for sample in family.samples]
 
     def metric(self, name, **labels):
         """The sum of the series with these labels. Write `class` as `class_`."""
         wanted = {key.rstrip("_"): value for key, value in labels.items()}.items()
-        values = [s.value for s in self.samples() if s.name == name and wanted <= s.labels.items()]
+        samples = self.samples(name)  # parsing them all would cost more than the scrape
+        values = [s.value for s in samples if s.name == name and wanted <= s.labels.items()]
         assert values, f"no series {name}{labels}"
         return sum(values)
 
