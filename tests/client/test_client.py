@@ -102,8 +102,9 @@ def test_a_held_flow_outlives_five_leases_and_a_forgotten_one_only_one(tmp_path)
     with Daemon(tmp_path, config("p"), "--no-state", "--clock", "events") as daemon:
         pool = Pool(daemon, "p")
         with pool.client() as client, client.flow(CALL, dscp="EF"):
+            pool.configure(settings="lease_seconds = 0.3")
+            wait_until(lambda: pool.count("renewed"))  # the client has to notice, too
             client.admit(Flow(id=1))
-            pool.configure(settings="lease_seconds = 0.3")  # the client has to notice, too
             for time_us in range(200_000, 1_700_000, 200_000):
                 daemon.stub.Renew(pb.RenewRequest(flow={"id": 2}, time_us=time_us))
                 assert pool.live() == {"voice": 1, "bulk": int(time_us < 300_000)}
