@@ -53,7 +53,7 @@ def admit(
     """Ask for slots for one flow."""
     from admctl.cli.connection import TIMEOUT_SECONDS, connect
     from admctl.cli.endpoints import parse_flow
-    from admctl.net.proto_json import plain
+    from admctl.net.proto_json import to_dict
     from admctl.v1.admission_pb2 import AdmitRequest
 
     request = AdmitRequest(
@@ -68,7 +68,7 @@ def admit(
     with connect(connection) as daemon:
         reply = daemon.Admit(request, timeout=TIMEOUT_SECONDS)
     if as_json:
-        terminal.print_json(plain(reply))
+        terminal.print_json(to_dict(reply))
         return
     holds_slot = reply.outcome in (Outcome.ADMITTED, Outcome.RENEWED)
     lease = f", lease {wording.duration(reply.lease_seconds)}" if holds_slot else ""

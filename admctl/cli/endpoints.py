@@ -16,7 +16,7 @@ def parse_flow(source: str, destination: str, protocol: str, id_: int, key: str)
         src_port=src_port,
         dst_port=dst_port,
         protocol=protocol_number(protocol or 0),
-        id=flow_id(id_, key),  # as the daemon would, but an old one would ignore the key
+        id=flow_id(id_, key),  # a key stands for an id, as in the daemon
     )
 
 

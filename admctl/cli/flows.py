@@ -89,14 +89,14 @@ def flows(
 
 
 def _list(daemon: "AdmissionStub", request: "ListFlowsRequest", as_json: bool) -> None:
-    from admctl.net.proto_json import plain
+    from admctl.net.proto_json import to_dict
 
     found: list[LiveFlow] = []
     with terminal.progress("Listing", None):
         for page in daemon.ListFlows(request):
             found.extend(page.flows)
     if as_json:
-        terminal.print_json({"matched": page.matched, "flows": [plain(each) for each in found]})
+        terminal.print_json({"matched": page.matched, "flows": [to_dict(each) for each in found]})
         return
     if found:
         found.sort(key=lambda each: -each.idle_seconds)

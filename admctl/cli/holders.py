@@ -17,10 +17,10 @@ class Grouping(StrEnum):
 
 
 def show(reply: "ListHoldersResponse", by: Grouping, as_json: bool) -> None:
-    from admctl.net.proto_json import plain
+    from admctl.net.proto_json import to_dict
 
     if as_json:
-        terminal.print_json(plain(reply))
+        terminal.print_json(to_dict(reply))
         return
     if reply.holders:
         headers = (by.capitalize(), "Slots", "Flows", "Share", "Oldest")

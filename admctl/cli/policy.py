@@ -42,7 +42,7 @@ def policy(
     Setting limits also freezes the learner, which would otherwise soon move them.
     """
     from admctl.cli.connection import TIMEOUT_SECONDS, connect
-    from admctl.net.proto_json import plain
+    from admctl.net.proto_json import to_dict
     from admctl.v1 import admission_pb2 as pb
 
     if bool(limits) != (action == Action.SET):
@@ -58,7 +58,7 @@ def policy(
             )
             reply = daemon.SetPolicy(change, timeout=TIMEOUT_SECONDS)
     if as_json:
-        terminal.print_json(plain(reply))
+        terminal.print_json(to_dict(reply))
         return
     (_show_history if action == Action.HISTORY else _show_limits)(reply)
     if reply.frozen:

@@ -16,7 +16,7 @@ def release(
     """Give back one flow's slot."""
     from admctl.cli.connection import TIMEOUT_SECONDS, connect
     from admctl.cli.endpoints import parse_flow
-    from admctl.net.proto_json import plain
+    from admctl.net.proto_json import to_dict
     from admctl.v1.admission_pb2 import ReleaseRequest
 
     request = ReleaseRequest(
@@ -25,7 +25,7 @@ def release(
     with connect(connection) as daemon:
         reply = daemon.Release(request, timeout=TIMEOUT_SECONDS)
     if as_json:
-        terminal.print_json(plain(reply))
+        terminal.print_json(to_dict(reply))
     elif reply.outcome == Outcome.RELEASED:
         terminal.say("Released.")
     else:

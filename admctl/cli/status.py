@@ -22,14 +22,14 @@ def status(
 ) -> None:
     """Show a pool's limits and counts, and what its learner last did."""
     from admctl.cli.connection import TIMEOUT_SECONDS, connect
-    from admctl.net.proto_json import plain
+    from admctl.net.proto_json import to_dict
     from admctl.v1.admission_pb2 import GetStatusRequest
 
     with connect(connection) as daemon:
         reply = daemon.GetStatus(GetStatusRequest(pool=pool), timeout=TIMEOUT_SECONDS)
     if as_json:
         limits = {each.name: each.limit for each in reply.classes}
-        terminal.print_json(plain(reply) | {"limits": limits})
+        terminal.print_json(to_dict(reply) | {"limits": limits})
         return
     for sentence in _overview(reply):
         terminal.say(sentence)
@@ -91,7 +91,7 @@ def _show_by_class(reply: "GetStatusResponse", columns: Columns) -> None:
 
 
 def _counts(reply: "GetStatusResponse") -> Columns:
-    minute = last(reply.traffic.last_minute_seconds or 60).capitalize()  # older daemons give none
+    minute = last(reply.traffic.last_minute_seconds or 60).capitalize()  # version 0.2 gives none
     return {
         "Limit": lambda each: each.limit,
         "Live": lambda each: each.live + each.shadowed,

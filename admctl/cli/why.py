@@ -22,7 +22,7 @@ def why(
 ) -> None:
     """Explain a source's recent refusals, and say what would happen to it now."""
     from admctl.cli.connection import connect
-    from admctl.net.proto_json import plain
+    from admctl.net.proto_json import to_dict
     from admctl.v1 import admission_pb2 as pb
 
     with connect(connection) as daemon:
@@ -35,7 +35,7 @@ def why(
         ]
     if as_json:
         head, *rest = (
-            {"pool": status.pool, **plain(reply), "dropped_by_gateways": _dropped(status)}
+            {"pool": status.pool, **to_dict(reply), "dropped_by_gateways": _dropped(status)}
             for status, reply in answers
         )
         terminal.print_json(head | {"other_pools": rest})

@@ -5,7 +5,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 
-def plain(message: Message) -> dict[str, Any]:
+def to_dict(message: Message) -> dict[str, Any]:
     """Every field by its own name. One that is unset and has no default is None."""
     return {field.name: _field(message, field) for field in message.DESCRIPTOR.fields}
 
@@ -24,4 +24,4 @@ def _field(message: Message, field: Any) -> Any:
 def _single(value: Any, field: Any) -> Any:
     if field.enum_type:
         return field.enum_type.values_by_number[value].name.partition("_")[2].lower()
-    return plain(value) if field.message_type else value
+    return to_dict(value) if field.message_type else value

@@ -11,7 +11,7 @@ import msgspec
 from admctl.core.objective import is_over_target
 from admctl.events import MICROSECONDS, Cause, Outcome
 from admctl.net.policy_status import write_policy
-from admctl.net.proto_json import plain
+from admctl.net.proto_json import to_dict
 from admctl.pool.pool import Change, Pool
 from admctl.server.calls.remarks import example_commands, is_unused, remarks
 from admctl.server.pools.live_pool import LivePool
@@ -42,14 +42,14 @@ async def get_status(pools: Pools, request: pb.GetStatusRequest) -> pb.GetStatus
 def describe(pools: Pools, live: LivePool, last_changes: int) -> dict[str, Any]:
     """The status as plain data, with the latest changes of the limits."""
     changes = live.pool.changes.in_detail()[-last_changes:] if last_changes > 0 else []
-    status = plain(status_of(pools, live))
+    status = to_dict(status_of(pools, live))
     return status | {"limits": live.limits, "changes": [each._asdict() for each in changes]}
 
 
 def describe_standby(pools: Pools) -> dict[str, Any]:
     """All that there is to say of a daemon with no pool in service."""
     problems = [*pools.problems.values(), *pools.gateway_problems.sentences()]
-    return {"daemon": plain(daemon_status(pools)), "problems": problems}
+    return {"daemon": to_dict(daemon_status(pools)), "problems": problems}
 
 
 def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:

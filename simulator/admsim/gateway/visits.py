@@ -79,9 +79,14 @@ def retry_wait_us(gateway: Gateway, visit: Record) -> int:
 
 
 @inline
+def is_queue(gateway: Gateway) -> bool:
+    return len(gateway.servers) > 0
+
+
+@inline
 def leaving_time_us(gateway: Gateway, visit: Record, admitted_us: int) -> int:
     """If it is the next flow admitted. In a queue it first waits for a server."""
-    if len(gateway.servers):
+    if is_queue(gateway):
         admitted_us = max(admitted_us, earliest(gateway.servers).due_us)
     return min(admitted_us + visit.hold_us, MAX_TIME_US)
 
@@ -91,7 +96,7 @@ def enter(gateway: Gateway, number: int, now_us: int) -> None:
     """The visit's flow was admitted."""
     visit = gateway.visits[number]
     visit.leaves_us = leaving_time_us(gateway, visit, now_us)
-    if len(gateway.servers):
+    if is_queue(gateway):
         server = earliest(gateway.servers).ticket
         set_timer(gateway.servers, server, visit.leaves_us, server)
     stay(gateway, number, now_us)

@@ -47,7 +47,8 @@ def fill(source: Gateway, batch: Outbox, before_us: int, trusting: bool) -> int:
         visit.leaves_us = visits.leaving_time_us(source, visit, now_us)
         batch.visits[count] = visit
         sent.number, sent.time_us = number, now_us
-        sent.on_trust = trusting and not len(source.servers) + visits.retry_wait_us(source, visit)
+        needs_answer = visits.is_queue(source) or visits.retry_wait_us(source, visit) > 0
+        sent.on_trust = trusting and not needs_answer
         if sent.on_trust:
             visits.stay(source, number, now_us)
         else:
