@@ -22,12 +22,13 @@ from admsim.hindsight import Hindsight
 from admsim.run import simulate, with_limits
 from admsim.scenario import Scenario
 from admsim.traces import Stated, read_trace
-from admsim.traffic.flows import Flows, joined
+from admsim.traffic.flows import joined
 from admsim.traffic.table import Traffic
 
 ARRIVALS = 30_000
 # One run rewards luck: which few very long flows got in can be worth a third of the total.
-COPIES, LEFT_OUT = 5, 0.05
+COPIES, LEFT_OUT = 20, 0.05
+DRAWS = 5  # of each made-up case
 
 OFFICE = {"https": 10, "mail": 8, "dns": 4, "http": 3, "ntp": 2, "other": 1}
 BANK = {"prio2": 20, "prio1": 5, "prio0": 2}
@@ -81,6 +82,7 @@ REAL_WITH_TARGETS = [
     ("office_netflow", promising(150, 0.02, "mail", "https", "dns", "http", "ntp", "other")),
     ("azure_llm_modelled", promising(70, 0.04, "conv", "code")),
     ("alibaba_gpu_pods", promising(42, 0.02, *PODS)),
+    ("nasa_ipsc", promising(5, 0.02, "staff", "users")),
 ]
 POISSON = [
     poisson(pool(2, BANK), [0.5, 0.5, 1]),
@@ -118,12 +120,12 @@ class Score(NamedTuple):
     of_target: float | None  # the learner's blocking of the first class, over its target
 
 
-def on_trace(path: Path, config: PoolConfig, learner: str, stated: Stated) -> Score:
+def on_trace(path: Path, config: PoolConfig, learner: str, stated: Stated, seed: int) -> Score:
     """With no target, on thinned copies, against the one stairway that is best on them all."""
     flows = read_trace(path, config, stated=stated).flows
     copies = [flows]
     if not config.classes[0].max_blocking:
-        luck = (np.random.default_rng(seed).random(len(flows)) for seed in range(COPIES))
+        luck = (np.random.default_rng(seed + n).random(len(flows)) for n in range(COPIES))
         copies = [flows[each >= LEFT_OUT] for each in luck]
     span_us = int((flows.start_us + flows.hold_us).max()) + 1
     end_to_end = joined(
@@ -133,22 +135,22 @@ def on_trace(path: Path, config: PoolConfig, learner: str, stated: Stated) -> Sc
     best = with_limits(config, Hindsight(config, end_to_end).limits)
 
     def run(rival: PoolConfig | None, number: int) -> Result:
-        return simulate(rival or best, copies[number])
+        return simulate(rival or best, copies[number], seed + number)
 
     return _score(path.stem, Scenario(config, ()), learner, run, len(copies))
 
 
-def on_scenario(name: str, case: Scenario, learner: str, seeds: int) -> Score:
-    drawn = [case.flows(ARRIVALS, seed) for seed in range(seeds)]
+def on_scenario(name: str, case: Scenario, learner: str, first_seed: int) -> Score:
+    drawn = [case.flows(ARRIVALS, first_seed + number) for number in range(DRAWS)]
 
-    def run(rival: PoolConfig | None, seed: int) -> Result:
-        flows: Flows = drawn[seed]
+    def run(rival: PoolConfig | None, number: int) -> Result:
+        flows, seed = drawn[number], first_seed + number
         rival = rival or with_limits(
             case.pool, Hindsight(case.pool, flows, case.traffic, seed).limits
         )
         return simulate(rival, flows, seed, traffic=case.traffic)
 
-    return _score(name, case, learner, run, seeds)
+    return _score(name, case, learner, run, DRAWS)
 
 
 def _score(
@@ -177,14 +179,14 @@ def _score(
     )
 
 
-def groups(folder: Path | None, learner: str, seeds: int) -> dict[str, Iterator[Score]]:
+def groups(folder: Path | None, learner: str, seed: int) -> dict[str, Iterator[Score]]:
     def real(cases: list[tuple[str, PoolConfig]], sized: bool = False) -> Iterator[Score]:
         for name, config in cases if folder else []:
             stated = Stated({"size": "cores"} if sized and max(config.sizes) == 1 else {})
-            yield on_trace(Path(folder or "", f"{name}.csv"), config, learner, stated)
+            yield on_trace(Path(folder or "", f"{name}.csv"), config, learner, stated, seed)
 
     def drawn(cases: list[Scenario]) -> Iterator[Score]:
-        return (on_scenario(f"{len(case.traffic)} classes", case, learner, seeds) for case in cases)
+        return (on_scenario(f"{len(case.traffic)} classes", case, learner, seed) for case in cases)
 
     return {
         "real": real(REAL),
@@ -193,7 +195,7 @@ def groups(folder: Path | None, learner: str, seeds: int) -> dict[str, Iterator[
         "poisson": drawn(POISSON),
         "poisson-sizes": drawn(POISSON_WITH_SIZES),
         "poisson-targets": drawn(POISSON_WITH_TARGETS),
-        "made-up": (on_scenario(name, scenario.load(name), learner, seeds) for name in MADE_UP),
+        "made-up": (on_scenario(name, scenario.load(name), learner, seed) for name in MADE_UP),
     }
 
 
@@ -204,11 +206,11 @@ app = terminal.new_app(__doc__)
 def main(
     traces: Annotated[Path | None, typer.Argument(help="Without it, made-up cases only.")] = None,
     learner: str = "iga",
-    seeds: int = 5,
-    only: Annotated[str, typer.Option(help="The groups whose names start so.")] = "",
+    seed: Annotated[int, typer.Option(help="The first of those used.")] = 7000,
+    only: Annotated[str, typer.Option(help="One group, such as real-sizes.")] = "",
 ) -> None:
-    for group, found in groups(traces, learner, seeds).items():
-        if not (scores := list(found) if group.startswith(only) else []):
+    for group, found in groups(traces, learner, seed).items():
+        if not (scores := list(found) if only in ("", group) else []):
             continue
         means = mean(each.learner for each in scores), mean(each.share_all for each in scores)
         rows = [

@@ -227,9 +227,6 @@ class Engine:
                 return start
             self.memory.grow()
 
-    def grow(self) -> None:
-        self.memory.grow()
-
     def expire(self, now_us: int, most: int) -> int:
         """Move time on and end up to `most` lapsed leases. Returns how many."""
         self._pool["now_us"] = max(self.now_us, now_us)

@@ -47,7 +47,7 @@ def compare(pool: PoolConfig, history: History, first_entry: int = 0) -> Compari
     moment, classes = history.moment, len(pool.classes)
     entries = history.last(min(_WINDOW_ENTRIES, moment.log_end - first_entry))
     flows = join(entries, classes, moment.now_us)
-    if pool.servers or len(flows.arrivals) < _FEWEST_ARRIVALS:
+    if pool.is_queue or len(flows.arrivals) < _FEWEST_ARRIVALS:
         return None
     decisions = flows.entries[flows.arrivals["entry"]]
     refused = log.is_rejection(decisions["kind"])

@@ -21,7 +21,7 @@ Learner = Callable[[PoolConfig, History, Step], Step]
 _ARRIVALS_BETWEEN_LOOKS = 256
 _MODULES = {
     "iga": "iga.learner",
-    "iga-model": "iga.model",
+    "iga-model": "iga.learner",
     "iga-window": "papers.window",
     "sage": "papers.sage.soft_stairway",
 }
@@ -30,7 +30,7 @@ _MODULES = {
 def first_step(pool: PoolConfig) -> Step:
     """What is in force before any learning."""
     step = Step(Policy(pool.starting_limits), "The starting limits, from the configuration.")
-    return iga.start(pool, step) if pool.learner == "iga" else step
+    return iga.start(pool, step)
 
 
 def learner_named(name: str) -> Learner:
@@ -49,6 +49,6 @@ def _unless_sized(learn: Learner, pool: PoolConfig, history: History, previous: 
         policy=Policy(previous.policy.clamped(pool)),
         reason="Keeping these limits while flows have sizes.",
         wait_arrivals=_ARRIVALS_BETWEEN_LOOKS,
-        memory={},
+        memory=None,
         notes=(f"{objection} The sizes are counted, but nothing is learnt.",),
     )

@@ -94,7 +94,7 @@ def quiet_after_us(step: Step) -> int:
 
 
 def _level(pool: PoolConfig, share: float, margin: float) -> int:
-    room = min(pool.servers or pool.capacity, pool.capacity)
+    room = pool.service_capacity
     return int(max(share * room, room - margin * math.sqrt(room * max(pool.sizes)), 1))
 
 

@@ -73,7 +73,7 @@ def best_at(
 
 def least_capacity(pool: PoolConfig, judge_of: JudgeOf, control: bool = True) -> Sizing | None:
     """Where some stairway, or no control, first meets every target; None if none ever does."""
-    most = _LONGEST_QUEUE if pool.servers else MAX_CAPACITY
+    most = _LONGEST_QUEUE if pool.is_queue else MAX_CAPACITY
     best: Sizing | None = None
 
     def meets(capacity: int, brief: bool = False) -> bool:

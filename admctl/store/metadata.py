@@ -18,7 +18,8 @@ from msgspec.structs import asdict
 from admctl.config import ClassConfig, Name, PoolConfig
 from admctl.core.policy import Policy
 from admctl.engine.records import CLASS_IDS, NEVER, OWNER_IDS, SOURCE_KEY_BYTES
-from admctl.learning.step import Step
+from admctl.learning.iga.memory import Memory
+from admctl.learning.step import Episodes, Step
 from admctl.pool.limit_history import Change
 from admctl.pool.pool import Pool
 
@@ -117,12 +118,21 @@ def _known(table: Table, section: type[Struct]) -> Table:
 
 def step_from(stored: Table, class_count: int) -> Step | None:
     """The step; failing that, its policy or just its limits, and its reason; or None."""
+    stored = stored | {"memory": _memory_from(stored.get("memory"))}
     for keys in (stored, _ESSENTIALS, _LEAST):
         kept = {key: stored[key] for key in keys if key in stored}
         with suppress(ValidationError):
             step = convert({**kept, "policy": kept}, Step)
             if _is_sound(step, class_count):
                 return step
+    return None
+
+
+def _memory_from(stored: Any) -> object:
+    """None if it has another version's shape: the learner then reviews the log afresh."""
+    with suppress(ValidationError, TypeError):
+        # Formats 1 and 2 did not say whose memory it was. Only the papers' learners need theirs.
+        return convert({"type": "episodes"} | stored, Memory | Episodes)
     return None
 
 

@@ -163,7 +163,7 @@ def test_every_step_keeps_the_bounds_and_is_plain_data(learner, keep_order):
     assert len({step.policy.limits for step in steps}) > 3
     for step in steps:
         config.check_limits(step.policy.limits)
-        assert msgspec.json.decode(msgspec.json.encode(step), type=Step).policy == step.policy
+        assert msgspec.json.decode(msgspec.json.encode(step), type=Step) == step
 
 
 @both

@@ -124,3 +124,10 @@ def test_the_model_and_hindsight_leave_them_out_but_a_plan_finds_them_room():
     assert case.model.optimum() == (30, expected)
     assert hindsight.limits[1] == pytest.approx(expected, abs=1)
     assert least_capacity(config, hindsight.at).capacity > 50
+
+
+def test_a_burst_that_no_limit_could_have_met_does_not_shut_the_later_class_out():
+    usual, burst = spell(0, 2000, [0.3, 2], 1), spell(100, 0.1, [1, 0], 1, most=40)
+    flows, _ = merged(usual, burst)
+    got_in = admitted(Pool(trunk(5, 0.02, None)), flows)
+    assert got_in[flows.position == 1].mean() > 0.6

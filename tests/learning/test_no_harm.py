@@ -8,7 +8,6 @@ from admctl import config
 from admctl.core.policy import Policy
 from admctl.events import MICROSECONDS, Outcome
 from admctl.learning.step import Step
-from admctl.pool import lifting
 from admctl.pool.pool import Pool
 from admctl.solver.models.one_slot import Model
 from admctl.solver.sizing import unbounded
@@ -176,13 +175,10 @@ def test_an_operator_starts_from_the_learnt_limits_and_not_the_lifted(deed, limi
         (100, Traffic(3, 2, mean_on=10, mean_off=90), Traffic(1.8, 30)),  # quiet between bursts
     ],
 )
-def test_lifting_does_not_break_a_target(capacity, bursts, steady, monkeypatch):
+def test_lifting_does_not_break_a_target(capacity, bursts, steady):
     pool = pool_of(capacity, {"max_blocking": 0.01}, {}, learner="iga")
     flows = Scenario(pool, (bursts, steady)).flows(60_000, seed=5)
-    result = simulate(pool, flows)
-    monkeypatch.setattr(lifting, "can_lift", lambda *_: False)
-    never_lifted = simulate(pool, flows).classes["a"].blocking
-    assert result.classes["a"].blocking < max(never_lifted, 0.01) + 0.003
+    assert simulate(pool, flows).classes["a"].blocking < 0.013
 
 
 def test_a_pool_with_a_target_also_lifts_its_limits_after_a_flood():
@@ -250,18 +246,10 @@ def test_the_step_names_a_class_that_is_never_released_until_that_is_mended():
     assert not pool.step.notes
 
 
-@pytest.mark.parametrize(
-    "memory",
-    [
-        {"calm": [10, 3], "busy": [10, 3], "gauge": None, "idle": True, "review_at": 10**9},
-        {"calm": [10], "busy": [10], "review_at": 10**9},
-        {"calm": "?"},
-    ],
-)
-def test_memory_that_another_version_stored_costs_neither_the_limits_nor_the_log(memory):
+def test_a_learner_that_lost_its_memory_finds_the_same_limits_in_the_log():
     pool = feed(Pool(pool_of(10, GOLD, BULK, learner="iga")), spell(0, 300, [6, 10], 1))
     learnt = pool.engine.limits
-    pool.enforce(replace(pool.step, memory=memory))
+    pool.enforce(replace(pool.step, memory=None))
     pool.learn()
     assert pool.engine.limits == learnt != {"a": 10, "b": 10}
-    assert pool.step.memory["made_at"] == pool.engine.log.end
+    assert pool.step.memory.schedule.reviewed_at == pool.engine.log.end

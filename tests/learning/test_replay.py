@@ -99,3 +99,15 @@ def test_an_expired_lease_is_no_measured_duration():
     logged = logged_flows(history_of(pool))
     assert logged.measured.tolist() == [False, True]
     assert logged.hold_us.tolist() == [5 * MICROSECONDS] * 2
+
+
+def test_a_rejected_flow_is_not_taken_to_be_like_the_long_ones_that_filled_the_pool():
+    pool = Pool(pool_of(1))
+    for number in range(10):
+        start = 1000 * number
+        admit(pool, id=1, at=start), admit(pool, id=100 + number, at=start + 1)
+        release(pool, id=1, at=start + 500)
+        for short in range(start + 500, start + 580, 2):
+            admit(pool, id=2, at=short), release(pool, id=2, at=short + 1)
+    logged = logged_flows(history_of(pool))
+    assert logged.hold_us[~logged.measured].tolist() == [MICROSECONDS] * 10

@@ -8,7 +8,7 @@ from admctl.core.objective import Objective, counted_blocking
 from admctl.events import Cause
 from admctl.solver.models.choice import model_of
 from admctl.solver.models.one_slot import Model
-from admctl.solver.replay.ascent import ascend, try_plans
+from admctl.solver.replay.ascent import climb_by_replay, try_plans
 from admctl.solver.sizing import best_at, least_capacity, with_capacity
 from admsim.hindsight import Hindsight
 from admsim.scenario import Scenario
@@ -128,7 +128,7 @@ def replayed_trunk(*targets, erlangs=(12, 25), **settings):
 
 def ascended(pool, hindsight):
     [sharing] = try_plans(hindsight._replay, np.array([[pool.bounds.highest] * 2]))
-    return ascend(pool, hindsight._replay, sharing, split=False)
+    return climb_by_replay(pool, hindsight.objective, hindsight._replay, sharing, split=False)
 
 
 def test_hindsight_and_the_ascent_by_replay_find_the_same_limit_as_the_model():

@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 from admctl.core.policy import Policy
-from admctl.learning.step import Step
+from admctl.learning.step import Episodes, Step
 from admctl.pool.pool import Pool
 from admctl.store import layout
 from admctl.store.folder import StateFolder
@@ -38,7 +38,7 @@ def write(path):
         adopt(pool, 0, BULK, at=2, **DOWNLOAD)
         admit(pool, 8, BULK, at=3)
         journal.commit()
-        pool.take(Step(Policy((3, 1)), "Gold is worth more.", memory={"steps": 1}))
+        pool.take(Step(Policy((3, 1)), "Gold is worth more.", memory=Episodes(3)))
         pool.frozen = True
         admit(pool, 9, BULK, at=4, size=SIZE, tenant=TENANT)
         release(pool, 8, at=5)

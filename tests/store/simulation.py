@@ -17,12 +17,10 @@ from random import Random
 from typing import NamedTuple
 from unittest import mock
 
-from msgspec import msgpack
-
 from admctl.core.policy import Policy
 from admctl.core.request import widen
 from admctl.events import MICROSECONDS, Op
-from admctl.learning.step import Step
+from admctl.learning.step import Episodes, Step
 from admctl.pool.pool import Pool
 from admctl.store.journal import Journal, Upkeep
 from admctl.store.recovery import Recovery
@@ -46,8 +44,7 @@ class Picture(NamedTuple):
 
 
 def picture_of(pool):
-    step = msgpack.decode(msgpack.encode(pool.step))  # tuples in its memory come back as lists
-    policy = (step, pool.frozen, pool.lifted, pool.steps_taken, list(pool.changes))
+    policy = (pool.step, pool.frozen, pool.lifted, pool.steps_taken, list(pool.changes))
     engine, log = pool.engine, whole_log(pool)[1 - LOG_ENTRIES :].tolist()
     return Picture(flows_in(engine), engine.log.end, log, engine.limits, policy)
 
@@ -158,7 +155,9 @@ class Simulation:
 
     def learn(self):
         limits = tuple(self.random.randint(0, self.config.capacity) for _ in self.config.classes)
-        self.pool.take(Step(Policy(limits), "A whim.", memory={"mood": self.random.random()}))
+        self.pool.take(
+            Step(Policy(limits), "A whim.", memory=Episodes(self.random.getrandbits(30)))
+        )
         self.model.limits = self.pool.engine.limits
 
     def freeze(self):

@@ -15,7 +15,7 @@ from admctl.config import PoolConfig
 from admctl.core.policy import Policy
 from admctl.engine import log
 from admctl.events import MICROSECONDS, Cause, Op, Outcome, pack_address
-from admctl.learning.step import Step
+from admctl.learning.step import Episodes, Step
 from admctl.pool.pool import Pool
 from admctl.store import layout, metadata
 from admctl.store.folder import StateError, StateFolder
@@ -59,7 +59,8 @@ def test_the_stored_sample_opens(sample):
             Flow("bulk", "", 4 * MICROSECONDS, has_slot=False, size=size, tenant=tenant),
         ]
         assert (pool.engine.occupancy, pool.engine.limits) == (2, {"gold": 3, "bulk": 1})
-        assert (pool.frozen, pool.steps_taken, pool.step.memory) == (True, 1, {"steps": 1})
+        assert (pool.frozen, pool.steps_taken) == (True, 1)
+        assert pool.step.memory == (Episodes(3) if version > 2 else None)
         assert pool.changes[-1].reason == "Gold is worth more."
         assert release(pool, 7, at=10, **CALL) == Outcome.RELEASED
         assert whole_log(pool)[list(log.ENTRY.names[:8])].tolist() == [
@@ -194,16 +195,21 @@ def test_a_kill_at_any_point_of_a_migration_loses_nothing(tmp_path, name, fair_s
         with closing(SteppedFolder(path)) as folder:
             journal = start(folder)
             assert_all_is_as_released(journal, released)
+    memory = journal.pool.step.memory
+    assert memory.batches > 0 if config.learner == "sage" else memory is None
     journal.pool.frozen = False
-    journal.pool.learn()  # from the memory that the released learner left
+    journal.pool.learn()
+    assert journal.pool.step.memory
 
 
 @pytest.mark.parametrize(
     ("settings_keys", "class_keys", "step_keys", "memory"),
     [
-        ({"colour": 1}, {"shape": 2}, {"mood": 3}, {"steps": 1}),
-        ({"learner": "one to come"}, {"dscp": "of another type"}, {}, {}),
-        ({}, {}, {"wait_arrivals": "of another type"}, {}),
+        ({"colour": 1}, {"shape": 2}, {"mood": 3}, Episodes(3)),
+        ({"learner": "one to come"}, {"dscp": "of another type"}, {}, None),
+        ({}, {}, {"wait_arrivals": "of another type"}, None),
+        ({}, {}, {"memory": {"type": "iga", "plan": "?"}}, None),
+        ({}, {}, {"memory": 7}, None),
     ],
 )
 def test_keys_from_another_version_lose_no_frozen_limits(

@@ -12,7 +12,7 @@ import pytest
 
 from admctl.core.policy import Policy
 from admctl.events import MICROSECONDS, Op, Outcome
-from admctl.learning.step import Step
+from admctl.learning.step import Episodes, Step
 from admctl.pool.pool import Pool
 from admctl.store.folder import StateError, StateFolder
 from admctl.store.journal import Journal, Upkeep
@@ -156,7 +156,7 @@ def test_lifted_limits_are_lifted_after_a_restart_and_the_learnt_ones_are_kept(m
 
 
 def test_a_step_whose_memory_cannot_be_stored_is_stored_without_it(machine):
-    machine.pool.take(Step(Policy((9, 7)), "Learnt.", memory={"huge": 1 << 100}))
+    machine.pool.take(Step(Policy((9, 7)), "Learnt.", memory=Episodes(1 << 100)))
     machine.send(Op.ADMIT, [1])
     assert machine.start().step == Step(Policy((9, 7)), "Learnt.")
     assert live_ids(machine.pool) == [1]

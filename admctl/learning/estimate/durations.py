@@ -1,7 +1,8 @@
 """Durations for the flows whose own are unknown: the rejected and the still live.
 
-A rejected flow takes the duration of one of its class that was let through at about the same time.
-Real durations drift, so a few very long flows from another day would mislead every replay.
+A rejected flow takes the duration of one of the next few of its class that were let through, as
+real durations drift. Earlier ones would be a biased sample: long flows are what fills a pool, so
+they are what rejections follow. If too few have come since, it is drawn from its class's curve.
 
 A live flow's duration is drawn from its class's curve, given its age. Short flows end first, so
 the finished ones alone are a biased sample. The Kaplan-Meier curve also counts each unfinished flow
@@ -23,9 +24,8 @@ from admctl.learning.history import History
 _BINS = 1024
 _BITS_DROPPED = 48  # of a float64, leaving its exponent and four bits more
 _BIN_OF_ONE = int(np.float64(1).view(np.int64)) >> _BITS_DROPPED
-_TAIL_ENDINGS = 16
-_NEIGHBOURS = 8  # of a rejected flow, half before it and half after
-_HOLDS_TO_TELL = 3  # slot-time without an ending that shows a class's flows to be long
+_TAIL_ENDINGS = 16  # that set the rate past the longest: enough to know it within a quarter
+_DONORS = 32  # that a rejected flow may take its duration from
 
 
 class Curves(NamedTuple):
@@ -61,10 +61,7 @@ def fit_curves(flows: LoggedFlows, class_count: int) -> Curves:
     tallies: Array = np.zeros((4, class_count, _BINS))
     for part in (flows.arrivals, flows.others):
         _tally(part, tallies)
-    ended, held_us = tallies[0].sum(axis=1), tallies[2:].sum(axis=(0, 2))
-    common_hold_us = held_us.sum() / max(ended.sum(), 1)
-    unseen = (ended == 0) & (held_us <= _HOLDS_TO_TELL * common_hold_us)
-    tallies[:, unseen] = tallies.sum(axis=1, keepdims=True)
+    tallies[:, ~tallies[0].any(axis=1)] = tallies.sum(axis=1, keepdims=True)
     return Curves(*_kaplan_meier(*tallies))
 
 
@@ -131,37 +128,28 @@ def _draw(curves: Curves, position: int, age_us: float, uniform: float) -> float
     return max(age_us, curves.typical_us[position, at])
 
 
-@kernel
 def draw_holds(flows: Array, curves: Curves, seed: int) -> Array:
     """Each flow's duration in microseconds: its own if measured, else drawn."""
+    known = np.flatnonzero(flows["knowledge"] != UNKNOWN)
+    known = known[np.argsort(flows["position"][known], kind="stable")]
+    first_of_class = np.searchsorted(flows["position"][known], range(len(curves.reach_us) + 1))
+    return _draw_holds(flows, curves, seed, known, first_of_class)
+
+
+@kernel
+def _draw_holds(flows: Array, curves: Curves, seed: int, known: Array, firsts: Array) -> Array:
     holds_us, stream = np.empty(len(flows)), scramble(np.uint64(seed))
-    known, first_of_class = _known_by_class(flows, len(curves.reach_us))
-    next_known = first_of_class.copy()
+    next_known = firsts.copy()
     for index in range(len(flows)):
         like = flows[index]
         position, luck = like.position, stream + np.uint64(2 * index)
-        first, last = first_of_class[position], first_of_class[position + 1] - _NEIGHBOURS
         if like.knowledge != UNKNOWN:
             next_known[position] += 1
-        elif first <= last:
-            near = min(max(next_known[position] - _NEIGHBOURS // 2, first), last)
-            like = flows[known[near + int(_NEIGHBOURS * uniform_from(luck + np.uint64(1)))]]
+        else:
+            donor = next_known[position] + int(_DONORS * uniform_from(luck + np.uint64(1)))
+            if donor < firsts[position + 1]:
+                like = flows[known[donor]]
         holds_us[index] = like.held_us
         if like.knowledge != MEASURED:
             holds_us[index] = _draw(curves, position, like.held_us, uniform_from(luck))
     return holds_us
-
-
-@kernel
-def _known_by_class(flows: Array, class_count: int) -> tuple[Array, Array]:
-    """The flows that were let through, by class and then by time; and where each class begins."""
-    counts = np.zeros(class_count + 1, np.int64)
-    for flow in flows:
-        counts[flow.position + 1] += flow.knowledge != UNKNOWN
-    first_of_class = counts.cumsum()
-    known, place = np.empty(first_of_class[-1], np.int64), first_of_class.copy()
-    for index in range(len(flows)):
-        if flows[index].knowledge != UNKNOWN:
-            known[place[flows[index].position]] = index
-            place[flows[index].position] += 1
-    return known, first_of_class

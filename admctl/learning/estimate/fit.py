@@ -18,45 +18,20 @@ from admctl.config import PoolConfig
 from admctl.core.jit import Array, kernel
 from admctl.core.objective import CAPPED, CROWDED, Objective
 from admctl.engine import log
-from admctl.events import MICROSECONDS
+from admctl.events import MICROSECONDS, UNBOUNDED
 from admctl.learning.evidence import FLOOD
 from admctl.learning.history import Moment
 from admctl.solver.models.base import PoolModel
 from admctl.solver.models.choice import model_of
 
-_SHORTEST_STRETCH = 128  # log entries
+_SHORTEST_STRETCH = 128  # log entries: fewer cannot show a change of rate
 _PRIOR_FLOWS = 0.5  # of the common hold, which stands in where a class has shown little
-_FLOWS_REMEMBERED = 3
+_FLOWS_REMEMBERED = 3  # that an earlier estimate of a starved class counts for
 _FADING = 0.7  # of a remembered hold, each time the log moves on by the length of a fit
-_WELL_KNOWN = 100  # flows seen from start to end
-_FEWEST_LOST = 3
+_WELL_KNOWN = 100  # flows seen from start to end, which give a hold to within a tenth
+_FEWEST_LOST = 3  # flows, to blame a gateway
 _BEYOND_CHANCE = 4.0  # standard deviations: these tests run thousands of times
 _CAPPED, _CROWDED = tuple(map(int, CAPPED)), tuple(map(int, CROWDED))
-_SIZE_BINS = 32  # one to a doubling
-
-# What a stretch of the log shows of one class.
-_TALLY = np.dtype(
-    [
-        ("arrived", "f8"),
-        ("rejected", "f8"),
-        ("capped", "f8"),  # of those, the ones that a target leaves out
-        ("crowded_out", "f8"),  # and the ones that count against it
-        ("flooded", "f8"),  # refusals of flooding sources, which are in none of the above
-        ("asked_slots", "f8"),  # the sizes of those that arrived
-        ("largest", "f8"),
-        ("ended", "f8"),  # flows that were released, or adopted and then left
-        ("lost", "f8"),  # flows whose end was never seen
-        ("held_us", "f8"),  # by all its flows, within the stretch
-        ("ended_us", "f8"),  # the whole durations of those that ended
-        ("ended_slot_us", "f8"),  # the same, each times its size
-        ("fewest_slots", "f8"),  # that the class held at once
-        ("most_slots", "f8"),
-        ("resized", "f8"),  # times that its flows grew or shrank
-        ("seated", "f8"),  # flows that took slots
-        ("seated_slots", "f8"),  # the sizes that they began with
-        ("held_slot_us", "f8"),  # by all its flows, within the stretch
-    ]
-)
 
 
 class Rates(NamedTuple):
@@ -92,24 +67,24 @@ class Fit(NamedTuple):
     served_us: float  # the time that flows were held, less what they spent waiting in a queue
     peak_occupancy: float
     remembered: Array  # by class, as are the rest: how many of `ended` stand for an older estimate
-    arrived: Array  # from here on, as in `_TALLY`
+    arrived: Array
     rejected: Array
-    capped: Array
-    crowded_out: Array
-    flooded: Array
-    asked_slots: Array
+    capped: Array  # of those, the ones that a target leaves out
+    crowded_out: Array  # and the ones that count against it
+    flooded: Array  # refusals of flooding sources, which are in none of the above
+    asked_slots: Array  # the sizes of those that arrived
     largest: Array
-    ended: Array
-    lost: Array
-    held_us: Array
-    ended_us: Array
-    ended_slot_us: Array
-    fewest_slots: Array
+    ended: Array  # flows that were released, or adopted and then left
+    lost: Array  # flows whose end was never seen
+    held_us: Array  # by all its flows, within the stretch
+    ended_us: Array  # the whole durations of those that ended
+    ended_slot_us: Array  # the same, each times its size
+    fewest_slots: Array  # that the class held at once
     most_slots: Array
-    resized: Array
-    seated: Array
-    seated_slots: Array
-    held_slot_us: Array
+    resized: Array  # times that its flows grew or shrank
+    seated: Array  # flows that took slots
+    seated_slots: Array  # the sizes that they began with
+    held_slot_us: Array  # by all its flows, within the stretch
 
     @property
     def arrivals(self) -> int:
@@ -125,8 +100,6 @@ class Fit(NamedTuple):
     @property
     def size_drift(self) -> Array:
         """By class, the mean size of its flows while they last, over the size they begin with."""
-        if not self.resized.any():
-            return np.ones(len(self.resized))
         at_first_size = self.held_us * self.seated_slots / np.maximum(self.seated, 1)
         is_known = (self.resized > 0) & (at_first_size > 0) & (self.held_slot_us > 0)
         return np.where(is_known, self.held_slot_us / np.maximum(at_first_size, 1), 1.0)
@@ -146,16 +119,12 @@ class Fit(NamedTuple):
         return self.arrived * (MICROSECONDS / self.span_us)
 
     @property
-    def seen_to_end(self) -> float:
-        return float((self.ended - self.remembered).sum())
-
-    @property
     def common_hold_us(self) -> float:
-        return max(self.served_us / max(self.seen_to_end, 1), 1.0)
+        return max(self.served_us / max(float((self.ended - self.remembered).sum()), 1), 1.0)
 
     def holds_are_alike(self, pool: PoolConfig) -> bool:
         """In a queue they are taken to be: the log cannot tell a class's service from its wait."""
-        if pool.servers:
+        if pool.is_queue:
             return True
         expected = self.held_us * (self.ended.sum() / max(self.held_us.sum(), 1))
         return not is_beyond_chance(sum(map(_deviance, self.ended, expected)), len(expected) - 1)
@@ -194,34 +163,20 @@ class Fit(NamedTuple):
 
     def model(self, pool: PoolConfig, objective: Objective) -> PoolModel:
         holds = self.mean_holds(pool)
-        if not pool.servers:
+        if not pool.is_queue:
             own = (self.held_us + 1) / np.maximum(self.ended, 1e-9) / MICROSECONDS
             holds = np.where(self.starved, np.minimum(holds, own), holds) * self.benefit_of_doubt()
             holds *= self.size_drift  # a model's flows keep their size, so this keeps their load
-        if (self.asked_slots == self.largest * self.arrived).all():
-            sizes = self.mean_sizes(pool)
-            return model_of(pool, self.arrival_rates, holds, sizes, objective, quick=True)
-        positions, counts, sizes = self._size_mix(pool)
-        rates = counts * (MICROSECONDS / self.span_us)
-        return model_of(pool, rates, holds[positions], sizes, objective, positions, quick=True)
-
-    def _size_mix(self, pool: PoolConfig) -> tuple[Array, Array, Array]:
-        """Arrivals, grouped by class and rough size: each group's class, count and mean size."""
-        entries, classes = self.entries, len(pool.classes)
-        arrived = log.is_arrival(entries["kind"]) & (entries["class_id"] < classes)
-        # One more flow of its own size keeps a class in the model though none has come.
-        positions = np.append(entries["class_id"][arrived], range(classes))
-        sizes = np.append(entries["size"][arrived], pool.sizes)
-        weights = np.append(np.ones(len(sizes) - classes), 1e-9 * (self.arrived == 0))
-        groups = positions * _SIZE_BINS + np.frexp(sizes)[1]
-        counts, slots = np.bincount(groups, weights), np.bincount(groups, weights * sizes)
-        seen = np.flatnonzero(counts)
-        return seen // _SIZE_BINS, counts[seen], np.rint(slots[seen] / counts[seen])
+        sizes = np.rint(self.mean_sizes(pool))
+        return model_of(pool, self.arrival_rates, holds, sizes, objective, quick=True)
 
     @property
     def rates(self) -> Rates:
         arrived = tuple(self.arrived.tolist())
         return Rates(arrived, self.span_us, sum(self.ended.tolist()), self.served_us)
+
+
+_TALLY = np.dtype([(name, "f8") for name in Fit._fields[Fit._fields.index("arrived") :]])
 
 
 def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]:
@@ -233,8 +188,8 @@ def fit_stretches(pool: PoolConfig, entries: Array, moment: Moment) -> list[Fit]
         np.array(lengths),
         np.array([moment.live, moment.slots]),
         moment.now_us,
-        pool.servers or np.iinfo(np.int32).max,
-        pool.lease_seconds * MICROSECONDS,
+        pool.service_capacity if pool.is_queue else UNBOUNDED,
+        float(pool.lease_seconds * MICROSECONDS),
     )
     columns = tallies.view(float).reshape(*tallies.shape, -1).transpose(0, 2, 1)
     none_remembered = np.zeros(len(pool.classes))

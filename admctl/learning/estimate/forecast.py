@@ -10,13 +10,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from admctl.core.jit import Array, kernel
+from admctl.engine import log
 from admctl.learning.estimate.fit import Fit
+from admctl.learning.history import History
 
 _MEMORIES = (0.25, 1, 4, 16)  # in mean holds
-_LEAST_CORRELATION = 0.15
+_LEAST_CORRELATION = 0.15  # with the demand that followed; below it, the limits stay still
 _CALM, _BUSY = 0.1, 0.9  # the quantiles that count as 0 and 1
-_MOST_SAMPLES = 1000
-_FEWEST_SAMPLES = 8
+_FEWEST_SAMPLES, _MOST_SAMPLES = 8, 1000  # to judge that correlation by
 
 
 class Forecast(Struct, frozen=True):
@@ -26,18 +27,20 @@ class Forecast(Struct, frozen=True):
     busy_level: float
     level: float
     time_us: int
+    log_end: int  # it has seen the entries before this
 
     @property
     def busyness(self) -> float:
         return min(max((self.level - self.calm_level) / (self.busy_level - self.calm_level), 0), 1)
 
-    def after(self, start_us: Array, position: Array) -> "Forecast":
-        """The forecast once these further flows have arrived."""
-        if not len(start_us):
+    def updated(self, history: History) -> "Forecast":
+        entries = history.since(self.log_end)
+        arrived = log.is_arrival(entries["kind"]) & (entries["class_id"] < len(self.worth))
+        if not len(start_us := entries["time_us"][arrived]):
             return self
-        worth = np.array(self.worth).take(position)
-        levels = _levels(start_us, worth, self.memory_us, self.level, self.time_us)
-        return replace(self, level=float(levels[-1]), time_us=int(start_us[-1]))
+        worth = np.array(self.worth).take(entries["class_id"][arrived])
+        level = float(_levels(start_us, worth, self.memory_us, self.level, self.time_us)[-1])
+        return replace(self, level=level, time_us=int(start_us[-1]), log_end=history.moment.log_end)
 
 
 def update_stride(fit: Fit, log_end: int) -> int:
@@ -47,10 +50,10 @@ def update_stride(fit: Fit, log_end: int) -> int:
 
 
 def fit_forecast(
-    start_us: Array, position: Array, worth: Array, hold_us: float, stride: int
+    start_us: Array, position: Array, worth: Array, fit: Fit, log_end: int
 ) -> tuple[Forecast, Array] | None:
     """The best forecast, and the busyness that each arrival would have met."""
-    worths = worth.take(position)
+    worths, hold_us, stride = worth.take(position), fit.common_hold_us, update_stride(fit, log_end)
     samples = np.arange(0, len(start_us), max(stride, len(start_us) // _MOST_SAMPLES))
     samples = samples[start_us[samples] + hold_us < start_us[-1]]
     if len(samples) < _FEWEST_SAMPLES:
@@ -73,7 +76,7 @@ def fit_forecast(
     memory_us, calm, busy, levels = best
     updates = np.clip((levels[::stride] - calm) / (busy - calm), 0, 1)
     forecast = Forecast(
-        tuple(worth.tolist()), memory_us, calm, busy, float(levels[-1]), int(start_us[-1])
+        tuple(worth.tolist()), memory_us, calm, busy, float(levels[-1]), int(start_us[-1]), log_end
     )
     return forecast, np.concatenate([[0], updates.repeat(stride)[: len(levels) - 1]])
 

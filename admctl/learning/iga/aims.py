@@ -13,15 +13,16 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.core.jit import Array
 from admctl.core.objective import NO_TARGET, Objective
+from admctl.core.policy import Policy
 from admctl.learning.estimate.fit import Fit
+from admctl.solver.replay.scan import Replay
+from admctl.solver.search import Space
 
-# As shares of a target.
-_SET_POINT = 0.9  # refusals beyond this are owed
-_LOWEST_AIM, _HIGHEST_AIM = 0.3, 2.0
+_SET_POINT = 0.9  # of a target: refusals beyond this are owed
+_LOWEST_AIM, _HIGHEST_AIM = 0.3, 2.0  # times a target
 _REPAYMENT = 6  # how many times faster refusals are made up for than they were run up
-_STEADYING_REFUSALS = 10  # so that a chance refusal or two does not swing the aim
-_OVERRUN = 2  # times the refusals allowed, and a few more for chance
-_CHANCE_REFUSALS = 4
+_FEW_REFUSALS = 10  # a count below this is mostly chance
+_ROOM_FOR_A_BURST = 0.02  # of the capacity: beyond what a model would keep
 
 
 def aims_for(pool: PoolConfig, fit: Fit) -> Objective:
@@ -34,7 +35,39 @@ def aims_for(pool: PoolConfig, fit: Fit) -> Objective:
 def is_overrun(pool: PoolConfig, fit: Fit) -> bool:
     """Whether a class has been refused far more often than its target allows."""
     allowed = (fit.arrived - fit.capped) * Objective.of(pool).max_blocking
-    return bool((fit.crowded_out > _OVERRUN * allowed + _CHANCE_REFUSALS).any())
+    return bool((fit.crowded_out > _HIGHEST_AIM * allowed + _FEW_REFUSALS / 2).any())
+
+
+def short_of_perfect(pool: PoolConfig, replay: Replay) -> Objective:
+    """The replay's objective, with each aim a few refusals above the least blocking possible.
+
+    The last few refusals cost the most to avoid, and a burst that no limit could have met must not
+    shut the later classes out.
+    """
+    objective, space = replay.objective, Space.of(pool)
+    if not (targeted := objective.targeted):
+        return objective
+    aims, positions = np.array(objective.max_blocking), np.arange(len(pool.classes))
+    favoured = (positions <= np.array(targeted)[:, None]) & (aims < NO_TARGET)
+    kindest = space.inside(np.where(favoured, space.highest, space.lowest), rising=True)
+    least = replay.run(kindest, kindest, 1).counted[:, targeted].diagonal()
+    spared = np.minimum(least, _FEW_REFUSALS / np.maximum(replay.arrived[targeted], 1))
+    aims[targeted] = np.maximum(aims[targeted], np.minimum(least + spared, (least + NO_TARGET) / 2))
+    return objective._replace(max_blocking=tuple(aims.tolist()))
+
+
+def leaving_room(pool: PoolConfig, fit: Fit, modelled: Array) -> tuple[int, ...]:
+    """Caps on a replay's limits, while a target allows too few refusals for it to count them.
+
+    They are the `modelled` limits, less some room for a burst that no model foresees.
+    """
+    targets = np.array(Objective.of(pool).max_blocking)
+    unjudged = np.flatnonzero((targets < NO_TARGET) & (fit.arrived * targets < _FEW_REFUSALS / 2))
+    if not len(unjudged):
+        return pool.bounds.highest
+    room = max(int(_ROOM_FOR_A_BURST * pool.capacity), pool.sizes[unjudged[0]])
+    most = pool.capacity - room * (np.arange(len(modelled)) > unjudged[0])
+    return Policy(tuple(np.minimum(modelled, most).tolist())).clamped(pool)
 
 
 def levelled(objective: Objective, classes: Array) -> Objective:
@@ -53,7 +86,7 @@ def levelled(objective: Objective, classes: Array) -> Objective:
 
 def _aims(targets: Array, fit: Fit) -> tuple[float, ...]:
     allowed = targets * (fit.arrived - fit.capped)
-    owed = (fit.crowded_out - _SET_POINT * allowed) / (allowed + _STEADYING_REFUSALS)
+    owed = (fit.crowded_out - _SET_POINT * allowed) / (allowed + _FEW_REFUSALS)
     aims = targets * np.clip(1 - _REPAYMENT * owed, _LOWEST_AIM, _HIGHEST_AIM)
     aims = np.minimum(aims, (targets + NO_TARGET) / 2)
     return tuple(np.where(targets < NO_TARGET, aims, NO_TARGET).tolist())

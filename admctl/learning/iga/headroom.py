@@ -25,9 +25,10 @@ _SURGE_RATIO, _SURGE_SHARE = 1.25, 0.1  # of the slots explained, and of the cap
 
 def has_headroom(pool: PoolConfig) -> bool:
     return (
-        len(pool.classes) > 1
+        pool.learner == "iga"
+        and len(pool.classes) > 1
         and pool.capacity >= _SMALLEST_POOL * min(pool.sizes)
-        and not pool.servers
+        and not pool.is_queue
     )
 
 

@@ -12,33 +12,21 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.core.jit import Array
 from admctl.core.objective import Objective, Scores
-from admctl.learning.estimate.fit import Fit
 from admctl.solver.search import Space, best_first
 
 _PRICE_OF_SHUTTING_OUT = 0.0025  # one class, as a share of the whole reward
 _NOT_WORTH_TRYING = 7 / 8  # of the capacity: the price of a limit above this is next to nothing
-_LONG = 4  # times the common hold
 _DEPTHS = 0.5 ** np.arange(0.5, 7.5, 0.5)  # of a limit's own, to be tried in its place
 
 
 def relaxed(
-    pool: PoolConfig,
-    objective: Objective,
-    fit: Fit,
-    limits: Array,
-    score: Callable[[Array], Scores],
+    pool: PoolConfig, objective: Objective, limits: Array, score: Callable[[Array], Scores]
 ) -> Array:
     """`limits` is a stairway or rows of them, and `score` judges many such at once."""
     space = Space.of(pool)
-    # A try is dear for a class that is known only to have had long flows.
-    dear = (fit.remembered > 0) & (fit.held_us > _LONG * fit.common_hold_us * fit.ended)
     for position, highest in enumerate(pool.bounds.highest):
         own = limits[..., position]
-        if (
-            pool.servers
-            or dear[position]
-            or own.min() >= min(highest, _NOT_WORTH_TRYING * pool.capacity)
-        ):
+        if pool.is_queue or own.min() >= min(highest, _NOT_WORTH_TRYING * pool.capacity):
             continue
         floors = np.unique(np.ceil(highest - (highest - own.min()) * np.array([1, *_DEPTHS, 0])))
         tries = np.repeat(limits[None], len(floors), axis=0)

@@ -9,18 +9,18 @@ from admctl.config import PoolConfig
 from admctl.core.jit import Array
 from admctl.core.objective import Objective, Scores
 from admctl.events import MICROSECONDS
-from admctl.learning.estimate.fit import Fit
+from admctl.learning.estimate.fit import Fit, is_beyond_chance
 from admctl.learning.estimate.flows import join
-from admctl.learning.estimate.forecast import Forecast, fit_forecast, update_stride
+from admctl.learning.estimate.forecast import Forecast, fit_forecast
 from admctl.learning.estimate.replayable import replay_of
-from admctl.learning.estimate.scatter import looks_poisson
 from admctl.learning.history import Moment
 from admctl.solver.replay.ascent import STRETCHES
 from admctl.solver.replay.scan import Replay
 from admctl.solver.search import Search, Space
 from admctl.solver.sizing import Judge
 
-_SIZING_CANDIDATES = 32
+_PERIODS = (1024, 256, 64, 16, 4)  # that the stretch is cut into, to find bursts of any length
+_SIZING_CANDIDATES = 32  # which a replay tries for the price of one
 
 
 class LoggedTraffic:
@@ -35,15 +35,25 @@ class LoggedTraffic:
 
     @cached_property
     def is_poisson(self) -> bool:
-        return looks_poisson(self._start_us, self._position, self._fit)
+        """Whether counts scatter no more than Poisson ones, over long periods and short."""
+        start_us, fit, classes = self._start_us, self._fit, len(self._holds)
+        period = ((start_us - start_us[0]) * (_PERIODS[0] / (fit.span_us + 1))).astype(np.int64)
+        cells = np.minimum(period, _PERIODS[0] - 1) * classes + self._position
+        counts = np.bincount(cells, minlength=_PERIODS[0] * classes).reshape(-1, classes)
+        for periods in _PERIODS:
+            counts = counts.reshape(periods, -1, classes).sum(axis=1)
+            enough = counts[:, counts.mean(axis=0) >= 1]
+            scatter = (enough.var(axis=0) / enough.mean(axis=0)).sum() * periods
+            if is_beyond_chance(scatter, (periods - 1) * enough.shape[1]):
+                return False
+        return True
 
     def forecast(self, objective: Objective) -> tuple[Forecast | None, Array]:
         """And how busy it would have said that each arrival's moment was."""
         fit, found = self._fit, None
         if not self.is_poisson:
             worth = objective.worth(range(len(self._holds)), self._holds, self._sizes).clip(0)
-            stride = update_stride(fit, self._moment.log_end)
-            found = fit_forecast(self._start_us, self._position, worth, fit.common_hold_us, stride)
+            found = fit_forecast(self._start_us, self._position, worth, fit, self._moment.log_end)
         return found or (None, np.zeros(len(self._start_us)))
 
     def replay(self, pool: PoolConfig, objective: Objective, busyness: Array) -> Replay:

@@ -53,9 +53,9 @@ class Episode(NamedTuple):
         return self.model.rewards[classes] + for_stay
 
 
-def read_episode(pool: PoolConfig, history: History, previous: Step) -> Episode | None:
-    """All since `previous.memory["log_end"]`, or None while too few flows have ended."""
-    entries = history.since(previous.memory["log_end"])
+def read_episode(pool: PoolConfig, history: History, previous: Step, began: int) -> Episode | None:
+    """All since the entry at which it `began`, or None while too few flows have ended."""
+    entries = history.since(began)
     count, kinds = len(pool.classes), entries["kind"]
     is_decision = log.is_decision(kinds) & (entries["class_id"] < count)
     ended = np.bincount(entries["class_id"][log.frees_slots(kinds)], minlength=count)[:count]
@@ -67,11 +67,11 @@ def read_episode(pool: PoolConfig, history: History, previous: Step) -> Episode 
         holds = np.array(previous.mean_holds or [0.0] * count) * _UNMEASURED_HOLD_DECAY
         common = holds.mean()
     else:
-        busy = np.minimum(entries["occupancy"][1:], pool.servers or pool.capacity) @ np.diff(times)
+        busy = np.minimum(entries["occupancy"][1:], pool.service_capacity) @ np.diff(times)
         common = busy / ended.sum()
         # One flow of the common hold steadies a class that had few. A queue mixes the classes.
         own = (_seconds_held(entries, times, history.moment.live) + common) / (ended + 1)
-        holds = np.full(count, common) if pool.servers else own
+        holds = np.full(count, common) if pool.is_queue else own
     classes = entries["class_id"][is_decision].astype(np.intp)
     rates = np.bincount(classes, minlength=count) / seconds
     return Episode(

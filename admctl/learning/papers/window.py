@@ -19,8 +19,8 @@ from admctl.core.policy import Policy
 from admctl.learning.history import History
 from admctl.learning.papers.episode import LONGEST_ARRIVALS, Episode, keep_waiting, read_episode
 from admctl.learning.reasons import describe_move
-from admctl.learning.step import Step
-from admctl.solver.models.q_differences import QDifferences, ascend
+from admctl.learning.step import Episodes, Step
+from admctl.solver.models.q_differences import QDifferences, follow_signs
 
 _SHORTEST_EPISODE = 200
 _EPISODE_GROWTH = 1.25
@@ -41,21 +41,21 @@ class Slopes(NamedTuple):
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     limits = previous.policy.clamped(pool)
-    if "log_end" not in previous.memory:
+    if not isinstance(memory := previous.memory, Episodes):
         first = min(max(_SHORTEST_EPISODE, 4 * pool.capacity), LONGEST_ARRIVALS)
         reason = f"Keeping these limits for a first episode of {first:,} arrivals."
-        memory = {"log_end": history.moment.log_end, "moves": [0] * len(limits)}
+        memory = Episodes(history.moment.log_end, (0,) * len(limits))
         return Step(Policy(limits), reason, wait_arrivals=first, memory=memory)
-    episode = read_episode(pool, history, previous)
+    episode = read_episode(pool, history, previous, memory.log_end)
     if episode is None:
         return keep_waiting(previous)
 
     least, most = _cost_range(episode, max(limits))
-    raised = np.maximum(ascend(pool, limits, _signs(episode, most)), limits).tolist()
-    moved = tuple(np.minimum(ascend(pool, raised, _signs(episode, least)), raised).tolist())
+    raised = np.maximum(follow_signs(pool, limits, _signs(episode, most)), limits).tolist()
+    moved = tuple(np.minimum(follow_signs(pool, raised, _signs(episode, least)), raised).tolist())
     # Moves that keep their direction are signal. Otherwise the next episode must see finer gains.
     moves = np.subtract(moved, limits)
-    climbing = (np.sign(moves) @ np.sign(previous.memory["moves"])) > 0
+    climbing = (np.sign(moves) @ np.sign(memory.moves)) > 0
     wait = math.ceil(previous.wait_arrivals * (1 if climbing else _EPISODE_GROWTH))
     return Step(
         Policy(moved),
@@ -63,7 +63,7 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         wait_arrivals=min(wait, LONGEST_ARRIVALS),
         arrival_rates=tuple(episode.model.arrival_rates.tolist()),
         mean_holds=tuple(episode.mean_holds.tolist()),
-        memory={"log_end": history.moment.log_end, "moves": moves.tolist()},
+        memory=Episodes(history.moment.log_end, tuple(moves.tolist())),
     )
 
 

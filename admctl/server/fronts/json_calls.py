@@ -7,6 +7,7 @@ a gRPC call's, and the response comes back the same way.
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from http import HTTPStatus
 from typing import Any
@@ -95,22 +96,13 @@ class JsonCalls:
         return None
 
 
+@dataclass(slots=True)
 class _Call:
-    __slots__ = ("_method", "_request", "_respond", "_table", "_translate")
-
-    def __init__(
-        self,
-        table: MethodTable,
-        method: Method,
-        request: Request,
-        translate: Translation,
-        respond: Callable[[Response], None],
-    ) -> None:
-        self._table = table
-        self._method = method
-        self._request = request
-        self._translate = translate
-        self._respond = respond
+    _table: MethodTable
+    _method: Method
+    _request: Request
+    _translate: Translation
+    _respond: Callable[[Response], None]
 
     @property
     def is_abandoned(self) -> bool:

@@ -45,7 +45,7 @@ class LearnerProcess:
             self._rest_seconds = _LEAST_REST_SECONDS + _REST_PER_CPU_SECOND * answer.cpu_seconds
         if not answer.step:
             # Its memory may be the cause, and would then fail every later step.
-            pool.step.memory.clear()
+            pool.step = msgspec.structs.replace(pool.step, memory=None)
             raise LearnerFailed(answer.failure)
         if not pool.frozen and pool.config is config and pool.step is previous:
             pool.take(answer.step, pool.engine.arrivals - arrivals)

@@ -171,7 +171,7 @@ class LivePool:
             return checked_step(config, history, previous)
         except Exception as error:
             self._report_failure(describe(error))
-            return replace(previous, wait_arrivals=_ARRIVALS_AFTER_A_FAILURE, memory={})
+            return replace(previous, wait_arrivals=_ARRIVALS_AFTER_A_FAILURE, memory=None)
 
     def _report_failure(self, cause: str) -> None:
         self.learner_failures += 1

@@ -145,7 +145,7 @@ def load_kernels() -> None:
     pool.decide(pack_event(NO_ADDRESS, NO_ADDRESS, 0, 0, 0, 0, Op.ADMIT, 0, 0, 1), 0)
     pool.reconfigure(replace(config, fair_share=True))
     for _ in range(8):  # until the index splits
-        pool.engine.grow()
+        pool.engine.memory.grow()
     pool.engine.expire(0, 1)
     pool.engine.drop(np.zeros(1, np.int64))
     list(pool.engine.drop_unheard("", 0))

@@ -25,10 +25,10 @@ def model_of(
     demand = Demand.of(pool, arrival_rates, mean_holds, sizes, positions)
     one_slot_each = positions is None and (demand.sizes == 1).all() and not pool.has_class_bounds
     model: PoolModel
-    if one_slot_each and (pool.servers or pool.capacity <= _MOST_OCCUPANCIES):
+    if one_slot_each and (pool.service_capacity <= _MOST_OCCUPANCIES):
         model = Model(pool, arrival_rates, mean_holds, objective, quick)
     else:
         model = SizedModel(pool, demand, objective, quick)
-    if quick or pool.servers or not model.approximations:
+    if quick or pool.is_queue or not model.approximations:
         return model
     return WholeChain.if_small(pool, demand, objective) or model

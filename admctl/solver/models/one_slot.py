@@ -12,7 +12,7 @@ from admctl.core.policy import Policy
 from admctl.solver.models.base import UNEQUAL_HOLDS, Demand, Limits, PoolModel
 from admctl.solver.models.birth_death import Solution, solve_chain
 from admctl.solver.models.kaufman_roberts import refused_shares
-from admctl.solver.models.q_differences import TIE, QDifferences, ascend
+from admctl.solver.models.q_differences import TIE, QDifferences, follow_signs
 
 _MOST_ROUNDS = 200
 # These bound the time spent looking for other peaks.
@@ -42,7 +42,7 @@ class Model(PoolModel):
         self.arrival_rates: Array = rates * holds / self.mean_hold
         self.rewards = np.array(self.objective.rewards) * self.mean_hold / holds
         self.rewards_per_second = np.array(self.objective.rewards_per_second, float)
-        self._servers = min(pool.servers or pool.capacity, pool.capacity)
+        self._servers = pool.service_capacity
 
     @property
     def approximations(self) -> list[str]:
@@ -79,7 +79,7 @@ class Model(PoolModel):
 
     def scores(self, stairways: Array) -> Scores:
         stairways = stairways.astype(np.int64)
-        if not self.pool.servers:
+        if not self.pool.is_queue:
             erlangs = np.tile(self.demand.erlangs, (len(stairways), 1))
             blocking = refused_shares(erlangs, self.demand.sizes, stairways, 0)
             return self._scores_from_blocking(blocking)
@@ -93,7 +93,7 @@ class Model(PoolModel):
         """By IGA on exact signs; and then by a search, if that stairway misses a target."""
         best = self._highest_peak(self.pool.bounds.highest if start is None else tuple(start))
         if self.objective.targeted and self.objective.missed(self.blocking(best)):
-            visited = self.pool.capacity ** (1 if self.pool.servers else 0.5)
+            visited = self.pool.capacity ** (1 if self.pool.is_queue else 0.5)
             return self._search([best, start], (100 + 16 * visited) * len(best))
         return best
 
@@ -111,7 +111,7 @@ class Model(PoolModel):
         earnings = self.arrival_rates, self.rewards, self.rewards_per_second, self.stays
         for _ in range(_MOST_ROUNDS):
             signs = QDifferences(*earnings, self.evaluate(limits).slot_costs)
-            before, limits = limits, ascend(self.pool, limits, signs)
+            before, limits = limits, follow_signs(self.pool, limits, signs)
             if limits == before:
                 break
         return limits
@@ -122,7 +122,7 @@ class Model(PoolModel):
 
         It may not, past the cap on a valuable class, or in a queue that pays for waiting.
         """
-        pays_for_waiting = self.pool.servers and (self.rewards_per_second > 0).any()
+        pays_for_waiting = self.pool.is_queue and (self.rewards_per_second > 0).any()
         return bool(pays_for_waiting) or len(set(self.pool.bounds.highest)) > 1
 
 

@@ -28,16 +28,16 @@ class QDifferences(NamedTuple):
     slot_costs: Array  # NaN where unknown: no limit moves through such a state
 
 
-def ascend(pool: PoolConfig, limits: Sequence[int], signs: QDifferences) -> tuple[int, ...]:
+def follow_signs(pool: PoolConfig, limits: Sequence[int], signs: QDifferences) -> tuple[int, ...]:
     """One round of the ascent: every move that these Q-differences support."""
     moved = np.array(limits, np.int64)
     lowest, highest = np.array(pool.bounds, np.int64)
-    _ascend(moved, lowest, highest, pool.keep_order, signs)
+    _follow_signs(moved, lowest, highest, pool.keep_order, signs)
     return tuple(moved.tolist())
 
 
 @kernel
-def _ascend(
+def _follow_signs(
     limits: Array, lowest: Array, highest: Array, keep_order: bool, signs: QDifferences
 ) -> None:
     count, moving = len(limits), True

@@ -16,11 +16,10 @@ from admctl.core.objective import Objective
 from admctl.solver.replay.scan import Replay
 from admctl.solver.search import Space, alone_and_with_later, best_first, climb
 
-STRETCHES = 24
-_TO_STEP = 0.5  # standard errors
-_MOST_STEPS = 6
-_MOST_STEPS_TO_TARGETS = 16
-_FINEST_STEP = 2**-16  # of the capacity
+STRETCHES = 24  # enough to know a standard error within a sixth
+_TO_STEP = 0.5  # standard errors: a wrong step is cheap, as the next review undoes it
+_MOST_STEPS, _MOST_STEPS_TO_TARGETS = 6, 16  # in one climb, which bounds its cost
+_FINEST_STEP = 2**-16  # of the capacity: no log could tell less from noise
 
 
 class Trial(NamedTuple):
@@ -49,9 +48,11 @@ def best_of(objective: Objective, trials: Sequence[Trial]) -> Trial:
     ]
 
 
-def ascend(pool: PoolConfig, replay: Replay, start: Trial, split: bool) -> Trial:
+def climb_by_replay(
+    pool: PoolConfig, objective: Objective, replay: Replay, start: Trial, split: bool
+) -> Trial:
     """Take the best step while one helps. Calm and busy limits part only if `split`."""
-    objective, best, classes = replay.objective, start, len(pool.classes)
+    best, classes = start, len(pool.classes)
 
     def merits(plans: Array) -> Array:
         tally = replay.run(plans[:, 0], plans[:, 1], STRETCHES)
@@ -64,6 +65,8 @@ def ascend(pool: PoolConfig, replay: Replay, start: Trial, split: bool) -> Trial
     parts = np.array([(1, 1), (1, 0), (0, 1)] if split else [(1, 1)])
     directions = (parts[:, None, :, None] * moved[:, None]).reshape(-1, *start.plan.shape)
     space = Space.of(pool, max(replay.common_size, int(_FINEST_STEP * pool.capacity)))
+    if pool.keep_order:  # lowering the first limit would keep slots free for no one
+        space.lowest[0] = start.plan[0, 0]
     while True:
         plan = climb(space, best.plan, directions, merits, most_steps)
         if plan is not best.plan:

@@ -18,7 +18,7 @@ from admctl.core.policy import Policy
 from admctl.learning.history import History
 from admctl.learning.papers import sage
 from admctl.learning.papers.episode import LONGEST_ARRIVALS, Episode, keep_waiting, read_episode
-from admctl.learning.step import Step
+from admctl.learning.step import Episodes, Step
 from admctl.solver.models.one_slot import Model
 
 _SHARPEST = 0.1
@@ -43,8 +43,8 @@ _OVERHANG = 0.49
 
 def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
     limits, log_end = np.array(previous.policy.limits, float), history.moment.log_end
-    if "batches" not in previous.memory:
-        memory = {"log_end": log_end, "batches": 0, "mean_squares": [0.0] * len(limits)}
+    if not isinstance(memory := previous.memory, Episodes):
+        memory = Episodes(log_end, mean_squares=(0.0,) * len(limits))
         reason = "Blurring the limits, to measure which way each should move."
         return Step(
             Policy(previous.policy.limits, _softness(pool, 0)),
@@ -52,13 +52,13 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
             _batch(pool, 0, 0),
             memory=memory,
         )
-    episode = read_episode(pool, history, previous)
+    episode = read_episode(pool, history, previous, memory.log_end)
     if episode is None:
         return keep_waiting(previous)
 
-    batches = previous.memory["batches"] + 1
+    batches = memory.batches + 1
     slope = _steady_gradient(episode, limits, previous.policy.softness) * previous.policy.softness
-    mean_squares = np.array(previous.memory["mean_squares"])
+    mean_squares = np.array(memory.mean_squares)
     mean_squares += (slope**2 - mean_squares) * max(_FORGETTING, 1 / batches)
     usual = np.sqrt(mean_squares) + _TINY
     usual_step = max(_STEP * previous.policy.softness, _LEAST_STEP)
@@ -71,7 +71,7 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         _batch(pool, batches, episode.relaxation),
         tuple(episode.model.arrival_rates.tolist()),
         tuple(episode.mean_holds.tolist()),
-        memory={"log_end": log_end, "batches": batches, "mean_squares": mean_squares.tolist()},
+        memory=Episodes(log_end, batches=batches, mean_squares=tuple(mean_squares.tolist())),
     )
 
 

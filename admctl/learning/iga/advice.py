@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
+from admctl.core.wording import percent
 from admctl.learning.estimate.fit import Fit
 from admctl.solver.sizing import JudgeOf, best_at, least_capacity
 
@@ -29,8 +30,8 @@ def find_shortfall(pool: PoolConfig, judge_of: JudgeOf) -> Shortfall | None:
     if best.meets_targets:
         return None
     misses = ", ".join(
-        f"about {_percent(best.blocking[at])} of {pool.class_names[at]!r} (its target is "
-        f"{_percent(pool.classes[at].max_blocking or 1)})"
+        f"about {percent(best.blocking[at])} of {pool.class_names[at]!r} (its target is "
+        f"{percent(pool.classes[at].max_blocking or 1)})"
         for at in best.missed
     )
     enough = least_capacity(pool, judge_of)
@@ -40,7 +41,3 @@ def find_shortfall(pool: PoolConfig, judge_of: JudgeOf) -> Shortfall | None:
         f"come first. Expect to refuse {misses}. {remedy} meet them all."
     )
     return Shortfall(note, enough.capacity if enough else 0)
-
-
-def _percent(share: float) -> str:
-    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"

@@ -1,0 +1,82 @@
+"""When the default learner reviews its plan.
+
+A review is costly, so the interval between reviews doubles while they change nothing. Cheap checks
+in between call one early if the traffic shifts or a target is being missed. Intervals are counted
+in log entries, about two for each flow, so no unit of time matters.
+"""
+
+from collections.abc import Callable
+
+from admctl.config import PoolConfig
+from admctl.learning.estimate.fit import Fit
+from admctl.learning.history import Moment
+from admctl.learning.iga.aims import is_overrun
+from admctl.learning.iga.memory import Schedule
+from admctl.learning.iga.model import arrivals_until_probed, lacked_room
+from admctl.learning.iga.review import Review, window_entries
+
+CHECKED_ENTRIES = 2048  # that a check reads: enough to see a rate change by a sixth
+
+# A review is due once this share of the entries that it would read are new.
+_LEAST_NEWS, _MOST_NEWS = 1 / 24, 1 / 8
+# An older pool has less to learn, and waits longer: at this age, for a whole window.
+_MATURE_ENTRIES = 1 << 22
+_STEADY_WINDOWS = 8  # between reviews at most, while checks would notice a change
+_LIVE_SHARE = 1 / 32  # a step's cost grows with the live flows, so so many must come between steps
+_FEWEST_BETWEEN_REVIEWS = 4  # entries, or two flows
+_FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 1 << 15  # arrivals
+_AGE_BETWEEN_CHECKS = 1 / 128  # of the log so far, where checks hold up decisions
+
+FitLatest = Callable[[int], list[Fit]]  # the stretches of so many of the latest entries
+
+
+def brought_forward(pool: PoolConfig, schedule: Schedule, now: int, latest: FitLatest) -> Schedule:
+    """The schedule, with a review due at once if what the plan rests on has changed."""
+    fresh = min(now - schedule.reviewed_at, CHECKED_ENTRIES)
+    if fresh <= 0:
+        return schedule
+    if schedule.steady and any(part.rates.differ_from(schedule.steady) for part in latest(fresh)):
+        return Schedule(model_until=(now + 2 * CHECKED_ENTRIES) * schedule.fits_model)
+    if schedule.had_room and lacked_room(pool, latest(fresh)[-1]):
+        return Schedule()
+    return schedule
+
+
+def is_due(
+    pool: PoolConfig, schedule: Schedule, now: int, latest: FitLatest, can_meet: bool
+) -> bool:
+    """On time; or early, if a target that the pool `can_meet` is being missed."""
+    fresh = now - schedule.reviewed_at
+    if not 0 <= fresh < schedule.interval:
+        return True
+    watches_targets = can_meet and any(each.max_blocking for each in pool.classes)
+    return (
+        watches_targets
+        and fresh >= _MOST_NEWS * schedule.interval
+        and is_overrun(pool, latest(min(fresh, CHECKED_ENTRIES))[-1])
+    )
+
+
+def after(pool: PoolConfig, done: Review, old: Schedule, moment: Moment) -> Schedule:
+    used, now = len(done.fit.entries), moment.log_end
+    # Checks see neither the refusals that a target is owed nor the holds of a starved class.
+    is_blind = any(each.max_blocking for each in pool.classes) or done.fit.starved.any()
+    longest = used * _MOST_NEWS
+    if (done.steady or done.had_room) and not is_blind:
+        longest = used * _STEADY_WINDOWS if used >= window_entries(moment) else 2 * longest
+    shortest = used * min(max(now / _MATURE_ENTRIES, _LEAST_NEWS), 1)
+    interval = max(min(2 * old.interval * done.settled, longest), shortest, _least_wait(moment) * 2)
+    interval = min(interval, arrivals_until_probed(pool, done.fit, done.step))
+    grounds = done.fit.rates if done.steady else None, done.had_room, done.fits_model
+    interval = max(int(interval), _FEWEST_BETWEEN_REVIEWS)
+    return Schedule(now, interval, old.model_until, done.size_at, *grounds)
+
+
+def arrivals_between_checks(moment: Moment) -> tuple[int, int]:
+    """For a learner in the deciding thread, and for one that has its own process."""
+    eager = max(_FEWEST_BETWEEN_CHECKS, _least_wait(moment))
+    return max(eager, min(int(moment.log_end * _AGE_BETWEEN_CHECKS), _MOST_BETWEEN_CHECKS)), eager
+
+
+def _least_wait(moment: Moment) -> int:
+    return int(sum(moment.live) * _LIVE_SHARE)
