@@ -67,9 +67,7 @@ def _reviewed(pool: PoolConfig, history: History, previous: Step, memory: Memory
     thrifty, eager = schedule.arrivals_between_checks(moment)
     if done.plan.forecast:
         thrifty, eager = update_stride(done.fit, moment.log_end), update_stride(done.fit, 0)
-    step = replace(
-        done.step, wait_arrivals=min(timing.interval // 2, thrifty), eager_arrivals=eager
-    )
+    step = replace(done.step, wait_arrivals=min(timing.wait // 2, thrifty), eager_arrivals=eager)
     memory = replace(memory, plan=done.plan, schedule=timing)
     return _explained(pool, previous, step, memory, [done.step.reason])
 

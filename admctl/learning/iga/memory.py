@@ -27,7 +27,8 @@ class Schedule(Struct, frozen=True):
 
     reviewed_at: int = 0
     interval: int = 0
-    model_until: int = 0  # after a shift, while a replay would mostly see the old traffic
+    wait: int = 0  # the interval, or less if a shut-out class is being probed
+    model_until: int = 0  # no replay is needed: one has confirmed the model, or traffic has shifted
     size_at: int = 0  # when the plan's shortfall is stale
     # What the plan rests on. Once that stops being so, a review is due at once.
     steady: Rates | None = None

@@ -84,12 +84,11 @@ class _Reviewer(NamedTuple):
         is_regime = is_long and recent.span_us >= _REGIME_HOLDS * recent.common_hold_us
         fit = recent if is_regime else whole
         steady = is_long and len(fit.entries) == len(recent.entries)
-        # The model knows nothing of sources, so a flood needs a replay even just after a shift.
-        just_shifted = moment.log_end < schedule.model_until and not fit.flooded.any()
-        if _can_replay(pool, fit, moment) and not just_shifted:
+        # The model knows nothing of sources, so a flood always needs a replay.
+        trusts_model = moment.log_end < schedule.model_until and not fit.flooded.any()
+        if _can_replay(pool, fit, moment) and not trusts_model:
             return self._by_replay(fit, steady)
-        step = model_step(pool, objective, recent, previous)
-        return self._by_model(step, recent, steady and not just_shifted)
+        return self._by_model(model_step(pool, objective, recent, previous), recent, steady)
 
     def _by_model(self, step: Step, fit: Fit, steady: bool) -> Review:
         limits = step.policy.clamped(self.pool)

@@ -22,8 +22,10 @@ _LEAST_NEWS, _MOST_NEWS = 1 / 24, 1 / 8
 # An older pool has less to learn, and waits longer: at this age, for a whole window.
 _MATURE_ENTRIES = 1 << 22
 _STEADY_WINDOWS = 8  # between reviews at most, while checks would notice a change
-_LIVE_SHARE = 1 / 32  # a step's cost grows with the live flows, so so many must come between steps
-_FEWEST_BETWEEN_REVIEWS = 4  # entries, or two flows
+_TRUSTED_WINDOWS = 32  # without a replay at most, once one has confirmed the model
+_FEW_FLOWS = 8  # admitted in a window, which tell next to nothing of their class
+_LIVE_SHARE = 1 / 32  # of the live flows, between steps at least: a step's cost grows with them
+_SHORTEST_WAIT = 4  # entries, or two flows
 _FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 1 << 15  # arrivals
 _AGE_BETWEEN_CHECKS = 1 / 128  # of the log so far, where checks hold up decisions
 
@@ -47,7 +49,7 @@ def is_due(
 ) -> bool:
     """On time; or early, if a target that the pool `can_meet` is being missed."""
     fresh = now - schedule.reviewed_at
-    if not 0 <= fresh < schedule.interval:
+    if not 0 <= fresh < schedule.wait:
         return True
     watches_targets = can_meet and any(each.max_blocking for each in pool.classes)
     return (
@@ -59,24 +61,24 @@ def is_due(
 
 def after(pool: PoolConfig, done: Review, old: Schedule, moment: Moment) -> Schedule:
     used, now = len(done.fit.entries), moment.log_end
-    # Checks see neither the refusals that a target is owed nor the holds of a starved class.
-    is_blind = any(each.max_blocking for each in pool.classes) or done.fit.starved.any()
+    # Checks see neither the refusals that a target is owed nor the holds of a shut-out class.
+    is_shut_out = done.fit.starved & (done.fit.admitted < _FEW_FLOWS)
+    is_blind = any(each.max_blocking for each in pool.classes) or is_shut_out.any()
     longest = used * _MOST_NEWS
     if (done.steady or done.had_room) and not is_blind:
         longest = used * _STEADY_WINDOWS if used >= window_entries(moment) else 2 * longest
     shortest = used * min(max(now / _MATURE_ENTRIES, _LEAST_NEWS), 1)
-    interval = max(min(2 * old.interval * done.settled, longest), shortest, _least_wait(moment) * 2)
-    interval = min(interval, arrivals_until_probed(pool, done.fit, done.step))
+    interval = max(min(2 * old.interval * done.settled, longest), shortest, sum(moment.live) / 2)
     grounds = done.fit.rates if done.steady else None, done.had_room, done.fits_model
-    interval = max(int(interval), _FEWEST_BETWEEN_REVIEWS)
-    return Schedule(now, interval, old.model_until, done.size_at, *grounds)
+    wait = max(int(min(interval, arrivals_until_probed(pool, done.fit, done.step))), _SHORTEST_WAIT)
+    model_until = old.model_until if done.steady else min(old.model_until, now + CHECKED_ENTRIES)
+    if done.steady and done.fits_model and now >= model_until:
+        model_until = now + min(now // 2, _TRUSTED_WINDOWS * used)
+    return Schedule(now, int(interval), wait, model_until, done.size_at, *grounds)
 
 
 def arrivals_between_checks(moment: Moment) -> tuple[int, int]:
     """For a learner in the deciding thread, and for one that has its own process."""
-    eager = max(_FEWEST_BETWEEN_CHECKS, _least_wait(moment))
-    return max(eager, min(int(moment.log_end * _AGE_BETWEEN_CHECKS), _MOST_BETWEEN_CHECKS)), eager
-
-
-def _least_wait(moment: Moment) -> int:
-    return int(sum(moment.live) * _LIVE_SHARE)
+    eager = max(_FEWEST_BETWEEN_CHECKS, int(sum(moment.live) * _LIVE_SHARE))
+    by_age = min(int(moment.log_end * _AGE_BETWEEN_CHECKS), _MOST_BETWEEN_CHECKS)
+    return max(eager, by_age, sum(moment.live) // 4), eager
