@@ -25,6 +25,7 @@ class Outcome(IntEnum):
     UNKNOWN_FLOW = 6
     SHADOW_REJECTED = 7
     ADOPTED = 8
+    WAITING = 9
 
 
 class Cause(IntEnum):

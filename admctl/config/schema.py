@@ -19,6 +19,8 @@ MAX_POOLS = 64
 MAX_CLASSES = 64
 MAX_CAPACITY = 1_000_000_000  # twice this, as adopted flows may take, still fits in 31 bits
 MAX_NAME_LENGTH = 128
+MAX_WAITING = 1 << 17  # flows in one pool
+MAX_WAIT_SECONDS = 1e6  # as milliseconds, it fits in 31 bits
 
 DAEMON_LEARNERS = ("iga", "iga-window", "iga-model", "sage", "fixed")
 SIMULATOR_LEARNERS = ("q-learning", "reinforce", "actor-critic", "share-all", "mam", "rdm", "mar")
@@ -63,6 +65,7 @@ class ClassConfig(Section, frozen=True):
     max_slots: Slots | None = None
     max_per_source: PositiveSlots | None = None
     max_blocking: Share | None = None
+    max_wait_seconds: Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS)] = 0.0
     baseline_limit: Slots | None = None
 
     def __post_init__(self) -> None:
@@ -113,6 +116,7 @@ class PoolConfig(Section, frozen=True):
     servers: PositiveSlots | None = None
     fair_share: bool = False
     source_prefixes: Prefixes = (32, 128)
+    max_waiting: Annotated[int, Meta(ge=1, le=MAX_WAITING)] = MAX_WAITING
 
     def __post_init__(self) -> None:
         _require_distinct(self.class_names, "classes")
@@ -176,6 +180,10 @@ class PoolConfig(Section, frozen=True):
     @cached_property
     def has_class_bounds(self) -> bool:
         return any(each.min_slots or each.max_slots is not None for each in self.classes)
+
+    @cached_property
+    def has_waits(self) -> bool:
+        return any(each.max_wait_seconds for each in self.classes)
 
     @cached_property
     def counts_sources(self) -> bool:
@@ -280,6 +288,8 @@ class PoolConfig(Section, frozen=True):
             raise BadRequest(objection)
         if self.is_queue and self.has_class_bounds:
             raise BadRequest("A queue (`servers`) has no min_slots or max_slots.")
+        if self.is_queue and self.has_waits:
+            raise BadRequest("A queue (`servers`) has no max_wait_seconds: its flows wait inside.")
         if self.learner not in LEARNERS_OF_SIZES and self.capacity > MAX_LEVELS:
             raise BadRequest(
                 f"The learner {self.learner!r} cannot handle a capacity over {MAX_LEVELS:,}: "

@@ -47,6 +47,12 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(_nrt=False, forceinline=True, **options)(function))
 
 
+def subroutine(function: F) -> F:
+    """As `inline`, for a step that is large or seldom taken: it is called, and so compiled once."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return cast(F, numba.njit(_nrt=False, **options)(function))
+
+
 def plain_or_inline(function: F) -> F:
     """Leave a function as it is for Python, and compile it into any kernel that calls it."""
     return cast(F, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))

@@ -33,13 +33,13 @@ _EVENT_FIELDS = [
 EVENT_WORDS = np.dtype(_EVENT_FIELDS, align=True)
 
 # Each record twice: a `Struct` handles one fastest, and a dtype many.
-REQUEST = struct.Struct(EVENT.format + "QI12x")
+REQUEST = struct.Struct(EVENT.format + "QIf8x")
 REQUEST_DTYPE = np.dtype(
     [
         *_EVENT_FIELDS,
         ("tenant", "<u8"),
         ("size", "<u4"),  # 0 for its class's
-        ("wait_seconds", "<f4"),  # reserved: how long it may wait for a slot; 0 for not at all
+        ("wait_seconds", "<f4"),  # how long it may wait for a slot; 0 for not at all
         ("lease_seconds", "<f4"),  # reserved: a lease of its own; 0 for the pool's
         ("owner_id", "<u4"),
     ],
@@ -52,7 +52,7 @@ RESULT_DTYPE = np.dtype(
         ("cause", "u1"),
         ("fault", "u1"),  # what is wrong with a malformed request
         ("class_id", "u1"),  # meaningless for an unknown flow, as is `limit`
-        ("occupancy", "<u4"),  # after the request
+        ("occupancy", "<u4"),  # after the request; if it is waiting, its wait's ticket
         ("limit", "<u4"),
         ("former_owner", "<u2"),  # the id of the owner that the request took the flow from, or 0
     ],
@@ -60,18 +60,20 @@ RESULT_DTYPE = np.dtype(
 )
 
 pack_request = REQUEST.pack
-"""The arguments of `events.pack_event`, then the tenant and the size. The rest is left 0."""
+"""The arguments of `events.pack_event`, then the tenant, the size and the wait."""
 
 _OWNER_ID = struct.Struct("<I")
-_NO_SIZES, _NO_TENANTS = np.frombuffer(b"", "<u4"), np.frombuffer(b"", "<u8")
+_NO_SIZES, _NO_TENANTS, _NO_WAITS = (np.frombuffer(b"", each) for each in ("<u4", "<u8", "<f4"))
 
 
 def with_owner(request: bytes, owner_id: int) -> bytes:
     return request[: -_OWNER_ID.size] + _OWNER_ID.pack(owner_id)
 
 
-def widen(packed: bytes | Array, sizes: bytes = b"", tenants: bytes = b"") -> Array:
-    """Requests from a batch in the wire format: events, and two columns that may be empty."""
+def widen(
+    packed: bytes | Array, sizes: bytes = b"", tenants: bytes = b"", waits: bytes = b""
+) -> Array:
+    """Requests from a batch in the wire format: events, and three columns that may be empty."""
     events = _as_events(packed)
     requests = np.empty(count := len(events), REQUEST_DTYPE)
     _compiled_widen()(
@@ -80,6 +82,8 @@ def widen(packed: bytes | Array, sizes: bytes = b"", tenants: bytes = b"") -> Ar
         _column("tenants", tenants, _NO_TENANTS, count) if tenants else _NO_TENANTS,
         requests,
     )
+    if waits:
+        requests["wait_seconds"] = _column("waits", waits, _NO_WAITS, count)
     return requests
 
 

@@ -64,3 +64,23 @@ def fair_share_step(source_slots: int, occupancy: int, lower_slots: int, lower_l
     """
     in_reserve = min(source_slots, occupancy - lower_limit)
     return max(source_slots // SLOTS_PER_STEP - lower_slots, in_reserve // SLOTS_PER_STEP, 0)
+
+
+@plain_or_inline
+def gathers(cause: int, size: int, occupancy: int, limit: int) -> bool:
+    """Whether a waiting flow that was refused for this cause keeps later classes from free slots.
+
+    It does if there is room for part of it, and would be for all of it once others have left.
+    """
+    lacks_room = (cause == FULL) | (cause == LIMIT) | (cause == MIN_SLOTS)
+    return lacks_room & (1 < size <= limit) & (occupancy < limit)
+
+
+@plain_or_inline
+def is_out_of_reach(size: int, largest: int, limit: int, min_slots: int, usual_size: int) -> bool:
+    """Whether a flow must not wait, as it would only block its class: no release could let it in.
+
+    `largest` is the most that any limits could give it. A flow of its class's usual size may wait
+    even so, since its limit may be raised.
+    """
+    return size > min(largest, max(limit, min_slots, usual_size))

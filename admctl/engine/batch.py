@@ -1,16 +1,28 @@
 """The kernels: loops over many requests or rows, one call a batch."""
 
+from admctl.config import MAX_WAITING
 from admctl.core.jit import Array, Record, inline, lean_kernel
-from admctl.engine import leases, quiet, refusals, sources, stairway, steps, table
+from admctl.engine import (
+    leases,
+    queue,
+    quiet,
+    refusals,
+    seating,
+    sources,
+    stairway,
+    steps,
+    table,
+    waiting,
+)
 from admctl.engine.classifier import Classifier
-from admctl.engine.intrinsics import at
-from admctl.engine.records import FREE, LOOK_AHEAD, NONE, State
+from admctl.engine.intrinsics import at, signed
+from admctl.engine.records import LOOK_AHEAD, NONE, State
 from admctl.events import MAX_DSCP, MAX_TIME_US
 
 BY_EVENTS = -1  # as a time: take each request's own
 
 # What can be wrong with a request.
-SOUND, BAD_OP, BAD_CLASS, BAD_DSCP, BAD_TIME, EMPTY_FLOW = range(6)
+SOUND, BAD_OP, BAD_CLASS, BAD_DSCP, BAD_TIME, BAD_WAIT, EMPTY_FLOW = range(7)
 
 _LEASES_PER_REQUEST = 64
 _ROWS_THAT_STAY_CACHED = 4096
@@ -29,6 +41,8 @@ def _fault(request: Record, class_count: int, timed: bool) -> int:
         return BAD_DSCP
     if timed and not 0 <= request.time_us <= MAX_TIME_US:
         return BAD_TIME
+    if not request.wait_seconds >= 0:
+        return BAD_WAIT
     if request.id | request.src_tail:  # the common case: it has an identity
         return SOUND
     words = request.src_head | request.dst_head | request.dst_tail
@@ -49,13 +63,18 @@ def accept(requests: Array, owner_id: int, class_count: int, timed: bool) -> tup
 
 
 @lean_kernel
-def expire(state: State, most: int) -> int:
-    """End up to `most` lapsed leases, oldest first, and return how many."""
-    pool, ended = state.pool[0], 0
-    while ended < most and leases.oldest_has_lapsed(state):
-        pool.expired += steps.evict(state, pool.oldest)
-        ended += 1
-    return ended
+def requeue(state: State, indices: Array, back_in: bool) -> None:
+    """Take these waiters out of the queue, or put them back under the settings now in force."""
+    pool = state.pool[0]
+    for index in indices:
+        waiter = state.waiters[index]
+        if back_in:
+            longest_us = 0 if pool.shadow else at(state.classes, waiter.class_id).max_wait_us
+            waiter.patience_us = min(waiter.patience_us, longest_us)
+            waiter.source = sources.claim_of(state, waiter.request, waiter.class_id, 0).source
+            queue.add(state, index)
+        else:
+            queue.remove(state, index)
 
 
 @inline
@@ -98,14 +117,15 @@ def decide(
 ) -> int:
     """Apply the requests from `start` on, skipping malformed ones. Returns where it stopped.
 
-    It stops early when the table needs to grow, the pool has seen `pause_at_arrivals`, or it turns
-    quiet or busy.
+    It stops early when the table needs to grow, the pool has seen `pause_at_arrivals`, it turns
+    quiet or busy, so many waits have ended that they must be taken, or a request must be repeated.
     """
     pool = state.pool[0]
-    pool.now_us = max(pool.now_us, now_us)
     class_count, timed = classifier.tables[0].class_count, now_us == BY_EVENTS
-    if not timed:  # a mass expiry must not hold up this batch
-        expire(state, _LEASES_PER_REQUEST + len(requests) - start)
+    # On the wall clock, a mass expiry must not hold up this batch.
+    most_leases = MAX_TIME_US if timed else _LEASES_PER_REQUEST + len(requests) - start
+    if not timed:
+        waiting.settle(state, max(pool.now_us, now_us), most_leases)
     large = pool.rows_used > _ROWS_THAT_STAY_CACHED
     for index in range(start - 3 * _STAGE if large else start, start):
         _look_ahead(state, requests, start, index)
@@ -120,20 +140,26 @@ def decide(
             result.fault = fault
             continue
         if timed:
-            pool.now_us = max(pool.now_us, request.time_us)
-            if leases.oldest_has_lapsed(state):
-                expire(state, MAX_TIME_US)
+            time_us = max(pool.now_us, request.time_us)
+            if waiting.next_due_us(state) <= time_us:
+                waiting.settle(state, time_us, most_leases)
+            pool.now_us = time_us
         if request.op == steps.ADMIT and quiet.turns(state):
             return index
         hashed = pool.hashes_ahead[index & _RING] if large else table.hash_of(state, request)
-        outcome, cause, claim, former = steps.apply(state, classifier, request, hashed, True)
-        if cause and len(state.refusers):
-            refusals.remember(state, request, claim, cause)
-        class_id = claim.class_id
-        result.outcome, result.cause, result.class_id = outcome, cause, class_id
-        result.occupancy, result.limit = pool.occupancy, at(state.classes, class_id).limit
-        result.former_owner = former
-        pool.noticeable += (former != 0) | (outcome == steps.UNKNOWN_FLOW)
+        answer = steps.apply(state, classifier, request, hashed, True)
+        if answer.cause:
+            refusals.remember(state, request, answer.claim, answer.cause, signed(0))
+        seating.describe(state, result, answer.outcome, answer.cause, answer.claim.class_id)
+        result.former_owner = answer.former_owner
+        pool.noticeable += (answer.former_owner != 0) | (answer.outcome == steps.UNKNOWN_FLOW)
+        if pool.waiting:
+            result.occupancy = answer.ticket or result.occupancy
+            waiting.settle(state, pool.now_us, signed(0))
+            if answer.outcome == steps.APPLY_AGAIN:
+                return index
+            if pool.ended > MAX_WAITING:
+                return index + 1
     return len(requests)
 
 
@@ -143,6 +169,8 @@ def foresee(state: State, requests: Array, class_ids: Array, into: Array) -> Non
     for index, class_id in enumerate(class_ids):
         claim = steps.claim_of(state, requests[index], class_id)
         cause = stairway.refusal_under(state, claim, at(state.classes, class_id).limit)
+        if state.pool[0].waiting and not cause:
+            cause = waiting.overtaking(state, claim)
         refusals.describe(state, into[index], requests[index], claim, cause)
 
 
@@ -153,8 +181,8 @@ def drop_unheard(state: State, owner_id: int, epoch: int, start: int, stop: int)
     for row in range(start, min(stop, pool.rows_used)):
         flow = state.flows[row]
         unheard = (pool.epoch - flow.epoch) & _EPOCH_BITS > pool.epoch - epoch
-        if flow.status != FREE and flow.owner_id == owner_id and unheard:
-            dropped += steps.evict(state, row)
+        if table.is_running(flow.status) and flow.owner_id == owner_id and unheard:
+            dropped += _evict(state, row)
     return dropped
 
 
@@ -162,6 +190,13 @@ def drop_unheard(state: State, owner_id: int, epoch: int, start: int, stop: int)
 def drop(state: State, rows: Array) -> int:
     dropped = 0
     for row in rows:
-        if 0 <= row < state.pool[0].rows_used and state.flows[row].status != FREE:
-            dropped += steps.evict(state, row)
+        if 0 <= row < state.pool[0].rows_used and table.is_running(state.flows[row].status):
+            dropped += _evict(state, row)
     return dropped
+
+
+@inline
+def _evict(state: State, row: int) -> bool:
+    held_slots = seating.evict(state, row)
+    queue.reorder(state)
+    return held_slots

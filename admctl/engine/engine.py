@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import UNBOUNDED, ClassBounds, PoolConfig, check_owner
+from admctl.core import backlog
 from admctl.core.errors import BadRequest, LimitExceeded
 from admctl.core.jit import Array, Record, for_types_of
 from admctl.core.policy import Policy
 from admctl.core.request import REQUEST_DTYPE, RESULT_DTYPE
-from admctl.engine import batch, quiet, records, refusals, retries, sources
+from admctl.engine import batch, quiet, records, refusals, retries, sources, waiting
 from admctl.engine.classifier import build_classifier
 from admctl.engine.ids import Ids
 from admctl.engine.log import Buffer, DecisionLog
@@ -25,11 +26,16 @@ NO_OWNER = 0
 _LEAST_HEADROOM = 1 << 16
 _ROWS_PER_SWEEP = 1 << 12
 _NO_REQUESTS = np.zeros(0, REQUEST_DTYPE)
+_COUNTS = [
+    *("earned", "outcomes", "causes", "excused", "waits", "waited_us", "ran_out", "callers_left"),
+    *(name for name, _ in backlog.FIELDS),
+]
 _FAULTS = {
     batch.BAD_OP: "has op {op}; use 1 (admit), 2 (release), 3 (renew) or 4 (adopt)",
     batch.BAD_CLASS: "has class {class_number}, but the pool has only {class_count} classes",
     batch.BAD_DSCP: f"has DSCP {{dscp}}, over {MAX_DSCP} (DSCP is ToS >> 2)",
     batch.BAD_TIME: f"has a time_us over {MAX_TIME_US}",
+    batch.BAD_WAIT: "has a wait_seconds that is negative or not a number",
     batch.EMPTY_FLOW: "has an empty flow; give it addresses, ports, an id or a key",
 }
 
@@ -43,6 +49,7 @@ NOW_US, OCCUPANCY, ARRIVALS, ROWS_USED, ROWS_CHANGED = map(
     _word, ("now_us", "occupancy", "arrivals", "rows_used", "rows_changed")
 )
 NOTICEABLE, _TURNED = _word("noticeable"), _word("turned")
+WAITING, ENDED = _word("waiting"), _word("ended")
 
 
 class ClassCounts(NamedTuple):
@@ -54,6 +61,11 @@ class ClassCounts(NamedTuple):
     outcomes: dict[Outcome, int]
     causes: dict[Cause, int]  # of its refusals
     excused: int  # refusals for lack of room that count against no target
+    waiting: int  # flows, now
+    waits: list[int]  # that have ended, counted by `records.BUCKET_SECONDS`
+    waited_seconds: float  # their sum
+    ran_out: int  # those of them that reached their deadline
+    callers_left: int  # and those that their callers ended
 
 
 def private_buffer(size: int) -> Buffer:
@@ -81,6 +93,7 @@ class Engine:
         self._pending_owner_ids: set[int] = set()
         self.owners = Ids("owners", records.OWNER_IDS, self._owner_ids_in_use)
         self.owners.assign("", NO_OWNER)
+        self._endings = bytearray()
         self.class_ids: list[int] = []
         self.classes = Ids("classes", records.CLASS_IDS, self._class_ids_in_use)
         self.configure(config)
@@ -97,9 +110,13 @@ class Engine:
     # Settings
 
     def configure(self, config: PoolConfig) -> None:
-        """Take new settings, keeping flows, counts and the log. Limits go back to their start."""
+        """Take new settings, keeping flows, counts and the log. Limits go back to their start.
+
+        Waiting flows keep their places, and are not served until the next `enforce`.
+        """
         self._settle_earnings()
         self._assign_class_ids(config.class_names)
+        waiters = self._leave_queue()
         self.config = config
         self.classifier = build_classifier(config, self.class_ids)
         pool, classes, ids = self._pool, self.state.classes, self.class_ids
@@ -115,8 +132,22 @@ class Engine:
         classes["size"][ids], classes["largest_sizes"][ids] = config.sizes, config.largest_sizes
         self._set_bounds(config)
         classes["lowest"][ids], classes["highest"][ids] = config.bounds
+        classes["position"][ids], pool["max_waiting"] = range(len(ids)), config.max_waiting
+        backlog.configure(classes, ids, config)
         self.enforce(Policy(config.starting_limits))
         self.memory.expect(config.most_flows)
+        if len(waiters):
+            batch.requeue(self.state, waiters, True)
+
+    def _leave_queue(self) -> Array:
+        """Empty the queue, whose order depends on the settings. Returns its waiters by age."""
+        if not self.waiting_flows:
+            return np.zeros(0, np.int64)
+        rows = self.state.flows[: self.rows_used]
+        waiters = rows["older"][rows["status"] == records.WAITING_ROW].astype(np.int64)
+        waiters = waiters[np.argsort(self.state.waiters["ticket"][waiters])]
+        batch.requeue(self.state, waiters, False)
+        return waiters
 
     def _set_bounds(self, config: PoolConfig) -> None:
         pool, classes = self._pool, self.state.classes
@@ -155,6 +186,7 @@ class Engine:
             self.state.classes["lower_limit"][self.class_ids] = lower
         self.state.classes["soft_limit"][self.class_ids] = policy.limits
         self._pool["softness"] = policy.softness
+        self._serve()
 
     def watch(self, watch: quiet.Watch) -> None:
         pool, classes = self._pool, self.state.classes
@@ -180,6 +212,10 @@ class Engine:
     def _decide(self) -> Callable[..., int]:
         arrays = _NO_REQUESTS, np.zeros(0, RESULT_DTYPE)
         return for_types_of(batch.decide, self.state, self.classifier, *arrays, 0, 0, 0)
+
+    @cached_property
+    def _settle(self) -> Callable[[State, int, int], tuple[int, int]]:
+        return for_types_of(waiting.settle, self.state, 0, 0)
 
     def accept(self, requests: Array, owner: str, timed: bool) -> None:
         """Put a batch in its owner's name, or refuse it whole if any request is malformed."""
@@ -223,14 +259,38 @@ class Engine:
                 now_us,
                 pause_at_arrivals,
             )
+            if self.words[ENDED]:
+                self._set_endings_aside()
             if start == len(requests) or self.arrivals >= pause_at_arrivals or self.has_turned:
                 return start
-            self.memory.grow()
+            if not self.memory.has_free_row:
+                self.memory.grow()
 
     def expire(self, now_us: int, most: int) -> int:
-        """Move time on and end up to `most` lapsed leases. Returns how many."""
-        self._pool["now_us"] = max(self.now_us, now_us)
-        return batch.expire(self.state, most)
+        """Move time on, and end overdue waits and up to `most` lapsed leases. Returns how many."""
+        return self._settle(self.state, max(self.now_us, now_us), most)[0]
+
+    def next_due_us(self) -> int:
+        """When a lease will next lapse, or a wait run out."""
+        return self._settle(self.state, self.now_us, 0)[1]
+
+    def _serve(self) -> None:
+        if self.waiting_flows:
+            self._settle(self.state, self.now_us, 0)
+
+    @property
+    def has_endings(self) -> bool:
+        return bool(self._endings or self.words[ENDED])
+
+    def take_endings(self) -> Array:
+        """The waits that have ended since the last call, in order, as `records.ENDING`s."""
+        self._set_endings_aside()
+        endings, self._endings = self._endings, bytearray()
+        return np.frombuffer(endings, records.ENDING)
+
+    def _set_endings_aside(self) -> None:
+        self._endings += self.state.endings[: self.words[ENDED]].tobytes()
+        self.words[ENDED] = 0
 
     def foresee(self, request: Record = None, sizes: Mapping[int, int] = {}) -> Array:
         """What the rule would say now, in each class, to a new flow like `request`.
@@ -255,11 +315,15 @@ class Engine:
         """Drop the owner's flows from before `epoch`, yielding a count after each short stretch."""
         for start in range(0, self.rows_used, _ROWS_PER_SWEEP):
             owner_id = self.owners.by_name.get(owner, NONE)
-            yield batch.drop_unheard(self.state, owner_id, epoch, start, start + _ROWS_PER_SWEEP)
+            count = batch.drop_unheard(self.state, owner_id, epoch, start, start + _ROWS_PER_SWEEP)
+            self._serve()
+            yield count
 
     def drop(self, rows: Array) -> int:
         """Evict the flows in these rows of the table. Returns how many of them held slots."""
-        return batch.drop(self.state, np.array(rows, np.int64))
+        count = batch.drop(self.state, np.array(rows, np.int64))
+        self._serve()
+        return count
 
     def restore(
         self, flows: Array, now_us: int, classes: Mapping[int, str], owners: Mapping[int, str]
@@ -296,8 +360,12 @@ class Engine:
 
     @property
     def offered_load(self) -> float:
-        """Occupancy, plus the slots that refused flows would still hold. See `quiet`."""
-        return self.occupancy + float(self._pool["refused_slots"])
+        """Occupancy, plus the slots that waiting and refused flows would hold. See `quiet`."""
+        return self.occupancy + float(self._pool["waiting_slots"] + self._pool["refused_slots"])
+
+    @property
+    def waiting_flows(self) -> int:
+        return self.words[WAITING]
 
     @property
     def live_flows(self) -> int:
@@ -350,6 +418,11 @@ class Engine:
                 dict(zip(Outcome, tally["outcomes"][1:].tolist(), strict=True)),
                 dict(zip(list(Cause)[1:], tally["causes"][1:].tolist(), strict=True)),
                 int(tally["excused"]),
+                int(tally["waiting"]),
+                tally["waits"].tolist(),
+                int(tally["waited_us"]) / MICROSECONDS,
+                int(tally["ran_out"]),
+                int(tally["callers_left"]),
             )
             for name, tally in zip(
                 self.config.class_names, self.state.classes[self.class_ids], strict=True
@@ -374,11 +447,11 @@ class Engine:
         for position, name in enumerate(names):
             if self.class_ids[position] == NONE:
                 self.class_ids[position] = self.classes.get(name)
-                counts = self.state.classes[["earned", "outcomes", "causes", "excused"]]
-                counts[self.class_ids[position]] = 0
+                self.state.classes[_COUNTS][self.class_ids[position]] = 0
 
     def _class_ids_in_use(self) -> Array:
-        in_use: Array = self.state.classes["live"] + self.state.classes["shadowed"]
+        classes = self.state.classes
+        in_use: Array = classes["live"] + classes["shadowed"] + classes["waiting"]
         in_use[[id_ for id_ in self.class_ids if id_ != NONE]] = 1
         return in_use
 

@@ -2,7 +2,7 @@
 
 from admctl.core.jit import Array, inline, lean_kernel
 from admctl.engine.intrinsics import at, prefetch
-from admctl.engine.records import NONE, State
+from admctl.engine.records import NEVER, NONE, State
 from admctl.engine.table import mark_changed
 
 
@@ -59,11 +59,9 @@ def prefetch_neighbours(state: State, row: int) -> None:
 
 
 @inline
-def oldest_has_lapsed(state: State) -> bool:
+def next_lapse_us(state: State) -> int:
     pool = state.pool[0]
-    return (
-        pool.oldest != NONE and pool.now_us - at(state.flows, pool.oldest).heard_us >= pool.lease_us
-    )
+    return NEVER if pool.oldest == NONE else at(state.flows, pool.oldest).heard_us + pool.lease_us
 
 
 @lean_kernel

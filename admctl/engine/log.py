@@ -1,8 +1,8 @@
 """The decision log: a ring of arrivals and departures, and all that a learner may know.
 
 Entries are numbered from the pool's first, and a departure points back at the entry that gave
-the flow its slot. There are no addresses. The ring and its length share one buffer, so that
-another process can read while the engine writes.
+the flow its slot. A flow that waits is logged when its wait ends. There are no addresses. The ring
+and its length share one buffer, so that another process can read while the engine writes.
 """
 
 import mmap
@@ -32,8 +32,10 @@ KINDS = 12
 ENTRY = np.dtype(
     [
         ("time_us", "<i8"),
-        ("held_us", "<f4"),
-        ("back", "<i4"),  # for an end or a resize: entries since the flow was let through
+        ("held_us", "<f4"),  # for a decision: how long the flow had waited
+        # For an end or a resize: entries since the flow was let through. For a decision: how many
+        # milliseconds the flow was willing to wait.
+        ("back", "<i4"),
         ("occupancy", "<i4"),  # just before this entry
         ("class_id", "u1"),
         ("kind", "u1"),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from admctl.core.jit import Array
-from admctl.engine import index, leases, records, refusals, retries, table
+from admctl.engine import index, leases, queue, records, refusals, retries, table
 from admctl.engine.growing import GrowingArray
 from admctl.engine.log import Buffer, DecisionLog, buffer_bytes
 from admctl.engine.records import FREE, NONE, SHADOWED, State
@@ -40,10 +40,13 @@ class Memory:
             log=self.log.ring,
             log_length=self.log.length,
             **refusals.new_arrays(),
+            **queue.new_arrays(),
             **self._views(),
         )
         self._pool = pool = self.state.pool[0]
         pool["oldest"] = pool["newest"] = pool["first_free"] = NONE
+        pool["soonest"] = pool["leaving"] = pool["first_free_waiter"] = NONE
+        self.state.classes[["next_waiter", "oldest_waiter", "sourceless_lane"]] = NONE
         pool["room"], pool["mask"] = _ROWS_PER_GROWTH, _FEWEST_BUCKETS - 1
 
     def expect(self, most_flows: int) -> None:

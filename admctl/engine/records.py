@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import MAX_CLASSES
+from admctl.core import backlog
 from admctl.core.jit import Array
-from admctl.core.request import FIVE_TUPLE
+from admctl.core.request import FIVE_TUPLE, REQUEST_DTYPE, RESULT_DTYPE
 from admctl.events import EVENT_FIELDS, Cause, Outcome
 
 NONE = -1
@@ -19,6 +20,7 @@ FREE = 0
 LIVE = 1  # admitted
 LIVE_ADOPTED = 2  # its real start is unknown
 SHADOWED = 3  # let through by shadow mode; holds no slot
+WAITING_ROW = 4  # only so that it can be found: `older` is its place in `State.waiters`
 
 # 96 bytes, so that a row never spans more than two cache lines.
 FLOW = np.dtype(
@@ -43,6 +45,31 @@ FLOW = np.dtype(
 FLOW_BUCKET = np.dtype([("hash", "<u4"), ("value", "<u4")], align=True)  # the value is row + 1
 SOURCE_BUCKET = np.dtype([("hash", "<u4"), ("value", "<u4"), ("tag", "<u4")], align=True)
 SOURCE_KEY_BYTES = 24
+
+WAITER = np.dtype(
+    [
+        ("request", REQUEST_DTYPE),
+        ("ticket", "i8"),  # waits are numbered from 1
+        ("since_us", "i8"),
+        ("patience_us", "i8"),  # how long it may wait in all
+        ("class_id", "i8"),
+        ("size", "i8"),
+        ("source", "i8"),
+        ("lane_length", "i8"),  # if it is its lane's head
+    ],
+    align=True,
+)
+LINK = np.dtype([("previous", "i4"), ("next", "i4")], align=True)
+NODE = np.dtype(  # see `heap`
+    [("rank", "i8"), ("tie", "i8"), ("child", "i4"), ("sibling", "i4"), ("before", "i4")],
+    align=True,
+)
+ENDING = np.dtype(
+    [("request", REQUEST_DTYPE), ("result", RESULT_DTYPE), ("ticket", "i8"), ("waited_us", "i8")],
+    align=True,
+)
+# The upper bounds of the histogram of waits. One more bucket has the rest.
+BUCKET_SECONDS = (0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0)
 
 CLASS_IDS = 256
 CLASS = np.dtype(
@@ -70,6 +97,18 @@ CLASS = np.dtype(
         ("outcomes", "i8", (max(Outcome) + 1,)),
         ("causes", "i8", (max(Cause) + 1,)),
         ("excused", "i8"),  # refusals for want of room that no target counts
+        ("position", "i8"),
+        *backlog.FIELDS,
+        ("waiting", "i8"),  # from here to `held_by`, see `queue`
+        ("lanes", "i8"),
+        ("next_waiter", "i8"),
+        ("oldest_waiter", "i8"),
+        ("sourceless_lane", "i8"),
+        ("held_by", "i8"),  # the cause for which the next waiter is still waiting
+        ("waits", "i8", (len(BUCKET_SECONDS) + 1,)),  # that have ended, by their length
+        ("waited_us", "i8"),
+        ("ran_out", "i8"),
+        ("callers_left", "i8"),
     ],
     align=True,
 )
@@ -114,6 +153,18 @@ POOL = np.dtype(
         ("quiet_after_us", "i8"),
         ("quiet", "i8"),
         ("turned", "i8"),
+        ("waiting", "i8"),  # flows
+        ("waiting_slots", "i8"),
+        ("max_waiting", "i8"),
+        ("gathering", "i8"),  # the position of the first class whose next flow is gathering slots
+        ("soonest", "i8"),  # the waiter whose deadline comes first
+        ("leaving", "i8"),  # the waiter whose caller has just ended its wait, or NONE
+        ("moved_class", "i8"),  # with the next: whose slots changed last
+        ("moved_source", "i8"),
+        ("tickets", "i8"),
+        ("ended", "i8"),  # of `State.endings`
+        ("waiters_used", "i8"),
+        ("first_free_waiter", "i8"),
         ("oldest", "i8"),
         ("newest", "i8"),
         ("first_free", "i8"),
@@ -140,6 +191,11 @@ class Claim(NamedTuple):
     source_slots: int  # that the source holds in the class
 
 
+class Wait(NamedTuple):
+    waited_us: int
+    patience_us: int
+
+
 class State(NamedTuple):
     pool: Array  # one POOL record
     classes: Array  # CLASS by class id
@@ -153,3 +209,9 @@ class State(NamedTuple):
     refusals: Array
     log: Array  # see `log`
     log_length: Array  # one number: entries ever written
+    waiters: Array  # WAITER. The next four go with it, place for place; see `queue`
+    turns: Array  # NODE
+    deadlines: Array  # NODE
+    ages: Array  # LINK
+    lanes: Array  # LINK
+    endings: Array  # ENDING, of the waits that have ended since they were last taken

@@ -27,6 +27,8 @@ _SET = np.dtype(
 REFUSAL = np.dtype(
     [
         ("request", REQUEST_DTYPE),  # with the pool's time
+        ("waited_us", "i8"),
+        ("waiting", "i4"),  # flows of its class
         ("size", "i4"),
         ("occupancy", "i4"),
         ("capacity", "i4"),
@@ -77,12 +79,16 @@ def _next_place(state: State, source: int) -> int:
 
 
 @inline
-def remember(state: State, request: Record, claim: Claim, cause: int) -> None:
+def remember(state: State, request: Record, claim: Claim, cause: int, waited_us: int) -> None:
+    if not len(state.refusers):
+        return
     source = claim.source or sources.source_of(state, request)
     if source == sources.NO_SOURCE:
         ring = signed(spread(request.id)) & (_SOURCELESS_RINGS - 1)
         source = ring << 32 | 1
-    describe(state, at(state.refusals, _next_place(state, source)), request, claim, cause)
+    refusal = at(state.refusals, _next_place(state, source))
+    describe(state, refusal, request, claim, cause)
+    refusal.waited_us = waited_us
 
 
 @inline
@@ -94,6 +100,6 @@ def describe(state: State, into: Record, request: Record, claim: Claim, cause: i
     into.occupancy, into.capacity, into.limit = pool.occupancy, pool.capacity, tally.limit
     into.class_slots, into.max_slots = tally.slots, tally.max_slots
     into.promised = stairway.promised_to_others(pool, tally)
-    into.max_per_source = tally.max_per_source
+    into.max_per_source, into.waiting = tally.max_per_source, tally.waiting
     into.step = stairway.fair_share_step(state, claim, tally.limit)
     into.class_id, into.cause, into.shadow = claim.class_id, cause, pool.shadow

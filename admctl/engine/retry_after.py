@@ -12,7 +12,8 @@ import numpy as np
 
 from admctl.core.request import RESULT, RESULT_DTYPE
 from admctl.engine.engine import Engine
-from admctl.engine.records import CLASS_IDS, FREE
+from admctl.engine.records import CLASS_IDS
+from admctl.engine.table import is_running
 from admctl.events import MICROSECONDS, Outcome
 
 LONGEST_SECONDS = 60  # common HTTP clients ignore a longer one
@@ -64,6 +65,6 @@ class RetryAfter:
         state = self._engine.state
         used = state.pool[0]["rows_used"]
         rows = state.flows[: used : used // _ROWS_SAMPLED + 1]
-        started_us = rows["started_us"][rows["status"] != FREE]
+        started_us = rows["started_us"][is_running(rows["status"])]
         age_us = self._engine.now_us - np.median(started_us) if len(started_us) else 0
         return float(age_us / MICROSECONDS)

@@ -2,7 +2,8 @@
 
 A flow's source is its tenant, or else the leading bits of its source address. It is known here
 only by a hash under a secret key. The counts are a second `index`, with a bucket for each source
-and class that holds slots, so it never has more than the flows' index, and grows in step with it.
+and class that holds slots, and one for each of `queue`'s lanes. So it never has more than the
+flows' index, and grows in step with it.
 """
 
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from admctl.core.jit import Array, Record, inline, lean_kernel, plain_or_inline
 from admctl.engine import index
 from admctl.engine.intrinsics import at, signed
-from admctl.engine.records import FREE, SHADOWED, Claim, State
+from admctl.engine.records import LIVE, LIVE_ADOPTED, Claim, State
 from admctl.engine.table import mix, spread
 from admctl.events import IPV4_PREFIX
 
@@ -85,6 +86,13 @@ def claim_of(state: State, flow: Record, class_id: int, size: int) -> Claim:
     source = source_of(state, flow) if state.pool[0].counts_sources else NO_SOURCE
     if source == NO_SOURCE:
         return Claim(class_id, size, NO_SOURCE, 0, 0)
+    bucket = _find(state, source, class_id)
+    return Claim(class_id, size, source, bucket, signed(at(state.source_buckets, bucket).value))
+
+
+@inline
+def _find(state: State, source: int, class_id: int) -> int:
+    """Its bucket, or the empty one where it belongs."""
     hashed, tag = source >> 32, _tag(source, class_id)
     bucket = index.home(state, hashed)
     while at(state.source_buckets, bucket).value:
@@ -92,7 +100,17 @@ def claim_of(state: State, flow: Record, class_id: int, size: int) -> Claim:
         if (entry.hash == hashed) & (entry.tag == tag):
             break
         bucket += 1
-    return Claim(class_id, size, source, bucket, signed(at(state.source_buckets, bucket).value))
+    return bucket
+
+
+@inline
+def value_of(state: State, source: int, class_id: int) -> int:
+    return signed(at(state.source_buckets, _find(state, source, class_id)).value)
+
+
+@inline
+def set_value(state: State, source: int, class_id: int, value: int) -> None:
+    _put(state, _find(state, source, class_id), source, class_id, value)
 
 
 @inline
@@ -103,14 +121,18 @@ def claim_in(state: State, flow: Record) -> Claim:
 @inline
 def count(state: State, claim: Claim, sign: int) -> None:
     """Count a claim in (1) or out (-1). No other may have been counted since it was made."""
-    if claim.source == NO_SOURCE:
-        return
-    entry, slots = at(state.source_buckets, claim.bucket), claim.source_slots + sign * claim.size
-    if slots > 0:
-        entry.hash, entry.tag = claim.source >> 32, _tag(claim.source, claim.class_id)
-        entry.value = slots
+    if claim.source != NO_SOURCE:
+        slots = claim.source_slots + sign * claim.size
+        _put(state, claim.bucket, claim.source, claim.class_id, slots)
+
+
+@inline
+def _put(state: State, bucket: int, source: int, class_id: int, value: int) -> None:
+    if value > 0:
+        entry = at(state.source_buckets, bucket)
+        entry.hash, entry.tag, entry.value = source >> 32, _tag(source, class_id), value
     else:
-        index.empty(state, state.source_buckets, claim.bucket)
+        index.empty(state, state.source_buckets, bucket)
 
 
 @lean_kernel
@@ -120,5 +142,5 @@ def count_all(state: State) -> None:
     for row in range(rows):
         flow, ahead = state.flows[row], state.flows[min(row + 16, rows - 1)]
         prefetch_bucket(state, source_of(state, ahead))
-        if flow.status != FREE and flow.status != SHADOWED:
+        if LIVE <= flow.status <= LIVE_ADOPTED:
             count(state, claim_in(state, flow), 1)

@@ -11,7 +11,7 @@ import numpy as np
 from admctl.core.jit import Record, inline, lean_kernel, plain_or_inline
 from admctl.engine import index
 from admctl.engine.intrinsics import at, folded_product, prefetch
-from admctl.engine.records import FREE, NONE, State
+from admctl.engine.records import FREE, NONE, WAITING_ROW, State
 
 _HALF = np.uint64(32)
 _GOLDEN_RATIO = np.uint64(0x9E37_79B9_7F4A_7C15)
@@ -120,6 +120,12 @@ def likely_row(state: State, hashed: int) -> int:
 def has_free_row(state: State) -> bool:
     pool = state.pool[0]
     return pool["rows_used"] < pool["room"] or pool["first_free"] != NONE
+
+
+@plain_or_inline
+def is_running(status: Any) -> Any:
+    """Whether rows of this status have a flow that was let through, with or without slots."""
+    return (status != FREE) & (status != WAITING_ROW)
 
 
 @inline

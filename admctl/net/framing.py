@@ -32,6 +32,7 @@ class Code(IntEnum):
     """Those of gRPC's status codes that the daemon gives."""
 
     OK = 0
+    CANCELLED = 1
     INVALID_ARGUMENT = 3
     DEADLINE_EXCEEDED = 4
     NOT_FOUND = 5

@@ -110,11 +110,14 @@ class Pool:
         owner: str = "",
         sizes: bytes = b"",
         tenants: bytes = b"",
+        waits: bytes = b"",
     ) -> Array:
         """One outcome for each event of a batch in the wire format, unless any is malformed."""
-        requests = widen(packed, sizes, tenants)
+        requests = widen(packed, sizes, tenants, waits)
         self.engine.accept(requests, owner, now_us == BY_EVENTS)
-        return self.answer(requests, now_us)["outcome"].copy()
+        outcomes = self.answer(requests, now_us)["outcome"].copy()
+        self.engine.forget_idle_owners()
+        return outcomes
 
     def answer(self, requests: Array, now_us: int = BY_EVENTS) -> Array:
         """A result for each request. A malformed one changes nothing, and gets only its fault."""
@@ -129,7 +132,6 @@ class Pool:
                 self.learn()
             if done == len(requests):
                 break
-        engine.forget_idle_owners()
         return results
 
     @property

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from admctl.config import PoolConfig
+from admctl.config import MAX_WAIT_SECONDS, PoolConfig
 from admctl.core.errors import BadRequest, LimitExceeded
 from admctl.core.jit import Array
 from admctl.core.request import REQUEST_DTYPE, pack_request, widen
@@ -50,6 +50,7 @@ def from_flow(
     class_number: int = 0,
     tenant: int = 0,
     size: int = 0,
+    wait_seconds: float = 0,
 ) -> bytes:
     try:
         return pack_request(
@@ -65,6 +66,7 @@ def from_flow(
             flow_id(flow.id, key) if (key := flow.key) else flow.id,
             tenant,
             size,
+            wait_seconds and _in_range(wait_seconds),
         )
     except struct.error:
         numbers = (flow.src_port, flow.dst_port, flow.protocol, dscp)
@@ -78,7 +80,7 @@ def from_either(events: Sequence[pb.Event], batch: Batch) -> tuple[Array, list[s
     """
     packed = _checked(events, batch)
     if not events:
-        return widen(packed, batch.sizes, batch.tenants), []
+        return widen(packed, batch.sizes, batch.tenants, _waits(batch)), []
     records, class_names = _from_events(events, 0, len(events))
     return np.frombuffer(records, REQUEST_DTYPE), class_names
 
@@ -103,7 +105,7 @@ def _checked(events: Sequence[pb.Event], batch: Batch) -> bytes:
     count = len(events) or len(packed) // EVENT.size
     if count > MAX_BATCH_EVENTS:
         raise LimitExceeded(f"The batch has {count} events, over the limit of {MAX_BATCH_EVENTS}.")
-    if events and (packed or batch.sizes or batch.tenants):
+    if events and (packed or batch.sizes or batch.tenants or _waits(batch)):
         raise BadRequest("A batch must be either messages, or `packed` and its columns, not both.")
     for name in batch.tenant_names[: min(count, _MOST_TENANT_NAMES)]:
         number_of(name)  # remembers it
@@ -118,12 +120,23 @@ def _from_events(events: Sequence[pb.Event], start: int, stop: int) -> tuple[byt
             id_ = flow_id(event.id, key) if (key := event.key) else event.id
             tenant = number_of(name) if (name := event.tenant) else 0
             numbers = _event_numbers(event)
-            records.append(pack_request(source, destination, *numbers, id_, tenant, event.size))
+            wait = _in_range(wait) if (wait := event.wait_seconds) else 0
+            rest = id_, tenant, event.size, wait
+            records.append(pack_request(source, destination, *numbers, *rest))
             class_names.append(event.traffic_class)
     except (struct.error, BadRequest) as error:
         fault = error if isinstance(error, BadRequest) else _out_of_range(_event_numbers(event))
         raise BadRequest(f"Event {start + len(records) + 1} of {len(events)}: {fault}") from None
     return bytearray().join(records), class_names
+
+
+def _waits(batch: Batch) -> bytes:
+    return batch.waits if isinstance(batch, pb.DecideRequest) else b""
+
+
+def _in_range(wait_seconds: float) -> float:
+    """For single precision. What is negative or not a number stays so, for the engine to refuse."""
+    return max(min(wait_seconds, MAX_WAIT_SECONDS), -1)
 
 
 def _out_of_range(numbers: Sequence[int]) -> str:

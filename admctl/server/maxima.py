@@ -5,6 +5,7 @@ import resource
 MAX_BATCH_EVENTS = 65_536
 MAX_MESSAGE_BYTES = 4 << 20
 MAX_REASON_LENGTH = 500
+MAX_LISTEN_SECONDS = 60
 
 MAX_STREAMS = 3 * 1024  # a Python client keeps two, and opens a third to reconcile
 MAX_CONNECTIONS = 4096  # on each port that takes calls

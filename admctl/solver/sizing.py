@@ -118,10 +118,22 @@ def _least(meets: Callable[[int], bool], guess: int, step: int, most: int) -> in
 
 
 def unbounded(pool: PoolConfig) -> PoolConfig:
-    """The pool with no control: every flow may take any free slots."""
+    """The pool with no control: every flow may take any free slots, and none waits."""
     kept = ("name", "reward", "reward_per_second", "size", "max_blocking")
     classes = [ClassConfig(**{key: getattr(each, key) for key in kept}) for each in pool.classes]
     return replace(pool, learner="fixed", fair_share=False, classes=tuple(classes))
+
+
+def without_waits(pool: PoolConfig) -> PoolConfig:
+    """The pool with a stairway alone."""
+    return replace(pool, classes=tuple(replace(each, max_wait_seconds=0) for each in pool.classes))
+
+
+def queue_alone(pool: PoolConfig) -> PoolConfig:
+    """The pool with no control but its waits: a priority queue, as a proxy may have built in."""
+    shared, waits = unbounded(pool), (each.max_wait_seconds for each in pool.classes)
+    pairs = zip(shared.classes, waits, strict=True)
+    return replace(shared, classes=tuple(replace(each, max_wait_seconds=w) for each, w in pairs))
 
 
 def with_capacity(pool: PoolConfig, capacity: int) -> PoolConfig:

@@ -9,7 +9,7 @@ from admctl.core.jit import Array, Record, inline, lean_kernel
 from admctl.engine import log
 from admctl.engine.intrinsics import at, prefetch
 from admctl.engine.records import FREE, LIVE, SHADOWED
-from admctl.engine.table import copy_identity
+from admctl.engine.table import copy_identity, is_running
 from admctl.events import Cause
 from admctl.store.layout import (
     ENTRY,
@@ -93,8 +93,8 @@ def _count_rows(header: Record, flows: Array, rows: Array, heard_by_us: int) -> 
     for row in rows:
         flow = at(flows, row)
         flow.changed = False
-        is_held = (flow.status != FREE) & (flow.heard_us <= heard_by_us)
-        freed += flow.status == FREE
+        is_held = is_running(flow.status) & (flow.heard_us <= heard_by_us)
+        freed += not is_running(flow.status)
         held += is_held
         detailed |= is_held & ((flow.size != 1) | (flow.tenant != 0))
     header.rows, header.freed, header.row_details = held, freed, held * detailed
@@ -120,7 +120,7 @@ def _pack_rows(parts: _Parts, flows: Array, rows: Array, heard_by_us: int) -> No
     held = freed = 0
     for row in rows:
         flow = at(flows, row)
-        if flow.status == FREE:
+        if not is_running(flow.status):
             at(parts.freed, freed).row = row
             freed += 1
         elif flow.heard_us <= heard_by_us:

@@ -18,6 +18,7 @@ class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     OUTCOME_UNKNOWN_FLOW: _ClassVar[Outcome]
     OUTCOME_SHADOW_REJECTED: _ClassVar[Outcome]
     OUTCOME_ADOPTED: _ClassVar[Outcome]
+    OUTCOME_WAITING: _ClassVar[Outcome]
 
 class Cause(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -52,6 +53,7 @@ OUTCOME_RELEASED: Outcome
 OUTCOME_UNKNOWN_FLOW: Outcome
 OUTCOME_SHADOW_REJECTED: Outcome
 OUTCOME_ADOPTED: Outcome
+OUTCOME_WAITING: Outcome
 CAUSE_UNSPECIFIED: Cause
 CAUSE_FULL: Cause
 CAUSE_MAX_SLOTS: Cause
@@ -88,7 +90,7 @@ class Flow(_message.Message):
     def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "dscp", "op", "time_us", "key", "size", "tenant", "traffic_class")
+    __slots__ = ("src_ip", "dst_ip", "src_port", "dst_port", "protocol", "id", "dscp", "op", "time_us", "key", "size", "tenant", "traffic_class", "wait_seconds")
     SRC_IP_FIELD_NUMBER: _ClassVar[int]
     DST_IP_FIELD_NUMBER: _ClassVar[int]
     SRC_PORT_FIELD_NUMBER: _ClassVar[int]
@@ -103,6 +105,7 @@ class Event(_message.Message):
     SIZE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
+    WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     src_ip: str
     dst_ip: str
     src_port: int
@@ -116,10 +119,11 @@ class Event(_message.Message):
     size: int
     tenant: str
     traffic_class: str
-    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., dscp: _Optional[int] = ..., op: _Optional[_Union[Op, str]] = ..., time_us: _Optional[int] = ..., key: _Optional[str] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., traffic_class: _Optional[str] = ..., **kwargs) -> None: ...
+    wait_seconds: float
+    def __init__(self, src_ip: _Optional[str] = ..., dst_ip: _Optional[str] = ..., src_port: _Optional[int] = ..., dst_port: _Optional[int] = ..., protocol: _Optional[int] = ..., id: _Optional[int] = ..., dscp: _Optional[int] = ..., op: _Optional[_Union[Op, str]] = ..., time_us: _Optional[int] = ..., key: _Optional[str] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., traffic_class: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., **kwargs) -> None: ...
 
 class AdmitRequest(_message.Message):
-    __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us", "size", "tenant", "fails_open")
+    __slots__ = ("pool", "flow", "dscp", "traffic_class", "owner", "time_us", "size", "tenant", "fails_open", "wait_seconds")
     POOL_FIELD_NUMBER: _ClassVar[int]
     FLOW_FIELD_NUMBER: _ClassVar[int]
     DSCP_FIELD_NUMBER: _ClassVar[int]
@@ -129,6 +133,7 @@ class AdmitRequest(_message.Message):
     SIZE_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     FAILS_OPEN_FIELD_NUMBER: _ClassVar[int]
+    WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     pool: str
     flow: Flow
     dscp: int
@@ -138,10 +143,11 @@ class AdmitRequest(_message.Message):
     size: int
     tenant: str
     fails_open: bool
-    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., fails_open: _Optional[bool] = ...) -> None: ...
+    wait_seconds: float
+    def __init__(self, pool: _Optional[str] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., dscp: _Optional[int] = ..., traffic_class: _Optional[str] = ..., owner: _Optional[str] = ..., time_us: _Optional[int] = ..., size: _Optional[int] = ..., tenant: _Optional[str] = ..., fails_open: _Optional[bool] = ..., wait_seconds: _Optional[float] = ...) -> None: ...
 
 class AdmitResponse(_message.Message):
-    __slots__ = ("admitted", "outcome", "traffic_class", "occupancy", "limit", "lease_seconds", "cause", "retry_after_seconds")
+    __slots__ = ("admitted", "outcome", "traffic_class", "occupancy", "limit", "lease_seconds", "cause", "retry_after_seconds", "waited_seconds")
     ADMITTED_FIELD_NUMBER: _ClassVar[int]
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     TRAFFIC_CLASS_FIELD_NUMBER: _ClassVar[int]
@@ -150,6 +156,7 @@ class AdmitResponse(_message.Message):
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     CAUSE_FIELD_NUMBER: _ClassVar[int]
     RETRY_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WAITED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     admitted: bool
     outcome: Outcome
     traffic_class: str
@@ -158,7 +165,8 @@ class AdmitResponse(_message.Message):
     lease_seconds: float
     cause: Cause
     retry_after_seconds: int
-    def __init__(self, admitted: _Optional[bool] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., traffic_class: _Optional[str] = ..., occupancy: _Optional[int] = ..., limit: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., cause: _Optional[_Union[Cause, str]] = ..., retry_after_seconds: _Optional[int] = ...) -> None: ...
+    waited_seconds: float
+    def __init__(self, admitted: _Optional[bool] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., traffic_class: _Optional[str] = ..., occupancy: _Optional[int] = ..., limit: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., cause: _Optional[_Union[Cause, str]] = ..., retry_after_seconds: _Optional[int] = ..., waited_seconds: _Optional[float] = ...) -> None: ...
 
 class ReleaseRequest(_message.Message):
     __slots__ = ("pool", "flow", "owner", "time_us")
@@ -229,7 +237,7 @@ class AdoptResponse(_message.Message):
     def __init__(self, outcome: _Optional[_Union[Outcome, str]] = ..., lease_seconds: _Optional[float] = ...) -> None: ...
 
 class DecideRequest(_message.Message):
-    __slots__ = ("pool", "events", "packed", "owner", "class_names", "sizes", "tenants", "fails_open", "tenant_names")
+    __slots__ = ("pool", "events", "packed", "owner", "class_names", "sizes", "tenants", "fails_open", "waits", "listen_seconds", "tenant_names")
     POOL_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     PACKED_FIELD_NUMBER: _ClassVar[int]
@@ -238,6 +246,8 @@ class DecideRequest(_message.Message):
     SIZES_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
     FAILS_OPEN_FIELD_NUMBER: _ClassVar[int]
+    WAITS_FIELD_NUMBER: _ClassVar[int]
+    LISTEN_SECONDS_FIELD_NUMBER: _ClassVar[int]
     TENANT_NAMES_FIELD_NUMBER: _ClassVar[int]
     pool: str
     events: _containers.RepeatedCompositeFieldContainer[Event]
@@ -247,24 +257,46 @@ class DecideRequest(_message.Message):
     sizes: bytes
     tenants: bytes
     fails_open: bool
+    waits: bytes
+    listen_seconds: float
     tenant_names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ..., fails_open: _Optional[bool] = ..., tenant_names: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, pool: _Optional[str] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., packed: _Optional[bytes] = ..., owner: _Optional[str] = ..., class_names: _Optional[_Iterable[str]] = ..., sizes: _Optional[bytes] = ..., tenants: _Optional[bytes] = ..., fails_open: _Optional[bool] = ..., waits: _Optional[bytes] = ..., listen_seconds: _Optional[float] = ..., tenant_names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class DecideResponse(_message.Message):
-    __slots__ = ("outcomes", "lease_seconds", "instance", "causes", "last_notice", "retry_after_seconds")
+    __slots__ = ("outcomes", "lease_seconds", "instance", "causes", "last_notice", "retry_after_seconds", "tickets", "ended", "still_waiting")
     OUTCOMES_FIELD_NUMBER: _ClassVar[int]
     LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     INSTANCE_FIELD_NUMBER: _ClassVar[int]
     CAUSES_FIELD_NUMBER: _ClassVar[int]
     LAST_NOTICE_FIELD_NUMBER: _ClassVar[int]
     RETRY_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TICKETS_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    STILL_WAITING_FIELD_NUMBER: _ClassVar[int]
     outcomes: bytes
     lease_seconds: float
     instance: int
     causes: bytes
     last_notice: int
     retry_after_seconds: bytes
-    def __init__(self, outcomes: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., instance: _Optional[int] = ..., causes: _Optional[bytes] = ..., last_notice: _Optional[int] = ..., retry_after_seconds: _Optional[bytes] = ...) -> None: ...
+    tickets: _containers.RepeatedScalarFieldContainer[int]
+    ended: _containers.RepeatedCompositeFieldContainer[WaitEnd]
+    still_waiting: int
+    def __init__(self, outcomes: _Optional[bytes] = ..., lease_seconds: _Optional[float] = ..., instance: _Optional[int] = ..., causes: _Optional[bytes] = ..., last_notice: _Optional[int] = ..., retry_after_seconds: _Optional[bytes] = ..., tickets: _Optional[_Iterable[int]] = ..., ended: _Optional[_Iterable[_Union[WaitEnd, _Mapping]]] = ..., still_waiting: _Optional[int] = ...) -> None: ...
+
+class WaitEnd(_message.Message):
+    __slots__ = ("ticket", "outcome", "cause", "waited_seconds", "retry_after_seconds")
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    WAITED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RETRY_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    ticket: int
+    outcome: Outcome
+    cause: Cause
+    waited_seconds: float
+    retry_after_seconds: int
+    def __init__(self, ticket: _Optional[int] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., cause: _Optional[_Union[Cause, str]] = ..., waited_seconds: _Optional[float] = ..., retry_after_seconds: _Optional[int] = ...) -> None: ...
 
 class ReconcileRequest(_message.Message):
     __slots__ = ("pool", "owner", "flows", "packed", "class_names", "sizes", "tenants", "tenant_names")
@@ -573,7 +605,7 @@ class Score(_message.Message):
     def __init__(self, reward: _Optional[float] = ..., blocking: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class ClassStatus(_message.Message):
-    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit", "unreleased_seconds", "dropped_by_gateways")
+    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit", "unreleased_seconds", "dropped_by_gateways", "waiting")
     class OutcomesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -615,6 +647,7 @@ class ClassStatus(_message.Message):
     BASELINE_LIMIT_FIELD_NUMBER: _ClassVar[int]
     UNRELEASED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DROPPED_BY_GATEWAYS_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
     name: str
     limit: int
     live: int
@@ -642,7 +675,8 @@ class ClassStatus(_message.Message):
     baseline_limit: int
     unreleased_seconds: float
     dropped_by_gateways: int
-    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ..., unreleased_seconds: _Optional[float] = ..., dropped_by_gateways: _Optional[int] = ...) -> None: ...
+    waiting: int
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ..., unreleased_seconds: _Optional[float] = ..., dropped_by_gateways: _Optional[int] = ..., waiting: _Optional[int] = ...) -> None: ...
 
 class LearnerStatus(_message.Message):
     __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change", "moved_seconds_ago", "estimates_age_seconds", "slots_needed")

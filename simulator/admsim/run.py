@@ -11,7 +11,7 @@ from admctl.core.policy import Policy
 from admctl.engine.records import NEVER
 from admctl.learning.learners import Learner
 from admctl.pool.pool import Pool
-from admctl.solver.sizing import unbounded
+from admctl.solver.sizing import unbounded, without_waits
 from admsim.gateway import gateway
 from admsim.gateway.agents import Agent, agent_named
 from admsim.gateway.loop import Loop, new_loop, play_stairway
@@ -92,7 +92,7 @@ class _AgentPlayer:
     """An agent learns inside its kernel, and pauses only to have its policy noted."""
 
     def __init__(self, config: PoolConfig, agent: Agent) -> None:
-        config = config if agent.bounded else unbounded(config)
+        config = without_waits(config) if agent.bounded else unbounded(config)
         self.pool = Pool(with_limits(config, config.bounds.highest))
         self.play, self.policy = agent.play, agent.policy
         # A policy may be as large as the pool, so a larger pool's is copied less often.
@@ -108,7 +108,12 @@ _Player = _StairwayPlayer | _AgentPlayer
 
 def _play_chunk(loop: Loop, player: _Player, history: list[Adoption]) -> Loop:
     engine = player.pool.engine
-    while not gateway.is_done(loop.gateway) or loop.turn[0]["unanswered"]:
+    is_last = loop.gateway.cursor[0]["no_more_chunks"]
+    while (
+        not gateway.is_done(loop.gateway)
+        or loop.turn[0]["unanswered"]
+        or (is_last and (engine.waiting_flows or engine.has_endings))
+    ):
         if not engine.memory.has_free_row:
             engine.memory.grow()
         loop = loop._replace(state=engine.state, gateway=gateway.with_room(loop.gateway))

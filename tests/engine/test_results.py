@@ -71,8 +71,8 @@ def test_a_request_is_the_same_whether_packed_alone_or_widened_from_a_batch():
     widened = widen(packed, struct.pack("<2I", 10, 11), struct.pack("<2Q", 12, 2**63))
     widened["owner_id"] = 13, 14
     assert widened.tobytes() == (
-        with_owner(pack_request(*fields[0], 12, 10), 13)
-        + with_owner(pack_request(*fields[1], 2**63, 11), 14)
+        with_owner(pack_request(*fields[0], 12, 10, 0), 13)
+        + with_owner(pack_request(*fields[1], 2**63, 11, 0), 14)
     )
     assert events_in(widened).tobytes() == packed
 

@@ -7,32 +7,41 @@ from typing import Any
 
 from admctl.config import MAX_NAME_LENGTH, check_owner
 from admctl.config.names import hint
-from admctl.core.errors import BadRequest
+from admctl.core.errors import AdmctlError, BadRequest
 from admctl.core.jit import Array
 from admctl.core.request import RESULT
 from admctl.events import FORWARDED, Op, Outcome
 from admctl.pool.pool import Pool
 from admctl.server import batches
 from admctl.server.gateway_problems import Problem
+from admctl.server.maxima import MAX_LISTEN_SECONDS
 from admctl.server.pacing import pause
-from admctl.server.pools.gatherer import Answer, Call, outcomes
+from admctl.server.pools.gatherer import Call, outcomes
+from admctl.server.pools.held_call import HeldCall
 from admctl.server.pools.live_pool import LivePool
-from admctl.server.pools.notices import Notices
 from admctl.server.pools.registry import Pools
+from admctl.server.pools.waits import Line, Mailbox
 from admctl.server.tenants import number_of
 from admctl.v1 import admission_pb2 as pb
 
 _ADMIT, _RELEASE, _RENEW, _ADOPT = map(int, Op)  # an enum's members are slow to look up
+_WAITING = int(Outcome.WAITING)
 _CAUSE, _CLASS_ID = 1, 3  # their places in a result
 _SWEEPS_PER_SLICE = 16
 
 
 def admit(pools: Pools, request: pb.AdmitRequest, call: Call) -> None:
-    _ask_for_slot(pools, request, call, _ADMIT, _admit_response)
+    live, wait_seconds = pools.named(request.pool), request.wait_seconds
+    record = _asking(pools, live, request, _ADMIT, wait_seconds)
+    if wait_seconds:
+        HeldCall(live, record, _response_after_wait, call).ask(request.owner)
+    else:
+        live.gatherer.add(record, _admit_response, call, request.owner, True)
 
 
 def adopt(pools: Pools, request: pb.AdoptRequest, call: Call) -> None:
-    _ask_for_slot(pools, request, call, _ADOPT, _lease_response)
+    live = pools.named(request.pool)
+    live.gatherer.add(_asking(pools, live, request, _ADOPT), _lease_response, call, request.owner)
 
 
 def release(pools: Pools, request: pb.ReleaseRequest, call: Call) -> None:
@@ -47,7 +56,14 @@ def renew(pools: Pools, request: pb.RenewRequest, call: Call) -> None:
 
 def decide(pools: Pools, request: pb.DecideRequest, call: Call) -> Awaitable[None] | None:
     """Answer one message of a stream."""
-    events = request.events
+    events, line = request.events, call.line
+    line.wake()
+    if request.listen_seconds > 0 and not (events or request.packed or line.is_closed):
+        mailbox = line.mailboxes.get(pools.named(request.pool).waits)
+        if not (mailbox and mailbox.endings):
+            seconds = min(request.listen_seconds, MAX_LISTEN_SECONDS)
+            line.pause(seconds, partial(_stop_listening, pools, request, call))
+            return None
     if len(events) > batches.EVENTS_PER_SLICE:
         return _decide_in_slices(pools, request, call)
     _add_batch(pools, request, call, *batches.from_either(events, request))
@@ -111,16 +127,26 @@ def _no_such_class(name: str, classes: tuple[str, ...]) -> str:
     return f"There is no class {name!r}; {hint(name, classes)}."
 
 
-def _ask_for_slot(
-    pools: Pools, request: pb.AdmitRequest | pb.AdoptRequest, call: Call, op: int, answer: Answer
-) -> None:
-    live, class_name = pools.named(request.pool), request.traffic_class
+def _asking(
+    pools: Pools,
+    live: LivePool,
+    request: pb.AdmitRequest | pb.AdoptRequest,
+    op: int,
+    wait_seconds: float = 0,
+) -> bytes:
+    class_name = request.traffic_class
     number = class_number(pools, live, class_name, request.fails_open) if class_name else 0
     tenant = number_of(name) if (name := request.tenant) else 0
-    record = batches.from_flow(
-        request.flow, op, request.time_us, request.dscp, number, tenant, request.size
+    return batches.from_flow(
+        request.flow, op, request.time_us, request.dscp, number, tenant, request.size, wait_seconds
     )
-    live.gatherer.add(record, answer, call, request.owner, op == _ADMIT)
+
+
+def _stop_listening(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
+    try:
+        _add_batch(pools, request, call, *batches.from_either([], request))
+    except AdmctlError as error:
+        call.refuse(error)
 
 
 async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: Call) -> None:
@@ -132,7 +158,7 @@ def _add_batch(
 ) -> None:
     live = pools.named(request.pool)
     _number_classes(pools, live, records, named, request.class_names, request.fails_open)
-    answer = partial(_decide_response, pools, live.gatherer.notices, request.owner)
+    answer = partial(_decide_response, pools, live, request.owner, call.line, records)
     live.gatherer.add_batch(records, answer, call, request.owner)
 
 
@@ -152,18 +178,39 @@ def _number_classes(
 
 
 def _decide_response(
-    pools: Pools, notices: Notices, owner: str, pool: Pool, results: bytes
+    pools: Pools,
+    live: LivePool,
+    owner: str,
+    line: Line,
+    requests: Array,
+    pool: Pool,
+    results: bytes,
 ) -> bytes:
-    causes = results[_CAUSE :: RESULT.size]
+    decided, causes = outcomes(results), results[_CAUSE :: RESULT.size]
     any_refused = causes.count(0) < len(causes)
-    return pb.DecideResponse(
-        outcomes=outcomes(results),
+    response = pb.DecideResponse(
+        outcomes=decided,
         causes=causes if any_refused else b"",
         retry_after_seconds=pool.retry_after.for_each(results) if any_refused else b"",
         lease_seconds=pool.config.lease_seconds,
         instance=pools.instance,
-        last_notice=notices.latest.get(owner, 0),
-    ).SerializeToString()
+        last_notice=live.gatherer.notices.latest.get(owner, 0),
+    )
+    mailbox = line.mailboxes.get(live.waits)
+    if _WAITING in decided:
+        mailbox = mailbox or Mailbox(live.waits, line)
+        response.tickets.extend(mailbox.expect(requests, results))
+    if mailbox:
+        response.still_waiting = len(mailbox.tickets)
+        for ticket, result, waited_seconds, _ in mailbox.take():
+            response.ended.add(
+                ticket=ticket,
+                outcome=result[0],
+                cause=result[_CAUSE],
+                waited_seconds=waited_seconds,
+                retry_after_seconds=pool.retry_after.for_one(result),
+            )
+    return response.SerializeToString()
 
 
 # Single calls get the same few responses over and over, so each is serialised once.
@@ -174,6 +221,11 @@ def _admit_response(pool: Pool, result: bytes) -> bytes:
     class_name = engine.classes.names.get(result[_CLASS_ID], "")
     response = _explained(result, class_name, engine.config.lease_seconds)
     return response + _retry_after(pool.retry_after.for_one(result)) if result[_CAUSE] else response
+
+
+def _response_after_wait(pool: Pool, result: bytes, waited_seconds: float) -> bytes:
+    waited = pb.AdmitResponse(waited_seconds=waited_seconds).SerializeToString()
+    return _admit_response(pool, result) + waited
 
 
 def _lease_response(pool: Pool, result: bytes) -> bytes:

@@ -31,8 +31,9 @@ _CLASS_SETTINGS = (
     *("name", "reward", "reward_per_second", "size", "min_slots", "max_slots", "max_per_source"),
     *("max_blocking", "baseline_limit"),
 )
-# An unknown flow has no class.
-_CLASS_OUTCOMES = {each: each.name.lower() for each in Outcome if each != Outcome.UNKNOWN_FLOW}
+# An unknown flow has no class, and a waiting one no outcome yet.
+_UNCOUNTED = Outcome.UNKNOWN_FLOW, Outcome.WAITING
+_CLASS_OUTCOMES = {each: each.name.lower() for each in Outcome if each not in _UNCOUNTED}
 
 
 async def get_status(pools: Pools, request: pb.GetStatusRequest) -> pb.GetStatusResponse:
@@ -140,6 +141,7 @@ def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
             live=count.live,
             slots=count.slots,
             shadowed=count.shadowed,
+            waiting=count.waiting,
             admitted=count.outcomes[Outcome.ADMITTED],
             rejected=sum(count.outcomes[each] for each in REJECTIONS),
             outcomes={label: count.outcomes[each] for each, label in _CLASS_OUTCOMES.items()},

@@ -12,6 +12,7 @@ A handler refuses a call by raising. The front then asks `MethodTable.refusal` w
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,7 @@ from admctl.server.calls.streams import OpenStreams
 from admctl.server.gateway_problems import GatewayProblems, Problem
 from admctl.server.maxima import MAX_MESSAGE_BYTES
 from admctl.server.pools.gatherer import AwaitedCall, Call
+from admctl.server.pools.waits import Line
 
 Parser = Callable[[type[Message], bytes], Message]  # of a request that is not in protobuf
 
@@ -81,10 +83,11 @@ class Method:
     async def serve(self, requests: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
         """The responses of a whole call, for a method of any kind."""
         if self.gathered:
-            async for request in requests:
-                self.start(request, call := AwaitedCall())
-                del request  # it may be large, and a slow reader keeps this frame waiting
-                yield await call.response
+            with closing(Line()) as line:
+                async for request in requests:
+                    self.start(request, call := AwaitedCall(line))
+                    del request  # it may be large, and a slow reader keeps this frame waiting
+                    yield await call.response
             return
         messages = (self.request_type.FromString(request) async for request in requests)
         (asked,) = [messages] if self.streams_in else [each async for each in messages]

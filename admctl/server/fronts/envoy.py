@@ -141,7 +141,7 @@ class EnvoyBridge:
         size = size and min(size, MAX_CAPACITY)
         (src_ip, src_port), (dst_ip, dst_port), id_ = identity
         request = pack_request(
-            src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, id_, tenant, size
+            src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, id_, tenant, size, 0
         )
         live.gatherer.add(request, _verdict, call)
 

@@ -20,6 +20,7 @@ from admctl.server.fronts.budget import MemoryBudget
 from admctl.server.fronts.listener import Listener, Peer, Port, Report
 from admctl.server.gateway_problems import Problem
 from admctl.server.maxima import MAX_HTTP_REQUEST_BYTES
+from admctl.server.pools.waits import Line
 
 _PARSED_AT_ONCE = 4096  # bytes; a flood of tiny requests takes far more room once parsed
 _TCP_AGES_MS = struct.Struct("52xII")  # tcpi_last_data_recv and tcpi_last_ack_recv
@@ -88,6 +89,7 @@ class _Connection(Peer):
         self._farewell: Response | None = None  # the last response, after those waiting
         self._is_paused = self._is_backed_up = self._is_leaving = False
         self.caller_has_left = False
+        self.line = Line()
 
     # From the parser
 
@@ -113,9 +115,10 @@ class _Connection(Peer):
         self._proceed()
 
     def eof_received(self) -> bool:
-        """A caller may close its side and still read the answer, though not over TLS."""
+        """A caller may close its side and still be answered, unless it uses TLS or must wait."""
         if self._has_work():
             self.caller_has_left = _gave_up(self.transport)
+        self.line.close()
         self.go_away()
         return self.transport.can_write_eof()
 
@@ -129,6 +132,7 @@ class _Connection(Peer):
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self.caller_has_left = True
+        self.line.close()
         self._budget.release(self)
 
     def give_notice(self) -> None:
@@ -136,6 +140,7 @@ class _Connection(Peer):
 
     def go_away(self) -> None:
         self._is_leaving = True
+        self.line.wake()
         if not self._has_work():
             self.hang_up()
 
@@ -156,6 +161,8 @@ class _Connection(Peer):
                 self._respond(self._farewell)
             elif self._arriving.headers.pop(b"expect", None):
                 self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if self._unparsed or self._waiting:
+            self.line.wake()
         if self._unparsed or self._is_paused:
             self._hold_back()
 

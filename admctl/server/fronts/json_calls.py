@@ -26,6 +26,7 @@ from admctl.server.fronts.listener import Port
 from admctl.server.fronts.origin_guard import BrowserGuard
 from admctl.server.gateway_problems import Problem
 from admctl.server.maxima import most_connections
+from admctl.server.pools.waits import Line
 from admctl.v1 import admission_pb2 as pb
 
 Translation = Callable[[bytes], Response]
@@ -108,6 +109,10 @@ class _Call:
     def is_abandoned(self) -> bool:
         return self._request.connection.caller_has_left
 
+    @property
+    def line(self) -> Line:
+        return self._request.connection.line
+
     def reply(self, response: bytes) -> None:
         self._respond(self._translate(response))
 
@@ -144,30 +149,37 @@ def _batch_as_json(response: bytes) -> Response:
         "lease_seconds": message.lease_seconds,
         "instance": message.instance,
     }
+    if message.tickets or message.ended or message.still_waiting:
+        fields["tickets"], fields["still_waiting"] = [*message.tickets], message.still_waiting
+        fields["ended"] = list(map(_as_fields, message.ended))
     return Response(msgspec.json.encode(fields), _JSON)
 
 
 @lru_cache(maxsize=1 << 12)
 def _single_as_json(kind: Any, response: bytes) -> Response:
     message = kind.FromString(response)
-    fields = {
-        name: enum_names[getattr(message, name)] if enum_names else getattr(message, name)
-        for name, enum_names in _fields_of(kind)
-    }
+    fields = _as_fields(message)
     status = HTTPStatus.TOO_MANY_REQUESTS if message.outcome in _REJECTIONS else HTTPStatus.OK
     seconds = fields.get("retry_after_seconds")
     headers = f"Retry-After: {seconds}\r\n" if seconds else ""
     return Response(msgspec.json.encode(fields), _JSON, status.value, headers)
 
 
+def _as_fields(message: Any) -> dict[str, Any]:
+    return {
+        name: enum_names[getattr(message, name)] if enum_names else getattr(message, name)
+        for name, enum_names in _fields_of(message.DESCRIPTOR)
+    }
+
+
 @lru_cache
-def _fields_of(kind: Any) -> list[tuple[str, dict[int, str] | None]]:
+def _fields_of(descriptor: Any) -> list[tuple[str, dict[int, str] | None]]:
     return [
         (
             field.name,
             field.enum_type and {each.number: each.name for each in field.enum_type.values},
         )
-        for field in kind.DESCRIPTOR.fields
+        for field in descriptor.fields
     ]
 
 

@@ -5,7 +5,7 @@ call and one journal write, and then the replies. There is no timer, so a call t
 waits for nothing, and the busier the daemon is, the less each call costs.
 
 A caller that has given up would never release a slot, so its admissions are left out. Its other
-requests still count.
+requests still count. For flows that wait, see `waits`.
 """
 
 import asyncio
@@ -23,6 +23,7 @@ from admctl.net.framing import DEADLINE_PASSED, Code, Refusal
 from admctl.pool.pool import Pool
 from admctl.server.maxima import MAX_BATCH_EVENTS
 from admctl.server.pools.notices import Notices
+from admctl.server.pools.waits import Line
 
 Answer = Callable[[Pool, bytes], bytes]
 """Makes a call's response from the `RESULT` records of its requests."""
@@ -40,6 +41,9 @@ class Call(Protocol):
     def is_abandoned(self) -> bool:
         """True once the caller has cancelled, hung up or run out of time."""
 
+    @property
+    def line(self) -> Line: ...
+
     def reply(self, response: bytes) -> None: ...
 
     def refuse(self, error: Exception) -> None: ...
@@ -48,7 +52,8 @@ class Call(Protocol):
 class AwaitedCall:
     """A call for a coroutine, which awaits the `response`."""
 
-    def __init__(self) -> None:
+    def __init__(self, line: Line | None = None) -> None:
+        self.line = line or Line()
         self.response: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
 
     @property
@@ -68,6 +73,10 @@ class _NextTurnCall:
     def __init__(self, call: Call) -> None:
         self._call, self.is_abandoned = call, call.is_abandoned
 
+    @property
+    def line(self) -> Line:
+        return self._call.line
+
     def reply(self, response: bytes) -> None:
         asyncio.get_running_loop().call_soon(self._call.reply, response)
 
@@ -85,8 +94,9 @@ class Gatherer:
         self.notices = Notices(pool.engine)
         self._pool, self._decide, self._timed = pool, decide, timed
         self._requests: list[Any] = []  # by call: one as bytes, or an array of them
-        self._waiting: list[tuple[Call, Answer, int]] = []  # with the length of its results
-        self._admitting: list[int] = []  # the places in `_waiting` of those that may take slots
+        self._gathered: list[tuple[Call, Answer, int]] = []  # with the length of its results
+        self._admitting: list[int] = []  # the places in `_gathered` of those that may take slots
+        self._unwanted: list[bytes] = []  # the requests of flows whose callers have left
         self._batched = 0  # requests that came in batches
         self._turn_ended_at = self._stalled_at = 0.0
 
@@ -104,24 +114,30 @@ class Gatherer:
         """
         if owner:
             request = with_owner(request, self._pool.engine.owner_id(owner))
-        if not self._waiting:
+        if not self._gathered:
             asyncio.get_running_loop().call_soon(self._end_turn)
         if needs_caller:
-            self._admitting.append(len(self._waiting))
+            self._admitting.append(len(self._gathered))
         self._requests.append(request)
-        self._waiting.append((call, answer, RESULT.size))
+        self._gathered.append((call, answer, RESULT.size))
 
     def add_batch(self, requests: Array, answer: Answer, call: Call, owner: str = "") -> None:
         """Have many decided, in order. If any is malformed, this raises and none is."""
         if self._batched + len(requests) > MAX_BATCH_EVENTS:
             self.flush()  # so that a turn's memory is bounded
         self._pool.engine.accept(requests, owner, self._timed)
-        if not self._waiting:
+        if not self._gathered:
             asyncio.get_running_loop().call_soon(self._end_turn)
-        self._admitting.append(len(self._waiting))
+        self._admitting.append(len(self._gathered))
         self._batched += len(requests)
         self._requests.append(requests)
-        self._waiting.append((call, answer, len(requests) * RESULT.size))
+        self._gathered.append((call, answer, len(requests) * RESULT.size))
+
+    def release_first(self, request: bytes) -> None:
+        """Release this request's flow ahead of all else in the turn, which might give it a slot."""
+        if not (self._gathered or self._unwanted):
+            asyncio.get_running_loop().call_soon(self._end_turn)
+        self._unwanted.append(request)
 
     async def decide(self, requests: Array, owner: str = "") -> bytes:
         """As `add_batch`, for a coroutine. Gives the outcomes, a byte each."""
@@ -130,29 +146,34 @@ class Gatherer:
         return await call.response
 
     def flush(self) -> None:
-        """Decide, store and answer all that waits. Do this before the pool's classes change."""
-        waiting, pool = self._waiting, self._pool
-        if not waiting:
+        """Decide, store and answer what is gathered. Do this before the pool's classes change."""
+        while self._unwanted:
+            releases = np.frombuffer(bytearray().join(self._unwanted), REQUEST_DTYPE)
+            releases["op"], self._unwanted = Op.RELEASE, []
+            self._decide(releases)
+        gathered, pool = self._gathered, self._pool
+        if not gathered:
             return
         for place in self._admitting:
-            if waiting[place][0].is_abandoned:
+            if gathered[place][0].is_abandoned:
                 self._leave_out_admissions(place)
         self._admitting = []
-        parts, is_lone = self._requests, self._batched and len(waiting) == 1  # spare it a copy
+        parts, is_lone = self._requests, self._batched and len(gathered) == 1  # spare it a copy
         requests = parts[0] if is_lone else np.frombuffer(b"".join(parts), REQUEST_DTYPE)
-        self._requests, self._waiting, self._batched = [], [], 0
-        self.calls += len(waiting)
+        self._requests, self._gathered, self._batched = [], [], 0
+        self.calls += len(gathered)
         try:
+            pool.engine.forget_idle_owners()  # their requests are about to be applied
             results = self._decide(requests)
         except Exception as error:
-            for call, _, _ in waiting:
+            for call, _, _ in gathered:
                 call.refuse(error)
             return
         if self.notices.record(requests, results):
             # Once a caller has its answer the daemon may die, so the notices must leave first.
-            waiting = [(_NextTurnCall(call), answer, length) for call, answer, length in waiting]
+            gathered = [(_NextTurnCall(call), answer, length) for call, answer, length in gathered]
         end = 0
-        for call, answer, length in waiting:
+        for call, answer, length in gathered:
             start, end = end, end + length
             try:
                 if length and results[start + _FAULT]:
@@ -170,7 +191,7 @@ class Gatherer:
         if now - self._turn_ended_at > _STALL_SECONDS:
             self._stalled_at = now
         self._turn_ended_at = now
-        calls = len(self._waiting)
+        calls = len(self._gathered)
         if now - self._stalled_at < _BACKLOG_SECONDS and held_back < calls < _MOST_HELD_BACK:
             asyncio.get_running_loop().call_soon(self._end_turn, calls)
         else:
@@ -179,7 +200,7 @@ class Gatherer:
     def _leave_out_admissions(self, place: int) -> None:
         requests = np.frombuffer(self._requests[place], REQUEST_DTYPE)
         self._requests[place] = kept = requests[requests["op"] != Op.ADMIT]
-        self._waiting[place] = self._waiting[place][0], _too_late, len(kept) * RESULT.size
+        self._gathered[place] = self._gathered[place][0], _too_late, len(kept) * RESULT.size
 
 
 def _too_late(*_: object) -> NoReturn:

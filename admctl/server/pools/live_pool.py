@@ -10,6 +10,8 @@ from admctl.config import PoolConfig
 from admctl.core.jit import Array
 from admctl.engine.batch import BY_EVENTS
 from admctl.engine.engine import private_buffer
+from admctl.engine.records import NEVER
+from admctl.events import MICROSECONDS
 from admctl.learning.history import History
 from admctl.learning.step import Step
 from admctl.pool.pool import Pool
@@ -22,10 +24,12 @@ from admctl.server.pools.comparing import Comparer
 from admctl.server.pools.gatherer import Gatherer
 from admctl.server.pools.latency import Latency
 from admctl.server.pools.recent import Recent
+from admctl.server.pools.waits import Waits
 from admctl.store.journal import Journal
 from admctl.store.recovery import Recovery
 
 _TICK_SECONDS = 0.1
+_SOONEST_ALARM_SECONDS = 0.001  # the loop counts in milliseconds
 _LEASES_PER_SLICE = 256
 _LONGEST_BACK_OFF_SECONDS = 60
 _ARRIVALS_AFTER_A_FAILURE = 1024
@@ -55,6 +59,9 @@ class LivePool:
                 logs.warning("state_lost", loss, pool=pool.config.name)
         self.config = self.pool.config
         self.gatherer = Gatherer(self.pool, self._decide, timed=not on_wall_clock)
+        self.waits = Waits(self.pool.engine, self.gatherer.release_first)
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_us = NEVER
         self.recent = Recent(self.pool)
         self.comparer = Comparer(self.pool, self.recent)
         self.limits = self.pool.engine.limits
@@ -73,15 +80,38 @@ class LivePool:
         return results.tobytes()
 
     def commit(self) -> None:
+        """Store what has changed, and then tell the callers whose waits have ended."""
         if self.journal:
             self.journal.commit()
+        engine = self.pool.engine
+        if engine.has_endings:
+            self.waits.announce()
+        if engine.waiting_flows and self.on_wall_clock:
+            self._set_alarm(engine.next_due_us())
+
+    def _set_alarm(self, due_us: int) -> None:
+        """Waits must end on time, even if no other call comes."""
+        if due_us < self._alarm_us:
+            if self._alarm:
+                self._alarm.cancel()
+            seconds = max((due_us - self._now_us()) / MICROSECONDS, _SOONEST_ALARM_SECONDS)
+            self._alarm = asyncio.get_running_loop().call_later(seconds, self._on_alarm)
+            self._alarm_us = due_us
+
+    def _on_alarm(self) -> None:
+        self._alarm_us = NEVER
+        self.gatherer.flush()
+        self.catch_up()
+        self.commit()
+
+    def _now_us(self) -> int:
+        return (monotonic_ns() - self._origin_ns) // 1000
 
     def catch_up(self) -> bool:
         """Bring the pool's time up to now and end some lapsed leases. True if more may be due."""
         if not self.on_wall_clock:
             return False
-        now_us = (monotonic_ns() - self._origin_ns) // 1000
-        return self.pool.engine.expire(now_us, _LEASES_PER_SLICE) == _LEASES_PER_SLICE
+        return self.pool.engine.expire(self._now_us(), _LEASES_PER_SLICE) == _LEASES_PER_SLICE
 
     # Changes by the operator
 
@@ -136,6 +166,7 @@ class LivePool:
                 self.pool.hasten()
                 if self.pool.step_is_due:
                     self._step_due.set()
+            self.commit()
             if self.journal:
                 busy |= self.journal.maintain()
                 self._report_state(self.journal.health.problem)
@@ -158,7 +189,10 @@ class LivePool:
             self.commit()
 
     async def close(self) -> None:
+        self.waits.close()
         self.gatherer.flush()
+        if self._alarm:
+            self._alarm.cancel()
         self.announce_policy()
         journal, self.journal = self.journal, None
         if journal:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from admctl.config import MAX_NAME_LENGTH, ClassConfig, PoolConfig
 from admctl.config.names import hint
 from admctl.core.errors import LimitExceeded, Unavailable, UnknownPool
-from admctl.engine import holders
+from admctl.engine import batch, holders
 from admctl.events import NO_ADDRESS, Op, pack_event
 from admctl.pool.pool import Pool
 from admctl.server.gateway_problems import GatewayProblems
@@ -147,6 +147,7 @@ def load_kernels() -> None:
     for _ in range(8):  # until the index splits
         pool.engine.memory.grow()
     pool.engine.expire(0, 1)
+    batch.requeue(pool.engine.state, np.zeros(0, np.int64), True)
     pool.engine.drop(np.zeros(1, np.int64))
     list(pool.engine.drop_unheard("", 0))
     pool.engine.foresee()

@@ -128,6 +128,8 @@ class Daemon:
         if self._member:
             await self._member.leave()
         self._health.set(False)
+        for live in self._pools:  # once their callers have been told to go elsewhere
+            asyncio.get_running_loop().call_later(NOTICE_SECONDS, live.waits.close)
         # A standby is kept waiting only for the calls that were on their way.
         timeout = 1.5 * NOTICE_SECONDS if self._ports.sockets.borrowers else None
         await asyncio.wait([leaving := asyncio.create_task(self._ports.stop())], timeout=timeout)

@@ -43,6 +43,9 @@ _CLASS = np.dtype(
         ("largest_sizes", "i8", (2,)),
         ("greedy_arrivals", "i8"),
         ("greedy_admitted", "i8"),
+        ("waits", "i8"),
+        ("admitted_after_us", "f8"),  # the waits of the flows that got in, summed
+        ("refused_after_us", "f8"),  # and of those that did not
         ("slot_us", "f8"),  # each admitted flow's size times its stay
         ("size", "u4"),
         ("lost_releases", "f8"),

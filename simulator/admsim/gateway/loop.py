@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from admctl.core.jit import Array, Record, background_kernel, inline
+from admctl.core.jit import Array, background_kernel, inline
 from admctl.core.request import REQUEST_DTYPE
-from admctl.engine import batch, leases, quiet, steps, table
+from admctl.engine import leases, quiet, steps, table, waiting
 from admctl.engine.classifier import Classifier
 from admctl.engine.engine import Engine
 from admctl.engine.intrinsics import signed
@@ -43,7 +43,9 @@ def new_loop(engine: Engine, source: Gateway) -> Loop:
     if not source.classes["retry_after_us"].any():
         # No flow will ask twice, and remembering rejections is a fifth of the loop's work.
         engine.memory.state = engine.state._replace(rejections=engine.state.rejections[:0])
+    engine.memory.state = engine.state._replace(refusers=engine.state.refusers[:0])
     request, turn = np.zeros(1, REQUEST_DTYPE), np.zeros(1, _TURN)
+    request["wait_seconds"] = np.inf  # as long as its class allows
     return Loop(engine.state, engine.classifier, source, request, turn)
 
 
@@ -54,36 +56,61 @@ def next_request(loop: Loop) -> bool:
     if turn.unanswered:
         turn.unanswered = False
         return True
-    while pool.arrivals < turn.pause_at_arrivals and table.has_free_row(loop.state):
-        number = visits.next_visit(source, NEVER)
+    while True:
+        if pool.waiting or pool.ended:
+            _follow_waits(loop)
+        if pool.arrivals >= turn.pause_at_arrivals or not table.has_free_row(loop.state):
+            return False
+        due_us = waiting.next_due_us(loop.state) if pool.waiting else NEVER
+        number = visits.next_visit(source, due_us)
         if number == NONE:
-            break
-        visit = source.visits[number]
-        pool.now_us = source.cursor[0].now_us
+            if due_us == NEVER or not visits.has_nothing_before(source, due_us):
+                return False
+            source.cursor[0].now_us = due_us
+            continue
+        visit, pool.now_us = source.visits[number], source.cursor[0].now_us
         if not visits.is_lost(source, visit):
-            if leases.oldest_has_lapsed(loop.state):
-                batch.expire(loop.state, NEVER)
+            if leases.next_lapse_us(loop.state) <= pool.now_us:
+                waiting.settle(loop.state, pool.now_us, signed(NEVER))
             if visit.op == steps.ADMIT:
                 turn.asking, turn.unanswered = number, quiet.turns(loop.state)
                 return not turn.unanswered
-            _send(loop, visit, True)
+            _send(loop, number, True)
         visits.carry_on(source, number)
-    return False
 
 
 @inline
 def decide(loop: Loop, allowed: bool) -> bool:
-    """Answer the flow that is asking, and say whether it was admitted."""
-    source, number, now_us = loop.gateway, loop.turn[0].asking, loop.state.pool[0].now_us
-    visit = source.visits[number]
-    visits.count_request(source, visit)
-    answer = _send(loop, visit, allowed)
-    if answer.outcome != steps.ADMITTED:
-        visits.turn_away(source, number, now_us, answer.cause)
-        return False
-    visits.enter(source, number, now_us)
-    visits.count_admission(source, visit, now_us)
-    return True
+    """Answer the flow that is asking, and say whether it was admitted at once."""
+    source, number = loop.gateway, loop.turn[0].asking
+    visits.count_request(source, source.visits[number])
+    answer = _send(loop, number, allowed)
+    if answer.outcome != steps.WAITING:
+        _act_on(source, number, answer.outcome, answer.cause)
+    return answer.outcome == steps.ADMITTED
+
+
+@inline
+def _act_on(source: Gateway, number: int, outcome: int, cause: int) -> None:
+    now_us = source.cursor[0].now_us
+    if outcome == steps.ADMITTED:
+        visits.enter(source, number, now_us)
+        visits.count_admission(source, source.visits[number], now_us)
+    else:
+        visits.turn_away(source, number, now_us, cause)
+
+
+@inline
+def _follow_waits(loop: Loop) -> None:
+    """End the waits that can or must end now, and act on how they did."""
+    pool = loop.state.pool[0]
+    waiting.settle(loop.state, loop.gateway.cursor[0].now_us, signed(NEVER))
+    for index in range(pool.ended):
+        ending = loop.state.endings[index]
+        number, outcome = ending.request.time_us, signed(ending.result.outcome)
+        visits.count_wait(loop.gateway, number, outcome, ending.waited_us)
+        _act_on(loop.gateway, number, outcome, signed(ending.result.cause))
+    pool.ended = 0
 
 
 @inline
@@ -108,9 +135,10 @@ def class_slots(loop: Loop, position: int) -> int:
 
 
 @inline
-def _send(loop: Loop, visit: Record, allowed: bool) -> steps.Answer:
+def _send(loop: Loop, number: int, allowed: bool) -> steps.Answer:
     request = loop.request[0]
-    visits.write_request(loop.gateway, visit, request)
+    visits.write_request(loop.gateway, loop.gateway.visits[number], request)
+    request.time_us = number  # the pool has the time already, so this can say whose wait has ended
     hashed = table.hash_of(loop.state, request)
     return steps.apply(loop.state, loop.classifier, request, hashed, allowed)
 

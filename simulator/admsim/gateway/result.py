@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
-from admctl.core.jit import Array
+from admctl.core.jit import Array, Record
 from admctl.core.objective import Objective, counted_blocking
 from admctl.core.policy import Policy
 from admctl.engine.records import NONE
@@ -24,6 +24,9 @@ class ClassResult(NamedTuple):
     greedy_arrivals: int = 0  # those of them that a scenario's greedy source sent
     greedy_admitted: int = 0
     oversized: tuple[int, ...] = (0,) * len(Cause)  # of `refused`, those that could never fit
+    waits: int = 0  # times that a flow had to wait
+    mean_wait_seconds: float = 0.0  # of the admitted flows, with those that got in at once
+    mean_seconds_to_refusal: float = 0.0
 
     @property
     def blocking(self) -> float:
@@ -99,7 +102,14 @@ def result_of(pool: PoolConfig, gateway: Gateway, history: list[Adoption]) -> Re
             int(tally["greedy_arrivals"]),
             int(tally["greedy_admitted"]),
             tuple(tally["oversized"].tolist()),
+            int(tally["waits"]),
+            float(tally["admitted_after_us"] / max(tally["admitted"], 1) / MICROSECONDS),
+            float(tally["refused_after_us"] / max(_refusals(tally), 1) / MICROSECONDS),
         )
         for name, tally, reward in zip(pool.class_names, tallies, rewards, strict=True)
     }
     return Result(classes, history, int(gateway.cursor[0]["last_arrival_us"]), gateway.fates)
+
+
+def _refusals(tally: Record) -> int:
+    return tally["refused"].sum() + tally["retries"]

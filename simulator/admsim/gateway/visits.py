@@ -8,7 +8,7 @@ import numpy as np
 
 from admctl.core.jit import Record, inline
 from admctl.engine.records import NEVER, NONE
-from admctl.engine.steps import ADMIT, RELEASE, RENEW
+from admctl.engine.steps import ADMIT, ADMITTED, RELEASE, RENEW
 from admctl.engine.table import uniform_from
 from admctl.events import MAX_TIME_US
 from admsim.gateway.agenda import earliest, set_timer, timer_of
@@ -38,6 +38,16 @@ def next_visit(gateway: Gateway, before_us: int) -> int:
     cursor.now_us, number = due.due_us, due.ticket & _VISIT_MASK
     set_timer(gateway.agenda, number, NEVER, 0)
     return number
+
+
+@inline
+def has_nothing_before(gateway: Gateway, time_us: int) -> bool:
+    """Whether it is known that no flow will do anything until then."""
+    cursor = gateway.cursor[0]
+    index = cursor.arrivals - cursor.chunk_serial
+    if index == len(gateway.start_us):
+        return cursor.no_more_chunks and earliest(gateway.agenda).due_us >= time_us
+    return min(gateway.start_us[index], earliest(gateway.agenda).due_us) >= time_us
 
 
 @inline
@@ -146,6 +156,14 @@ def count_giving_up(gateway: Gateway, visit: Record, cause: int) -> None:
     tally = gateway.classes[visit.position]
     tally.refused[cause] += 1
     tally.oversized[cause] += visit.size > tally.largest_sizes[int(visit.source != 0)]
+
+
+@inline
+def count_wait(gateway: Gateway, number: int, outcome: int, waited_us: int) -> None:
+    tally = gateway.classes[gateway.visits[number].position]
+    tally.waits += 1
+    tally.admitted_after_us += waited_us * (outcome == ADMITTED)
+    tally.refused_after_us += waited_us * (outcome != ADMITTED)
 
 
 @inline

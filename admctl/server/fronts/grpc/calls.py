@@ -28,6 +28,7 @@ from admctl.net.framing import (
 from admctl.server.calls.table import Method, MethodTable
 from admctl.server.fronts.grpc.http2 import Http2Connection
 from admctl.server.maxima import STREAM_WINDOW_BYTES
+from admctl.server.pools.waits import Line
 
 _MOST_UNSENT_BYTES = 32 << 10
 _MOST_UNTAKEN_BYTES = 256 << 10
@@ -39,7 +40,16 @@ Metadata = dict[bytes, bytes]  # a request's headers
 
 
 class QuickCall:
-    __slots__ = ("_connection", "_due_at", "_early", "_id", "_metadata", "_method", "_table")
+    __slots__ = (
+        "_connection",
+        "_due_at",
+        "_early",
+        "_id",
+        "_line",
+        "_metadata",
+        "_method",
+        "_table",
+    )
 
     def __init__(
         self,
@@ -55,12 +65,21 @@ class QuickCall:
         self._id = stream_id
         self._metadata = metadata
         self._early = b""
+        self._line: Line | None = None
         timeout = metadata.get(b"grpc-timeout")
         self._due_at = monotonic() + timeout_seconds(timeout) if timeout else inf
 
     @property
     def is_abandoned(self) -> bool:
         return monotonic() >= self._due_at or self._connection.transport.is_closing()
+
+    @property
+    def line(self) -> Line:
+        """Made only for a flow that waits."""
+        if not self._line:
+            self._line = Line()
+            self._line.is_closed = not self._due_at
+        return self._line
 
     def receive(self, data: bytes, last: bool) -> None:
         data = self._early + data
@@ -87,6 +106,8 @@ class QuickCall:
 
     def close(self) -> None:
         self._due_at = 0.0
+        if self._line:
+            self._line.close()
 
 
 class _LongCall:
@@ -208,6 +229,10 @@ class _Asked:
     def is_abandoned(self) -> bool:
         return self._call.is_abandoned
 
+    @property
+    def line(self) -> Line:
+        return self._call.line
+
     def reply(self, response: bytes | Exception) -> None:
         self.answer = response
         self._call.send_answers()
@@ -220,11 +245,17 @@ class GatheredCall(_LongCall):
 
     def _start(self) -> None:
         self._asked: deque[_Asked] = deque()
+        self.line = Line()
+
+    def close(self) -> None:
+        super().close()
+        self.line.close()
 
     def interrupt(self, error: Exception) -> None:
         if self._asked:
             self._wants_request = False
             self._ask().answer = error
+            self.line.close()
         else:
             super().interrupt(error)
 

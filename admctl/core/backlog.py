@@ -1,0 +1,65 @@
+"""When a flow is refused at once, since it would only wait in vain. The engine and replay share it.
+
+In lasting overload a plain queue makes every refused flow sit out its whole wait first. So once a
+class's waits keep running out, a newcomer may wait only if the class has lately been served fast
+enough to reach it in time. The queue never runs dry for this, so hardly a slot goes unused.
+
+Each function takes a record with the `FIELDS`.
+"""
+
+from typing import TYPE_CHECKING
+
+from admctl.core.jit import Array, Record, inline
+from admctl.events import MICROSECONDS
+
+if TYPE_CHECKING:
+    from admctl.config import PoolConfig
+
+FIELDS = [
+    ("max_wait_us", "i8"),
+    ("grace_us", "i8"),  # how long overload must last before flows are refused at once
+    ("served", "f8"),  # admissions, decaying over `max_wait_us`
+    ("served_at_us", "i8"),
+    ("strained_since_us", "i8"),
+    ("strained_until_us", "i8"),
+]
+
+# In a class's own waits. A burst is over within the first; a target is worth a long wait.
+_GRACE, _GRACE_WITH_A_TARGET = 1, 10
+_STRAIN_LASTS = 2
+_SURE_SHARE = 0.6  # of the flows that a wait would serve on average: those nearly always get in
+
+
+def configure(tallies: Array, ids: list[int], pool: "PoolConfig") -> None:
+    tallies["max_wait_us"] = 0
+    for id_, each in zip(ids, pool.classes, strict=True):
+        tallies["max_wait_us"][id_] = wait_us = round(each.max_wait_seconds * MICROSECONDS)
+        tallies["grace_us"][id_] = wait_us * (_GRACE_WITH_A_TARGET if each.max_blocking else _GRACE)
+
+
+@inline
+def count_admission(tally: Record, now_us: int) -> None:
+    if tally.max_wait_us:
+        tally.served, tally.served_at_us = _served_lately(tally, now_us) + 1, now_us
+
+
+@inline
+def count_failure(tally: Record, now_us: int) -> None:
+    """A wait has run out, or a flow was refused at once because it would have."""
+    if now_us >= tally.strained_until_us:
+        tally.strained_since_us = now_us
+    tally.strained_until_us = now_us + _STRAIN_LASTS * tally.max_wait_us
+
+
+@inline
+def is_hopeless(tally: Record, now_us: int, ahead: int, patience_us: int) -> bool:
+    """For a newcomer that would have so many flows ahead of it."""
+    if not (ahead and tally.strained_since_us + tally.grace_us <= now_us < tally.strained_until_us):
+        return False
+    return ahead * tally.max_wait_us >= _SURE_SHARE * _served_lately(tally, now_us) * patience_us
+
+
+@inline
+def _served_lately(tally: Record, now_us: int) -> float:
+    x = (now_us - tally.served_at_us) / tally.max_wait_us
+    return tally.served / (1 + x + x * x / 2)  # near enough to exp(−x)
