@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from admctl.cli import terminal
 from admctl.config import ClassConfig, PoolConfig
-from admctl.solver.sizing import unbounded
+from admctl.solver.sizing import queue_alone
 from admsim import scenario
 from admsim.gateway.result import Result
 from admsim.hindsight import Hindsight
@@ -55,6 +55,11 @@ def promising(slots: int, target: float, *names: str) -> PoolConfig:
     return pool(slots, dict.fromkeys(names) | {names[0]: target}, "max_blocking")
 
 
+def waiting(config: PoolConfig, *seconds: float) -> PoolConfig:
+    pairs = zip(config.classes, seconds, strict=True)
+    return replace(config, classes=tuple(replace(each, max_wait_seconds=s) for each, s in pairs))
+
+
 def poisson(config: PoolConfig, erlangs: list[float]) -> Scenario:
     return Scenario(config, tuple(Traffic(each / 20, 20) for each in erlangs))
 
@@ -83,6 +88,15 @@ REAL_WITH_TARGETS = [
     ("azure_llm_modelled", promising(70, 0.04, "conv", "code")),
     ("alibaba_gpu_pods", promising(42, 0.02, *PODS)),
     ("nasa_ipsc", promising(5, 0.02, "staff", "users")),
+]
+WITH_WAITS = [
+    ("azure_llm_modelled", waiting(pool(30, {"code": 5, "conv": 1}), 2, 10)),
+    ("azure_llm_modelled", waiting(pool(30, {"code": 5, "conv": 1}), 0.25, 10)),
+    ("azure_llm_modelled", waiting(pool(50, {"conv": 10, "code": 1}), 2, 30)),
+    ("bank_feb1999", waiting(pool(3, BANK), 20, 20, 20)),
+    ("bank_feb1999", waiting(pool(6, BANK), 20, 60, 60)),
+    ("office_netflow", waiting(pool(60, OFFICE, order=False), *[1] * 6)),
+    ("alibaba_gpu_pods", waiting(pool(35, PODS), 60, 3600)),
 ]
 POISSON = [
     poisson(pool(2, BANK), [0.5, 0.5, 1]),
@@ -115,7 +129,7 @@ class Score(NamedTuple):
     case: str
     slots: int
     learner: float
-    share_all: float
+    share_all: float  # with waits, that is a queue alone
     told_the_rates: float | None  # the exact model's optimum, where the model is exact
     of_target: float | None  # the learner's blocking of the first class, over its target
 
@@ -173,7 +187,7 @@ def _score(
         name,
         config.capacity,
         sum(each.reward for each in learnt) / best,
-        earned(unbounded(config)) / best,
+        earned(queue_alone(config)) / best,
         earned(with_limits(config, model.optimum())) / best if model else None,
         blocking / first.max_blocking if first.max_blocking else None,
     )
@@ -192,6 +206,7 @@ def groups(folder: Path | None, learner: str, seed: int) -> dict[str, Iterator[S
         "real": real(REAL),
         "real-sizes": real(REAL_WITH_SIZES, sized=True),
         "real-targets": real(REAL_WITH_TARGETS),
+        "real-waits": real(WITH_WAITS),
         "poisson": drawn(POISSON),
         "poisson-sizes": drawn(POISSON_WITH_SIZES),
         "poisson-targets": drawn(POISSON_WITH_TARGETS),

@@ -45,7 +45,8 @@ def _as_enforced(entries: Array) -> Array:
     kind = entries["kind"]
     kept = ~log.is_end(kind) | log.frees_slots(kind)
     place, origin = np.cumsum(kept), np.arange(len(entries)) - entries["back"]
-    entries["back"] = np.where(origin >= 0, place - place[origin.clip(0)], log.FAR_BACK)
+    back = np.where(origin >= 0, place - place[origin.clip(0)], log.FAR_BACK)
+    entries["back"] = np.where(log.is_decision(kind), entries["back"], back)
     kind[log.is_rejection(kind)] = log.REJECTED
     return entries[kept]
 

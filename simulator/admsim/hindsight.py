@@ -14,9 +14,9 @@ from admctl.config import MAX_CAPACITY, PoolConfig
 from admctl.core.jit import Array
 from admctl.core.objective import Objective, Scores
 from admctl.core.policy import Policy
-from admctl.events import MICROSECONDS
+from admctl.events import MAX_TIME_US, MICROSECONDS
 from admctl.solver.replay.scan import Replay
-from admctl.solver.replay.timeline import Arrivals, leaving_order
+from admctl.solver.replay.timeline import Arrivals, Times, leaving_order
 from admctl.solver.search import Search, Space
 from admsim.gateway.agents import Agent
 from admsim.gateway.loop import play_stairway
@@ -32,6 +32,7 @@ TUNED_RULES = ("mam", "rdm", "mar")
 
 # A search's budget: the decisions that it may replay in all, and a cap on its candidates.
 _STAIRWAY_DECISIONS = 10**9
+_DECISIONS_WITH_WAITS = 2 * 10**7
 _CAPS_DECISIONS = 3 * 10**8
 _MOST_CANDIDATES = 50_000
 _QUICK_CANDIDATES = 256
@@ -84,7 +85,8 @@ class Hindsight:
     def optimum(self, start: Sequence[int] | None = None) -> tuple[int, ...]:
         space = Space.of(self._pool, self._replay.common_size)
         guess = start or self._pool.starting_limits
-        return self._tune(space, self._replayed, self.run_stairway, _STAIRWAY_DECISIONS, guess)
+        decisions = _DECISIONS_WITH_WAITS if self._pool.has_waits else _STAIRWAY_DECISIONS
+        return self._tune(space, self._replayed, self.run_stairway, decisions, guess)
 
     def scores(self, stairways: Array) -> Scores:
         """How each row of limits fares on these flows."""
@@ -181,11 +183,14 @@ class Hindsight:
     def _arrivals(self) -> Arrivals:
         flows = self._flows
         size = flows.slots(self._pool.sizes)
+        value = self.objective.worth(flows.position, flows.hold_us / MICROSECONDS, size)
+        calm = np.zeros(len(flows))
         return Arrivals(
             position=np.ascontiguousarray(flows.position),
             leaves_before=leaving_order(flows.start_us, flows.hold_us),
-            value=self.objective.worth(flows.position, flows.hold_us / MICROSECONDS, size),
+            value=value,
             size=np.minimum(size, MAX_CAPACITY + 1).astype(np.int32),
-            busyness=np.zeros(len(flows)),
+            busyness=calm,
             source=flows.source,
+            times=Times(flows.start_us, flows.hold_us, MAX_TIME_US, value, calm, MAX_TIME_US),
         )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from admctl.core.objective import Objective
 from admctl.engine.records import EVENT_DTYPE
@@ -11,6 +12,8 @@ from admctl.learning.history import History
 from admctl.pool.pool import Pool
 from admctl.solver.replay.scan import Replay
 from admctl.solver.replay.timeline import Arrivals, leaving_order
+from admsim.hindsight import Hindsight
+from admsim.traffic.flows import Flows
 from tests.simulator.helpers import pool_of
 
 # With the last, sizes differ by one part in ten million, which single precision cannot see.
@@ -87,3 +90,26 @@ def test_the_middle_of_a_log_with_adoptions_retries_resizes_and_lapsed_leases(sc
         found = baseline.compare(pool.config, History(pool.engine.log, pool.moment()))
         assert max(found.actual.blocking.values()) > 0 and found.actual.reward > 0
         assert found.baseline == found.actual, f"seed {seed}"
+
+
+def with_waits(rng, config):
+    waits = rng.choice([0, 2, 5, 40], 3, p=[0.1, 0.3, 0.3, 0.3]).tolist()
+    classes = (replace(each, max_wait_seconds=waits.pop()) for each in config.classes)
+    return replace(config, classes=tuple(classes), max_waiting=int(rng.choice([5, 60])))
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_flows_that_wait(scale):
+    count = 600
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        config = with_waits(rng, random_pool(rng, scale))
+        positions, sizes, sources = random_traits(rng, scale, count)
+        starts, holds = np.sort(rng.integers(0, 250, count)), rng.integers(0, 25, count)
+        flows = Flows(starts * 10**6, holds * 10**6, positions, sizes, sources)
+        hindsight, limits = Hindsight(config, flows), config.starting_limits
+        engine = hindsight.run_stairway(limits).classes.values()
+        _, [blocking], [counted] = hindsight.scores(np.array([limits]))
+        assert any(each.waits for each in engine)
+        assert blocking.tolist() == pytest.approx([each.blocking for each in engine]), seed
+        assert counted.tolist() == pytest.approx([each.counted for each in engine]), seed

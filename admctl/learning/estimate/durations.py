@@ -47,14 +47,16 @@ class FilledFlows(NamedTuple):
 
 
 def logged_flows(history: History) -> FilledFlows:
-    """Every arrival in the log, each with a duration."""
+    """Every arrival in the log, in the order in which they came, each with a duration."""
     classes = len(history.moment.class_ids)
     flows = join(history.last(len(history)), classes, history.moment.now_us)
     holds = draw_holds(flows.arrivals, fit_curves(flows, classes), history.moment.seed)
-    start_us, position = flows.arrivals["start_us"].copy(), flows.arrivals["position"].copy()
+    came_us, position = flows.came_us.clip(0), flows.arrivals["position"]
     measured = flows.arrivals["knowledge"] == MEASURED
     size, source = (flows.entries[field][flows.arrivals["entry"]] for field in ("size", "source"))
-    return FilledFlows(start_us, holds.astype(np.int64), position, measured, size, source)
+    columns = came_us, holds.astype(np.int64), position, measured, size, source
+    order = np.argsort(came_us, kind="stable")
+    return FilledFlows(*(column[order] for column in columns))
 
 
 def fit_curves(flows: LoggedFlows, class_count: int) -> Curves:

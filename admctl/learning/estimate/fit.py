@@ -68,6 +68,7 @@ class Fit(NamedTuple):
     peak_occupancy: float
     remembered: Array  # by class, as are the rest: how many of `ended` stand for an older estimate
     arrived: Array
+    waited: Array
     rejected: Array
     capped: Array  # of those, the ones that a target leaves out
     crowded_out: Array  # and the ones that count against it
@@ -266,6 +267,7 @@ def _tally(
             tally.seated_slots += (taken > 0) * entry.size
             arrived, rejected = log.is_arrival(entry.kind), log.is_rejection(entry.kind)
             tally.arrived += arrived
+            tally.waited += arrived & (entry.held_us > 0)
             tally.asked_slots += arrived * entry.size
             tally.largest = max(tally.largest, arrived * entry.size)
             tally.rejected += rejected

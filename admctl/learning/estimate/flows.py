@@ -16,7 +16,7 @@ NOT_SEEN = -1
 
 _FLOW = np.dtype(
     [
-        ("start_us", "i8"),
+        ("start_us", "i8"),  # when it was decided on, which is after any wait
         ("held_us", "f8"),
         ("leaves_before", "i4"),  # the first arrival that found it gone, or NOT_SEEN
         ("entry", "i4"),  # which of the entries is its arrival
@@ -31,6 +31,12 @@ class LoggedFlows(NamedTuple):
     arrivals: Array  # in order
     others: Array  # no arrivals, but they show durations: retries that got in, remembered flows
     entries: Array  # that they were read from
+
+    @property
+    def came_us(self) -> Array:
+        """When each arrival first asked. Where flows waited, these are not in order."""
+        waited_us = self.entries["held_us"].take(self.arrivals["entry"])
+        return self.arrivals["start_us"] - np.rint(waited_us).astype(np.int64)
 
     def with_remembered(self, position: Array, held_us: Array) -> "LoggedFlows":
         remembered = np.zeros(len(position), _FLOW)

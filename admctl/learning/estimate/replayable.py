@@ -16,6 +16,7 @@ from admctl.solver.replay.timeline import (
     RESIZE,
     STANDING,
     Arrivals,
+    Times,
     leaving_order,
     source_numbers,
 )
@@ -48,15 +49,28 @@ def replay_of(
     at = resizes["flow"]
     share_left = 1 - (resized_at_us - start_us[at]) / np.maximum(hold_us[at], 1)
     mean_size = size + np.bincount(at, resizes["slots"] * share_left.clip(0), len(size))
-    value = seen * objective.worth(position, hold_us / MICROSECONDS, mean_size)
+    value = objective.worth(position, hold_us / MICROSECONDS, mean_size)
 
     changes, by_class = _standing_changes(entries, len(doubt), retries_stand)
+    changed_at_us = entries["time_us"].take(changes["before"])
     changes["before"] = np.searchsorted(logged["entry"], changes["before"])
     at_first = np.array([*moment.slots, moment.occupancy - sum(moment.slots)]) - by_class
     standing = np.concatenate([_standing_at_first(pool, entries, at_first), changes])
     source = entries["source"].take(logged["entry"]) if pool.counts_sources else None
-    arrivals = Arrivals(position, leaves_before, value, size, busyness, source, standing, resizes)
-    return Replay(pool, objective, arrivals)
+    times = None
+    if pool.has_waits:
+        came_us = flows.came_us
+        times = Times(
+            came_us,
+            hold_us * mean_size / size,  # in place of its resizes, so that its load is right
+            entries["back"].take(logged["entry"]).astype(np.int64) * 1000,
+            value,
+            busyness.take(np.searchsorted(start_us, came_us)),
+            moment.now_us,
+            np.concatenate([np.full(len(standing) - len(changes), came_us.min()), changed_at_us]),
+        )
+    traits = seen * value, size, busyness, source, standing, resizes, times
+    return Replay(pool, objective, Arrivals(position, leaves_before, *traits))
 
 
 def _resizes(entries: Array, arrival_entries: Array, leaves_before: Array) -> tuple[Array, Array]:

@@ -41,7 +41,8 @@ def step_without_evidence(pool: PoolConfig, fit: Fit, previous: Step) -> Step | 
 
 
 def lacked_room(pool: PoolConfig, fit: Fit) -> bool:
-    return fit.peak_occupancy >= pool.capacity or bool((fit.rejected > fit.capped).any())
+    was_held_back = (fit.rejected > fit.capped).any() or fit.waited.any()
+    return fit.peak_occupancy >= pool.capacity or bool(was_held_back)
 
 
 def model_step(pool: PoolConfig, objective: Objective, fit: Fit, previous: Step) -> Step:

@@ -102,7 +102,8 @@ class _Reviewer(NamedTuple):
         pool, objective, moment, previous, old, _ = self
         modelled = model_step(pool, objective, fit, previous)
         traffic = LoggedTraffic(pool, fit, moment)
-        fits_model = traffic.is_poisson and fit.holds_are_alike(pool) and not fit.flooded.any()
+        is_simple = fit.holds_are_alike(pool) and not (fit.flooded.any() or pool.has_waits)
+        fits_model = is_simple and traffic.is_poisson
         if fits_model and objective.targeted:  # a replay counts too few refusals to do better
             return self._by_model(modelled, fit, steady)
         forecast, busyness = traffic.forecast(objective)

@@ -6,7 +6,8 @@ with the engine's own rule, in which each candidate is a vector lane. Slots are 
 it decides exactly as the engine would at any capacity.
 
 A candidate is two stairways, for calm and for busy times, and each arrival says how far between
-them its limit lies. An ordinary stairway is the same twice.
+them its limit lies. An ordinary stairway is the same twice. Where flows may wait, `waits` takes
+the place of the scan.
 """
 
 import math
@@ -20,7 +21,8 @@ from admctl.core.jit import Array, Record, background_kernel, inline
 from admctl.core.objective import Objective, Scores, counted_blocking
 from admctl.core.rule import ADMITS, SLOTS_PER_STEP, UNBOUNDED, fair_share_step, refusal
 from admctl.events import Cause
-from admctl.solver.replay.timeline import NO_SEAT, NO_SOURCE, Arrivals, in_order
+from admctl.solver.replay.timeline import NO_SEAT, NO_SOURCE, Arrivals, OrderedEvents, in_order
+from admctl.solver.replay.waits import WaitingReplay
 
 _LANE_GROUP = 32  # candidates cost the same up to each multiple of this
 _MOST_GROUPS = 16  # in one scan
@@ -75,23 +77,38 @@ class _Lanes(NamedTuple):
 
 class Replay:
     def __init__(self, pool: PoolConfig, objective: Objective, arrivals: Arrivals) -> None:
-        self.objective, self._sizes = objective, arrivals.size
-        source, classes = arrivals.source if pool.counts_sources else None, len(pool.classes)
-        self._timeline = in_order(arrivals._replace(source=source))
+        self.objective, self._pool, classes = objective, pool, len(pool.classes)
+        if not pool.counts_sources:
+            arrivals = arrivals._replace(source=None)
+        self._arrivals, self._sizes = arrivals, arrivals.size
+        large = np.flatnonzero(arrivals.size > 1)
+        sources = 0 if arrivals.source is None else arrivals.source[large]
+        large = large[
+            objective.is_oversized(arrivals.position[large], arrivals.size[large], sources)
+        ]
         # A class's oversized flows are counted apart, in a group after all the classes' own.
-        events = self._timeline.events
-        events["group"] = events["position"]
-        large = np.flatnonzero((events["size"] > 1) & ~events["adds"])
-        columns = (events[field][large] for field in ("position", "size", "source"))
-        oversized = large[objective.is_oversized(*columns)]
-        events["group"][oversized] += classes
+        self._groups = arrivals.position.copy()
+        self._groups[large] += classes
         self.arrived = np.bincount(arrivals.position, minlength=classes)
-        self._judged = self.arrived - np.bincount(events["position"][oversized], minlength=classes)
-        self._bounds = None
-        if pool.has_class_bounds or self._timeline.sources > 1:
-            # Standing flows may be of a class that a reload removed: one more, after the last.
-            by_class = np.array([*pool.class_bounds, (0, UNBOUNDED, UNBOUNDED)], np.int32)
-            self._bounds = _Bounds(pool.capacity, pool.fair_share, by_class)
+        self._judged = self.arrived - np.bincount(arrivals.position[large], minlength=classes)
+
+    @cached_property
+    def _timeline(self) -> OrderedEvents:
+        return in_order(self._arrivals, self._groups)
+
+    @cached_property
+    def _with_waits(self) -> WaitingReplay:
+        assert self._arrivals.times
+        return WaitingReplay(self._pool, self._arrivals, self._arrivals.times, self._groups)
+
+    @cached_property
+    def _bounds(self) -> _Bounds | None:
+        pool = self._pool
+        if not (pool.has_class_bounds or self._timeline.sources > 1):
+            return None
+        # Standing flows may be of a class that a reload removed: one more, after the last.
+        by_class = np.array([*pool.class_bounds, (0, UNBOUNDED, UNBOUNDED)], np.int32)
+        return _Bounds(pool.capacity, pool.fair_share, by_class)
 
     @cached_property
     def common_size(self) -> int:
@@ -111,28 +128,33 @@ class Replay:
         """Try candidates, each a row of limits in `calm` and `busy`.
 
         Rewards are summed in single precision within a stretch, so give a long run many.
-        Without `own_bounds`, those of classes and sources are lifted.
+        Without `own_bounds`, those of classes and sources are lifted. Then, or with `caps`, no
+        flow waits.
         Refusals are counted if `counting`, or if the objective has targets.
         """
-        bounds = self._bounds if own_bounds else None
         counting = counting or bool(self.objective.targeted)
-        rewards = np.empty((len(calm), stretches))
-        by_cause = np.empty((len(calm), 2 * calm.shape[1], _CAUSES), np.int64)
-        at_once = _LANE_GROUP * min(1 + _MOST_SEATS // (1 + self._timeline.seats), _MOST_GROUPS)
-        for first in range(0, len(calm), at_once):
-            part, count = slice(first, first + at_once), min(at_once, len(calm) - first)
-            lanes = self._lanes(calm[part], busy[part], stretches, bounds)
-            lane_caps = caps and caps._replace(slots=_by_lane(caps.slots[part]))
-            _scan(self._timeline.events, lanes, bounds, lane_caps, counting)
-            rewards[part] = lanes.rewards.T[:count]
-            by_cause[part] = lanes.by_cause.transpose(2, 0, 1)[:count]
+        rewards = np.zeros((len(calm), stretches))
+        by_cause = np.zeros((len(calm), 2 * calm.shape[1], _CAUSES), np.int64)
+        if self._pool.has_waits and own_bounds and not caps:
+            for candidate in zip(calm, busy, rewards, by_cause, strict=True):
+                self._with_waits.play(*candidate)
+        else:
+            bounds = self._bounds if own_bounds else None
+            at_once = _LANE_GROUP * min(1 + _MOST_SEATS // (1 + self._timeline.seats), _MOST_GROUPS)
+            for first in range(0, len(calm), at_once):
+                part, count = slice(first, first + at_once), min(at_once, len(calm) - first)
+                lanes = self._lanes(calm[part], busy[part], stretches, bounds)
+                lane_caps = caps and caps._replace(slots=_by_lane(caps.slots[part]))
+                _scan(self._timeline.events, lanes, bounds, lane_caps, counting)
+                rewards[part] = lanes.rewards.T[:count]
+                by_cause[part] = lanes.by_cause.transpose(2, 0, 1)[:count]
 
         if not counting:
             return Tally(rewards, np.zeros(calm.shape), np.zeros(calm.shape))
         judged, oversized = np.split(by_cause, 2, axis=1)
         refused = self.arrived - judged[..., ADMITS] - oversized[..., ADMITS]
-        if not bounds:  # only admissions were counted
-            judged[..., Cause.LIMIT] = self._judged - judged[..., ADMITS]
+        # With no bounds, a scan counts only admissions.
+        judged[..., Cause.LIMIT] += self._judged - judged.sum(axis=-1)
         return Tally(rewards, refused / np.maximum(self.arrived, 1), counted_blocking(judged))
 
     def _lanes(self, calm: Array, busy: Array, stretches: int, bounds: _Bounds | None) -> _Lanes:

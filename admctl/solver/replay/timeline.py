@@ -25,7 +25,7 @@ _EVENT = np.dtype(
         ("seat", "i4"),  # no two overlapping flows share one; NO_SEAT for standing slots
         ("position", "u1"),
         ("adds", "?"),
-        ("group", "i2"),  # that its refusals are counted in; left for the replay to fill in
+        ("group", "i2"),  # that its refusals are counted in
         ("size", "i4"),
         ("source", "i4"),  # a number for its source in its class, passed on when that has left
         ("value", "f4"),
@@ -33,6 +33,18 @@ _EVENT = np.dtype(
     ],
     align=True,
 )
+
+
+class Times(NamedTuple):
+    """What a replay also needs of flows that may wait. They need not be in order."""
+
+    start_us: Array  # when each first asked
+    hold_us: Array
+    patience_us: Array | int  # how long it was willing to wait
+    value: Array  # for its whole stay
+    busyness: Array  # at its start
+    end_us: int  # a flow earns only for the part of its stay before this
+    standing_us: Array = np.zeros(0, np.int64)
 
 
 class Arrivals(NamedTuple):
@@ -46,6 +58,7 @@ class Arrivals(NamedTuple):
     source: Array | None = None  # any whole numbers, or NO_SOURCE
     standing: Array = np.zeros(0, STANDING)  # in order, each `before` the arrival of that number
     resizes: Array = np.zeros(0, RESIZE)  # the same, and none after its flow has left
+    times: Times | None = None  # needed where a class has a wait
 
 
 class OrderedEvents(NamedTuple):
@@ -54,16 +67,22 @@ class OrderedEvents(NamedTuple):
     sources: int
 
 
-def in_order(arrivals: Arrivals) -> OrderedEvents:
-    count, standing = len(arrivals.position), arrivals.standing
-    sources = np.zeros(count + len(standing), np.int64)
-    if arrivals.source is not None:
-        marks = np.concatenate([arrivals.source.astype(np.uint64), standing["source"]])
-        sources = source_numbers(marks, np.concatenate([arrivals.position, standing["position"]]))
-    events, seats = _in_order(arrivals._replace(source=sources[:count]), sources[count:])
+def in_order(arrivals: Arrivals, groups: Array) -> OrderedEvents:
+    count, sources = len(arrivals.position), numbered_sources(arrivals)
+    numbered = arrivals._replace(source=sources[:count], times=None)
+    events, seats = _in_order(numbered, groups, sources[count:])
     return OrderedEvents(
         events, seats, 1 if arrivals.source is None else _reuse_sources(events, len(sources))
     )
+
+
+def numbered_sources(arrivals: Arrivals) -> Array:
+    """Those of the arrivals, and then those of the standing slots."""
+    standing = arrivals.standing
+    if arrivals.source is None:
+        return np.zeros(len(arrivals.position) + len(standing), np.int64)
+    marks = np.concatenate([arrivals.source.astype(np.uint64), standing["source"]])
+    return source_numbers(marks, np.concatenate([arrivals.position, standing["position"]]))
 
 
 def source_numbers(sources: Array, positions: Array) -> Array:
@@ -101,7 +120,7 @@ def leaving_order(start_us: Array, hold_us: Array, known: Array | None = None) -
 
 
 @kernel
-def _in_order(arrivals: Any, standing_sources: Array) -> tuple[Array, int]:
+def _in_order(arrivals: Any, groups: Array, standing_sources: Array) -> tuple[Array, int]:
     """Interleave the events by a counting sort, and hand out seats."""
     count = len(arrivals.position)
     places = np.zeros(count + 1, np.int64)  # where the next event before each arrival goes
@@ -140,6 +159,7 @@ def _in_order(arrivals: Any, standing_sources: Array) -> tuple[Array, int]:
         places[arrivals.leaves_before[flow]] += 1
         arrival.seat = departure.seat = free_seats[free]
         arrival.position = departure.position = arrivals.position[flow]
+        arrival.group = departure.group = groups[flow]
         arrival.source = departure.source = arrivals.source[flow]
         arrival.size, arrival.value = arrivals.size[flow], arrivals.value[flow]
         arrival.busyness = departure.busyness = arrivals.busyness[flow]
