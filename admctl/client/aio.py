@@ -14,7 +14,7 @@ from admctl.client.ledger import Future
 from admctl.client.link import Route
 from admctl.client.session import Session
 from admctl.client.sockets import settle_once, wait_in_loop
-from admctl.client.values import Decision, Flow, Reconciled, checked_terms
+from admctl.client.values import Decision, Flow, Reconciled, checked_terms, checked_wait
 from admctl.events import Op, Outcome
 from admctl.net.addresses import DEFAULT_TARGET
 from admctl.v1.admission_pb2 import GetStatusResponse
@@ -96,20 +96,28 @@ class LoopSession(Session[Answer]):
             await self._finish()
 
     async def _work_when_due(self) -> None:
-        loop = asyncio.get_running_loop()
         while not self.closed:
             if (seconds := self.due_at() - monotonic()) <= 0:
                 await self.work()
-                continue
-            if not self._may_rest:
+            elif self._may_rest or self._waits or self._lost:
+                await self._rest_for(seconds)
+            else:
                 return
-            rest = self._rest = loop.create_future()
-            timer = loop.call_later(seconds, settle_once, rest, None)
-            try:
-                await rest
-            finally:
-                self._rest = None
-                timer.cancel()
+
+    async def _rest_for(self, seconds: float) -> None:
+        loop, watched = asyncio.get_running_loop(), self.link.listening_on
+        rest = self._rest = loop.create_future()
+        timer = loop.call_later(seconds, settle_once, rest, None)
+        if watched is not None:
+            loop.add_reader(watched, settle_once, rest, None)
+        try:
+            await rest
+        finally:
+            self._rest = None
+            timer.cancel()
+            if watched is not None:
+                loop.remove_reader(watched)
+        self.link.look_for_news()
 
     def _after_task(self, task: asyncio.Task[None]) -> None:
         self._task = None
@@ -125,7 +133,7 @@ class LoopSession(Session[Answer]):
             self._restart = task.get_loop().call_later(seconds, self._wake)
 
     def _oldest_awaited(self) -> Future | None:
-        answers = chain((call.answer for call in self._queue), self._reconcilers)
+        answers = chain((call.answer for call in self._pending_calls()), self._reconcilers)
         return next((each for each in answers if each and not each.done()), None)
 
 
@@ -163,7 +171,7 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
-        """Finish the calls under way. Flows not yet released keep their slots for one lease."""
+        """Finish the calls under way, and refuse waiting flows. Others keep their slots a lease."""
         await self._session.close()
 
     @asynccontextmanager
@@ -175,11 +183,15 @@ class AsyncClient:
         traffic_class: str = "",
         size: int = 0,
         tenant: str = "",
+        wait_seconds: float = 0,
     ) -> AsyncIterator[Decision]:
-        """Ask for a slot, keep it for as long as the block runs, and release it."""
-        terms = checked_terms(dscp, traffic_class, size, tenant)
+        """Ask for a slot, keep it for as long as the block runs, and release it.
+
+        If there is none, wait for the lesser of `wait_seconds` and the class's `max_wait_seconds`.
+        """
+        terms, wait = checked_terms(dscp, traffic_class, size, tenant), checked_wait(wait_seconds)
         booking = self._open_session().book(flow.identity(), terms, hold=True)
-        decision = await self._ask(Op.ADMIT, booking, terms, hold=True)
+        decision = await self._ask(Op.ADMIT, booking, terms, hold=True, wait_seconds=wait)
         try:
             yield decision
         finally:
@@ -197,13 +209,14 @@ class AsyncClient:
         size: int = 0,
         tenant: str = "",
         hold: bool = False,
+        wait_seconds: float = 0,
     ) -> Decision:
         """Ask for a slot: for one lease, or with `hold` until it is released."""
-        terms = checked_terms(dscp, traffic_class, size, tenant)
+        terms, wait = checked_terms(dscp, traffic_class, size, tenant), checked_wait(wait_seconds)
         if size and not hold and (resized := self._open_session().resize(flow.identity(), terms)):
             return await resized
         booking = self._open_session().book(flow.identity(), terms, hold)
-        return await self._ask(Op.ADMIT, booking, terms, hold)
+        return await self._ask(Op.ADMIT, booking, terms, hold, wait)
 
     async def adopt(
         self,
@@ -243,9 +256,11 @@ class AsyncClient:
         self._session.require_usable()
         return self._session
 
-    async def _ask(self, op: Op, booking: Booking, terms: Terms, hold: bool) -> Decision:
+    async def _ask(
+        self, op: Op, booking: Booking, terms: Terms, hold: bool, wait_seconds: float = 0
+    ) -> Decision:
         try:
-            decision = await self._session.send(op, booking, terms)
+            decision = await self._session.send(op, booking, terms, wait_seconds)
         except BaseException:  # cancellation too: the slot may have been granted
             self._session.withdraw(booking, hold)
             raise

@@ -94,6 +94,9 @@ class Channel:
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def start(self, path: str, metadata: Headers = ()) -> Stream:
         headers = ((b":path", path.encode()), *self._headers, *metadata)
         try:
@@ -104,17 +107,17 @@ class Channel:
         return stream
 
     def write(self, stream: Stream, message: bytes, last: bool = False) -> None:
-        """It is sent by the next wait. If the call has ended, the read that follows says why."""
+        """It goes with the next `send` or wait. If the call has ended, the next read says why."""
         try:  # noqa: SIM105
             self._h2.send_data(stream.id, frame(message), end_stream=last)
         except ngh2.NGH2Error:
             pass
 
     async def flush(self, stream: Stream, timeout: Timeout) -> None:
-        self._send()
+        self.send()
         while not stream.ended and (self._unsent or self._h2.queued_body_size(stream.id)):
             await self._wait(timeout)
-            self._send()
+            self.send()
 
     async def read(self, stream: Stream, timeout: Timeout) -> bytes:
         """The next message, of a call that must have one."""
@@ -129,7 +132,7 @@ class Channel:
                 raise stream.error
             if stream.ended:
                 return False
-            self._send()
+            self.send()
             await self._wait(timeout)
         return True
 
@@ -152,7 +155,7 @@ class Channel:
             raise no_answer(error) from None
         self._receive()
 
-    def _send(self) -> None:
+    def send(self) -> None:
         try:
             if unsent := self._unsent + self._h2.data_to_send():
                 self._unsent = unsent

@@ -17,9 +17,15 @@ from admctl.events import Op
 
 class Claim:
     def __init__(
-        self, session: ThreadSession, op: Op, identity: bytes, terms: Terms, hold: bool
+        self,
+        session: ThreadSession,
+        op: Op,
+        identity: bytes,
+        terms: Terms,
+        hold: bool,
+        wait_seconds: float,
     ) -> None:
-        self._session = session
+        self._session, self._wait_seconds = session, wait_seconds
         self._op, self._identity, self._terms, self._hold = op, identity, terms, hold
         self._booking: Booking | None = None
         self._is_counted = False  # among the booking's callers
@@ -51,7 +57,7 @@ class Claim:
     def _join(self) -> Answer:
         self._booking = self._session.book(self._identity, self._terms, self._hold)
         self._is_counted = True
-        return self._session.send(self._op, self._booking, self._terms)
+        return self._session.send(self._op, self._booking, self._terms, self._wait_seconds)
 
     def _leave(self) -> Answer | None:
         session, booking, released = self._session, self._booking, None

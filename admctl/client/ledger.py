@@ -10,7 +10,7 @@ daemon's notices tell which. Only a lost flow is restored, by adopting it.
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
 from time import monotonic
 from typing import Any, Generic, Protocol, TypeVar
@@ -43,13 +43,25 @@ A = TypeVar("A", bound=Future)
 
 
 class Call:
-    __slots__ = ("answer", "booking", "may_repeat", "op", "restores", "terms")
+    __slots__ = (
+        "answer",
+        "booking",
+        "deadline",
+        "has_waited",
+        "made_at",
+        "may_repeat",
+        "op",
+        "restores",
+        "terms",
+    )
 
     def __init__(self, op: Op, booking: Booking, terms: Terms, answer: Future | None) -> None:
         self.op, self.booking, self.terms, self.answer = op, booking, terms, answer
         booking.unanswered += 1
         self.may_repeat = False  # a connection was lost before it was answered
         self.restores = False  # it is our own adoption of a flow that the daemon has lost
+        self.made_at = self.deadline = 0.0  # set only if its flow may wait
+        self.has_waited = False
 
     def is_asked_for(self) -> bool:
         return self.op in (_ADMIT, _ADOPT) and not self.restores
@@ -85,6 +97,14 @@ class Ledger(ABC, Generic[A]):
     @abstractmethod
     def _new_answer(self) -> A:
         """Make a future for a call's answer, and see that the queue is sent."""
+
+    @abstractmethod
+    def _pending_calls(self) -> Iterator[Call]:
+        """Those in the queue, and those whose flows are waiting."""
+
+    @abstractmethod
+    def _after_waiting(self, call: Call, decision: Decision) -> Decision:
+        """What to tell the caller of a flow that has waited."""
 
     # Calls. Each takes effect at once, whether or not its answer is awaited.
 
@@ -133,9 +153,14 @@ class Ledger(ABC, Generic[A]):
         is_held = booking and booking.holders and booking.granted_at is not None
         return self.send(_ADMIT, booking, terms) if booking and is_held else None
 
-    def send(self, op: Op, booking: Booking, terms: Terms | None = None) -> A:
+    def send(
+        self, op: Op, booking: Booking, terms: Terms | None = None, wait_seconds: float = 0
+    ) -> A:
         answer = self._new_answer()
         call = Call(op, booking, terms or booking.terms, answer)
+        if wait_seconds:
+            call.made_at = monotonic()
+            call.deadline = call.made_at + wait_seconds
         if self.problem:
             self._fall_back(call, self.problem)
         else:
@@ -168,7 +193,9 @@ class Ledger(ABC, Generic[A]):
             decision = Decision(decision.admitted, Outcome.RELEASED if held_a_slot else outcome)
         booking.unanswered -= not decision.fallback
         if call.answer and not call.answer.done():
-            call.answer.set_result(decision)
+            call.answer.set_result(
+                self._after_waiting(call, decision) if call.has_waited else decision
+            )
 
     def _fall_back(self, call: Call, problem: AdmctlError) -> None:
         if isinstance(problem, BadRequest) and call.is_new():
@@ -204,7 +231,7 @@ class Ledger(ABC, Generic[A]):
     # Flows that another gateway has released or taken over
 
     def _apply_notices(self, notices: Iterable[Notice]) -> None:
-        asked_for = {call.booking for call in self._queue if call.is_asked_for()}
+        asked_for = {call.booking for call in self._pending_calls() if call.is_asked_for()}
         for identity, op in notices:
             booking = self.bookings.get(identity)
             if booking is None or booking.granted_at is None:

@@ -5,7 +5,7 @@ import secrets
 import socket
 import struct
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
@@ -26,6 +26,7 @@ from admctl.v1 import admission_pb2 as pb
 MOST_PER_BATCH = 4096
 
 _BACKLOG_AFTER_SECONDS = 0.01
+_LISTEN_SECONDS = 60  # the next batch ends it sooner
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Link:
         self.lease_seconds = 3600.0  # until the daemon says
         self.class_names: set[str] = set()
         self.is_open = False
+        self.listening_on: int | None = None  # its socket's descriptor, while a `listen` is out
         self.used_at = 0.0
         self.notices: deque[tuple[int, Notice]] = deque()  # with their numbers
         self._notices_through = 0
@@ -84,7 +86,7 @@ class Link:
 
     def close(self) -> None:
         if self.is_open:
-            self.is_open = False
+            self.is_open, self.listening_on = False, None
             self._channel.close()
             while self._notices and self._notices.messages:
                 self._queue_notices(self._notices.messages.popleft())
@@ -118,15 +120,25 @@ class Link:
         bookings: Sequence[Booking],
         terms: Sequence[Terms],
         ops: bytes,
+        waits: Sequence[float],
         owner: str,
         timeout: Timeout,
+        hear: Callable[[pb.DecideResponse], None],
     ) -> pb.DecideResponse:
-        """On return, `notices` has all that came before the batch."""
+        """`hear` gets the response to a `listen`, which comes first.
+
+        On return, `notices` has all that came before the batch.
+        """
         channel, notices = self._channel, self._notices
         if monotonic() - self.used_at > _BACKLOG_AFTER_SECONDS:
             channel.read_backlog()
         request = pb.DecideRequest(owner=owner, **self._batch(bookings, terms, ops))
+        if waits:
+            request.waits = struct.pack(f"<{len(waits)}f", *waits)
         channel.write(self._decisions, request.SerializeToString())
+        if self.listening_on is not None:
+            self.listening_on = None
+            hear(pb.DecideResponse.FromString(await channel.read(self._decisions, timeout)))
         response = pb.DecideResponse.FromString(await channel.read(self._decisions, timeout))
         self.lease_seconds, self.used_at = response.lease_seconds, monotonic()
         while notices and (
@@ -134,6 +146,24 @@ class Link:
         ):
             self._queue_notices(await channel.read(notices, timeout))
         return response
+
+    def listen(self) -> None:
+        """Ask to be told as soon as a wait ends. Nothing awaits the response."""
+        request = pb.DecideRequest(pool=self.pool, listen_seconds=_LISTEN_SECONDS)
+        self._channel.write(self._decisions, request.SerializeToString())
+        self._channel.send()
+        self.listening_on = self._channel.fileno()
+
+    def look_for_news(self) -> None:
+        if self.listening_on is not None:
+            self._channel.read_backlog()
+
+    @property
+    def is_awaiting_news(self) -> bool:
+        """True from `listen` until its response has been found, or the stream has ended."""
+        return self.listening_on is not None and not (
+            self._decisions.messages or self._decisions.ended
+        )
 
     async def reconcile(self, bookings: Sequence[Booking]) -> Reconciled:
         """However many there are, the daemon has one timeout for each batch."""

@@ -2,6 +2,7 @@
 
 A round of `work` sends whatever has queued and waits for the answer, so batches grow with the load
 and need no timer. A round outlasts a lost connection, which is how callers ride out a handover.
+While flows wait, a round leaves a `listen` behind it, whose response makes the next round due.
 """
 
 import logging
@@ -10,33 +11,35 @@ import random
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice, takewhile
+from operator import attrgetter
 from time import monotonic
 from typing import NamedTuple
 
 from admctl.client.bookings import Terms
 from admctl.client.channel import NoAnswer, Silent
-from admctl.client.ledger import A, Call, Future, Ledger
+from admctl.client.leader import ELECTION_SECONDS
+from admctl.client.ledger import A, Call, Future
 from admctl.client.link import MOST_PER_BATCH, Link, Route
 from admctl.client.sockets import Timeout, Wait
 from admctl.client.values import Decision, Reconciled, Unreachable
+from admctl.client.waits import WaitingLedger
 from admctl.config.names import hint
 from admctl.core.errors import AdmctlError, BadRequest, LimitExceeded, reraise_if_from_signal
 from admctl.events import FORWARDED, Cause, Op, Outcome
-from admctl.v1.admission_pb2 import GetStatusResponse
+from admctl.v1.admission_pb2 import DecideResponse, GetStatusResponse
 
 # An idle client sends an empty batch this often, to notice a restart or a shorter lease.
 _HEARTBEAT_SECONDS = 1.0
+_WAITING_HEARTBEAT_SECONDS = 0.5  # so that waiting flows soon learn of a hung daemon
 _LONGEST_HANDOVER_SECONDS = 3.0  # with nothing listening for longer, the daemon is simply down
 _LONGEST_SILENCE_SECONDS = 2.0  # before looking for another leader, if there may be one
 _CONNECTIONS_PER_ROUND = 8
 _FIRST_PAUSE_SECONDS = 0.002
 _RETRY_SECONDS = 0.25
-_DECISIONS = {
-    int(outcome): [Decision(outcome in FORWARDED, outcome, cause=cause) for cause in Cause]
-    for outcome in Outcome
-}
-_RENEW = int(Op.RENEW)
+_RENEW, _WAITING = int(Op.RENEW), int(Outcome.WAITING)
+_deadline_of = attrgetter("deadline")
 
 _log = logging.getLogger("admctl.client")
 
@@ -48,7 +51,7 @@ class Setback(NamedTuple):
     timeout: Timeout | None = None  # what its calls have left
 
 
-class Session(Ledger[A]):
+class Session(WaitingLedger[A]):
     """It connects at the first call. A subclass runs `work` when it is due, one round at a time."""
 
     def __init__(self, route: Route, fail_open: bool, wait: Wait) -> None:
@@ -59,6 +62,7 @@ class Session(Ledger[A]):
         self._reconcilers: list[Future] = []
         self._was_disconnected = False  # ever, so the daemon's flows may differ from ours
         self._retry_at = 0.0
+        self._successor_due_at = 0.0  # until then, waiting flows sit out an outage
         self._has_ended = False
         self._unknown_outcomes: set[int] = set()  # that have been logged
 
@@ -107,9 +111,14 @@ class Session(Ledger[A]):
     def due_at(self) -> float:
         if self.problem:
             return self._retry_at
-        if self._queue or self._reconcilers or self._to_renew:
+        if self._queue or self._reconcilers or self._to_renew or self._lost:
             return 0.0
-        return min(self.link.used_at + _HEARTBEAT_SECONDS, self._renewals_due_at())
+        if not self._waits:
+            return min(self.link.used_at + _HEARTBEAT_SECONDS, self._renewals_due_at())
+        if not self.link.is_awaiting_news:
+            return 0.0
+        heartbeat_at = self.link.used_at + _WAITING_HEARTBEAT_SECONDS
+        return min(heartbeat_at, self._renewals_due_at(), self._overdue_at)
 
     async def work(self, setback: Setback | None = None) -> None:
         try:
@@ -124,13 +133,14 @@ class Session(Ledger[A]):
                 self._begin_renewals()  # which forgets lapsed flows, even in a long outage
 
     def _is_drained(self) -> bool:
-        return not (self._queue or self._reconcilers or self._is_out_of_sync)
+        has_calls = self._queue or self._waits or self._lost
+        return not (has_calls or self._reconcilers or self._is_out_of_sync)
 
     async def _drain(self) -> None:
         """An outage may have just ended, so the daemon is tried once more."""
         if self._is_out_of_sync:
             await self.work()
-        while self._queue or self._reconcilers:
+        while (self.closed and self._release_waiting()) or self._queue or self._reconcilers:
             await self.work()
 
     async def _finish(self) -> None:
@@ -153,10 +163,16 @@ class Session(Ledger[A]):
                     await self._connect(timeout)
                 elif setback and attempt == 1:
                     raise setback.error or NoAnswer("a call was interrupted")
+                if self._lost:
+                    self._ask_again()
                 self._queue_renewals()
                 await self._exchange(MOST_PER_BATCH, self._patience(timeout, attempt))
                 if self._reconcilers:
                     await self._reconcile(timeout)
+                if self._waits:
+                    self._ask_for_overdue()
+                    if not self._queue:
+                        link.listen()
                 return
             except BaseException as error:
                 was_open = link.is_open
@@ -195,7 +211,11 @@ class Session(Ledger[A]):
     def _disconnect(self, error: BaseException) -> None:
         if self.link.is_open and isinstance(error, Silent):
             self.link.route.targets.pass_over_latest()
+            self._successor_due_at = 0.0
+        elif self._waits:
+            self._successor_due_at = monotonic() + ELECTION_SECONDS
         self.link.close()
+        self._lose_waits()
         self._was_disconnected = True
         for call in self._queue:
             call.may_repeat = True
@@ -218,27 +238,44 @@ class Session(Ledger[A]):
             ownerless = calls[0].is_for_anothers_flow()
             calls = list(takewhile(lambda call: call.is_for_anothers_flow() == ownerless, calls))
             terms, ops, owner = terms[: len(calls)], ops[: len(calls)], "" if ownerless else owner
-        sent_at = monotonic()
-        response = await link.decide([call.booking for call in calls], terms, ops, owner, timeout)
+        sent_at, bookings, waits = monotonic(), [call.booking for call in calls], []
+        if self._waits or any(map(_deadline_of, calls)):
+            waits = self._waits_for(calls, sent_at)
+        response = await link.decide(bookings, terms, ops, waits, owner, timeout, self._end_waits)
         if link.notices:
             self._apply_notices(link.take_notices(response.last_notice))
-        outcomes, causes, queue = response.outcomes, response.causes or bytes(len(ops)), self._queue
-        if not len(outcomes) == len(causes) == len(ops):
-            raise NoAnswer("its answer is not for the calls that were made")
-        for outcome, cause in zip(outcomes, causes, strict=True):
-            try:
-                decision = _DECISIONS[outcome][cause]
-            except LookupError:
-                decision = self._unknown(outcome)
-            self._settle(queue[0], decision, sent_at)
-            queue.popleft()  # only now, so that no failure leaves a caller unanswered
+        self._settle_batch(calls, response, sent_at)
+        if self._waits:
+            self._end_waits(response)
+            if response.still_waiting < len(self._waits):
+                raise NoAnswer("it has lost the flows that were waiting")
         if link.notices:
             self._apply_notices(link.take_notices())
 
+    def _settle_batch(self, calls: list[Call], response: DecideResponse, sent_at: float) -> None:
+        outcomes, causes, queue = response.outcomes, response.causes, self._queue
+        retries = (causes and response.retry_after_seconds) or bytes(len(calls))
+        causes = causes or retries
+        tickets = deque(response.tickets) if _WAITING in outcomes else None
+        if not len(outcomes) == len(causes) == len(retries) == len(calls):
+            raise NoAnswer("its answer is not for the calls that were made")
+        for call, outcome, cause, retry in zip(calls, outcomes, causes, retries, strict=True):
+            if tickets and outcome == _WAITING:
+                self._begin_wait(call, tickets.popleft())
+            else:
+                decision = _decision(outcome, cause, retry)
+                self._settle(
+                    call, self._unknown(outcome) if decision is None else decision, sent_at
+                )
+            queue.popleft()  # only now, so that no failure leaves a caller unanswered
+
+    def _end_waits(self, response: DecideResponse) -> None:
+        for end in response.ended:
+            decision = _decision(end.outcome, end.cause, end.retry_after_seconds)
+            self._end_wait(end.ticket, self._unknown(end.outcome) if decision is None else decision)
+
     def _unknown(self, outcome: int) -> Decision:
-        """From a newer daemon. A cause only explains, but an outcome may mean yes or no."""
-        if outcome in _DECISIONS:
-            return _DECISIONS[outcome][Cause.NONE]
+        """From a newer daemon. It may mean yes or no."""
         problem = f"The daemon gave outcome {outcome}, which this client is too old to know."
         if outcome not in self._unknown_outcomes:
             self._unknown_outcomes.add(outcome)
@@ -272,6 +309,8 @@ class Session(Ledger[A]):
             for booking in ours:
                 if booking.was_released:
                     self._undo_restoring(booking)
+        if result.dropped:  # perhaps a waiting flow, whose grant we had yet to hear of
+            self._lose_waits()
         self._tell_reconcilers(waiting, result)
         return result
 
@@ -299,6 +338,19 @@ class Session(Ledger[A]):
 
     def _fail(self, problem: AdmctlError) -> None:
         self.problem = problem
-        while self._queue:
-            self._fall_back(self._queue.popleft(), problem)
+        is_handover = isinstance(problem, Unreachable) and monotonic() < self._successor_due_at
+        self._fall_back_all(problem, may_wait_on=is_handover and not self.closed)
         self._tell_reconcilers(len(self._reconcilers), None)
+
+
+@lru_cache(maxsize=1024)
+def _decision(outcome: int, cause: int, retry_after_seconds: int) -> Decision | None:
+    """None for an outcome that this client does not know. An unknown cause is left out."""
+    if outcome == _WAITING or outcome not in set(Outcome):
+        return None
+    return Decision(
+        outcome in FORWARDED,
+        Outcome(outcome),
+        cause=Cause(cause) if cause in set(Cause) else Cause.NONE,
+        retry_after_seconds=retry_after_seconds,
+    )

@@ -9,7 +9,7 @@ from admctl.client.claims import Block, Claim
 from admctl.client.leader import File
 from admctl.client.link import Route
 from admctl.client.threads import ThreadSession
-from admctl.client.values import Decision, Flow, Reconciled, checked_terms
+from admctl.client.values import Decision, Flow, Reconciled, checked_terms, checked_wait
 from admctl.events import Op, Outcome
 from admctl.net.addresses import DEFAULT_TARGET
 from admctl.v1.admission_pb2 import GetStatusResponse
@@ -42,7 +42,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        """Finish the calls under way. Flows not yet released keep their slots for one lease."""
+        """Finish the calls under way, and refuse waiting flows. Others keep their slots a lease."""
         if not self._session.is_inherited:
             self._session.shut()
 
@@ -54,9 +54,12 @@ class Client:
         traffic_class: str = "",
         size: int = 0,
         tenant: str = "",
+        wait_seconds: float = 0,
     ) -> AbstractContextManager[Decision]:
         """Ask for a slot, keep it for as long as the block runs, and release it."""
-        claim = partial(self._claim, Op.ADMIT, flow, dscp, traffic_class, size, tenant, True)
+        claim = partial(
+            self._claim, Op.ADMIT, flow, dscp, traffic_class, size, tenant, True, wait_seconds
+        )
         return cast(AbstractContextManager[Decision], Block(claim))
 
     def admit(
@@ -68,6 +71,7 @@ class Client:
         size: int = 0,
         tenant: str = "",
         hold: bool = False,
+        wait_seconds: float = 0,
     ) -> Decision:
         """Ask for a slot: for one lease, or with `hold` until it is released."""
         if size and not hold and flow.identity() in self._session.bookings:
@@ -75,7 +79,8 @@ class Client:
             resize = partial(self._session.resize, flow.identity(), terms)
             if (decision := self._open_session().ask(resize)) is not None:
                 return decision
-        return self._claim(Op.ADMIT, flow, dscp, traffic_class, size, tenant, hold).make()
+        claim = self._claim(Op.ADMIT, flow, dscp, traffic_class, size, tenant, hold, wait_seconds)
+        return claim.make()
 
     def adopt(
         self,
@@ -119,6 +124,7 @@ class Client:
         size: int,
         tenant: str,
         hold: bool,
+        wait_seconds: float = 0,
     ) -> Claim:
-        terms = checked_terms(dscp, traffic_class, size, tenant)
-        return Claim(self._open_session(), op, flow.identity(), terms, hold)
+        terms, wait = checked_terms(dscp, traffic_class, size, tenant), checked_wait(wait_seconds)
+        return Claim(self._open_session(), op, flow.identity(), terms, hold, wait)

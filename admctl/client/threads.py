@@ -2,7 +2,8 @@
 
 One lock stands in for the event loop: whoever holds it may touch the session, and lets go of it
 only to wait. A caller that finds a round under way waits for the next, so concurrent calls still
-share batches. A background thread does the rounds that no caller is waiting for.
+share batches. A background thread does the rounds that no caller is waiting for. It also
+listens on behalf of the flows that wait for slots, whose callers sleep without the lock.
 
 The main thread is different, since a signal handler may raise there after any call. So it takes
 the lock only by `with`, and does only what a new connection can put right: it queues its call and,
@@ -15,15 +16,15 @@ import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Generator
-from contextlib import suppress
 from math import inf
-from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError
 
 from admctl.client.channel import NoAnswer
+from admctl.client.errands import Errands
+from admctl.client.ledger import Call
 from admctl.client.link import Route
 from admctl.client.session import Session, Setback
 from admctl.client.sockets import run_blocking, wait_in_thread
@@ -58,9 +59,13 @@ class Answer:
         return self.is_done
 
     def expect_from_another_thread(self) -> None:
-        unready = threading.Lock()
-        unready.acquire()
-        self._unready = unready
+        if not (self.is_done or self._unready):
+            unready = threading.Lock()
+            unready.acquire()
+            self._unready = unready
+
+    def needs_a_round(self) -> bool:
+        return not (self.is_done or self._unready)
 
     def get(self) -> Any:
         if self._unready:
@@ -70,7 +75,7 @@ class Answer:
         return self.result
 
     def __await__(self) -> Generator[Any, None, Any]:
-        return self._session.wait_for(self)
+        return self._session.work_for(self).get()
         yield  # never reached, but `await` takes only a generator
 
 
@@ -94,16 +99,17 @@ class ThreadSession(Session[Answer]):
         self.defer: Callable[..., object] = self._deferred.setdefault
         self._background: threading.Thread | None = None
         self._background_wakes_at = inf
+        self._background_watches: int | None = None  # the link's socket, while flows wait
         self.watches: dict[object, object] = {}  # weak references, kept for their callbacks
-        # For the background thread; None just wakes it. Unlike an Event, safe in a finalizer.
-        self._errands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._errands = Errands()
 
     # For any thread
 
     def ask(self, begin: Begin) -> Any:
         """Make a call, and give its answer."""
         if not self._is_interruptible():
-            return self._with_lock(lambda: (answer := begin()) and self.wait_for(answer))
+            answer = self._with_lock(lambda: (begun := begin()) and self.work_for(begun))
+            return answer and answer.get()
         if self._main_has_lock:  # a signal handler is calling
             self.defer(begin)
             self.wake()
@@ -153,15 +159,21 @@ class ThreadSession(Session[Answer]):
         setback, self._setback = self._setback, None
         await super().work(setback)
 
-    def wait_for(self, answer: Answer) -> Any:
-        while not answer.is_done:
+    def work_for(self, answer: Answer) -> Answer:
+        """Take or await rounds until the call is answered, or its flow is waiting."""
+        while answer.needs_a_round():
             if not self._worker:
                 self._take_round(self.work())
             elif self._worker != threading.get_ident():
                 self._await_round()
             else:  # as from a finalizer. The call stays queued, for the next round.
                 answer.set_result(Decision(self.fail_open, None, True, _REENTERED))
-        return answer.get()
+        return answer
+
+    def _begin_wait(self, call: Call, ticket: int) -> None:
+        super()._begin_wait(call, ticket)
+        if isinstance(call.answer, Answer):
+            call.answer.expect_from_another_thread()
 
     def _new_answer(self) -> Answer:
         return Answer(self)
@@ -172,7 +184,8 @@ class ThreadSession(Session[Answer]):
     def _wake_if_due(self) -> None:
         if self._worker or self._waiters or self._has_ended:
             return
-        if self.closed or self.due_at() < self._background_wakes_at:
+        is_unwatched = self.link.listening_on not in (None, self._background_watches)
+        if self.closed or is_unwatched or self.due_at() < self._background_wakes_at:
             self._background_wakes_at = 0.0
             self.wake()
 
@@ -188,7 +201,7 @@ class ThreadSession(Session[Answer]):
         with self._lock:
             try:
                 self._main_has_lock = True
-                is_alone = not self._other_threads and self.due_at() > monotonic()
+                is_alone = not (self._other_threads or self._waits) and self.due_at() > monotonic()
                 answer = begin()
                 if is_alone and self._queue and self.link.is_open:
                     self._exchange_alone()
@@ -289,22 +302,23 @@ class ThreadSession(Session[Answer]):
                 self._background.start()
 
     def _tend(self) -> None:
-        while self._with_lock(self._do_what_is_due) or not self._errands.empty():
-            with suppress(Empty):
-                seconds = max(self._background_wakes_at - monotonic(), 0)
-                if errand := self._errands.get(timeout=seconds):
-                    errand()
+        while self._with_lock(self._do_what_is_due) or self._errands:
+            seconds = max(self._background_wakes_at - monotonic(), 0)
+            if errand := self._errands.take(seconds, self._background_watches):
+                errand()
         self._background = None
-        if not (self._errands.empty() and self._has_ended):  # a call came at the last moment
+        if self._errands or not self._has_ended:  # a call came at the last moment
             self._start_background()
 
     def _do_what_is_due(self) -> bool:
         """False once there is no more to do."""
         if not self._worker:
+            self.link.look_for_news()
             if self.closed:
                 self._take_round(self._finish())
             elif self.due_at() <= monotonic():
                 self._take_round(self.work())
         earliest = monotonic() + _LOOK_AGAIN_SECONDS * bool(self._worker)
         self._background_wakes_at = max(self.due_at(), earliest)
+        self._background_watches = None if self._worker else self.link.listening_on
         return not self._has_ended

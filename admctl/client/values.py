@@ -1,12 +1,13 @@
 """What callers hand to the client, and what they get back."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
+from numbers import Real
 from typing import NamedTuple
 
 from admctl.client.bookings import Terms
-from admctl.config import MAX_NAME_LENGTH
+from admctl.config import MAX_NAME_LENGTH, MAX_WAIT_SECONDS
 from admctl.config.names import dscp_number, protocol_number
 from admctl.core.errors import AdmctlError, BadRequest, reraise_if_from_signal
 from admctl.events import (
@@ -75,6 +76,10 @@ class Decision:
     """For a fallback, why the daemon was unreachable."""
     cause: Cause = Cause.NONE
     """Which bound refused the flow, or would have but for shadow mode."""
+    waited_seconds: float = field(default=0.0, compare=False)
+    """How long the flow waited for a slot; 0 if it was decided at once."""
+    retry_after_seconds: int = field(default=0, compare=False)
+    """If the daemon rejected it, how long to leave before asking again."""
 
     def __bool__(self) -> bool:
         return self.admitted
@@ -103,6 +108,14 @@ def _checked_terms(dscp: int | str, traffic_class: str, size: int, tenant: str) 
         raise BadRequest(f"size must be a whole number from 0 to {MAX_SIZE}, not {size!r:.64}.")
     tenant_name = tenant if len(tenant) <= MAX_NAME_LENGTH else ""  # it must not bloat a batch
     return Terms(dscp_number(dscp), traffic_class, size, tenant_id(tenant), tenant_name)
+
+
+def checked_wait(seconds: object) -> float:
+    if seconds == 0:  # as for most calls, which the check below would slow
+        return 0
+    if not (isinstance(seconds, Real) and float(seconds) >= 0):
+        raise BadRequest(f"wait_seconds must be a number, 0 or more, not {seconds!r:.64}.")
+    return min(float(seconds), MAX_WAIT_SECONDS)
 
 
 def require_text(name: str, value: object) -> None:

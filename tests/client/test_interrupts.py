@@ -4,13 +4,13 @@ import asyncio
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
 from admctl.client import AsyncClient, Flow, Outcome
 from admctl.client.link import Link
-from tests.client.tools import CALL, frozen
+from tests.client.tools import CALL, frozen, time_limit
 from tests.daemon import PATIENCE_SECONDS, wait_until
 
 
@@ -24,20 +24,6 @@ def test_each_interrupt_reaches_the_caller_and_costs_no_slot(pool, call, threads
         command + options, capture_output=True, text=True, timeout=PATIENCE_SECONDS
     )
     assert (child.stdout, child.stderr) == ("{'caught': 250}\n", "")
-
-
-@contextmanager
-def time_limit(seconds=0):
-    def expire(signal_number, frame):
-        raise TimeoutError(110, "Soft time limit")
-
-    usual = signal.signal(signal.SIGALRM, expire)
-    try:
-        with pytest.raises(TimeoutError, match="Soft time limit") as caught:
-            signal.setitimer(signal.ITIMER_REAL, seconds)
-            yield caught
-    finally:
-        signal.signal(signal.SIGALRM, usual)
 
 
 @pytest.mark.parametrize("is_connected", [True, False])

@@ -110,7 +110,7 @@ def test_an_answer_with_an_outcome_missing_is_asked_for_again():
 
 def test_the_daemon_has_no_outcome_or_cause_that_would_hang_a_released_client():
     """Before adding one, see that it is sent only to callers that ask for it."""
-    assert (max(Outcome), max(Cause)) == (8, 6)
+    assert (max(Outcome), max(Cause)) == (9, 6)  # WAITING is only for a call that has a wait
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import signal
 from contextlib import contextmanager
 
+import pytest
+
 from admctl.client import Client, Flow
 from tests.daemon import PATIENCE_SECONDS
 
@@ -48,6 +50,20 @@ def frozen(daemon):
         yield
     finally:
         daemon.process.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def time_limit(seconds=0):
+    def expire(signal_number, frame):
+        raise TimeoutError(110, "Soft time limit")
+
+    usual = signal.signal(signal.SIGALRM, expire)
+    try:
+        with pytest.raises(TimeoutError, match="Soft time limit") as caught:
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+            yield caught
+    finally:
+        signal.signal(signal.SIGALRM, usual)
 
 
 def numbered(count, first=1):

@@ -178,8 +178,8 @@ def test_a_listening_batch_is_held_until_a_wait_ends(full):
     stream.responses.cancel()
 
 
-def test_the_next_request_ends_the_listening(wall):
-    stream = Stream(with_a_full_pool(wall)).send(listen_seconds=LONG).send(asking(2, 0))
+def test_the_next_request_ends_the_listening(full):
+    stream = Stream(full).send(listen_seconds=LONG).send(asking(2, 0))
     assert (stream.read().outcomes, len(stream.read().outcomes)) == (b"", 1)
     stream.responses.cancel()
 

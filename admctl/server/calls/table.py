@@ -12,7 +12,6 @@ A handler refuses a call by raising. The front then asks `MethodTable.refusal` w
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,13 +82,19 @@ class Method:
     async def serve(self, requests: AsyncIterator[bytes]) -> AsyncGenerator[bytes, None]:
         """The responses of a whole call, for a method of any kind."""
         if self.gathered:
-            with closing(Line()) as line:
-                async for request in requests:
+            line, ahead = Line(), None
+            try:
+                while (request := await (ahead or anext(requests, None))) is not None:
                     self.start(request, call := AwaitedCall(line))
                     del request  # it may be large, and a slow reader keeps this frame waiting
+                    ahead = _wake_at_next(requests, line) if line.is_paused else None
                     yield await call.response
+            finally:
+                line.close()
+                if ahead:
+                    ahead.cancel()
             return
-        messages = (self.request_type.FromString(request) async for request in requests)
+        messages = (self.request_type.FromString(each) async for each in requests)
         (asked,) = [messages] if self.streams_in else [each async for each in messages]
         if self.streams_out:
             async for response in self.handler(asked):
@@ -128,6 +133,13 @@ class MethodTable:
         if path.startswith(_GATEWAYS_PACKAGES):
             self.problems.report(Problem.MALFORMED, f"There is no method {path[:100]!r}.")
         return Refusal(Code.UNIMPLEMENTED, f"There is no method {path[:100]!r}.")
+
+
+def _wake_at_next(requests: AsyncIterator[bytes], line: Line) -> asyncio.Future[bytes | None]:
+    """Read a request ahead, since its coming ends the listening."""
+    following = asyncio.ensure_future(anext(requests, None))
+    following.add_done_callback(lambda _: line.wake())
+    return following
 
 
 async def _finish(handling: Awaitable[None], call: Call) -> None:

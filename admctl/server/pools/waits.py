@@ -107,6 +107,10 @@ class Line:
         """Call `go_on` after so long, or at the next `wake`."""
         self._paused = asyncio.get_running_loop().call_later(seconds, self.wake), go_on
 
+    @property
+    def is_paused(self) -> bool:
+        return bool(self._paused)
+
     def wake(self) -> None:
         if self._paused:
             (timer, go_on), self._paused = self._paused, None
