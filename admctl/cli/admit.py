@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -6,6 +6,10 @@ from admctl.cli import options, terminal
 from admctl.config.names import dscp_number
 from admctl.core import wording
 from admctl.events import Cause, Outcome
+
+if TYPE_CHECKING:
+    from admctl.v1.admission_pb2 import AdmitRequest, AdmitResponse
+    from admctl.v1.admission_pb2_grpc import AdmissionStub
 
 _VERDICTS = {
     Outcome.ADMITTED: "Admitted",
@@ -45,16 +49,29 @@ def admit(
             show_default=False,
         ),
     ] = 0,
+    wait_seconds: Annotated[
+        float,
+        Option(
+            "--wait",
+            "--wait-seconds",
+            min=0,
+            metavar="SECONDS",
+            help="Wait so long for a slot, or for its class's max_wait_seconds if that is less.",
+            show_default=False,
+        ),
+    ] = 0,
     tenant: options.Tenant = "",
     owner: options.Owner = "",
     pool: options.Pool = "",
     as_json: terminal.AsJson = False,
 ) -> None:
     """Ask for slots for one flow."""
-    from admctl.cli.connection import TIMEOUT_SECONDS, connect
+    from admctl.cli.connection import TIMEOUT_SECONDS, open_channel
     from admctl.cli.endpoints import parse_flow
+    from admctl.cli.held_call import admit_waiting
     from admctl.net.proto_json import to_dict
     from admctl.v1.admission_pb2 import AdmitRequest
+    from admctl.v1.admission_pb2_grpc import AdmissionStub
 
     request = AdmitRequest(
         pool=pool,
@@ -64,15 +81,41 @@ def admit(
         size=size,
         tenant=tenant,
         owner=owner,
+        wait_seconds=wait_seconds,
     )
-    with connect(connection) as daemon:
-        reply = daemon.Admit(request, timeout=TIMEOUT_SECONDS)
-    if as_json:
-        terminal.print_json(to_dict(reply))
-        return
-    holds_slot = reply.outcome in (Outcome.ADMITTED, Outcome.RENEWED)
+    with open_channel(connection) as leader:
+        daemon = AdmissionStub(leader)
+        if wait_seconds:
+            reply = admit_waiting(leader, request)
+        else:
+            reply = daemon.Admit(request, timeout=TIMEOUT_SECONDS)
+        if as_json:
+            terminal.print_json(to_dict(reply))
+        else:
+            terminal.say(_sentence(reply, _reason(daemon, request, reply)))
+
+
+def _reason(daemon: "AdmissionStub", request: "AdmitRequest", reply: "AdmitResponse") -> str:
+    """A flow that fits its limit is refused by that name too, if it would overtake waiting ones."""
+    from admctl.cli.connection import TIMEOUT_SECONDS
+    from admctl.v1.admission_pb2 import GetStatusRequest
+
+    if Cause(reply.cause) is Cause.LIMIT and reply.occupancy < reply.limit:
+        status = daemon.GetStatus(GetStatusRequest(pool=request.pool), timeout=TIMEOUT_SECONDS)
+        sizes = {each.name: each.size for each in status.classes}
+        size = request.size or sizes.get(reply.traffic_class, 1)
+        if status.wait_bucket_seconds and reply.occupancy + size <= reply.limit:
+            return ", as flows are waiting ahead of it"
+    return _REASONS[Cause(reply.cause)]
+
+
+def _sentence(reply: "AdmitResponse", reason: str) -> str:
+    holds_slot = Outcome(reply.outcome) in (Outcome.ADMITTED, Outcome.RENEWED)
     lease = f", lease {wording.duration(reply.lease_seconds)}" if holds_slot else ""
-    terminal.say(
-        f"{_VERDICTS[reply.outcome]}{_REASONS[reply.cause]}: class {reply.traffic_class}, "
+    waited = (
+        f" after waiting {wording.duration(seconds)}" if (seconds := reply.waited_seconds) else ""
+    )
+    return (
+        f"{_VERDICTS[Outcome(reply.outcome)]}{waited}{reason}: class {reply.traffic_class}, "
         f"occupancy {reply.occupancy:,}, limit {reply.limit:,}{lease}."
     )

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from admctl.server.process.settings import TlsFiles
 
 _HEADERS = ("Class", "Reward", "Per second", "Starting limit", "Lowest", "Highest")
-_OTHER_KEYS = ("size", "max_blocking", "min_slots", "max_slots", "max_per_source", "baseline_limit")
+_OTHER_KEYS = (
+    *("size", "max_wait_seconds", "max_blocking", "min_slots", "max_slots", "max_per_source"),
+    "baseline_limit",
+)
 
 
 def check(
@@ -51,7 +54,9 @@ def _certificate_warnings(files: "TlsFiles") -> list[str]:
 
 def _summary(pool: "PoolConfig") -> dict[str, object]:
     limits = dict(zip(pool.class_names, pool.starting_limits, strict=True))
-    return {"name": pool.name, "capacity": pool.capacity, "learner": pool.learner, "limits": limits}
+    summary = {"name": pool.name, "capacity": pool.capacity, "learner": pool.learner}
+    waits = {each.name: each.max_wait_seconds for each in pool.classes}
+    return summary | {"limits": limits} | ({"max_wait_seconds": waits} if pool.has_waits else {})
 
 
 def _show(pool: "PoolConfig") -> None:
@@ -59,6 +64,8 @@ def _show(pool: "PoolConfig") -> None:
         f"Pool {pool.name}: {wording.count(pool.capacity, 'slot')}, learner {pool.learner}, "
         f"leases of {wording.duration(pool.lease_seconds)}{', in shadow mode' * pool.shadow}. "
         f"Unmatched flows are {pool.class_names[pool.default_position]}."
+        + f" At most {wording.count(pool.max_waiting, 'flow')} may wait."
+        * pool.has_waits
     )
     rows = [
         (each.name, f"{each.reward:g}", f"{each.reward_per_second:g}", *limits)

@@ -29,10 +29,20 @@ class LeaderChannel:
 
     def __init__(self, targets: Targets) -> None:
         self._targets = targets
-        self._channel = self._find_leader()
+        self.channel = self._find_leader()
 
     def close(self) -> None:
-        self._channel.close()
+        self.channel.close()
+
+    def find_successor(self, error: NoAnswer) -> None:
+        """For a call that can sit out a restart. It raises `error` if the only daemon is hung."""
+        self.close()
+        if isinstance(error, Silent):
+            if not self._targets.are_several:
+                raise error
+            self._targets.pass_over_latest()
+        timeout = Timeout(wait_in_thread, ELECTION_SECONDS)
+        self.channel, _ = run_blocking(self._targets.find_leader(timeout, ELECTION_SECONDS))
 
     def stream_stream(
         self, path: str, request_serializer: Serializer, response_deserializer: Parser, **_: Any
@@ -63,7 +73,7 @@ class LeaderChannel:
 
     def _responses(self, path: str, requests: list[bytes], seconds: float) -> Iterator[bytes]:
         for attempt in range(1, _CONNECTIONS_PER_CALL + 1):
-            channel, is_answered = self._channel, False
+            channel, is_answered = self.channel, False
             try:
                 stream = channel.start(path)
                 for number, request in enumerate(requests, 1):
@@ -76,7 +86,7 @@ class LeaderChannel:
                 if is_answered or isinstance(error, Silent) or attempt == _CONNECTIONS_PER_CALL:
                     raise
             channel.close()
-            self._channel = self._find_leader()
+            self.channel = self._find_leader()
 
 
 @contextmanager

@@ -37,6 +37,8 @@ def status(
     _show_by_class(reply, _bounds_and_targets(reply))
     for sentence in _target_notes(reply):
         terminal.say(sentence)
+    _show_by_class(reply, _waits(reply))
+    _show_by_class(reply, _wait_histogram(reply), "Waits of up to")
     terminal.say()
     for sentence in _learning(reply):
         terminal.say(sentence)
@@ -54,8 +56,10 @@ def status(
 
 def _overview(reply: "GetStatusResponse") -> Iterator[str]:
     in_use = max(reply.load, reply.occupancy)
+    waiting = sum(each.waiting for each in reply.classes)
+    queue = f"{count(waiting, 'flow')} waiting, " if waiting else ""
     yield (
-        f"Pool {reply.pool}: {in_use:,} of {reply.capacity:,} slots in use, "
+        f"Pool {reply.pool}: {in_use:,} of {reply.capacity:,} slots in use, {queue}"
         f"leases of {duration(reply.lease_seconds)}, {reply.clock} clock."
     )
     seconds = reply.traffic.counted_seconds
@@ -77,7 +81,7 @@ def _role(daemon: "DaemonStatus") -> str:
     return f"This daemon {leads}, with {count(daemon.standbys, 'standby')}{lag}.{which}"
 
 
-def _show_by_class(reply: "GetStatusResponse", columns: Columns) -> None:
+def _show_by_class(reply: "GetStatusResponse", columns: Columns, title: str = "Class") -> None:
     cells = {heading: list(map(cell, reply.classes)) for heading, cell in columns.items()}
     kept = {
         heading: ["-" if cell is None else cell for cell in column]
@@ -87,7 +91,7 @@ def _show_by_class(reply: "GetStatusResponse", columns: Columns) -> None:
     if kept:
         rows = zip([each.name for each in reply.classes], *kept.values(), strict=True)
         terminal.say()
-        terminal.show(terminal.table(["Class", *kept], rows))
+        terminal.show(terminal.table([title, *kept], rows))
 
 
 def _counts(reply: "GetStatusResponse") -> Columns:
@@ -119,6 +123,32 @@ def _bounds_and_targets(reply: "GetStatusResponse") -> Columns:
         "Left out": _left_out,
         "All rejections": _causes,
     }
+
+
+def _waits(reply: "GetStatusResponse") -> Columns:
+    if not reply.wait_bucket_seconds:
+        return {}
+    return {
+        "May wait": lambda each: duration(each.waits.max_wait_seconds),
+        "Waiting": lambda each: each.waiting,
+        "Have waited": lambda each: sum(each.waits.buckets),
+        "Mean wait": _mean_wait,
+        "Ran out": lambda each: each.waits.ran_out,
+        "Callers left": lambda each: each.waits.callers_left,
+    }
+
+
+def _mean_wait(each: "ClassStatus") -> str | None:
+    ended = sum(each.waits.buckets)
+    return duration(each.waits.total_seconds / ended) if ended else None
+
+
+def _wait_histogram(reply: "GetStatusResponse") -> Columns:
+    def bucket(at: int) -> Callable[["ClassStatus"], int | None]:
+        return lambda each: (each.HasField("waits") and each.waits.buckets[at]) or None
+
+    headings = [*map(duration, reply.wait_bucket_seconds), "More"]
+    return {heading: bucket(at) for at, heading in enumerate(headings)}
 
 
 def _against_target(each: "ClassStatus") -> str | None:

@@ -41,7 +41,7 @@ def why(
         terminal.print_json(head | {"other_pools": rest})
         return
     # A source that a gateway's kernel shut out leaves no trace, but for the pool's count of drops.
-    shown = [(s, reply) for s, reply in answers if reply.flows or reply.refusals or _dropped(s)]
+    shown = [(s, reply) for s, reply in answers if _has_trace(reply) or _dropped(s)]
     for index, (status, reply) in enumerate(shown or answers):
         if index:
             terminal.say()
@@ -53,8 +53,14 @@ def why(
         )
 
 
+def _has_trace(reply: "ExplainResponse") -> bool:
+    return bool(reply.flows or reply.waiting or reply.refusals)
+
+
 def _show(source: str, status: "GetStatusResponse", reply: "ExplainResponse") -> None:
     held = f"{wording.count(reply.slots, 'slot')} in {wording.count(reply.flows, 'flow')}"
+    if reply.waiting:
+        held += f", and has {wording.count(reply.waiting, 'flow')} waiting"
     span = wording.last(status.traffic.counted_seconds)
     terminal.say(f"Pool {status.pool}: {source} holds {held}.")
     terminal.say()
@@ -97,7 +103,8 @@ def _flow(decision: "Decision") -> str:
 def _row(decision: "Decision") -> tuple[str, str, str]:
     from admctl.events import Cause
 
-    answer = f"refused: {Cause(decision.cause).name.lower()}" if decision.cause else "admitted"
+    verb = "would wait" if decision.may_wait_seconds else "refused"
+    answer = f"{verb}: {Cause(decision.cause).name.lower()}" if decision.cause else "admitted"
     if decision.cause and decision.shadow:
         answer += " (shadow mode lets it through)"
     return decision.traffic_class, answer, decision.reason

@@ -412,7 +412,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self, pool: _Optional[str] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("pool", "capacity", "occupancy", "limits", "clock", "time_us", "lease_seconds", "shadow", "classes", "learner", "arrivals", "expired", "unknown_flows", "pools", "instance", "problems", "remarks", "load", "fair_share", "traffic", "daemon", "comparison", "api_revision")
+    __slots__ = ("pool", "capacity", "occupancy", "limits", "clock", "time_us", "lease_seconds", "shadow", "classes", "learner", "arrivals", "expired", "unknown_flows", "pools", "instance", "problems", "remarks", "load", "fair_share", "traffic", "daemon", "comparison", "api_revision", "wait_bucket_seconds")
     class LimitsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -443,6 +443,7 @@ class GetStatusResponse(_message.Message):
     DAEMON_FIELD_NUMBER: _ClassVar[int]
     COMPARISON_FIELD_NUMBER: _ClassVar[int]
     API_REVISION_FIELD_NUMBER: _ClassVar[int]
+    WAIT_BUCKET_SECONDS_FIELD_NUMBER: _ClassVar[int]
     pool: str
     capacity: int
     occupancy: int
@@ -466,7 +467,8 @@ class GetStatusResponse(_message.Message):
     daemon: DaemonStatus
     comparison: Comparison
     api_revision: int
-    def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ..., api_revision: _Optional[int] = ...) -> None: ...
+    wait_bucket_seconds: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, pool: _Optional[str] = ..., capacity: _Optional[int] = ..., occupancy: _Optional[int] = ..., limits: _Optional[_Mapping[str, int]] = ..., clock: _Optional[str] = ..., time_us: _Optional[int] = ..., lease_seconds: _Optional[float] = ..., shadow: _Optional[bool] = ..., classes: _Optional[_Iterable[_Union[ClassStatus, _Mapping]]] = ..., learner: _Optional[_Union[LearnerStatus, _Mapping]] = ..., arrivals: _Optional[int] = ..., expired: _Optional[int] = ..., unknown_flows: _Optional[int] = ..., pools: _Optional[_Iterable[str]] = ..., instance: _Optional[int] = ..., problems: _Optional[_Iterable[str]] = ..., remarks: _Optional[_Iterable[str]] = ..., load: _Optional[int] = ..., fair_share: _Optional[bool] = ..., traffic: _Optional[_Union[TrafficStatus, _Mapping]] = ..., daemon: _Optional[_Union[DaemonStatus, _Mapping]] = ..., comparison: _Optional[_Union[Comparison, _Mapping]] = ..., api_revision: _Optional[int] = ..., wait_bucket_seconds: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class TrafficStatus(_message.Message):
     __slots__ = ("counted_seconds", "idle_seconds", "stopped", "requests_per_second", "expired_last_minute", "adopted_last_minute", "example_commands", "calls", "batches", "last_minute_seconds", "last_hour_seconds", "resumed", "dropped_last_minute")
@@ -605,7 +607,7 @@ class Score(_message.Message):
     def __init__(self, reward: _Optional[float] = ..., blocking: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class ClassStatus(_message.Message):
-    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit", "unreleased_seconds", "dropped_by_gateways", "waiting")
+    __slots__ = ("name", "limit", "live", "admitted", "rejected", "outcomes", "earned", "arrival_rate", "mean_hold_seconds", "reward", "reward_per_second", "soft_limit", "slots", "shadowed", "size", "min_slots", "max_slots", "max_per_source", "causes", "rejecting", "last_minute", "last_hour", "max_blocking", "over_target", "baseline_limit", "unreleased_seconds", "dropped_by_gateways", "waiting", "waits")
     class OutcomesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -648,6 +650,7 @@ class ClassStatus(_message.Message):
     UNRELEASED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DROPPED_BY_GATEWAYS_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
+    WAITS_FIELD_NUMBER: _ClassVar[int]
     name: str
     limit: int
     live: int
@@ -676,7 +679,22 @@ class ClassStatus(_message.Message):
     unreleased_seconds: float
     dropped_by_gateways: int
     waiting: int
-    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ..., unreleased_seconds: _Optional[float] = ..., dropped_by_gateways: _Optional[int] = ..., waiting: _Optional[int] = ...) -> None: ...
+    waits: WaitStatus
+    def __init__(self, name: _Optional[str] = ..., limit: _Optional[int] = ..., live: _Optional[int] = ..., admitted: _Optional[int] = ..., rejected: _Optional[int] = ..., outcomes: _Optional[_Mapping[str, int]] = ..., earned: _Optional[float] = ..., arrival_rate: _Optional[float] = ..., mean_hold_seconds: _Optional[float] = ..., reward: _Optional[float] = ..., reward_per_second: _Optional[float] = ..., soft_limit: _Optional[float] = ..., slots: _Optional[int] = ..., shadowed: _Optional[int] = ..., size: _Optional[int] = ..., min_slots: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., causes: _Optional[_Mapping[str, int]] = ..., rejecting: _Optional[str] = ..., last_minute: _Optional[_Union[Decisions, _Mapping]] = ..., last_hour: _Optional[_Union[Blocking, _Mapping]] = ..., max_blocking: _Optional[float] = ..., over_target: _Optional[bool] = ..., baseline_limit: _Optional[int] = ..., unreleased_seconds: _Optional[float] = ..., dropped_by_gateways: _Optional[int] = ..., waiting: _Optional[int] = ..., waits: _Optional[_Union[WaitStatus, _Mapping]] = ...) -> None: ...
+
+class WaitStatus(_message.Message):
+    __slots__ = ("max_wait_seconds", "buckets", "total_seconds", "ran_out", "callers_left")
+    MAX_WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    BUCKETS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    RAN_OUT_FIELD_NUMBER: _ClassVar[int]
+    CALLERS_LEFT_FIELD_NUMBER: _ClassVar[int]
+    max_wait_seconds: float
+    buckets: _containers.RepeatedScalarFieldContainer[int]
+    total_seconds: float
+    ran_out: int
+    callers_left: int
+    def __init__(self, max_wait_seconds: _Optional[float] = ..., buckets: _Optional[_Iterable[int]] = ..., total_seconds: _Optional[float] = ..., ran_out: _Optional[int] = ..., callers_left: _Optional[int] = ...) -> None: ...
 
 class LearnerStatus(_message.Message):
     __slots__ = ("name", "frozen", "steps", "failures", "reason", "gain", "softness", "last_change", "moved_seconds_ago", "estimates_age_seconds", "slots_needed")
@@ -927,7 +945,7 @@ class ExplainRequest(_message.Message):
     def __init__(self, pool: _Optional[str] = ..., source: _Optional[str] = ...) -> None: ...
 
 class Decision(_message.Message):
-    __slots__ = ("age_seconds", "flow", "tenant", "traffic_class", "cause", "reason", "shadow", "size", "occupancy", "capacity", "limit", "class_slots", "source_slots", "promised", "max_slots", "max_per_source")
+    __slots__ = ("age_seconds", "flow", "tenant", "traffic_class", "cause", "reason", "shadow", "size", "occupancy", "capacity", "limit", "class_slots", "source_slots", "promised", "max_slots", "max_per_source", "waiting", "waited_seconds", "may_wait_seconds")
     AGE_SECONDS_FIELD_NUMBER: _ClassVar[int]
     FLOW_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
@@ -944,6 +962,9 @@ class Decision(_message.Message):
     PROMISED_FIELD_NUMBER: _ClassVar[int]
     MAX_SLOTS_FIELD_NUMBER: _ClassVar[int]
     MAX_PER_SOURCE_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
+    WAITED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    MAY_WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     age_seconds: float
     flow: Flow
     tenant: str
@@ -960,19 +981,24 @@ class Decision(_message.Message):
     promised: int
     max_slots: int
     max_per_source: int
-    def __init__(self, age_seconds: _Optional[float] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., tenant: _Optional[str] = ..., traffic_class: _Optional[str] = ..., cause: _Optional[_Union[Cause, str]] = ..., reason: _Optional[str] = ..., shadow: _Optional[bool] = ..., size: _Optional[int] = ..., occupancy: _Optional[int] = ..., capacity: _Optional[int] = ..., limit: _Optional[int] = ..., class_slots: _Optional[int] = ..., source_slots: _Optional[int] = ..., promised: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ...) -> None: ...
+    waiting: int
+    waited_seconds: float
+    may_wait_seconds: float
+    def __init__(self, age_seconds: _Optional[float] = ..., flow: _Optional[_Union[Flow, _Mapping]] = ..., tenant: _Optional[str] = ..., traffic_class: _Optional[str] = ..., cause: _Optional[_Union[Cause, str]] = ..., reason: _Optional[str] = ..., shadow: _Optional[bool] = ..., size: _Optional[int] = ..., occupancy: _Optional[int] = ..., capacity: _Optional[int] = ..., limit: _Optional[int] = ..., class_slots: _Optional[int] = ..., source_slots: _Optional[int] = ..., promised: _Optional[int] = ..., max_slots: _Optional[int] = ..., max_per_source: _Optional[int] = ..., waiting: _Optional[int] = ..., waited_seconds: _Optional[float] = ..., may_wait_seconds: _Optional[float] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("refusals", "now", "flows", "slots")
+    __slots__ = ("refusals", "now", "flows", "slots", "waiting")
     REFUSALS_FIELD_NUMBER: _ClassVar[int]
     NOW_FIELD_NUMBER: _ClassVar[int]
     FLOWS_FIELD_NUMBER: _ClassVar[int]
     SLOTS_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FIELD_NUMBER: _ClassVar[int]
     refusals: _containers.RepeatedCompositeFieldContainer[Decision]
     now: _containers.RepeatedCompositeFieldContainer[Decision]
     flows: int
     slots: int
-    def __init__(self, refusals: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., now: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., flows: _Optional[int] = ..., slots: _Optional[int] = ...) -> None: ...
+    waiting: int
+    def __init__(self, refusals: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., now: _Optional[_Iterable[_Union[Decision, _Mapping]]] = ..., flows: _Optional[int] = ..., slots: _Optional[int] = ..., waiting: _Optional[int] = ...) -> None: ...
 
 class ExportLogRequest(_message.Message):
     __slots__ = ("pool", "layout")

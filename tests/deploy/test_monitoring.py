@@ -11,6 +11,7 @@ from urllib.request import urlopen
 import pytest
 import yaml
 
+from admctl.v1 import admission_pb2 as pb
 from tests import needs
 from tests.daemon import Daemon, wait_until
 from tests.deploy.tools import DEMO_CONFIG, DEPLOY, free_port, output_of, running, simulated_traffic
@@ -59,6 +60,8 @@ def ask(daemon, tmp_path_factory):
 
     def has_seen_learning():
         learnt = "admctl_estimated_gain_ratio > 0 and on (pool) admctl_compared_reward > 0"
+        daemon.stub.Admit(pb.AdmitRequest(flow={"key": "waits"}, dscp=46, size=30, wait_seconds=1))
+        daemon.stub.Release(pb.ReleaseRequest(flow={"key": "waits"}))
         with suppress(OSError):
             return query(f"count_over_time(({learnt})[1m:1s]) > 3")
 

@@ -51,11 +51,13 @@ LINK = [
     {"name": "video", "size": 25_123_456, "max_slots": 600_000_000, "min_slots": 50_000_000},
     {"name": "bulk", "size": 10**7, "reward": 1, "baseline_limit": 700_000_000},
 ]
+PATIENT = [{"name": "chat", "max_wait_seconds": 600}, {"name": "bulk"}]
 CONFIG = "".join(
     [
         *(pool(name, *rest) for name, rest in POOLS.items()),
         pool("trial", 10, {"voice": 10, "bulk": 2}, shadow=True),
         pool_toml("link", LINK, capacity=10**9),
+        pool_toml("line", PATIENT, capacity=1),
         pool("brief", 10, {"voice": 10}, lease_seconds=0.2),
     ]
 )
@@ -165,6 +167,25 @@ def test_shadow_mode_shows_the_real_load_and_would_be_on_the_rest(daemon, visit)
     assert load == "Real load 25 250% of 10 slots · would be 2 if enforced"
     assert page.locator(".state").all_text_contents() == ["would admit", "would reject"]
     assert not re.search(r"Rejected|Admitted|rejecting", page.locator("main").inner_text())
+
+
+def test_waits_are_shown_and_a_class_that_may_wait_is_not_said_to_be_rejecting(daemon, visit):
+    def ask(id_, seconds):
+        flow = {"flow": {"id": id_}, "traffic_class": "chat", "wait_seconds": seconds}
+        return daemon.stub.Admit.future(pb.AdmitRequest(pool="line", **flow))
+
+    assert ask(1, 0).result().admitted and not ask(2, 0.01).result().admitted
+    waiting = ask(3, 600)
+    for width in (PHONE, DESKTOP):
+        page = visit(daemon, "line", width)
+        expect(page.locator("#load-figure")).to_contain_text("1 waiting")
+        assert page.locator(".state").all_text_contents() == ["queueing", "rejecting"]
+        cells = page.locator("#waits tbody tr").first.locator("td").all_text_contents()
+        assert cells[:6] == ["10 min", "1", "1", "10 ms", "1", "0"]
+        assert page.evaluate(UNREADABLE) == []
+        assert page.locator("html").evaluate("root => root.scrollWidth") == width
+    waiting.cancel()
+    expect(visit(daemon).locator("#waits")).to_be_hidden()
 
 
 def test_lapsed_leases_and_refused_calls_are_shown(daemon, visit):

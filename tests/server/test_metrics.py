@@ -11,6 +11,7 @@ from tests import needs
 from tests.server.tools import BULK, GOLD, decide, events, pool_toml
 
 AWKWARD = 'a "b" \\ <c>\n# d'
+PATIENT = [{"name": "gold", "max_wait_seconds": 1}, {"name": "bulk"}]
 
 
 def test_metrics_and_status_agree_with_what_happened(events_clock):
@@ -45,7 +46,7 @@ def test_metrics_and_status_agree_with_what_happened(events_clock):
 @pytest.fixture
 def crowded(events_clock):
     classes = [{"name": AWKWARD}, *({"name": f"class-{number}"} for number in range(19))]
-    events_clock.rewrite(pool_toml(AWKWARD, classes) + pool_toml("second"))
+    events_clock.rewrite(pool_toml(AWKWARD, classes) + pool_toml("second", PATIENT))
     return events_clock
 
 

@@ -1,5 +1,6 @@
 """The call that says why a source was refused, and what would happen to it now."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -10,9 +11,11 @@ from admctl.core.jit import Array, Record
 from admctl.core.request import REQUEST_DTYPE
 from admctl.engine import refusals, sources
 from admctl.engine.engine import Engine
-from admctl.events import MICROSECONDS, Cause, flow_id, pack_address, tenant_id
+from admctl.engine.records import WAITING_ROW
+from admctl.events import MICROSECONDS, flow_id, pack_address, tenant_id
 from admctl.net.addresses import split_endpoint
 from admctl.server import tenants
+from admctl.server.calls import reasons
 from admctl.server.calls.scan import ROWS_PER_SCAN, Scan, flow_message
 from admctl.server.pacing import pause
 from admctl.server.pools.registry import Pools
@@ -22,23 +25,6 @@ _MOST_REFUSALS = 100
 _DECISIONS_PER_SLICE = 16
 _COUNTS = ("size", "occupancy", "capacity", "limit", "class_slots", "source_slots", "promised")
 _BOUNDS = ("max_slots", "max_per_source")
-_REASONS = {
-    Cause.NONE: "{occupancy:,} of {capacity:,} slots in use, and its class's limit is {limit:,}",
-    Cause.FULL: "{occupancy:,} of {capacity:,} slots in use",
-    Cause.MAX_SLOTS: "its class holds {class_slots:,}, and max_slots is {max_slots:,}",
-    Cause.MAX_PER_SOURCE: (
-        "its source holds {source_slots:,}, and max_per_source is {max_per_source:,}"
-    ),
-    Cause.LIMIT: "{occupancy:,} slots in use, and its class's limit is {limit:,}",
-    Cause.FAIR_SHARE: (
-        "{occupancy:,} slots in use, and its source holds {source_slots:,}, which lowers its "
-        "limit from {limit:,} to {lowered:,}"
-    ),
-    Cause.MIN_SLOTS: (
-        "{occupancy:,} of {capacity:,} slots in use, and {promised:,} more kept as other "
-        "classes' min_slots"
-    ),
-}
 
 
 async def explain(pools: Pools, request: pb.ExplainRequest) -> pb.ExplainResponse:
@@ -51,12 +37,19 @@ async def explain(pools: Pools, request: pb.ExplainRequest) -> pb.ExplainRespons
         response.slots += int(flows["size"].sum())
         held = flows[0] if len(flows) else held
         await pause()
+    for requests in subject.waiting_requests():
+        response.waiting += len(requests)
+        held = requests[0] if len(requests) else held
+        await pause()
     refused = subject.refusals()
     latest_sizes = dict(refused[["class_id", "size"]][::-1].tolist())
     now = engine.foresee(subject.as_request(refused, held), latest_sizes)
-    for decisions, records in ((response.refusals, refused), (response.now, now)):
+    for decisions, records, describe in (
+        (response.refusals, refused, _past),
+        (response.now, now, _foreseen),
+    ):
         for count, record in enumerate(records, 1):
-            decisions.append(_message(engine, record))
+            decisions.append(describe(engine, record))
             if count % _DECISIONS_PER_SLICE == 0:
                 await pause()
     return response
@@ -86,6 +79,14 @@ class _Subject:
             owned |= sources.in_network(self._engine.state, flows, *self._address)
         return owned
 
+    def waiting_requests(self) -> Iterator[Array]:
+        """A slice of the table at a time."""
+        engine = self._engine
+        for start in range(0, engine.rows_used if engine.waiting_flows else 0, ROWS_PER_SCAN):
+            rows = engine.state.flows[start : start + ROWS_PER_SCAN]
+            requests = engine.state.waiters["request"][rows["older"][rows["status"] == WAITING_ROW]]
+            yield requests[self.owns(requests)]
+
     def refusals(self) -> Array:
         """The latest first."""
         kept = self._engine.state.refusals
@@ -107,7 +108,19 @@ class _Subject:
         return request
 
 
-def _message(engine: Engine, record: Record) -> pb.Decision:
+def _past(engine: Engine, record: Record) -> pb.Decision:
+    decision = _message(engine, record, reasons.past_wait(engine, record))
+    decision.waited_seconds = record["waited_us"] / MICROSECONDS
+    return decision
+
+
+def _foreseen(engine: Engine, record: Record) -> pb.Decision:
+    decision = _message(engine, record, reasons.future_wait(engine, record))
+    decision.may_wait_seconds = reasons.may_wait_seconds(engine, record)
+    return decision
+
+
+def _message(engine: Engine, record: Record, of_its_wait: str) -> pb.Decision:
     counts = {name: int(record[name]) for name in _COUNTS}
     bounds = {name: int(record[name]) for name in _BOUNDS if record[name] != UNBOUNDED}
     return pb.Decision(
@@ -116,16 +129,9 @@ def _message(engine: Engine, record: Record) -> pb.Decision:
         tenant=tenants.name_of(int(record["request"]["tenant"])),
         traffic_class=engine.classes.names.get(record["class_id"], ""),
         cause=record["cause"].item(),
-        reason=_reason(Cause(record["cause"]), counts | bounds | {"step": int(record["step"])}),
+        reason=f"{reasons.bound_met(engine, record)} {of_its_wait}".rstrip(),
+        waiting=record["waiting"].item(),
         shadow=bool(record["shadow"]),
         **counts,
         **bounds,
     )
-
-
-def _reason(cause: Cause, numbers: dict[str, int]) -> str:
-    lowered = max(numbers["limit"] - numbers["step"], 0)
-    reason = _REASONS[cause].format(lowered=lowered, **numbers)
-    if numbers["size"] > 1:
-        reason = f"it needs {numbers['size']:,}; {reason}"
-    return f"{reason.capitalize()}."

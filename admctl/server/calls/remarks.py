@@ -68,6 +68,11 @@ def _traffic(status: pb.GetStatusResponse) -> Iterator[str]:
             f"Shadow mode is on, so every flow is let through: {count(status.load, 'slot')} "
             f"really in use, where enforcing would have {status.occupancy:,}."
         )
+        if patient := [repr(each.name) for each in status.classes if each.waits.max_wait_seconds]:
+            yield (
+                f"No flow waits in shadow mode. Some would-be rejections of {_some(patient, ', ')} "
+                "would have waited instead, and might then have been admitted."
+            )
     if traffic.dropped_last_minute:
         yield (
             f"Gateways are shedding a flood: they dropped "
@@ -115,7 +120,10 @@ def _targets(status: pb.GetStatusResponse) -> Iterator[str]:
     for each in over:
         by_cause.setdefault(_main_cause(each.last_hour), []).append(repr(each.name))
     for cause, names in by_cause.items():
-        sentences.append(f"Rejected flows of {_some(names, ', ')} mostly {_WHAT_FLOWS_MET[cause]}.")
+        met = _WHAT_FLOWS_MET[cause]
+        if cause == "limit" and status.wait_bucket_seconds:
+            met += ", or flows that were waiting ahead of them"
+        sentences.append(f"Rejected flows of {_some(names, ', ')} mostly {met}.")
     if _is_by_hand(status.learner):
         state = "frozen" if status.learner.frozen else "fixed"
         sentences.append(

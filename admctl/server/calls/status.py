@@ -9,6 +9,8 @@ from typing import Any
 import msgspec
 
 from admctl.core.objective import is_over_target
+from admctl.engine.engine import ClassCounts
+from admctl.engine.records import BUCKET_SECONDS
 from admctl.events import MICROSECONDS, Cause, Outcome
 from admctl.net.policy_status import write_policy
 from admctl.net.proto_json import to_dict
@@ -84,6 +86,8 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         traffic=_traffic(live),
         daemon=daemon_status(pools),
     )
+    if any(each.HasField("waits") for each in status.classes):
+        status.wait_bucket_seconds.extend(BUCKET_SECONDS)
     write_policy(status, live.pool.policy)
     status.remarks.extend(remarks(status))
     if is_unused(status):
@@ -142,6 +146,7 @@ def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
             slots=count.slots,
             shadowed=count.shadowed,
             waiting=count.waiting,
+            waits=_waits(count, config.max_wait_seconds),
             admitted=count.outcomes[Outcome.ADMITTED],
             rejected=sum(count.outcomes[each] for each in REJECTIONS),
             outcomes={label: count.outcomes[each] for each, label in _CLASS_OUTCOMES.items()},
@@ -155,6 +160,18 @@ def _classes(live: LivePool) -> Iterator[pb.ClassStatus]:
             unreleased_seconds=unreleased_seconds.get(name),
             over_target=target is not None and is_over_target(target, rejections, requests),
         )
+
+
+def _waits(count: ClassCounts, max_wait_seconds: float) -> pb.WaitStatus | None:
+    if not (max_wait_seconds or any(count.waits)):
+        return None
+    return pb.WaitStatus(
+        max_wait_seconds=max_wait_seconds,
+        buckets=count.waits,
+        total_seconds=count.waited_seconds,
+        ran_out=count.ran_out,
+        callers_left=count.callers_left,
+    )
 
 
 def _learner(live: LivePool) -> pb.LearnerStatus:

@@ -3,7 +3,7 @@
 import functools
 import math
 import platform
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -60,6 +60,12 @@ _BY_CLASS = {
     "reward_earned": ("earned", "Reward earned so far. Holding costs make it fall."),
     "estimated_arrivals_per_second": ("arrival_rate", "The learner's estimate of the rate."),
     "estimated_hold_seconds": ("mean_hold_seconds", "The learner's estimate of the mean hold."),
+}
+_BY_WAITING_CLASS = {
+    "waiting_flows": ("waiting", "Flows that are waiting for slots."),
+    "max_wait_seconds": ("waits.max_wait_seconds", "The longest that a flow may wait."),
+    "waits_ran_out_total": ("waits.ran_out", "Waits that reached their deadline."),
+    "waits_abandoned_total": ("waits.callers_left", "Waits that their callers ended."),
 }
 _BY_JOURNAL = {
     "state_failing": ("failing", "1 while state cannot be stored."),
@@ -136,6 +142,7 @@ def _pool_families(pools: Pools, live: LivePool) -> Iterator[Metric]:
     pool = status.pool
     yield from _decisions(status)
     yield from _comparison(status)
+    yield from _waits(status)
     for name, (field, help_) in _BY_POOL.items():
         yield _family(name, help_, ["pool"], {(pool,): _reading(status, field)})
     for name, (field, help_) in _BY_CLASS.items():
@@ -195,12 +202,29 @@ def _comparison(status: pb.GetStatusResponse) -> Iterator[Metric]:
     yield _family("learner_behind", "1 if these limits would have done better.", by_pool, behind)
 
 
+def _waits(status: pb.GetStatusResponse) -> Iterator[Metric]:
+    classes = {(status.pool, each.name): each for each in status.classes if each.HasField("waits")}
+    for name, (field, help_) in _BY_WAITING_CLASS.items():
+        values = {labels: _reading(each, field) for labels, each in classes.items()}
+        yield _family(name, help_, ["pool", "class"], values)
+    family = HistogramMetricFamily(
+        "admctl_wait_duration_seconds", "Waits that have ended.", labels=["pool", "class"]
+    )
+    for labels, each in classes.items():
+        buckets = _cumulative(status.wait_bucket_seconds, each.waits.buckets)
+        family.add_metric(labels, buckets, each.waits.total_seconds)
+    yield family
+
+
+def _cumulative(bounds: Iterable[float], counts: Iterable[int]) -> list[tuple[str, float]]:
+    return list(zip([*map(str, bounds), "+Inf"], accumulate(counts), strict=True))
+
+
 def _latency(live: LivePool) -> Metric:
     family = HistogramMetricFamily(
         "admctl_batch_duration_seconds", "Time to decide and store a batch.", labels=["pool"]
     )
-    bounds = [*(str(bound / MICROSECONDS) for bound in BOUNDS_US), "+Inf"]
-    buckets = list(zip(bounds, accumulate(live.latency.counts), strict=True))
+    buckets = _cumulative((bound / MICROSECONDS for bound in BOUNDS_US), live.latency.counts)
     family.add_metric([live.config.name], buckets, live.latency.total_us / MICROSECONDS)
     return family
 

@@ -183,7 +183,8 @@ def _counts_of(pool: Pool) -> Counts:
         counts[name, "rejected"] = sum(each.outcomes[outcome] for outcome in REJECTIONS)
         counts[name, "excused"] = each.excused
         counts[name, "released"] = each.outcomes[Outcome.RELEASED]
-        counts[REQUESTS] += counts[name, "admitted"] + counts[name, "rejected"]
+        # A waiting flow has asked, though it has no outcome yet.
+        counts[REQUESTS] += counts[name, "admitted"] + counts[name, "rejected"] + each.waiting
         counts[ADOPTED] += each.outcomes[Outcome.ADOPTED]
         for cause, number in each.causes.items():
             if number:

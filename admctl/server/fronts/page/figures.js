@@ -24,6 +24,7 @@ export function drawFigures(status) {
 
 function load({ load: slots, occupancy, capacity, shadow, classes }) {
   const flows = classes.reduce((sum, each) => sum + each.live + each.shadowed, 0);
+  const waiting = classes.reduce((sum, each) => sum + each.waiting, 0);
   return {
     title: shadow ? "Real load" : "Occupancy",
     value: brief(slots),
@@ -32,6 +33,7 @@ function load({ load: slots, occupancy, capacity, shadow, classes }) {
     note: joined([
       `${percent(slots / capacity)} of ${level(capacity)} slot${capacity === 1 ? "" : "s"}`,
       flows !== slots && counted(flows, "flow"),
+      waiting && `${count(waiting)} waiting`,
       shadow && `would be ${count(occupancy)} if enforced`,
     ]),
   };

@@ -6,6 +6,7 @@ import { age, ago, count, counted, duration, rough, timeOfDay } from "./numbers.
 import { drawStairway } from "./stairway.js";
 import { CHANGES_SHOWN, drawChanges, drawClasses, drawComparison } from "./tables.js";
 import { drawTimeline } from "./timeline.js";
+import { drawWaits } from "./waits.js";
 
 const REFRESH_MS = 1000;
 const TIMEOUT_MS = 5000;
@@ -43,6 +44,7 @@ function draw(status, timeline) {
   drawHeader(status);
   drawFigures(status);
   drawStairway(status);
+  drawWaits(status);
   drawLearner(status);
   drawComparison(status);
   drawTimeline(timeline, status);

@@ -21,14 +21,13 @@ export function drawStairway(status) {
   stairway.style.setProperty("--level", at(occupancy));
   stairway.classList.toggle("slots", slots <= MOST_SLOTS_DRAWN && slots * 8 < width);
 
-  const [admitting, rejecting] = shadow ? ["would admit", "would reject"] : ["admitting", "rejecting"];
   const steps = classes.map((each, position) => h(
-    `div.step.${each.rejecting && "closed"}`,
+    `div.step.${each.rejecting && (mayWait(each) ? "queueing" : "closed")}`,
     tint(position, classes),
     nameTag(each.name),
     h("span.track", { "--at": at(each.limit) }, h("i")),
     h("span.limit", count(each.limit)),
-    h("span.state", each.rejecting ? rejecting : admitting),
+    h("span.state", stateOf(each, shadow)),
     h("span.recent", shareRejected(each.last_minute)),
     each.max_blocking !== null && againstTarget(each, hour),
   ));
@@ -55,6 +54,13 @@ export function drawStairway(status) {
     start > 0 && `Showing the top ${level(slots)} slots.`,
   ].filter(Boolean).join(" "));
   show("target-note", targets && targetNotes(status, hour));
+}
+
+const mayWait = ({ waits }) => waits?.max_wait_seconds > 0;
+
+function stateOf(each, shadow) {
+  const verb = !each.rejecting ? "admit" : mayWait(each) ? "queue" : "reject";
+  return shadow ? `would ${verb}` : { admit: "admitting", queue: "queueing", reject: "rejecting" }[verb];
 }
 
 function targetNotes(status, hour) {

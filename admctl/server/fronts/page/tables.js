@@ -11,14 +11,14 @@ const MOVES_NAMED = 6;
 const BOUNDS = ["min_slots", "max_slots", "max_per_source"];
 
 /** A row for each class. A column is a key, a heading and a cell's maker; an empty one is left out. */
-function byClass(classes, allColumns) {
+export function byClass(classes, allColumns, isShown = () => true) {
   const columns = allColumns.filter(([, , cell]) => classes.some(cell));
   const cells = (each) => columns.map(([key, heading, cell]) =>
     h(`td.${key}`, { "data-heading": heading }, cell(each) || NOTHING));
   return [
     h("thead", h("tr", h("th", "Class"), columns.map(([, heading]) => h("th", heading)))),
     h("tbody", classes.map((each, position) =>
-      h("tr", tint(position, classes), h("th", { scope: "row" }, nameTag(each.name)), cells(each)))),
+      isShown(each) && h("tr", tint(position, classes), h("th", { scope: "row" }, nameTag(each.name)), cells(each)))),
   ];
 }
 
