@@ -28,7 +28,7 @@ QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
     """The demo's pool, with a standby and one of everything that has a line on the dashboard."""
-    extras = "min_slots = 2\nmax_slots = 39\nmax_blocking = 0.2\n"
+    extras = "min_slots = 2\nmax_slots = 39\nmax_blocking = 0.2\nmax_wait_seconds = 0.01\n"
     config = DEMO_CONFIG.read_text().replace('name = "voice"\n', f'name = "voice"\n{extras}')
     folder = tmp_path_factory.mktemp("daemons")
     with Etcd(folder) as etcd, Daemon(folder / "leader", config + etcd.table()) as leader:
