@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from admctl.config.match import Match
-from admctl.config.schema import ClassConfig, PoolConfig
+from admctl.config.schema import MAX_WAITING, ClassConfig, PoolConfig
 from admctl.events import MAX_DSCP, MAX_PORT, MAX_PROTOCOL
 
 _ANYTHING = Match(
@@ -22,6 +22,10 @@ def advice(pool: PoolConfig) -> Iterator[str]:
     for position, each in enumerate(pool.classes):
         for warning in _class_warnings(pool, position):
             yield f"Class {each.name!r} of pool {pool.name!r} {warning}."
+    if pool.max_waiting < MAX_WAITING and not pool.has_waits:
+        yield f"Pool {pool.name!r} has max_waiting, but no class with a max_wait_seconds."
+    if pool.shadow and pool.has_waits:
+        yield f"Pool {pool.name!r} is in shadow mode, where no flow waits."
     ahead_of_default = pool.classes[: pool.default_position]
     if trusting := [repr(each.name) for each in ahead_of_default if _trusts_any_dscp(each)]:
         yield (
@@ -45,6 +49,8 @@ def _class_warnings(pool: PoolConfig, position: int) -> Iterator[str]:
             yield f"has a size of {this.size}, so none of its flows fits in {key} {most}"
     if 0 < this.min_slots < this.size:
         yield f"has min_slots {this.min_slots}, too few for one flow of size {this.size}"
+    if this.max_wait_seconds and _is_shut_out(pool, position):
+        yield "can never be given a slot, so its max_wait_seconds only delays each refusal"
     if pool.learner == "fixed":
         return
     if this.reward <= 0 and this.reward_per_second <= 0 and not _needs_no_reward(this, pool):
@@ -54,6 +60,12 @@ def _class_warnings(pool: PoolConfig, position: int) -> Iterator[str]:
             f"earns more than {earlier[-1].name!r} before it, but keep_order stops it from "
             "getting a higher limit"
         )
+
+
+def _is_shut_out(pool: PoolConfig, position: int) -> bool:
+    this = pool.classes[position]
+    limits = pool.starting_limits if pool.learner == "fixed" else pool.bounds.highest
+    return this.max_slots == 0 or not (limits[position] or this.min_slots)
 
 
 def _needs_no_reward(this: ClassConfig, pool: PoolConfig) -> bool:

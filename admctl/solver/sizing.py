@@ -52,11 +52,12 @@ def best_at(
     control: bool = True,
     brief: bool = False,
 ) -> Sizing:
-    """The best stairway at a capacity, or no control. The answer at another makes it quicker.
+    """The best stairway at a capacity, or none: the pool's waits are then its only control.
 
+    The answer at another capacity makes it quicker.
     A `brief` search nearly always tells whether the targets can be met, but may earn less.
     """
-    pool = with_capacity(pool if control else unbounded(pool), capacity)
+    pool = with_capacity(pool if control else queue_alone(pool), capacity)
     judge, limits = judge_of(pool), pool.bounds.highest
     start = None
     if near:
@@ -71,8 +72,13 @@ def best_at(
     return Sizing(capacity, limits, float(reward), tuple(blocking.tolist()), missed)
 
 
-def least_capacity(pool: PoolConfig, judge_of: JudgeOf, control: bool = True) -> Sizing | None:
-    """Where some stairway, or no control, first meets every target; None if none ever does."""
+def least_capacity(
+    pool: PoolConfig, judge_of: JudgeOf, control: bool = True, near: Sizing | None = None
+) -> Sizing | None:
+    """Where some stairway, or none, first meets every target; None if that never happens.
+
+    With an answer that is known to be `near`, it takes far fewer searches.
+    """
     most = _LONGEST_QUEUE if pool.is_queue else MAX_CAPACITY
     best: Sizing | None = None
 
@@ -80,17 +86,18 @@ def least_capacity(pool: PoolConfig, judge_of: JudgeOf, control: bool = True) ->
         """A capacity that meets the targets is always lower than the last that did."""
         nonlocal best
         try:
-            with_capacity(pool if control else unbounded(pool), capacity)
+            with_capacity(pool if control else queue_alone(pool), capacity)
         except BadRequest:  # too small for the pool's own reserves and guarantees
             return False
-        found = best_at(pool, judge_of, capacity, best, control, brief)
+        found = best_at(pool, judge_of, capacity, best or near, control, brief)
         best = found if found.meets_targets else best
         return found.meets_targets
 
-    least = _least(partial(meets, brief=True), pool.capacity, pool.capacity, most)
-    if least and control:
-        _least(meets, least, 1, most)
-    elif least:
+    quickly = partial(meets, brief=True)
+    least = near.capacity if near else _least(quickly, pool.capacity, pool.capacity, most)
+    if least and (control or near):
+        least = _least(meets, least, 1, most)
+    if least and not control:
         # A small flow's blocking rises and falls as room for a large one comes and goes, so a
         # slightly smaller pool may do as well.
         step = math.gcd(*pool.sizes)

@@ -42,7 +42,7 @@ def simulate(
     is_up_to_the_caller = learner is not None and not pool.is_queue
     objection = "" if is_up_to_the_caller else pool.objection_to_sizes("these flows have")
     if learner is None and pool.learner in SIMULATOR_LEARNERS:
-        learner, flows = _named_agent(pool, flows, seed)
+        learner, flows = _named_agent(without_waits(pool), flows, seed)
     pool = _as_simulated(pool, traffic)
     player = (
         _AgentPlayer(pool, learner)

@@ -82,6 +82,8 @@ class Scenario:
         found = [feature for each in active for feature in each.departures_from_model()]
         if self.pool.counts_sources and any(each.has_sources for each in active):
             found.append("bounds on each source")
+        if self.pool.has_waits:
+            found.append("waits")
         if any(self.arrival_rates):
             found += self.model.approximations
         return list(dict.fromkeys(found))

@@ -1,4 +1,4 @@
-"""The pool as it would be with other slots, rewards or targets."""
+"""The pool as it would be with other slots, rewards, targets or waits."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from admctl.config import MAX_CAPACITY, PoolConfig
+from admctl.config import MAX_CAPACITY, MAX_WAIT_SECONDS, PoolConfig
 from admctl.core.errors import BadRequest
 
 _LARGEST_REWARD = 1e15
@@ -34,16 +34,34 @@ def with_rewards(pool: PoolConfig, key: str, assignments: Iterable[str]) -> Pool
     classes = list(pool.classes)
     for assignment in assignments:
         name, equals, number = assignment.rpartition("=")
-        try:
-            value = float(number)
-        except ValueError:
-            value = math.nan
-        if not equals or not abs(value) <= _LARGEST_REWARD:
+        if not equals or not abs(value := _number_in(number)) <= _LARGEST_REWARD:
             example = f"{pool.class_names[0]}=2.5"
             raise BadRequest(f"{assignment!r} is not a class and a reward, such as {example!r}.")
         position = pool.position(name)
         classes[position] = replace(classes[position], **{key: value})
     return replace(pool, classes=tuple(classes))
+
+
+def with_waits(pool: PoolConfig, texts: Iterable[str]) -> PoolConfig:
+    """Set `max_wait_seconds` from texts such as "batch=60", or "10" for every class."""
+    classes = list(pool.classes)
+    for text in sorted(texts, key=lambda text: "=" in text):
+        name, equals, number = text.rpartition("=")
+        if not 0 <= (seconds := _number_in(number)) <= MAX_WAIT_SECONDS:
+            raise BadRequest(
+                f"{text!r} is not a wait: give seconds from 0 to {MAX_WAIT_SECONDS:,.0f}, "
+                f"as in {pool.class_names[0]}=2.5."
+            )
+        for position in [pool.position(name)] if equals else range(len(classes)):
+            classes[position] = replace(classes[position], max_wait_seconds=seconds)
+    return replace(pool, classes=tuple(classes))
+
+
+def _number_in(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
 
 
 def targets_from(pool: PoolConfig, texts: Iterable[str]) -> dict[str, float | None]:

@@ -150,3 +150,17 @@ def test_a_bad_option_is_refused_before_anything_is_written(tmp_path, monkeypatc
     with pytest.raises(BadRequest, match=cause):
         admsim("compare", tmp_path, *options)
     assert [path.name for path in tmp_path.iterdir()] == ["scenario.toml"]
+
+
+def test_a_pool_with_waits_is_compared_with_each_of_its_halves(data, folder, tmp_path):
+    options = ("--seed", 7, "--seeds", 1, "--learner", "fixed,mam", "--max-wait", 1)
+    printed = admsim("compare", folder, *options, "--report", tmp_path / "report.html")
+    for expected in ("refused after", "a queue alone", "No flow waits under mam and share-all."):
+        assert expected in " ".join(printed.split())
+    assert "Waits by class" in (tmp_path / "report.html").read_text("utf-8")
+    policies = json.loads(admsim("compare", folder, *options, "--no-report", "--json"))["policies"]
+    assert {name for name in policies if "waits" in policies[name]} == {
+        *("fixed", "queue", "best-stairway")
+    }
+    for name, alone in (("best-no-waits", "best-stairway"), ("mam", "mam")):
+        assert policies[name]["runs"][0] == data["policies"][alone]["runs"][0]

@@ -1,3 +1,4 @@
+import itertools
 import re
 import subprocess
 import sys
@@ -12,9 +13,11 @@ from admctl.cli.options import ConnectionOptions
 from admsim import scenario
 from admsim.remote.drive import drive
 from admsim.remote.target import connect
+from admsim.remote.time_scale import steady
 from admsim.run import simulate
 from admsim.traffic.flows import Flows
 from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
+from tests.simulator.helpers import flows_of
 
 EXAMPLES = (
     "slides",
@@ -26,12 +29,21 @@ EXAMPLES = (
     "greedy-source",
 )
 BATCH_SIZES = (1, 7, 4096)
+WAITING = ("slides", "retries", "lost-releases", "shared-link")
 
 
 def pool_text(example, name, settings=""):
     """The example's pool under another name, without its traffic."""
     text = scenario.locate(example).read_text("utf-8").partition("[traffic.")[0]
     return text.replace('name = "uplink"', f'name = "{name}"\n{settings}')
+
+
+def with_waits(text):
+    """Of 0.7 s for the first class, and three times as long for each next."""
+    waits = (0.7 * 3**position for position in itertools.count())
+    return re.sub(
+        r"\[\[pool.class]]", lambda at: f"{at[0]}\nmax_wait_seconds = {next(waits)}", text
+    )
 
 
 def scenario_file(folder, example, name, settings=""):
@@ -48,6 +60,8 @@ def replaying(tmp_path_factory):
         *(pool_text(example, example) for example in EXAMPLES),
         *(pool_text("slides", f"ties-{size}", "lease_seconds = 5") for size in BATCH_SIZES),
         *(pool_text("slides", name, f'learner = "{name}"') for name in ("iga", "sage", "fixed")),
+        *(with_waits(pool_text(example, f"{example}-waits")) for example in WAITING),
+        with_waits(pool_text("slides", "exported", 'learner = "fixed"')),
         pool_text("slides", "shadow", "shadow = true"),
         *(pool_text("slides", name, 'learner = "fixed"') for name in ("twice", "batched", "cut")),
     ]
@@ -64,12 +78,47 @@ def assert_same_as_in_process(daemon, name, flows, traffic=(), **options):
     assert (remote.classes, remote.limits) == (local.classes, local.limits)
     assert 0 < remote.admitted < remote.arrivals and len(remote.history) > 1
     assert daemon.status(name).occupancy == 0
+    return remote
 
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_a_daemon_gives_each_flow_the_same_fate_as_a_run_in_process(replaying, example):
     case = scenario.load(example)
     assert_same_as_in_process(replaying, example, case.flows(1000, 3), case.traffic)
+
+
+@pytest.mark.parametrize("example", WAITING)
+def test_flows_that_wait_fare_the_same_too(replaying, example):
+    case, name = scenario.load(example), f"{example}-waits"
+    result = assert_same_as_in_process(replaying, name, case.flows(300, 3), case.traffic)
+    assert any(each.mean_wait_seconds for each in result.classes.values())
+
+
+def test_on_the_wall_clock_waits_keep_to_the_speed_and_outlast_a_restart(tmp_path):
+    text = '[[pool]]\nname = "p"\ncapacity = 1\nclass = [{ name = "a", max_wait_seconds = 1e6 }]'
+    flows = flows_of((0, 0.5), (0, 0), (0, 0))
+    with Daemon(tmp_path, text) as daemon:
+        pool = config.load(daemon.config_file).pool()
+        with connect(ConnectionOptions(daemon.address), "p") as target:
+            results = drive(target, pool, flows_of((0, 1e9), (0, 1)), time_scale=steady(1e8))
+            assert [*results][-1].classes["a"].mean_seconds_to_refusal >= 1e6
+        with connect(ConnectionOptions(daemon.address), "p") as target:
+            results = drive(target, pool, flows)
+            next(results)
+            daemon.stop()
+            daemon.start()
+            assert [*results][-1].admitted == 3
+        assert daemon.status().occupancy == 0
+
+
+def test_the_log_is_exported_with_the_times_at_which_waiting_flows_came(replaying):
+    flows = flows_of((0, 2, 3), *[(0, 9, 0)] * 9, (0.5, 1, 3), (1.5, 1, 0), (1.75, 1, 0))
+    pool = config.load(replaying.config_file).pool("exported")
+    with connect(ConnectionOptions(replaying.address), "exported") as target:
+        *_, result = drive(target, pool, flows)
+    assert result.fates["entered_us"][-3:].tolist() == [3_000_000, 2_000_000, -1]
+    _, *rows = replaying.cli("export", "--pool", "exported").stdout.splitlines()
+    assert [float(row.split(",")[0]) for row in rows] == (flows.start_us / 1e6).tolist()
 
 
 @pytest.mark.parametrize("size", BATCH_SIZES)

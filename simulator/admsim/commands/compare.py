@@ -8,11 +8,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from admctl.cli import terminal
-from admctl.config import LEARNERS, PoolConfig
+from admctl.config import PoolConfig
 from admctl.core import wording
 from admctl.core.errors import BadRequest
+from admsim import rivals, waits
 from admsim.commands.options import PoolName, ScenarioName, Seed
-from admsim.commands.reports import MOST_ARRIVALS, MaxBlocking, NoReport, ReportFile, check_outputs
+from admsim.commands.reports import (
+    MOST_ARRIVALS,
+    MaxBlocking,
+    MaxWait,
+    NoReport,
+    ReportFile,
+    check_outputs,
+)
 from admsim.commands.traces import Recorded, with_recorded
 from admsim.wording import target_text
 
@@ -44,7 +52,7 @@ Policies = Annotated[
         "--learners",
         metavar="NAME",
         help="In place of the pool's learner; the report follows the first. "
-        f"Repeat it, or use commas: {', '.join(LEARNERS)}, or all.",
+        f"Repeat it, or use commas: {', '.join(rivals.POLICIES)}, or all.",
     ),
 ]
 Capacity = Annotated[
@@ -70,6 +78,7 @@ def compare(
     reward: Rewards = None,
     reward_per_second: Rewards = None,
     max_blocking: MaxBlocking = None,
+    max_wait: MaxWait = None,
     report: ReportFile = _REPORT,
     no_report: NoReport = False,
     as_json: terminal.AsJson = False,
@@ -83,7 +92,12 @@ def compare(
     check_outputs([None if no_report else report], [name, recorded.trace])
     scenario = load(name, pool)
     config, remarks = _what_if(
-        scenario.pool, capacity, reward or [], reward_per_second or [], max_blocking or []
+        scenario.pool,
+        capacity,
+        reward or [],
+        reward_per_second or [],
+        max_blocking or [],
+        max_wait or [],
     )
     chosen = [each.strip() for listed in learners or [] for each in listed.split(",")]
     flows, notes = _flows(scenario, arrivals, recorded)
@@ -120,15 +134,17 @@ def _what_if(
     per_flow: list[str],
     per_second: list[str],
     targets: list[str],
+    longest_waits: list[str],
 ) -> tuple[PoolConfig, list[str]]:
     """The changed pool, and a sentence on the changes."""
     from admctl.solver.sizing import with_capacity
-    from admsim.what_if import capacity_from, with_rewards, with_targets
+    from admsim.what_if import capacity_from, with_rewards, with_targets, with_waits
 
     changes = [f"reward {each}" for each in per_flow]
     changes += [f"reward per second {each}" for each in per_second]
     changes += [f"target {each}" for each in targets]
-    changed = with_targets(pool, targets)
+    changes += [f"wait {each}" for each in longest_waits]
+    changed = with_waits(with_targets(pool, targets), longest_waits)
     changed = with_rewards(
         with_rewards(changed, "reward", per_flow), "reward_per_second", per_second
     )
@@ -197,6 +213,9 @@ def _show_tables(standings: "Standings") -> None:
     aligned = _aligned(rows, range(1, len(names) + 1))
     terminal.show(terminal.table(headers, aligned, left=range(len(headers))))
     terminal.say()
+    if waiting := summary.wait_rows(standings):
+        terminal.show(terminal.table(["policy", "class", *waits.HEADERS], waiting, left=(0, 1)))
+        terminal.say()
 
 
 def _aligned(rows: list[tuple[str, ...]], columns: Iterable[int]) -> list[list[str]]:

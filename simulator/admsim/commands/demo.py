@@ -37,7 +37,7 @@ def demo(
     from admsim.scenario import load, locate
 
     scenario = load(name)
-    if not_modelled := scenario.departures_from_model():
+    if not scenario.pool.has_waits and (not_modelled := scenario.departures_from_model()):
         raise ConfigError(
             "The demo shows the exact optimum, which is unknown for traffic with "
             f"{listed(not_modelled)}. Try `admsim compare {name}`."

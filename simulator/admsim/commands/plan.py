@@ -11,7 +11,14 @@ from admctl.cli import terminal
 from admctl.core import wording
 from admctl.core.errors import BadRequest
 from admsim.commands.options import PoolName, Seed
-from admsim.commands.reports import MOST_ARRIVALS, MaxBlocking, NoReport, ReportFile, check_outputs
+from admsim.commands.reports import (
+    MOST_ARRIVALS,
+    MaxBlocking,
+    MaxWait,
+    NoReport,
+    ReportFile,
+    check_outputs,
+)
 from admsim.commands.traces import Recorded, with_recorded
 
 if TYPE_CHECKING:
@@ -50,6 +57,7 @@ def plan(
     name: Source = None,
     pool: PoolName = None,
     max_blocking: MaxBlocking = None,
+    max_wait: MaxWait = None,
     arrivals: Arrivals = None,
     seed: Seed = 0,
     write_config: ConfigFile = None,
@@ -70,12 +78,12 @@ def plan(
     if pool and not name:
         raise BadRequest("--pool applies only with a scenario.")
     check_outputs([None if no_report else report, write_config], [name, recorded.trace])
-    targets = max_blocking or []
+    targets, waits = max_blocking or [], max_wait or []
     assumptions: list[str] = []
     if name:
-        case, about = _from_scenario(name, pool, recorded, targets, arrivals, seed)
+        case, about = _from_scenario(name, pool, recorded, targets, waits, arrivals, seed)
     else:
-        case, about, assumptions = _from_trace(recorded, targets, arrivals, seed)
+        case, about, assumptions = _from_trace(recorded, targets, waits, arrivals, seed)
     if not any(each.max_blocking for each in case.pool.classes):
         raise BadRequest(
             f"No class of pool {case.pool.name!r} has a target: set max_blocking, or add "
@@ -107,16 +115,17 @@ def _from_scenario(
     pool: str | None,
     recorded: Recorded,
     targets: list[str],
+    waits: list[str],
     arrivals: int | None,
     seed: int,
 ) -> tuple["Case", list[str]]:
     """The case, and sentences on where its flows came from."""
     from admsim.plan import cases
     from admsim.scenario import load
-    from admsim.what_if import with_targets
+    from admsim.what_if import with_targets, with_waits
 
     scenario = load(name, pool)
-    scenario = replace(scenario, pool=with_targets(scenario.pool, targets))
+    scenario = replace(scenario, pool=with_waits(with_targets(scenario.pool, targets), waits))
     if trace := recorded.read(scenario.pool):
         case = cases.recorded(scenario.pool, trace.flows[:arrivals], scenario, seed)
         return case, [trace.summary, *trace.notes]
@@ -125,13 +134,13 @@ def _from_scenario(
 
 
 def _from_trace(
-    recorded: Recorded, targets: list[str], arrivals: int | None, seed: int
+    recorded: Recorded, targets: list[str], waits: list[str], arrivals: int | None, seed: int
 ) -> tuple["Case", list[str], list[str]]:
     """The same for a pool made to suit the trace, and what that assumes."""
     from admsim.plan import cases
     from admsim.plan.proposal import Proposer
 
-    proposer = Proposer(targets)
+    proposer = Proposer(targets, waits)
     if not (trace := recorded.read(proposer.classes_for)):
         raise BadRequest("Name a scenario, or a trace with --trace FILE.")
     flows = trace.flows[:arrivals]
@@ -149,7 +158,11 @@ def _method(case: "Case") -> str:
     flows = wording.count(len(case.flows), "flow")
     if case.is_exact:
         return f"The figures are from the exact model; the learner's, from a run of {flows}."
-    return f"The figures are from replaying {flows}. The limits are tuned on those very flows."
+    replayed = wording.count(case.replayed, "flow")
+    method = f"The figures are from replaying {replayed}. The limits are tuned on those very flows."
+    if case.steady_load is not None:
+        method += " Those without waits are from the exact model."
+    return method + f" The learner ran on the first {flows}." * case.is_sample
 
 
 def _show(made: "Plan") -> None:
@@ -158,8 +171,12 @@ def _show(made: "Plan") -> None:
     answer, *remarks = summary.conclusion(made)
     terminal.say(answer)
     terminal.say()
-    terminal.show(terminal.table(*summary.by_class(made)))
-    terminal.say()
+    tables = [summary.by_class(made)]
+    if made.halves:
+        tables = [summary.by_control(made), *tables, summary.waits_by_class(made)]
+    for table in tables:
+        terminal.show(terminal.table(*table))
+        terminal.say()
     terminal.say("What each further slot buys, as the share of flows refused:")
     terminal.show(terminal.table(*summary.by_capacity(made), left=()))
     terminal.say()

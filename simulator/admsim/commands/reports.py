@@ -17,6 +17,14 @@ MaxBlocking = Annotated[
         help="A target, such as voice=0.1%, or bulk=none, or 1% for every class. May be repeated.",
     ),
 ]
+MaxWait = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CLASS=SECONDS",
+        help="How long a refused flow may wait, such as batch=60, or 10 for every class. "
+        "May be repeated.",
+    ),
+]
 ReportFile = Annotated[
     Path, Option("--report", "--html", metavar="FILE", help="Where to write the HTML report.")
 ]

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from msgspec.structs import replace
 
 from admctl.cli import terminal
 from admctl.cli.options import ConnectionOptions, with_connection
-from admctl.config import LEARNERS, PoolConfig
+from admctl.config import SIMULATOR_LEARNERS, PoolConfig
 from admctl.core import wording
 from admctl.core.errors import BadRequest
 from admctl.core.wording import percent
 from admctl.events import MICROSECONDS, Cause
+from admsim import rivals, waits
 from admsim.commands.options import (
     DEFAULT_ARRIVALS,
     MAX_ARRIVALS,
@@ -44,7 +44,7 @@ Arrivals = Annotated[
 ]
 LearnerName = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help=f"In place of the scenario's: {', '.join(LEARNERS)}."),
+    typer.Option(metavar="NAME", help=f"In place of the scenario's: {', '.join(rivals.POLICIES)}."),
 ]
 Address = Annotated[
     str | None,
@@ -86,7 +86,8 @@ def run(
     if speed is not None and not 0 < speed <= 1e12:
         raise BadRequest("--speed must be above 0, and at most 1e12.")
     scenario = load(name, pool)
-    config = scenario.pool if learner is None else replace(scenario.pool, learner=learner)
+    policy = learner or scenario.pool.learner
+    config = rivals.under(scenario.pool, policy)
     chunks, count = _flows(scenario, arrivals, seed, recorded)
     model_fits = recorded.trace is None and not scenario.departures_from_model()
     with terminal.progress("Simulating", count) as advance:
@@ -101,17 +102,19 @@ def run(
 
             with unwinding_on_signals(), connect(connection, config.name) as daemon:
                 model_fits &= _matches(daemon, config, learner)
-                config = replace(config, learner=daemon.status.learner.name)
+                policy = daemon.status.learner.name
                 time_scale = steady(speed) if speed else None
                 result = _last(
                     drive(daemon, config, chunks, seed, scenario.traffic, time_scale), advance
                 )
     has_greedy = recorded.trace is None and any(each.greedy_share for each in scenario.traffic)
-    summary = _summary(config, result, scenario.model if model_fits else None, has_greedy)
+    summary = _summary(config, policy, result, scenario.model if model_fits else None, has_greedy)
     if as_json:
         terminal.print_json(summary)
     else:
         _show(summary, is_sample=recorded.trace is None)
+    for sentence in rivals.on_those_without_waits(config, [policy]):
+        terminal.warn(sentence)
 
 
 def _flows(
@@ -151,13 +154,13 @@ def _last(results: Iterable["Result"], advance: Callable[[int], object]) -> "Res
 
 
 def _summary(
-    pool: PoolConfig, result: "Result", model: "PoolModel | None", has_greedy: bool
+    pool: PoolConfig, policy: str, result: "Result", model: "PoolModel | None", has_greedy: bool
 ) -> dict[str, Any]:
     from admsim.gateway.policy import can_value, worth
 
-    summary = {
+    summary: dict[str, Any] = {
         "pool": pool.name,
-        "learner": pool.learner,
+        "learner": policy,
         "seconds": result.end_us / MICROSECONDS,
         "arrivals": result.arrivals,
         "admitted": result.admitted,
@@ -168,6 +171,9 @@ def _summary(
             for each in pool.classes
         },
     }
+    if pool.has_waits and policy not in SIMULATOR_LEARNERS:
+        for name, each in result.classes.items():
+            summary["classes"][name] |= waits.wait_figures(each)
     if model and can_value(model, result.policy):
         summary |= worth(model, result.history, result.end_us)._asdict()
         # Breaking a target can earn more than the optimum, so regret would mean nothing.
@@ -202,6 +208,9 @@ def _show(summary: dict[str, Any], is_sample: bool) -> None:
     terminal.say()
     terminal.show(_table(classes, summary["limits"]))
     terminal.say()
+    if any("waited" in each for each in classes.values()):
+        terminal.show(terminal.table(*waits.wait_table(classes)))
+        terminal.say()
     terminal.say(f"It admitted {summary['admitted']:,} and earned {amount(summary['reward'])}.")
     for sentence in _verdicts(classes, is_sample):
         terminal.say(sentence)

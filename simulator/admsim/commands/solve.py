@@ -1,29 +1,60 @@
 """`admsim solve`: the best stairway for known traffic."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from admctl.cli import terminal
 from admctl.config import PoolConfig
-from admctl.core.wording import percent
-from admsim.commands.options import PoolName, ScenarioName
+from admctl.core.errors import BadRequest
+from admctl.core.wording import count, percent
+from admsim import waits
+from admsim.commands.options import PoolName, ScenarioName, Seed
+from admsim.commands.reports import MOST_ARRIVALS
 from admsim.wording import amount, listed, target_text
 
 if TYPE_CHECKING:
+    from admctl.solver.sizing import JudgeOf
     from admsim.scenario import Scenario
 
+Arrivals = Annotated[
+    int | None,
+    typer.Option(
+        min=1,
+        max=MOST_ARRIVALS,
+        metavar="N",
+        help="For a pool with waits, the flows to replay. Default: enough to test the targets.",
+    ),
+]
 
-def solve(name: ScenarioName, pool: PoolName = None, as_json: terminal.AsJson = False) -> None:
-    """Find the best stairway for a scenario, within its bounds and targets, from the model."""
+
+def solve(
+    name: ScenarioName,
+    pool: PoolName = None,
+    arrivals: Arrivals = None,
+    seed: Seed = 0,
+    as_json: terminal.AsJson = False,
+) -> None:
+    """Find the best stairway for a scenario, within its bounds and targets.
+
+    It comes from the model or, where flows may wait, from replaying a long sample.
+    """
     from admsim.scenario import load
 
     scenario = load(name, pool)
-    solution = _solution(scenario)
+    if scenario.pool.has_waits:
+        with terminal.progress("Replaying", None):
+            solution = _by_replay(scenario, arrivals, seed)
+    elif arrivals or seed:
+        raise BadRequest("--arrivals and --seed apply only to a pool with waits.")
+    else:
+        solution = _by_model(scenario)
     if as_json:
         terminal.print_json(solution)
     else:
         _show(scenario, solution)
-    if not solution["exact"]:
+    if solution["not_modelled"]:
         terminal.warn(
             "This is an approximation: the model is not exact for "
             f"{listed(solution['not_modelled'])}. "
@@ -31,23 +62,51 @@ def solve(name: ScenarioName, pool: PoolName = None, as_json: terminal.AsJson = 
         )
 
 
-def _solution(scenario: "Scenario") -> dict[str, Any]:
+def _by_model(scenario: "Scenario") -> dict[str, Any]:
+    not_modelled = scenario.departures_from_model()
+    solution = _solution(scenario.pool, scenario.arrival_rates, scenario.model_for)
+    return solution | {"exact": not not_modelled, "not_modelled": not_modelled}
+
+
+def _by_replay(scenario: "Scenario", arrivals: int | None, seed: int) -> dict[str, Any]:
+    from admsim.sample import Sample
+
+    sample = Sample(scenario, arrivals, seed)
+    solution = _solution(scenario.pool, sample.arrival_rates, sample.judge_of, sample.first.at)
+    classes = sample.whole.run_stairway(list(solution["limits"].values())).classes
+    return solution | {
+        "exact": False,
+        "not_modelled": [],
+        "sample": {"arrivals": len(sample.flows), "seed": seed},
+        "waits": {name: waits.wait_figures(each) for name, each in classes.items()},
+    }
+
+
+def _solution(
+    pool: PoolConfig, rates: list[float], judge_of: "JudgeOf", rough: "JudgeOf | None" = None
+) -> dict[str, Any]:
     import numpy as np
 
-    from admctl.solver.sizing import best_at, least_capacity
-
-    pool, rates, model_for = scenario.pool, scenario.arrival_rates, scenario.model_for
-    best = best_at(pool, model_for, pool.capacity)
-    shared = best_at(pool, model_for, pool.capacity, control=False)
-    enough = least_capacity(pool, model_for) if best.missed else None
-    not_modelled = scenario.departures_from_model()
+    from admctl.solver.sizing import best_at, least_capacity, without_waits
 
     def by_name(values: Iterable[object]) -> dict[str, object]:
         return dict(zip(pool.class_names, values, strict=True))
 
+    def with_no_limits(pool: PoolConfig) -> dict[str, Any]:
+        shared = best_at(pool, judge_of, pool.capacity, control=False)
+        return {
+            "reward_rate": shared.reward,
+            "blocking": float(np.average(shared.blocking, weights=rates)),
+            "blocking_by_class": by_name(shared.blocking),
+        }
+
+    best, enough = best_at(pool, judge_of, pool.capacity), None
+    if best.missed:
+        enough = least_capacity(pool, judge_of, near=rough and least_capacity(pool, rough))
     return {
         "pool": pool.name,
         "capacity": pool.capacity,
+        "arrival_rates": by_name(rates),
         "limits": by_name(best.limits),
         "reward_rate": best.reward,
         "reward_per_arrival": best.reward / sum(rates),
@@ -55,25 +114,25 @@ def _solution(scenario: "Scenario") -> dict[str, Any]:
         "max_blocking": by_name(each.max_blocking for each in pool.classes),
         "targets_missed": [pool.class_names[position] for position in best.missed],
         "slots_needed": enough.capacity if enough else None,
-        "share_all": {
-            "reward_rate": shared.reward,
-            "blocking": float(np.average(shared.blocking, weights=rates)),
-            "blocking_by_class": by_name(shared.blocking),
-        },
-        "exact": not not_modelled,
-        "not_modelled": not_modelled,
+        "share_all": with_no_limits(without_waits(pool)),
+        **({"queue": with_no_limits(pool)} if pool.has_waits else {}),
     }
 
 
 def _show(scenario: "Scenario", solution: dict[str, Any]) -> None:
     pool = scenario.pool
-    kind = "The optimal" if solution["exact"] else "An approximate"
+    kind = (
+        "The optimal" if solution["exact"] else "The best" if pool.has_waits else "An approximate"
+    )
     terminal.say(f"{kind} stairway for pool {pool.name!r}, capacity {pool.capacity:,}:")
     terminal.say()
     columns = _columns(scenario, solution)
     terminal.show(terminal.table(list(columns), zip(*columns.values(), strict=True)))
     terminal.say()
-    for sentence in (*_on_targets(solution), *_on_earnings(pool, solution)):
+    if pool.has_waits:
+        terminal.show(terminal.table(*waits.wait_table(solution["waits"])))
+        terminal.say()
+    for sentence in (*_on_targets(solution), *_on_earnings(pool, solution), *_on_waits(solution)):
         terminal.say(sentence)
 
 
@@ -81,12 +140,16 @@ def _columns(scenario: "Scenario", solution: dict[str, Any]) -> dict[str, Iterab
     pool, targets = scenario.pool, solution["max_blocking"].values()
     columns: dict[str, Iterable[object]] = {
         "class": pool.class_names,
-        "arrivals/s": map(amount, scenario.arrival_rates),
+        "arrivals/s": map(amount, solution["arrival_rates"].values()),
         "limit": solution["limits"].values(),
         "blocked": map(percent, solution["blocking"].values()),
     }
     if any(targets):
         columns["target"] = map(target_text, targets)
+    if pool.has_waits:
+        columns["with a queue alone"] = map(
+            percent, solution["queue"]["blocking_by_class"].values()
+        )
     if not _blocks_all_alike(solution["share_all"]):
         columns["with no control"] = map(
             percent, solution["share_all"]["blocking_by_class"].values()
@@ -120,6 +183,17 @@ def _on_earnings(pool: PoolConfig, solution: dict[str, Any]) -> Iterator[str]:
     yield f"It earns {amount(best)} a second, or {each} an arrival."
     of_that = f" ({shared['reward_rate'] / best:.0%} of that)" if best > 0 else ""
     yield f"No control earns {amount(shared['reward_rate'])} a second{of_that}, and {blocks}."
+
+
+def _on_waits(solution: dict[str, Any]) -> Iterator[str]:
+    if sample := solution.get("sample"):
+        best, queue = solution["reward_rate"], solution["queue"]["reward_rate"]
+        if best > 0 and not any(solution["max_blocking"].values()):
+            yield f"A queue alone earns {amount(queue)} a second ({percent(queue / best)})."
+        yield (
+            f"No model has waits, so these figures are from replaying a sample of "
+            f"{count(sample['arrivals'], 'flow')}, with seed {sample['seed']}."
+        )
 
 
 def _blocks_all_alike(shared: dict[str, Any]) -> bool:

@@ -1,10 +1,11 @@
 """The standings in a few sentences: who won, by how much, and whether that could be chance."""
 
-from admctl.core.wording import count, percent
+from admctl.core.wording import count, duration, percent
 from admsim.compare.contest import (
     BASELINE,
     BEST,
     FIXED,
+    NO_WAITS,
     SHARE_ALL,
     Standings,
     Sweep,
@@ -12,11 +13,15 @@ from admsim.compare.contest import (
 )
 from admsim.compare.estimate import Estimate
 from admsim.compare.summary import reward_text
+from admsim.rivals import QUEUE
 from admsim.targets import in_words
+from admsim.wording import some
 
 _IN_WORDS = {
     FIXED: "your fixed limits",
     BASELINE: "your baseline limits",
+    QUEUE: "a queue alone",
+    NO_WAITS: "the best stairway without waits",
     SHARE_ALL: "no control (share-all)",
 }
 
@@ -43,6 +48,7 @@ def conclusion(standings: Standings, sweep: Sweep | None) -> list[str]:
             f"{name} earned {share.mean:.2%} of what the best fixed stairway did, "
             "which was tuned on these very flows."
         )
+    sentences += _waits(standings, name)
     if not any(each.blocking for run in standings.runs[SHARE_ALL] for each in run.classes.values()):
         sentences.append("The pool never fills on these flows: sharing all slots rejects none.")
     if sweep and sweep.slots_to_match and sweep.slots_to_match > capacity:
@@ -84,6 +90,16 @@ def _against(standings: Standings, name: str, base: str) -> str:
     if _could_be_chance(lead):
         return f"{sentence}, which is within its margin of {margin}: try more --seeds."
     return f"{sentence}, give or take {margin}." if lead.margin else f"{sentence}."
+
+
+def _waits(standings: Standings, name: str) -> list[str]:
+    """What the reward cost in time."""
+    means = [
+        f"{duration(seconds)} in {class_name}"
+        for class_name, figures in standings.waits(name).items()
+        if (seconds := figures["mean_wait_seconds"])
+    ]
+    return [f"Under {name}, the mean wait for a slot was {some(means)}."] if means else []
 
 
 def _lead(standings: Standings, name: str, base: str) -> Estimate:

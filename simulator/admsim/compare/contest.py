@@ -9,22 +9,32 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from admctl.config import LEARNERS, LEARNERS_OF_SIZES, MAX_CAPACITY, MAX_LEVELS, PoolConfig
+from admctl.config import (
+    LEARNERS,
+    LEARNERS_OF_SIZES,
+    MAX_CAPACITY,
+    MAX_LEVELS,
+    SIMULATOR_LEARNERS,
+    PoolConfig,
+)
 from admctl.core.errors import BadRequest, LimitExceeded
-from admctl.solver.sizing import unbounded, with_capacity
+from admctl.solver.sizing import unbounded, with_capacity, without_waits
 from admsim.compare.estimate import Estimate, estimate
 from admsim.cores import every_core
 from admsim.gateway.agents import agent_named
 from admsim.gateway.result import ClassResult
 from admsim.hindsight import TUNED_RULES, Hindsight
 from admsim.report.timeline import Timeline, timeline
+from admsim.rivals import QUEUE, on_those_without_waits, under
 from admsim.run import simulate, with_limits
 from admsim.targets import Miss, misses
 from admsim.traffic.flows import NO_FLOWS, Flows
 from admsim.traffic.table import Traffic
+from admsim.waits import wait_figures
 from admsim.wording import listed
 
 BEST, SHARE_ALL, FIXED, BASELINE = "best-stairway", "share-all", "fixed", "baseline"
+NO_WAITS = "best-no-waits"  # the best stairway, were no flow to wait
 ALL = "all"
 
 _CAPACITY_FACTORS = (0.5, 0.75, 1, 1.25, 1.5, 2)
@@ -53,7 +63,10 @@ class Contest:
     @property
     def swept(self) -> list[str]:
         """The policies that are also run at other capacities."""
-        return list(dict.fromkeys([self.featured, BEST, SHARE_ALL]))
+        return list(dict.fromkeys([self.featured, BEST, *[QUEUE] * self.pool.has_waits, SHARE_ALL]))
+
+    def lets_wait(self, name: str) -> bool:
+        return self.pool.has_waits and name not in (*SIMULATOR_LEARNERS, NO_WAITS)
 
     @property
     def featured(self) -> str:
@@ -105,6 +118,13 @@ class Standings:
             each: estimate([run.classes[each].blocking for run in runs]) for each in runs[0].classes
         }
 
+    def waits(self, name: str) -> dict[str, dict[str, float | None]]:
+        """By class, over all the seeds together."""
+        runs = self.runs[name]
+        return {
+            each: wait_figures(*(run.classes[each] for run in runs)) for each in runs[0].classes
+        }
+
     def _pairs(self, name: str, base: str) -> list[tuple[float, float]]:
         """Rewards paired by seed, so that the flows' own variance cancels."""
         pairs = zip(self.runs[name], self.runs[base], strict=True)
@@ -128,11 +148,14 @@ def policies_for(
     if ALL in chosen:
         unsuited = [FIXED, *_unsuited(pool, flows, notes)]
         names += [name for name in LEARNERS if name not in unsuited]
-    for name in set(names) - {BEST}:
-        replace(pool, learner=name)  # refuses an unknown one
+    for name in set(names) - {BEST, NO_WAITS}:
+        under(pool, name)  # refuses an unknown one
     has_limits = any(limit < pool.capacity for limit in pool.starting_limits)
     by_hand = [FIXED] * has_limits + [BASELINE] * bool(pool.baseline_limits)
-    return list(dict.fromkeys([*names, *by_hand, SHARE_ALL, BEST]))
+    halves = [QUEUE, NO_WAITS] * pool.has_waits
+    policies = list(dict.fromkeys([*names, *by_hand, *halves, SHARE_ALL, BEST]))
+    notes += on_those_without_waits(pool, policies)
+    return policies
 
 
 def _unsuited(pool: PoolConfig, flows: Flows, notes: list[str]) -> list[str]:
@@ -149,9 +172,9 @@ def _unsuited(pool: PoolConfig, flows: Flows, notes: list[str]) -> list[str]:
 
 
 def kind_of(name: str) -> str:
-    if name in (*TUNED_RULES, BEST):
+    if name in (*TUNED_RULES, BEST, NO_WAITS):
         return "hindsight"
-    return "static" if name in (FIXED, BASELINE, SHARE_ALL) else "learner"
+    return "static" if name in (FIXED, BASELINE, QUEUE, SHARE_ALL) else "learner"
 
 
 def run_contest(
@@ -201,8 +224,9 @@ def _start_sweep(
 
 def _play(contest: Contest, pool: PoolConfig, name: str, seed: int) -> Run:
     flows, reserve = contest.flows(seed), None
-    hindsight = Hindsight(pool, flows, contest.traffic, seed)
-    if name == BEST:
+    tuned_for = pool if contest.lets_wait(name) else without_waits(pool)
+    hindsight = Hindsight(tuned_for, flows, contest.traffic, seed)
+    if name in (BEST, NO_WAITS):
         result = hindsight.run_stairway(hindsight.limits)
     elif name == BASELINE:
         result = simulate(_under_baseline(pool), flows, seed, traffic=contest.traffic)
@@ -210,7 +234,7 @@ def _play(contest: Contest, pool: PoolConfig, name: str, seed: int) -> Run:
         result = hindsight.run_caps(caps := hindsight.caps(name))
         reserve = caps.reserve if name == "mar" else None
     else:
-        result = simulate(replace(pool, learner=name), flows, seed, traffic=contest.traffic)
+        result = simulate(under(pool, name), flows, seed, traffic=contest.traffic)
     is_first = pool is contest.pool and seed == contest.seeds[0]
     is_shown = is_first and name in (contest.featured, SHARE_ALL)
     shown = timeline(pool, flows, result) if is_shown else None

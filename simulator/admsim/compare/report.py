@@ -3,15 +3,26 @@
 from collections.abc import Sequence
 
 from admctl.config import ClassConfig
-from admctl.core.wording import percent
+from admctl.core.wording import duration, percent
+from admsim import waits
 from admsim.compare import summary
-from admsim.compare.contest import BASELINE, BEST, SHARE_ALL, Contest, Standings, Sweep, kind_of
+from admsim.compare.contest import (
+    BASELINE,
+    BEST,
+    NO_WAITS,
+    SHARE_ALL,
+    Contest,
+    Standings,
+    Sweep,
+    kind_of,
+)
 from admsim.compare.estimate import Estimate
 from admsim.hindsight import TUNED_RULES
 from admsim.report import charts
 from admsim.report.charts import Shape, class_colour
 from admsim.report.markup import Html, bar, figure, legend, named, page, panels, section, table, tag
 from admsim.report.timeline import occupancy_charts
+from admsim.rivals import QUEUE
 from admsim.wording import amount
 
 _FEWEST_SLOTS_SHOWN = 10
@@ -32,10 +43,12 @@ _MEANINGS = {
     "fixed": "The limits in the configuration.",
     BASELINE: "The baseline limits in the configuration.",
     SHARE_ALL: "No control: admits while a slot is free.",
+    QUEUE: "A priority queue alone: the pool's waits, with no limits.",
     "mam": "Caps each class's own slots.",
     "rdm": "Caps each class together with all after it.",
     "mar": "Admits a class over its cap only while more than a reserve is free.",
     BEST: "The fixed limits that earn most on these flows.",
+    NO_WAITS: "The fixed limits that earn most if no flow may wait.",
 }
 
 
@@ -53,6 +66,7 @@ def render(
         conclusion,
         _rewards(standings),
         _blocking(standings),
+        *([_waits(standings)] if contest.pool.has_waits else []),
         _limits(standings),
         _occupancy(standings),
         _capacity(contest, sweep),
@@ -120,6 +134,30 @@ def _worth(each: ClassConfig) -> list[str]:
     return [*earns, f"target {percent(each.max_blocking)}"] if each.max_blocking else earns
 
 
+def _waits(standings: Standings) -> Html:
+    contest = standings.contest
+    by_policy = {
+        name: standings.waits(name) for name in standings.ranked() if contest.lets_wait(name)
+    }
+
+    def cell(figures: dict[str, float | None]) -> Html:
+        waited, mean, to_refusal = waits.wait_cells(figures)
+        any_refused = figures["mean_seconds_to_refusal"] is not None
+        return figure(mean, f"{waited} waited", f"refused after {to_refusal}" * any_refused)
+
+    def row(position: int, each: ClassConfig) -> list[str]:
+        about = f"may wait {duration(each.max_wait_seconds)}"
+        label = named(each.name, about, colour=class_colour(position))
+        return [label, *(cell(own[each.name]) for own in by_policy.values())]
+
+    return section(
+        "Waits by class",
+        "The mean wait of the flows that were admitted, the share of requests that had to wait, "
+        "and the mean time to a refusal.",
+        table(["class", *by_policy], (row(*each) for each in enumerate(contest.pool.classes))),
+    )
+
+
 def _limits(standings: Standings) -> Html:
     contest = standings.contest
     timeline, capacity = standings.timelines[contest.featured], contest.pool.capacity
@@ -159,6 +197,8 @@ def _occupancy(standings: Standings) -> Html:
 
 def _capacity(contest: Contest, sweep: Sweep) -> Html:
     colours = {name: _KIND_COLOURS[kind_of(name)] for name in (SHARE_ALL, BEST)}
+    if contest.pool.has_waits:
+        colours[QUEUE] = class_colour(2)
     colours.setdefault(contest.featured, charts.BLUE)
     earned = [reward for rewards in sweep.rewards.values() for reward in rewards]
     x = charts.slots_axis(sweep.capacities[0], sweep.capacities[-1])

@@ -6,6 +6,7 @@ from typing import Any
 from admsim.compare.contest import SHARE_ALL, Run, Standings, Sweep, kind_of
 from admsim.compare.estimate import Estimate
 from admsim.hindsight import TUNED_RULES
+from admsim.waits import wait_cells
 
 HEADERS = ("policy", "kind", "reward", "of best stairway", "over share-all", "settings")
 
@@ -21,6 +22,15 @@ def row(standings: Standings, name: str) -> tuple[str, ...]:
         percent_text(standings.gain(name), sign="+"),
         settings_text(name, standings.runs[name][0]),
     )
+
+
+def wait_rows(standings: Standings) -> list[list[str]]:
+    """A policy, a class and its waits; none if the pool has no waits."""
+    return [
+        [name, class_name, *wait_cells(figures)]
+        for name in filter(standings.contest.lets_wait, standings.ranked())
+        for class_name, figures in standings.waits(name).items()
+    ]
 
 
 def reward_text(reward: Estimate) -> str:
@@ -75,6 +85,7 @@ def _policy_data(standings: Standings, name: str) -> dict[str, Any]:
         "share_of_best": data(standings.share_of_best(name)),
         "gain_over_share_all": data(standings.gain(name)),
         "blocking": {each: data(figure) for each, figure in standings.blocking(name).items()},
+        **({"waits": standings.waits(name)} if standings.contest.lets_wait(name) else {}),
         "keeps_targets": not any(standings.failed(name)),
         "runs": [
             {"reward": run.reward, "limits": run.limits}

@@ -1,5 +1,7 @@
 """The demo's picture, which fits a terminal of 80 by 24."""
 
+from functools import partial
+
 from rich.console import Group, RenderableType
 from rich.text import Text
 
@@ -9,6 +11,7 @@ from admctl.core import wording
 from admsim.demo.daemon import Addresses
 from admsim.demo.standing import NEAR, Standing
 from admsim.scenario import Scenario
+from admsim.waits import seconds_text
 
 _BAR_WIDTH = 20
 _COLOURS = ("green", "cyan", "blue", "magenta")
@@ -25,6 +28,8 @@ def picture(
         "carry. admctl is told what each class pays, but no rates. It admits a flow while fewer "
         "slots are in use than the class's limit, and learns those limits as it goes."
     )
+    if pool.has_waits:
+        opening += " Other flows wait their turn. The optimum is the best on a long sample."
     progress = f"Flow {standing.arrivals:,} of {total:,}, {wording.duration(standing.seconds)} in."
     parts: list[RenderableType] = [Text(opening), "", _stairway(scenario, standing, bool(daemon))]
     parts += ["", _earnings(standing), "", _sentence(f"{progress} {_gain(standing)}", "bold")]
@@ -40,24 +45,26 @@ def picture(
 
 
 def _stairway(scenario: Scenario, standing: Standing, live: bool) -> RenderableType:
-    capacity = scenario.pool.capacity
+    capacity, waits = scenario.pool.capacity, scenario.pool.has_waits
+    bar = partial(_bar, width=_BAR_WIDTH // 2 if waits else _BAR_WIDTH)
     rows: list[tuple[object, ...]] = [
         (
             each.name,
             _pay(each),
-            _bar(standing.limits[each.name] / capacity, _COLOURS[position % len(_COLOURS)]),
+            bar(standing.limits[each.name] / capacity, _COLOURS[position % len(_COLOURS)]),
             standing.limits[each.name],
             standing.optimal_limits[each.name],
             f"{standing.blocking[each.name]:.0%}",
             f"{standing.share_all_blocking[each.name]:.0%}",
+            *([seconds_text(standing.waits[each.name]["mean_wait_seconds"])] if waits else []),
         )
         for position, each in enumerate(scenario.pool.classes)
     ]
     if live:
-        in_use = _bar(standing.occupancy / capacity, "yellow")
+        in_use = bar(standing.occupancy / capacity, "yellow")
         rows.append(("in use", "", in_use, standing.occupancy))
     headers = ["Class", "Pays", "Stairway", "Limit", "Optimum", "Blocked", "With no control"]
-    return terminal.table(headers, rows, left=(0, 2))
+    return terminal.table(headers + ["Wait"] * waits, rows, left=(0, 2))
 
 
 def _earnings(standing: Standing) -> RenderableType:
@@ -86,9 +93,9 @@ def _pay(each: ClassConfig) -> str:
     return f"{each.reward:.4g}{per_second}"
 
 
-def _bar(share: float, colour: str) -> Text:
-    filled = round(min(max(share, 0), 1) * _BAR_WIDTH)
-    return Text.assemble(("█" * filled, colour), ("·" * (_BAR_WIDTH - filled), "dim"))
+def _bar(share: float, colour: str, width: int = _BAR_WIDTH) -> Text:
+    filled = round(min(max(share, 0), 1) * width)
+    return Text.assemble(("█" * filled, colour), ("·" * (width - filled), "dim"))
 
 
 def _sentence(text: str, style: str = "") -> Text:

@@ -26,8 +26,8 @@ _REHEARSED_FLOWS = 5000
 
 class Show:
     def __init__(self, scenario: Scenario, arrivals: int, seed: int) -> None:
-        self._scenario, self._flows = scenario, scenario.flows(arrivals, seed)
-        self._referee = Referee(scenario.model, self._flows)
+        self._scenario, self._flows, self._seed = scenario, scenario.flows(arrivals, seed), seed
+        self._referee = Referee(scenario, self._flows, seed)
         if self._referee.optimal_reward_rate <= 0:
             raise ConfigError(f"{scenario.source} has nothing to earn: give its classes rewards.")
         # This leaves the learner's kernels in the cache, so the daemon will not stall on them.
@@ -42,7 +42,9 @@ class Show:
             connect(ConnectionOptions(addresses.listen), scenario.pool.name) as daemon,
             _screen(visible) as draw,
         ):
-            for result in drive(daemon, scenario.pool, flows, time_scale=time_scale):
+            for result in drive(
+                daemon, scenario.pool, flows, self._seed, scenario.traffic, time_scale
+            ):
                 standing = self._referee.standing(result, daemon.status)
                 draw(picture(scenario, standing, len(flows), addresses))
         return standing

@@ -11,7 +11,10 @@ from admctl.v1.admission_pb2 import GetStatusResponse
 from admsim.gateway.policy import reward_rates
 from admsim.gateway.result import Result
 from admsim.run import simulate
+from admsim.sample import Sample
+from admsim.scenario import Scenario
 from admsim.traffic.flows import Flows
+from admsim.waits import wait_figures
 
 NEAR = 0.01  # of the optimum
 
@@ -26,25 +29,29 @@ class Standing:
     optimal_limits: dict[str, int]
     blocking: dict[str, float]
     share_all_blocking: dict[str, float]
+    waits: dict[str, dict[str, float | None]]  # empty if the pool has none
     reward: float
     share_all_reward: float  # on the same flows
-    final_reward_rate: float  # this and the next two are exact
+    final_reward_rate: float  # this and the next two are exact, or with waits from a long sample
     share_all_reward_rate: float
     optimal_reward_rate: float
     near_optimal_from: int | None  # the arrival since which every stairway was near the optimum
 
 
 class Referee:
-    def __init__(self, model: PoolModel, flows: Flows) -> None:
-        self._model, self._flows = model, flows
-        self._no_control = unbounded(model.pool)
-        self._optimum = model.optimum()
-        self.optimal_reward_rate = model.reward_rate(self._optimum)
-        self._share_all_rate = model.reward_rate(self._no_control.starting_limits)
+    def __init__(self, scenario: Scenario, flows: Flows, seed: int) -> None:
+        self._scenario, self._flows, self._seed = scenario, flows, seed
+        self._no_control = shared = unbounded(pool := scenario.pool)
+        judge_of = Sample(scenario, seed=seed).judge_of if pool.has_waits else scenario.model_for
+        self._judge = judge_of(pool)
+        self._optimum = self._judge.optimum()
+        self.optimal_reward_rate = self._judge.reward_rate(self._optimum)
+        self._share_all_rate = judge_of(shared).reward_rate(shared.starting_limits)
 
     def standing(self, result: Result, status: GetStatusResponse) -> Standing:
-        shared = simulate(self._no_control, self._flows[: result.arrivals])
-        rates = reward_rates(self._model, result.history)
+        flows, traffic = self._flows[: result.arrivals], self._scenario.traffic
+        shared = simulate(self._no_control, flows, self._seed, traffic=traffic)
+        rates, has_waits = self._reward_rates(result), self._scenario.pool.has_waits
         return Standing(
             arrivals=result.arrivals,
             seconds=result.end_us / MICROSECONDS,
@@ -54,6 +61,7 @@ class Referee:
             optimal_limits=dict(zip(result.classes, self._optimum, strict=True)),
             blocking={name: each.blocking for name, each in result.classes.items()},
             share_all_blocking={name: each.blocking for name, each in shared.classes.items()},
+            waits={name: wait_figures(each) for name, each in result.classes.items() if has_waits},
             reward=result.reward,
             share_all_reward=shared.reward,
             final_reward_rate=float(rates[-1]),
@@ -61,6 +69,12 @@ class Referee:
             optimal_reward_rate=self.optimal_reward_rate,
             near_optimal_from=self._near_from(result, rates),
         )
+
+    def _reward_rates(self, result: Result) -> np.ndarray:
+        if isinstance(self._judge, PoolModel):
+            return reward_rates(self._judge, result.history)
+        stairways = np.rint([each.policy.limits for each in result.history]).astype(int)
+        return self._judge.scores(stairways).reward
 
     def _near_from(self, result: Result, rates: np.ndarray) -> int | None:
         far = np.flatnonzero(

@@ -53,14 +53,14 @@ def new_loop(engine: Engine, source: Gateway) -> Loop:
 def next_request(loop: Loop) -> bool:
     """Play on until a flow asks for a slot. False when the kernel must return to its caller."""
     source, pool, turn = loop.gateway, loop.state.pool[0], loop.turn[0]
-    if turn.unanswered:
-        turn.unanswered = False
-        return True
     while True:
         if pool.waiting or pool.ended:
             _follow_waits(loop)
         if pool.arrivals >= turn.pause_at_arrivals or not table.has_free_row(loop.state):
             return False
+        if turn.unanswered:
+            turn.unanswered = False
+            return True
         due_us = waiting.next_due_us(loop.state) if pool.waiting else NEVER
         number = visits.next_visit(source, due_us)
         if number == NONE:
@@ -86,30 +86,20 @@ def decide(loop: Loop, allowed: bool) -> bool:
     visits.count_request(source, source.visits[number])
     answer = _send(loop, number, allowed)
     if answer.outcome != steps.WAITING:
-        _act_on(source, number, answer.outcome, answer.cause)
+        visits.act_on(source, number, source.cursor[0].now_us, answer.outcome, answer.cause)
     return answer.outcome == steps.ADMITTED
-
-
-@inline
-def _act_on(source: Gateway, number: int, outcome: int, cause: int) -> None:
-    now_us = source.cursor[0].now_us
-    if outcome == steps.ADMITTED:
-        visits.enter(source, number, now_us)
-        visits.count_admission(source, source.visits[number], now_us)
-    else:
-        visits.turn_away(source, number, now_us, cause)
 
 
 @inline
 def _follow_waits(loop: Loop) -> None:
     """End the waits that can or must end now, and act on how they did."""
-    pool = loop.state.pool[0]
-    waiting.settle(loop.state, loop.gateway.cursor[0].now_us, signed(NEVER))
+    pool, now_us = loop.state.pool[0], loop.gateway.cursor[0].now_us
+    waiting.settle(loop.state, now_us, signed(NEVER))
     for index in range(pool.ended):
         ending = loop.state.endings[index]
         number, outcome = ending.request.time_us, signed(ending.result.outcome)
         visits.count_wait(loop.gateway, number, outcome, ending.waited_us)
-        _act_on(loop.gateway, number, outcome, signed(ending.result.cause))
+        visits.act_on(loop.gateway, number, now_us, outcome, signed(ending.result.cause))
     pool.ended = 0
 
 

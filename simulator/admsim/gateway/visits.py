@@ -102,6 +102,15 @@ def leaving_time_us(gateway: Gateway, visit: Record, admitted_us: int) -> int:
 
 
 @inline
+def act_on(gateway: Gateway, number: int, now_us: int, outcome: int, cause: int) -> None:
+    if outcome == ADMITTED:
+        enter(gateway, number, now_us)
+        count_admission(gateway, gateway.visits[number], now_us)
+    else:
+        turn_away(gateway, number, now_us, cause)
+
+
+@inline
 def enter(gateway: Gateway, number: int, now_us: int) -> None:
     """The visit's flow was admitted."""
     visit = gateway.visits[number]

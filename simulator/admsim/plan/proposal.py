@@ -19,7 +19,7 @@ from admctl.core.wording import percent
 from admctl.events import MICROSECONDS
 from admsim.traces import Survey
 from admsim.traffic.flows import Flows
-from admsim.what_if import targets_from
+from admsim.what_if import targets_from, with_waits
 from admsim.wording import listed
 
 _STRICT, _USUAL, _LOOSE = 0.001, 0.01, 0.05
@@ -40,16 +40,16 @@ _COMMENT_WIDTH = 100
 class Proposer:
     """Makes a pool in two steps, as the classes are needed before the flows can be read."""
 
-    def __init__(self, targets: Sequence[str]) -> None:
-        """`targets` are the user's own, as `targets_from` takes them."""
-        self._targets = targets
+    def __init__(self, targets: Sequence[str], waits: Sequence[str] = ()) -> None:
+        """These are the user's own, as `targets_from` and `with_waits` take them."""
+        self._targets, self._waits = targets, waits
         self.assumptions: list[str] = []
 
     def classes_for(self, survey: Survey) -> PoolConfig:
         found = _by_name(survey) or _by_dscp(survey) or _by_service(survey) or _as_one()
         classes, default, how = found
         pool = PoolConfig("default", MAX_CAPACITY, tuple(classes), default_class=default)
-        self._pool, guessed = _with_stated_targets(pool, self._targets)
+        self._pool, guessed = _with_stated_targets(with_waits(pool, self._waits), self._targets)
         self.assumptions.append(how)
         if guessed:
             targets = (
@@ -154,6 +154,8 @@ def _with_stated_targets(
         replace(each, max_blocking=own.get(each.name, max(each.max_blocking or 0, least)))
         for each in pool.classes
     ]
-    classes.sort(key=lambda each: (each.max_blocking or 1, each.name not in own))
+    classes.sort(
+        key=lambda each: (each.max_blocking or 1, each.name not in own, each.max_wait_seconds)
+    )
     guessed = [each for each in classes if each.name not in own]
     return replace(pool, classes=tuple(classes)), guessed

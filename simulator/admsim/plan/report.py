@@ -15,6 +15,8 @@ from admsim.report.timeline import occupancy_charts
 def render(plan: Plan, about: Sequence[str], assumptions: Sequence[str], config: str | None) -> str:
     """`about` is sentences on where the flows came from. `config` is a proposed one."""
     sections = [_slots(plan), _classes(plan), _further_slots(plan), _load(plan)]
+    if plan.halves:
+        sections.insert(2, _waits(plan))
     if config:
         assumed = tag("ul", (tag("li", each) for each in assumptions))
         caption = "It was made from the trace alone, on these assumptions."
@@ -32,9 +34,12 @@ def render(plan: Plan, about: Sequence[str], assumptions: Sequence[str], config:
 def _slots(plan: Plan) -> Html:
     least, advised, load = plan.least.capacity, plan.advised.capacity, plan.load
     learnt = advised if advised > least else None
+    stairway, queue = plan.halves or (None, None)
     amounts = [
-        ("Needed with the best limits", least, charts.BLUE),
+        ("Needed with the best limits" + " and waits" * bool(plan.halves), least, charts.BLUE),
         ("Needed by the learner, from cold", learnt, charts.BLUE),
+        ("Needed with a stairway alone", stairway, charts.GOLD),
+        ("Needed with a queue alone", queue, charts.GOLD),
         ("Needed with no control", plan.share_all_capacity, charts.GOLD),
         ("Load in the busy hour", load.busy_hour, charts.NEUTRAL),
         ("Load at its peak", load.peak, charts.NEUTRAL),
@@ -53,17 +58,29 @@ def _slots(plan: Plan) -> Html:
 
 
 def _classes(plan: Plan) -> Html:
-    headers, rows = summary.by_class(plan)
-    cells = (
-        [named(name, colour=class_colour(position)), *map(figure, figures)]
-        for position, (name, *figures) in enumerate(rows)
-    )
     caption = (
         "A class is admitted while the pool is no fuller than its limit. The last three columns "
         "are the share of its flows refused: under these limits, under those that the learner "
         "finds for itself, and under none."
     )
-    return section(f"Each class on {plan.least.capacity:,} slots", caption, table(headers, cells))
+    title = f"Each class on {plan.least.capacity:,} slots"
+    return section(title, caption, _class_table(summary.by_class(plan)))
+
+
+def _waits(plan: Plan) -> Html:
+    caption = (
+        "Under the best limits: the share of requests that had to wait, the mean wait of the flows "
+        "that were admitted, and the mean time to a refusal."
+    )
+    return section("Waits", caption, _class_table(summary.waits_by_class(plan)))
+
+
+def _class_table(by_class: summary.Table) -> Html:
+    cells = (
+        [named(name, colour=class_colour(position)), *map(figure, figures)]
+        for position, (name, *figures) in enumerate(by_class.rows)
+    )
+    return table(by_class.headers, cells)
 
 
 def _further_slots(plan: Plan) -> Html:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from admctl.core.wording import count, duration, percent, rounded
+from admsim import waits
 from admsim.plan.load import HOUR_SECONDS
 from admsim.plan.planner import Plan, Point
 from admsim.targets import in_words
@@ -21,7 +22,13 @@ class Table(NamedTuple):
 
 def conclusion(plan: Plan) -> list[str]:
     """The first sentence is the answer."""
-    remarks = [*_alike(plan), *_untargeted(plan), *_held_back(plan), *_learner(plan)]
+    remarks = [
+        *_halves(plan),
+        *_alike(plan),
+        *_untargeted(plan),
+        *_held_back(plan),
+        *_learner(plan),
+    ]
     return [_answer(plan), *remarks, _load(plan), *_too_few_flows(plan)]
 
 
@@ -31,11 +38,21 @@ def _answer(plan: Plan) -> str:
     if shared is None:
         return f"{answer}; with no control, no number would."
     if shared == least:
-        return f"{answer}, with limits or with no control."
+        return f"{answer}, with {'waits and ' * bool(plan.halves)}limits or with no control."
     if shared < least:
         return f"{answer}. With no control, and none of the pool's reserves, {shared:,} would."
     saved, part = shared - least, f"{rounded(100 * (1 - least / shared), digits=2)}%"
     return f"{answer}, where no control needs {shared:,}. That saves {saved:,}, or {part}."
+
+
+def _halves(plan: Plan) -> list[str]:
+    if not plan.halves:
+        return []
+    stairway, queue = (f"{each:,}" if each else "more than any pool has" for each in plan.halves)
+    sentences = [f"A stairway alone needs {stairway}, and a queue alone {queue}."]
+    if (plan.halves.stairway or plan.least.capacity) < plan.least.capacity:
+        sentences.append("These waits cost slots, as they keep the pool fuller: try fewer.")
+    return sentences
 
 
 def _alike(plan: Plan) -> list[str]:
@@ -74,13 +91,15 @@ def _learner(plan: Plan) -> list[str]:
     if last is not first:
         sentences.append(f"On {last.pool.capacity:,} it {in_words(last.misses)}.")
         sentences[-1] += f" Plan on {last.pool.capacity:,}." if last.keeps_targets else _FIX_LIMITS
+    elif not first.keeps_targets:
+        sentences[-1] += _FIX_LIMITS
     return sentences
 
 
 def _load(plan: Plan) -> str:
     load, peak = plan.load, count(plan.load.peak, "slot")
     unhindered = "With none refused" + " or kept waiting" * plan.case.pool.is_queue
-    if plan.case.is_exact:
+    if plan.case.steady_load is not None:
         return (
             f"The load is {rounded(load.mean)} slots in every hour. {unhindered}, "
             f"it peaked at {peak} in a sample of {duration(load.span_seconds)}."
@@ -98,10 +117,12 @@ def _load(plan: Plan) -> str:
 
 
 def _too_few_flows(plan: Plan) -> list[str]:
+    scale = plan.case.replayed / len(plan.case.flows)
+    counts = (round(own.arrivals * scale) for own in plan.trials[0].classes)
     untested = [
-        f"{each.name} ({own.arrivals:,})"
-        for each, own in zip(plan.case.pool.classes, plan.trials[0].classes, strict=True)
-        if 0 < (each.max_blocking or 0) * own.arrivals < _FEWEST_REFUSALS
+        f"{each.name} ({arrivals:,})"
+        for each, arrivals in zip(plan.case.pool.classes, counts, strict=True)
+        if 0 < (each.max_blocking or 0) * arrivals < _FEWEST_REFUSALS
     ]
     if plan.case.is_exact or not untested:
         return []
@@ -122,6 +143,22 @@ def by_class(plan: Plan) -> Table:
         for each, limit, best, own, none in zip(plan.case.pool.classes, *columns, strict=True)
     ]
     return Table(["class", "target", "limit", "blocked", "by the learner", "with no control"], rows)
+
+
+def by_control(plan: Plan) -> Table:
+    """For a pool with waits."""
+    needed = (plan.share_all_capacity, *(plan.halves or ()), plan.least.capacity)
+    cells = [f"{each:,}" if each else "n/a" for each in needed]
+    headers = ["", "no control", "a stairway alone", "a queue alone", "both"]
+    return Table(headers, [["slots needed", *cells]])
+
+
+def waits_by_class(plan: Plan) -> Table:
+    rows = [
+        [each.name, duration(each.max_wait_seconds), *waits.wait_cells(waits.wait_figures(own))]
+        for each, own in zip(plan.case.pool.classes, plan.under_best, strict=True)
+    ]
+    return Table(["class", "may wait", *waits.HEADERS], rows)
 
 
 def by_capacity(plan: Plan) -> Table:
@@ -155,15 +192,22 @@ def as_data(plan: Plan) -> dict[str, Any]:
     def by_name(values: Sequence[object]) -> dict[str, object]:
         return dict(zip(pool.class_names, values, strict=True))
 
+    with_waits = plan.halves and {
+        "stairway_capacity": plan.halves.stairway,
+        "queue_capacity": plan.halves.queue,
+        "max_wait_seconds": by_name([each.max_wait_seconds for each in pool.classes]),
+        "waits": by_name(list(map(waits.wait_figures, plan.under_best))),
+    }
     return {
         "pool": pool.name,
         "capacity": plan.least.capacity,
         "share_all_capacity": plan.share_all_capacity,
+        **(with_waits or {}),
         "limits": by_name(plan.least.limits),
         "blocking": by_name(plan.least.blocking),
         "max_blocking": by_name([each.max_blocking for each in pool.classes]),
         "exact": plan.case.is_exact,
-        "arrivals": len(plan.case.flows),
+        "arrivals": plan.case.replayed,
         "load": plan.load._asdict(),
         "by_capacity": [
             {

@@ -1,6 +1,6 @@
 """The gateway's events in batches, for a pool whose answers come later.
 
-A flow that will not retry and waits for no server leaves at the same time whenever it is admitted.
+A flow that will neither retry nor wait leaves at a time that is known before it is admitted.
 So it is admitted speculatively (`on_trust`), and undone if it is refused: at worst a harmless
 release has been sent for it. Any other flow ends the batch before the first event that depends on
 its answer. Either way, the pool decides exactly as it would have event by event.
@@ -13,7 +13,7 @@ import numpy as np
 from admctl.core.jit import Array, Record, inline, lean_kernel
 from admctl.core.request import REQUEST_DTYPE
 from admctl.engine.records import NEVER, NONE
-from admctl.engine.steps import ADMIT, ADMITTED, SHADOW_REJECTED
+from admctl.engine.steps import ADMIT, ADMITTED, RENEWED, SHADOW_REJECTED, WAITING
 from admsim.gateway import visits
 from admsim.gateway.gateway import VISIT, Gateway
 
@@ -71,6 +71,8 @@ def settle(source: Gateway, batch: Outbox, outcomes: Array, causes: Array) -> No
         if batch.requests[index].op != ADMIT:
             continue
         visit, sent, outcome = batch.visits[index], batch.sent[index], outcomes[index]
+        if outcome == RENEWED:  # the batch was sent twice, across a handover
+            outcome = np.uint8(ADMITTED)
         if sent.on_trust:
             if outcome != ADMITTED and outcome != SHADOW_REJECTED:
                 visits.call_back(source, sent.number, visit)
@@ -79,10 +81,18 @@ def settle(source: Gateway, batch: Outbox, outcomes: Array, causes: Array) -> No
             visit.leaves_us = source.visits[sent.number].leaves_us
         elif outcome == SHADOW_REJECTED:
             visits.stay(source, sent.number, sent.time_us)
-        else:
+        elif outcome != WAITING:
             visits.turn_away(source, sent.number, sent.time_us, causes[index])
         visits.count_request(source, visit)
         if outcome == ADMITTED:
             visits.count_admission(source, visit, sent.time_us)
         elif sent.on_trust or outcome == SHADOW_REJECTED:
             visits.count_giving_up(source, visit, causes[index])
+
+
+@lean_kernel
+def end_wait(
+    source: Gateway, number: int, since_us: int, now_us: int, outcome: int, cause: int
+) -> None:
+    visits.count_wait(source, number, outcome, now_us - since_us)
+    visits.act_on(source, number, now_us, outcome, cause)

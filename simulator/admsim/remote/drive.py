@@ -17,6 +17,7 @@ from admsim.gateway.result import Result, result_of
 from admsim.remote import batches
 from admsim.remote.target import Target
 from admsim.remote.time_scale import TimeScale, steady
+from admsim.remote.waits import Waits
 from admsim.traffic.flows import Flows
 from admsim.traffic.table import Traffic
 
@@ -72,31 +73,45 @@ class _Driver:
         lease_seconds = min(daemon.status.lease_seconds * self._speed, _LONGEST_LEASE_SECONDS)
         leased = replace(pool, lease_seconds=max(lease_seconds, _SHORTEST_LEASE_SECONDS))
         self.source = gateway.new_gateway(leased, traffic, seed, fates)
+        loses_releases = any(each.lost_releases for each in traffic)
         # A needless release would move the instant at which the pool notices a lapsed lease.
-        self._trusting = not any(each.lost_releases for each in traffic)
-        self._batch = batches.new_batch(batch_events)
+        self._trusting = not (loses_releases or pool.has_waits)
+        lease_us = round(leased.lease_seconds * MICROSECONDS) * loses_releases
+        self._waits = Waits(daemon, pool, self._speed, lease_us)
+        # Any event may end a wait, and what that flow does next may come before the next event.
+        one_by_one = pool.has_waits and not daemon.on_wall_clock
+        self._batch = batches.new_batch(1 if one_by_one else batch_events)
         self._batch.requests["src_head"] = daemon.namespace
         self._load_kernels()
-        self._origin_us = daemon.refresh().time_us
+        daemon.origin_us = daemon.refresh().time_us
         self._began = self._looked = time.monotonic()
         self._history = [Adoption(0, 0, daemon.policy())]
         self._sent_since_look = 0
 
     def is_done(self) -> bool:
         """Nobody waits in real time for the last flows to leave: `connect` drops them."""
-        if self._time_scale and self.source.cursor[0]["no_more_chunks"]:
-            return not gateway.has_retries_waiting(self.source)
-        return gateway.is_done(self.source)
+        if not self.source.cursor[0]["no_more_chunks"]:
+            return gateway.is_done(self.source)
+        if self._time_scale:
+            return not (self._waits or gateway.has_retries_waiting(self.source))
+        return not self._waits and gateway.is_done(self.source)
 
     def send_batch(self) -> None:
-        count = batches.fill(self.source, self._batch, self._wait_for_events(), self._trusting)
+        before_us, tick_us = self._wait_for_events(), self._waits.next_tick_us()
+        if tick_us < before_us and tick_us <= gateway.next_time_us(self.source):
+            self._waits.tick(self.source)
+            return
+        count = batches.fill(self.source, self._batch, min(before_us, tick_us), self._trusting)
         # Now, since the answers will free visits and hide that the batch was cut short for them.
         self.source = gateway.with_room(self.source)
         if count:
             requests = self._batch.requests[:count]
-            requests["time_us"] += self._origin_us
-            outcomes, causes = self._daemon.decide(requests)
-            batches.settle(self.source, self._batch, outcomes, causes)
+            if self._pool.has_waits:
+                requests["wait_seconds"] = self._waits.seconds_for(requests)
+            answers = self._daemon.decide(requests)
+            batches.settle(self.source, self._batch, answers.outcomes, answers.causes)
+            if self._pool.has_waits:
+                self._waits.follow(self.source, answers, self._batch)
             self._sent_since_look += count
 
     def look_is_due(self) -> bool:
@@ -109,17 +124,22 @@ class _Driver:
         arrivals = int(self.source.cursor[0]["arrivals"])
         for pool_time_us, policy in self._daemon.new_policies():
             if not same(policy, self._history[-1].policy):
-                time_us = max(round((pool_time_us - self._origin_us) * self._speed), 0)
+                time_us = max(round((pool_time_us - self._daemon.origin_us) * self._speed), 0)
                 self._history.append(Adoption(time_us, arrivals, policy))
         result = result_of(self._pool, self.source, self._history)
         return dataclasses.replace(result, history_is_whole=not result.policy.is_soft)
 
     def _wait_for_events(self) -> int:
-        """Sleep until the next event, or the next look. Returns the simulated time."""
+        """Sleep until the next event, look or end of a wait. Returns the simulated time."""
         if not self._time_scale:
             return NEVER
-        due = self._began + self._time_scale.real(gateway.next_time_us(self.source) / MICROSECONDS)
-        time.sleep(max(min(due, self._looked + _LOOK_SECONDS) - time.monotonic(), 0))
+        next_us = min(gateway.next_time_us(self.source), self._waits.next_tick_us())
+        due = self._began + self._time_scale.real(next_us / MICROSECONDS)
+        seconds = max(min(due, self._looked + _LOOK_SECONDS) - time.monotonic(), 0)
+        if seconds and self._waits and self._daemon.on_wall_clock:
+            self._waits.listen(self.source, seconds)
+        else:
+            time.sleep(seconds)
         simulated = self._time_scale.simulated(time.monotonic() - self._began)
         return min(int(simulated * MICROSECONDS) + 1, NEVER)
 
@@ -128,3 +148,5 @@ class _Driver:
         batches.fill(self.source, self._batch, 0, False)
         nothing = np.frombuffer(b"", np.uint8)
         batches.settle(self.source, self._batch, nothing, nothing)
+        if self._pool.has_waits:
+            batches.end_wait(gateway.new_gateway(self._pool, (), 0, 0), 0, 0, 0, 0, 0)

@@ -2,13 +2,15 @@
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from admctl.cli.connection import TIMEOUT_SECONDS, LeaderChannel, open_channel
 from admctl.cli.options import ConnectionOptions
 from admctl.client.channel import NoAnswer
+from admctl.client.leader import Targets
 from admctl.core.errors import AdmctlError, BadRequest
 from admctl.core.jit import Array
 from admctl.core.policy import Policy
@@ -16,29 +18,34 @@ from admctl.core.request import events_in
 from admctl.net.policy_status import read_policy
 from admctl.v1 import admission_pb2 as messages
 from admctl.v1.admission_pb2_grpc import AdmissionStub
+from admsim.remote.line import Line
 from admsim.wording import listed
 
-# On the events clock, a reply may wait for the learner's kernels to compile.
-_DECIDE_SECONDS = 120
 _USUAL_CHANGES = 8
 
 
+class Answers(NamedTuple):
+    outcomes: Array
+    causes: Array
+    tickets: Sequence[int]  # of the flows that wait
+    ended: Sequence[messages.WaitEnd]
+
+
 class Target:
-    def __init__(self, channel: LeaderChannel, pool: str) -> None:
-        self._stub, self._pool = AdmissionStub(channel), pool
-        # A stream of one batch: unlike a long stream, it is made again after a handover.
-        self._decide = channel.unary_unary(
-            "/admctl.v1.Admission/Decide",
-            messages.DecideRequest.SerializeToString,
-            messages.DecideResponse.FromString,
-        )
+    def __init__(self, channel: LeaderChannel, line: Line, pool: str) -> None:
+        self._stub, self._line, self._pool = AdmissionStub(channel), line, pool
         self.on_wall_clock = self.refresh().clock == "wall"
         token = secrets.randbits(63)
         self._owner = f"admsim-{token:016x}"
         # Keeps these flows apart from anyone else's. On the events' clock, runs must repeat.
         self.namespace = token if self.on_wall_clock else 0
         self._class_names: Sequence[str] = ()
-        self._known_until_us = self.status.time_us
+        self._known_until_us = self.origin_us = self.status.time_us
+
+    @property
+    def breaks(self) -> int:
+        """How often the daemon has lost the flows that were waiting."""
+        return self._line.breaks
 
     def refresh(self) -> messages.GetStatusResponse:
         request = messages.GetStatusRequest(pool=self._pool)
@@ -54,8 +61,10 @@ class Target:
             )
         self._class_names = names
 
-    def decide(self, requests: Array) -> tuple[Array, Array]:
-        """The outcomes and their causes."""
+    def decide(self, requests: Array, listen_seconds: float = 0) -> Answers:
+        """Their times count from `origin_us`."""
+        requests = requests.copy()
+        requests["time_us"] += self.origin_us
         request = messages.DecideRequest(
             pool=self._pool,
             packed=events_in(requests).tobytes(),
@@ -63,10 +72,13 @@ class Target:
             class_names=self._class_names,
             sizes=requests["size"].tobytes() if requests["size"].any() else b"",
             tenants=requests["tenant"].tobytes() if requests["tenant"].any() else b"",
+            waits=requests["wait_seconds"].tobytes() if requests["wait_seconds"].any() else b"",
+            listen_seconds=listen_seconds,
         )
-        response = self._decide(request, _DECIDE_SECONDS)
+        response = self._line.decide(request)
         causes = response.causes or bytes(len(requests))  # left out if none was refused
-        return np.frombuffer(response.outcomes, np.uint8), np.frombuffer(causes, np.uint8)
+        columns = np.frombuffer(response.outcomes, np.uint8), np.frombuffer(causes, np.uint8)
+        return Answers(*columns, response.tickets, response.ended)
 
     def policy(self) -> Policy:
         """As of the last refresh."""
@@ -102,10 +114,11 @@ class Target:
 @contextmanager
 def connect(connection: ConnectionOptions, pool: str) -> Iterator[Target]:
     """However the run ends, the daemon is left with none of its flows."""
-    with open_channel(connection) as channel:
-        daemon = Target(channel, pool)
+    with open_channel(connection) as channel, closing(Line(Targets(*connection))) as line:
+        daemon = Target(channel, line, pool)
         try:
             yield daemon
         finally:
             with suppress(NoAnswer, AdmctlError):  # then their leases see to it
+                line.close()  # first, or the slots that are dropped would go to its waiting flows
                 daemon.drop_flows()
