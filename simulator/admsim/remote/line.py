@@ -2,7 +2,7 @@
 
 from admctl.cli.connection import LeaderChannel
 from admctl.client.channel import NoAnswer, Silent, Stream
-from admctl.client.leader import SERVICE, Targets
+from admctl.client.leader import SERVICE
 from admctl.client.sockets import Timeout, run_blocking, wait_in_thread
 from admctl.v1.admission_pb2 import DecideRequest, DecideResponse
 
@@ -11,9 +11,10 @@ _DECIDE_SECONDS = 120
 _RECONNECTIONS_PER_BATCH = 2
 
 
-class Line(LeaderChannel):
-    def __init__(self, targets: Targets) -> None:
-        super().__init__(targets)
+class Line:
+    def __init__(self, leader: LeaderChannel) -> None:
+        """It needs the channel to itself."""
+        self._leader = leader
         self.breaks = 0  # each loses every wait
         self._stream: Stream | None = None
 
@@ -26,11 +27,12 @@ class Line(LeaderChannel):
             except NoAnswer as error:
                 if isinstance(error, Silent) or self.breaks == last_break:
                     raise
-            self.close()
-            self._channel, self._stream, self.breaks = self._find_leader(), None, self.breaks + 1
+                self._leader.find_successor(error)
+            self._stream, self.breaks = None, self.breaks + 1
 
     def _exchange(self, request: bytes) -> bytes:
-        self._stream = self._stream or self._channel.start(SERVICE + "Decide")
-        self._channel.write(self._stream, request)
+        channel = self._leader.channel
+        self._stream = self._stream or channel.start(SERVICE + "Decide")
+        channel.write(self._stream, request)
         timeout = Timeout(wait_in_thread, _DECIDE_SECONDS)
-        return run_blocking(self._channel.read(self._stream, timeout))
+        return run_blocking(channel.read(self._stream, timeout))

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from admctl.cli.connection import TIMEOUT_SECONDS, LeaderChannel, open_channel
 from admctl.cli.options import ConnectionOptions
 from admctl.client.channel import NoAnswer
-from admctl.client.leader import Targets
 from admctl.core.errors import AdmctlError, BadRequest
 from admctl.core.jit import Array
 from admctl.core.policy import Policy
@@ -114,11 +113,11 @@ class Target:
 @contextmanager
 def connect(connection: ConnectionOptions, pool: str) -> Iterator[Target]:
     """However the run ends, the daemon is left with none of its flows."""
-    with open_channel(connection) as channel, closing(Line(Targets(*connection))) as line:
-        daemon = Target(channel, line, pool)
+    with open_channel(connection) as channel, open_channel(connection) as for_batches:
+        daemon = Target(channel, Line(for_batches), pool)
         try:
             yield daemon
         finally:
             with suppress(NoAnswer, AdmctlError):  # then their leases see to it
-                line.close()  # first, or the slots that are dropped would go to its waiting flows
+                for_batches.close()  # first, or its waiting flows would get the dropped slots
                 daemon.drop_flows()
