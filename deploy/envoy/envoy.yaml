@@ -22,12 +22,19 @@ static_resources:
                       - { key: source, value: "%DOWNSTREAM_REMOTE_ADDRESS%" }
                       - { key: destination, value: "%DOWNSTREAM_LOCAL_ADDRESS%" }
                       - { key: start_us, value: "%START_TIME(%s%6f)%" }
-                timeout: 1s # with the default of 20 ms, a burst would slip through unchecked
+                      - { key: wait_seconds, value: "60" } # at most; a class's max_wait_seconds decides
+                timeout: 62s # longer than the wait; pings notice a hung daemon
                 failure_mode_deny: false # fail open while admctl is down
                 rate_limit_service:
                   transport_api_version: V3
                   grpc_service:
                     envoy_grpc: { cluster_name: admctl }
+                    initial_metadata: # or Envoy cuts each try short, at max_interval
+                      - { key: x-envoy-upstream-rq-per-try-timeout-ms, value: "0" }
+                    retry_policy: # a waiting flow asks again when a standby takes over
+                      retry_on: unavailable,refused-stream,reset
+                      num_retries: 5
+                      retry_back_off: { base_interval: 0.01s, max_interval: 0.02s }
 
             - name: envoy.filters.network.tcp_proxy
               typed_config:
@@ -46,7 +53,7 @@ static_resources:
                         buffer_flush_interval: 0.01s # a closed connection holds its slot until then
                         transport_api_version: V3
                         grpc_service:
-                          envoy_grpc: { cluster_name: admctl }
+                          envoy_grpc: { cluster_name: admctl-logs }
 
   clusters:
     - name: backend
@@ -63,21 +70,45 @@ static_resources:
                   address:
                     socket_address: { address: 127.0.0.1, port_value: 8080 }
 
-    - name: admctl
+    # The daemon, for reports. These have a connection of their own, which outlasts a hang.
+    - name: admctl-logs
       connect_timeout: 1s
-      # A check that overflows these counts as a failure, and its connection passes unchecked.
-      circuit_breakers:
-        thresholds:
-          - { max_requests: 100000, max_pending_requests: 100000 }
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
           explicit_http_config:
             http2_protocol_options: {}
-      load_assignment:
+      load_assignment: &daemon
         cluster_name: admctl
         endpoints:
           - lb_endpoints:
               - endpoint:
                   address:
                     socket_address: { address: 127.0.0.1, port_value: 50051 }
+
+    # The daemon, for checks.
+    - name: admctl
+      connect_timeout: 1s
+      load_assignment: *daemon
+      # A check that overflows these counts as a failure, and its flow passes unchecked.
+      circuit_breakers:
+        thresholds:
+          - { max_requests: 100000, max_pending_requests: 100000, max_retries: 100000 }
+      # A hung daemon misses a ping, which ends the checks under way. By then it has failed its
+      # health check too, so they are not retried, and new ones fail at once.
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options:
+              connection_keepalive: { interval: 0.25s, timeout: 1.4s }
+      health_checks:
+        - grpc_health_check: { service_name: liveness }
+          interval: 0.1s
+          no_traffic_interval: 0.1s
+          timeout: 0.55s
+          healthy_threshold: 1
+          unhealthy_threshold: 2
+      common_lb_config:
+        healthy_panic_threshold: { value: 0 }
+        update_merge_window: 0s # or the workers hear of a change up to a second late

@@ -22,7 +22,8 @@ static_resources:
                       mutations: [{ remove: x-admctl-key }]
 
                 route_config:
-                  request_headers_to_remove: [x-admctl-source, x-admctl-destination, x-admctl-start]
+                  request_headers_to_remove:
+                    [x-admctl-source, x-admctl-destination, x-admctl-start, x-admctl-wait]
                   virtual_hosts:
                     - name: backend
                       domains: ["*"]
@@ -63,6 +64,9 @@ static_resources:
                           - append:
                               header: { key: x-admctl-start, value: "%START_TIME(%s%6f)%" }
                               append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                          - append: # at most; a class's max_wait_seconds decides
+                              header: { key: x-admctl-wait, value: "60" }
+                              append_action: OVERWRITE_IF_EXISTS_OR_ADD
 
                   # Admission. The backend sees a request only once it is admitted.
                   - name: envoy.filters.http.ratelimit
@@ -75,6 +79,7 @@ static_resources:
                             - request_headers: { descriptor_key: destination, header_name: x-admctl-destination }
                             - request_headers: { descriptor_key: start_us, header_name: x-admctl-start }
                             - request_headers: { descriptor_key: key, header_name: x-admctl-key }
+                            - request_headers: { descriptor_key: wait_seconds, header_name: x-admctl-wait }
                             - request_headers: { descriptor_key: class, header_name: x-tier, skip_if_absent: true }
                             - request_headers: { descriptor_key: tenant, header_name: x-tenant, skip_if_absent: true }
                             - metadata:
@@ -82,12 +87,18 @@ static_resources:
                                 source: ROUTE_ENTRY
                                 metadata_key: &size { key: admctl, path: [{ key: size }] }
                                 skip_if_absent: true
-                      timeout: 1s # with the default of 20 ms, a burst would slip through unchecked
+                      timeout: 62s # longer than the wait; pings notice a hung daemon
                       failure_mode_deny: false # fail open while admctl is down
                       rate_limit_service:
                         transport_api_version: V3
                         grpc_service:
                           envoy_grpc: { cluster_name: admctl }
+                          initial_metadata: # or Envoy cuts each try short, at max_interval
+                            - { key: x-envoy-upstream-rq-per-try-timeout-ms, value: "0" }
+                          retry_policy: # a waiting flow asks again when a standby takes over
+                            retry_on: unavailable,refused-stream,reset
+                            num_retries: 5
+                            retry_back_off: { base_interval: 0.01s, max_interval: 0.02s }
 
                   - name: envoy.filters.http.router
                     typed_config:
@@ -107,12 +118,14 @@ static_resources:
                         buffer_size_bytes: 0 # each report is sent at once, and none is dropped
                         custom_tags:
                           - { tag: key, request_header: { name: x-admctl-key } }
+                          # The router removes this header. Until then the request may be waiting.
+                          - { tag: wait_seconds, request_header: { name: x-admctl-wait } }
                           - { tag: class, request_header: { name: x-tier } }
                           - { tag: tenant, request_header: { name: x-tenant } }
                           - { tag: size, metadata: { kind: { route: {} }, metadata_key: *size } }
                         transport_api_version: V3
                         grpc_service:
-                          envoy_grpc: { cluster_name: admctl }
+                          envoy_grpc: { cluster_name: admctl-logs }
 
   clusters:
     - name: backend
@@ -129,21 +142,45 @@ static_resources:
                   address:
                     socket_address: { address: 127.0.0.1, port_value: 8080 }
 
-    - name: admctl
+    # The daemon, for reports. These have a connection of their own, which outlasts a hang.
+    - name: admctl-logs
       connect_timeout: 1s
-      # A check that overflows these counts as a failure, and its connection passes unchecked.
-      circuit_breakers:
-        thresholds:
-          - { max_requests: 100000, max_pending_requests: 100000 }
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
           explicit_http_config:
             http2_protocol_options: {}
-      load_assignment:
+      load_assignment: &daemon
         cluster_name: admctl
         endpoints:
           - lb_endpoints:
               - endpoint:
                   address:
                     socket_address: { address: 127.0.0.1, port_value: 50051 }
+
+    # The daemon, for checks.
+    - name: admctl
+      connect_timeout: 1s
+      load_assignment: *daemon
+      # A check that overflows these counts as a failure, and its flow passes unchecked.
+      circuit_breakers:
+        thresholds:
+          - { max_requests: 100000, max_pending_requests: 100000, max_retries: 100000 }
+      # A hung daemon misses a ping, which ends the checks under way. By then it has failed its
+      # health check too, so they are not retried, and new ones fail at once.
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          explicit_http_config:
+            http2_protocol_options:
+              connection_keepalive: { interval: 0.25s, timeout: 1.4s }
+      health_checks:
+        - grpc_health_check: { service_name: liveness }
+          interval: 0.1s
+          no_traffic_interval: 0.1s
+          timeout: 0.55s
+          healthy_threshold: 1
+          unhealthy_threshold: 2
+      common_lb_config:
+        healthy_panic_threshold: { value: 0 }
+        update_merge_window: 0s # or the workers hear of a change up to a second late

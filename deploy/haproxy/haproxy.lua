@@ -1,8 +1,9 @@
 -- Joins admctl.lua to HAProxy: the action `lua.admctl` admits, and the filter of that name releases.
 --
--- Nothing in HAProxy's Lua can wake another coroutine, and two must never read one socket at once.
--- So any request sends the queued events if no batch is in flight. One waiting request reads the
--- reply for all, and the others poll. A background task reads replies that no request waits for.
+-- HAProxy's Lua has no cheap way to wake another coroutine, and two must never read one socket at
+-- once. So any request sends the queued events if no batch is in flight. One request reads the
+-- reply for all, and the others poll. A background task reads replies that no request waits for,
+-- and those for the requests that wait for a slot, which sleep.
 
 local admctl = require("admctl")
 
@@ -14,6 +15,7 @@ collectgarbage("setpause", 400)  -- collect less often: each call makes a dozen 
 
 local host, port = os.getenv("ADMCTL_API"):match("^(.*):(%d+)$")
 local reader, reading_since  -- a request's key, or "task"
+local alarms = {}            -- of the requests that sleep, by key
 
 local function now()
   local time = core.now()
@@ -30,13 +32,29 @@ local function read_or_sleep(who, milliseconds)
   if admctl.has_news() then admctl.send() end
 end
 
+-- A read of a socket that was never connected lasts until another coroutine closes it.
+local function sleep(flow)
+  local alarm = core.tcp()
+  alarms[flow.key] = alarm
+  alarm:receive(1)
+  if flow.is_asking then core.msleep(POLL_MS) end
+end
+
+local function rouse(key)
+  if alarms[key] then alarms[key]:close() end
+  alarms[key] = nil
+end
+
 admctl.start {
   host = host, port = tonumber(port), pool = os.getenv("ADMCTL_POOL"), batch_bytes = BATCH_BYTES,
+  wait_seconds = tonumber(os.getenv("ADMCTL_WAIT_SECONDS") or 0),
   now = now, warn = core.Warning, wake = admctl.send,
   wait = function(flow)
-    while flow.is_asking do read_or_sleep(flow.key, 1) end
+    while flow.is_asking do
+      if flow.must_wait then sleep(flow) else read_or_sleep(flow.key, 1) end
+    end
   end,
-  answered = function() end,
+  answered = function(flow) rouse(flow.key) end,
   socket = function()
     local socket = core.tcp()
     socket:settimeout(admctl.TIMEOUT_SECONDS)
@@ -100,6 +118,7 @@ function Filter:end_analyze(txn, channel)
   if channel:is_resp() or not self.awaits_reply then
     local key = txn:get_var("txn.admctl_key")
     if reader == key then reader = nil end  -- its action was abandoned
+    if alarms[key] then rouse(key) end
     admctl.finish(key)
   end
 end

@@ -6,6 +6,10 @@
 -- A request is a flow from `admit` until the daemon has its release. The event sent for a flow
 -- depends on its state when the batch is built: admit, release, or else adopt, which also renews
 -- a flow that is counted already.
+--
+-- A flow that must wait for a slot gets a ticket, and a later reply says how its wait ended. So
+-- while flows wait and there is nothing to send, an empty batch listens. The daemon holds it until
+-- a wait ends, a tick passes, or the next batch is sent behind it.
 
 local admctl = { TIMEOUT_SECONDS = 1, TICK_SECONDS = 0.25 }
 
@@ -18,16 +22,21 @@ local gateway              -- as given to `start`
 local flows = {}           -- by key
 local news, first, last = {}, 1, 0  -- a queue of the flows that have just begun or ended
 local renewals = {}
-local batch, sent_at       -- the flows in flight
+local waiting, waiting_count = {}, 0  -- flows, by ticket
+local batch                -- the flows in flight
+local is_listening         -- an empty batch is in flight, ahead of any other
+local sent_at              -- since when the next reply has been awaited
 local socket, is_proven    -- true once the daemon has answered on this socket
 local lease_seconds, renew_at = 30, 0
 local problem              -- why requests pass unchecked
 
 -- `given` has the daemon's `host` and `port`, the `pool`, and these functions: now(), warn(text),
--- socket(); wake(), called when an event is queued; wait(flow), which blocks until the flow is
--- decided; and answered(flow), called when it is. It may set a smaller `batch_bytes`.
+-- socket(); wake(), called when an event is queued; wait(flow), which blocks while the flow
+-- `is_asking`; and answered(flow), called when it no longer is, or it `must_wait`. It may set
+-- `wait_seconds`, the longest that a request may wait for a slot, and a smaller `batch_bytes`.
 function admctl.start(given)
   gateway = given
+  gateway.wait_seconds = given.wait_seconds or 0
 end
 
 -- Requests
@@ -63,6 +72,7 @@ function admctl.admit(key, source, class, tenant, size)
     terms = (',"traffic_class":"%s","tenant":"%s","size":%d')
       :format(text(class), text(tenant), slots(size)),
     is_asking = true,
+    wait_until = gateway.now() + gateway.wait_seconds,
     times_sent = 0,  -- once it has been sent, the daemon may be counting it
   }
   flows[key] = flow
@@ -86,14 +96,56 @@ local function answer(flow)
   end
 end
 
+local function refuse(flow, cause, seconds)
+  flow.retry_after = seconds
+  flow.refusal = REFUSAL:format(cause:match("^CAUSE_(.*)"):lower(), tonumber(seconds))
+  flows[flow.key] = nil
+end
+
+local function put_first(flow)
+  first = first - 1
+  news[first] = flow
+end
+
+-- Waits
+
+local function begin_wait(flow, ticket)
+  waiting[ticket], waiting_count, flow.must_wait = flow, waiting_count + 1, true
+  gateway.answered(flow)
+end
+
+local function end_wait(ending)
+  local ticket = ending:match('"ticket":(%d+)')
+  local flow = waiting[ticket]
+  if not flow then return end
+  waiting[ticket], waiting_count = nil, waiting_count - 1
+  if ending:find("OUTCOME_REJECTED", 1, true) and not flow.ended_at then
+    refuse(flow, ending:match("CAUSE_[%u_]+"), ending:match('"retry_after_seconds":(%d+)'))
+  end
+  answer(flow)
+end
+
+-- Waits last only as long as their connection. The oldest flow asks first, to keep its place.
+local function ask_again()
+  local lost = {}
+  for _, flow in pairs(waiting) do lost[#lost + 1] = flow end
+  table.sort(lost, function(one, other) return one.wait_until > other.wait_until end)
+  for _, flow in ipairs(lost) do put_first(flow) end
+  waiting, waiting_count = {}, 0
+end
+
 -- Batches
 
 function admctl.is_idle()
-  return not (batch or next(flows))
+  return not (batch or is_listening or next(flows))
 end
 
 function admctl.is_expecting()
-  return batch ~= nil
+  return batch or is_listening or waiting_count > 0
+end
+
+function admctl.is_listening()
+  return is_listening
 end
 
 local function list_renewals()
@@ -131,14 +183,33 @@ local function event_for(flow)
     flows[flow.key] = nil
     return '{"op":"OP_RELEASE",' .. flow.name .. "}"
   end
-  local op = flow.is_asking and '{"op":"OP_ADMIT",' or '{"op":"OP_ADOPT",'
-  return op .. flow.name .. flow.terms .. "}"
+  if not flow.is_asking then return '{"op":"OP_ADOPT",' .. flow.name .. flow.terms .. "}" end
+  local ms_left = math.max(0, math.floor(1000 * (flow.wait_until - gateway.now())))
+  return ('{"op":"OP_ADMIT",%s%s,"wait_seconds":%de-3}'):format(flow.name, flow.terms, ms_left)
 end
 
--- Send a batch, even an empty one, unless one is in flight already.
+local function post(fields)
+  local body = ('{"pool":"%s","fails_open":true,%s}'):format(gateway.pool, fields)
+  socket:send(("POST /v1/decide HTTP/1.1\r\nHost: %s:%d\r\nContent-Type: application/json\r\n"
+    .. "Content-Length: %d\r\n\r\n%s"):format(gateway.host, gateway.port, #body, body))
+end
+
+local function is_overdue()
+  return gateway.now() - sent_at >= admctl.TIMEOUT_SECONDS / 2
+end
+
+-- Send a batch, even an empty one, unless one is in flight already. Only news interrupts the
+-- listening, and not if the daemon seems hung: in HAProxy a write puts off the timeout.
 function admctl.send()
   if batch or not socket then return end
-  batch, sent_at = {}, gateway.now()
+  local has_news = first <= last or renewals[1]
+  if not is_listening then
+    sent_at, is_listening = gateway.now(), waiting_count > 0 and not has_news
+    if is_listening then return post('"listen_seconds":' .. admctl.TICK_SECONDS) end
+  elseif not has_news or is_overdue() then
+    return
+  end
+  batch = {}
   local events, room = {}, gateway.batch_bytes or BATCH_BYTES
   for flow in next_flow do
     if flows[flow.key] == flow then
@@ -147,10 +218,7 @@ function admctl.send()
       if room <= 0 then break end
     end
   end
-  local body = ('{"pool":"%s","fails_open":true,"events":[%s]}')
-    :format(gateway.pool, table.concat(events, ","))
-  socket:send(("POST /v1/decide HTTP/1.1\r\nHost: %s:%d\r\nContent-Type: application/json\r\n"
-    .. "Content-Length: %d\r\n\r\n%s"):format(gateway.host, gateway.port, #body, body))
+  post('"events":[' .. table.concat(events, ",") .. "]")
 end
 
 -- The body of the reply, if one comes, and whether the connection stays open.
@@ -165,38 +233,50 @@ local function receive()
   return reply, reply and stays
 end
 
-local function list(reply, name)
-  return reply:match('"' .. name .. '":(%b[])'):gmatch("[%w_]+")
+local function list(reply, name, pattern)
+  return (reply:match('"' .. name .. '":(%b[])') or ""):gmatch(pattern or "[%w_]+")
+end
+
+local function settle_batch(reply)
+  if reply:find("OUTCOME_REJECTED", 1, true) or reply:find("OUTCOME_WAITING", 1, true) then
+    local outcomes, causes = list(reply, "outcomes"), list(reply, "causes")
+    local delays, tickets = list(reply, "retry_after_seconds"), list(reply, "tickets")
+    for _, flow in ipairs(batch) do
+      local outcome, cause, seconds = outcomes(), causes(), delays()
+      if outcome == "OUTCOME_WAITING" then
+        begin_wait(flow, tickets())
+      else
+        if flow.is_asking and outcome:find("^OUTCOME_REJECTED") then refuse(flow, cause, seconds) end
+        answer(flow)
+      end
+    end
+  else
+    for _, flow in ipairs(batch) do answer(flow) end
+  end
+  if not renewals[1] then problem = nil end
+  batch = nil
 end
 
 local function settle(reply, lease)
-  if reply:find("OUTCOME_REJECTED", 1, true) then
-    local outcomes, causes = list(reply, "outcomes"), list(reply, "causes")
-    local waits = list(reply, "retry_after_seconds")
-    for _, flow in ipairs(batch) do
-      local outcome, cause, seconds = outcomes(), causes(), waits()
-      if flow.is_asking and outcome:find("^OUTCOME_REJECTED") then
-        flow.retry_after = seconds
-        flow.refusal = REFUSAL:format(cause:match("^CAUSE_(.*)"):lower(), tonumber(seconds))
-        flows[flow.key] = nil
-      end
-    end
+  if is_listening then is_listening, sent_at = false, gateway.now() else settle_batch(reply) end
+  if waiting_count > 0 then
+    for ending in list(reply, "ended", "%b{}") do end_wait(ending) end
+    if waiting_count > tonumber(reply:match('"still_waiting":(%d+)') or 0) then ask_again() end
   end
-  for _, flow in ipairs(batch) do answer(flow) end
   if lease < lease_seconds then renew_at = 0 end
-  if not renewals[1] then problem = nil end
-  batch, lease_seconds = nil, lease
+  lease_seconds = lease
 end
 
 -- Each event is safe to repeat. A batch that was refused has changed nothing.
 local function take_back(was_refused)
-  for index = #batch, 1, -1 do
+  for index = batch and #batch or 0, 1, -1 do
     local flow = batch[index]
     if was_refused then flow.times_sent = flow.times_sent - 1 end
-    first = first - 1
-    news[first], flows[flow.key] = flow, flow
+    flows[flow.key] = flow
+    put_first(flow)
   end
-  batch = nil
+  batch, is_listening = nil, false
+  ask_again()
 end
 
 -- The next round of renewals reports all these flows to the daemon.
@@ -231,16 +311,17 @@ function admctl.exchange()
   list_renewals()
   admctl.send()
   local reply, stays = receive()
-  if not stays then admctl.hang_up() end
   local lease = reply and tonumber(reply:match('"lease_seconds":([^,}]+)'))
+  -- A daemon closes its connections when it hands over, and its successor takes new ones.
+  local may_retry = is_proven and not stays and not is_overdue()
   if lease then
     is_proven = true
-    return settle(reply, lease)
+    settle(reply, lease)
+    if stays then return end
   end
-  take_back(reply ~= nil)
-  -- A daemon closes its connections when it hands over, and its successor takes new ones.
-  local was_closed = not stays and gateway.now() - sent_at < admctl.TIMEOUT_SECONDS / 2
-  if not (is_proven and was_closed) then fail_open(reply or "no answer") end
+  if not stays or is_listening then admctl.hang_up() end
+  take_back(reply and not (lease or is_listening))
+  if not (lease or may_retry) then fail_open(reply or "no answer") end
 end
 
 return admctl

@@ -19,7 +19,9 @@ from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 
-def pool_config(top_rule="", names=("backend", "top", "rest"), top="reward = 10", **settings):
+def pool_config(
+    top_rule="", names=("backend", "top", "rest"), top="reward = 10", waits=(0, 0), **settings
+):
     settings = {"capacity": 10, "learner": "fixed", "lease_seconds": 3600} | settings
     keys = "\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items())
     return f"""
@@ -28,10 +30,12 @@ def pool_config(top_rule="", names=("backend", "top", "rest"), top="reward = 10"
         {keys}
         [[pool.class]]
         name = "{names[1]}"
+        max_wait_seconds = {waits[0]}
         {top}
         {top_rule}
         [[pool.class]]
         name = "{names[2]}"
+        max_wait_seconds = {waits[1]}
         reward = 1
     """
 

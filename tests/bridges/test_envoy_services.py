@@ -1,6 +1,7 @@
 """The daemon's Envoy services, called as Envoy calls them."""
 
 import itertools
+import time
 
 import grpc
 import pytest
@@ -61,7 +62,7 @@ def entry(start_us, still_open=False, client=CLIENT, listener=LISTENER, kind=0, 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
     first = pool_config("").replace('"backend"', '"first"')
-    config = first + pool_config("dst_ports = [5061]", capacity=2)
+    config = first + pool_config("dst_ports = [5061]", capacity=2, waits=(600, 600))
     with Daemon(tmp_path_factory.mktemp("envoy"), config, "--no-state") as daemon:
         yield daemon
 
@@ -122,6 +123,7 @@ def test_both_services_read_each_kind_of_address_alike(envoy, described, logged)
         ({"source": "192.0.2.7"}, "not an IP address with a port"),
         ({"source": "192.0.2.7:65536"}, "not an IP address with a port"),
         ({"start_us": "-"}, "START_TIME"),
+        ({"wait_seconds": "60s"}, "must be a number"),
     ],
 )
 def test_a_mistake_in_envoys_configuration_is_refused_and_reported(envoy, mistake, cause):
@@ -169,6 +171,16 @@ def test_the_type_of_a_report_says_whether_its_flow_has_ended(envoy, log, period
     assert envoy.live() == [0, 1]
     envoy.log(entry(admitted, kind=end), kind=log)
     assert envoy.live() == [0, 0]
+
+
+def test_a_report_on_a_request_that_may_be_waiting_never_adopts_it(envoy):
+    envoy.log(entry(next(STARTS_US), kind=HTTP_PERIODIC, wait_seconds="60"), kind="http_logs")
+    assert envoy.live() == [0, 0]
+
+
+def test_a_check_waits_only_for_what_is_left_since_its_flow_began(envoy):
+    assert envoy.check(next(STARTS_US), size=2)
+    assert not envoy.check(time.time_ns() // 1000 - 599_950_000, wait_seconds=600)
 
 
 def test_a_key_tells_apart_requests_that_began_together_on_one_connection(envoy):

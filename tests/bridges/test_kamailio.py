@@ -120,7 +120,8 @@ async def test_calls_that_never_become_dialogs_give_their_slots_back(kamailio, p
         for method in ("INVITE", "CANCEL"):
             send(kamailio, phone, method, "b")
             await asyncio.sleep(0.2)
-    await until(lambda: total(daemon, "admitted") == total(daemon, "released") == 2, 20)
+    await until(lambda: total(daemon, "admitted") == total(daemon, "released") == 1, 20)
+    assert daemon.status().arrivals == 1  # the malformed call never asks
 
 
 @scenario

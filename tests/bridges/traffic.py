@@ -46,6 +46,18 @@ async def occupancy_reaches(daemon, count):
     await until(lambda: daemon.status().occupancy == count)
 
 
+async def queue_reaches(daemon, count):
+    await until(lambda: sum(each.waiting for each in daemon.status().classes) == count)
+
+
+async def waiter(gateway, daemon, **options):
+    """The task of a call that has joined the queue."""
+    before = sum(each.waiting for each in daemon.status().classes)
+    task = asyncio.create_task(gateway.call(**options))
+    await queue_reaches(daemon, before + 1)
+    return task
+
+
 def reset(writer):
     linger = struct.pack("ii", True, 0)
     writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)

@@ -11,13 +11,14 @@ from tests.bridges.gateways import DEPLOY
 from tests.bridges.proxies import EnvoyHttp, EnvoyTcp, Haproxy, Nginx
 from tests.bridges.router import Router
 from tests.bridges.sip import Kamailio
-from tests.bridges.traffic import calls, offer, scenario, total, until
+from tests.bridges.traffic import calls, hang_up, offer, queue_reaches, scenario, total, until
 from tests.daemon import Daemon
 from tests.standby.tools import Etcd, leader_among, standby_for, wait_for_standbys
 
 pytestmark = pytest.mark.e2e
 
 CAPACITY = 10
+WAITS = (600, 0)  # only the first class waits
 
 
 @pytest.fixture
@@ -30,6 +31,9 @@ async def check_handover(gateway, old, new):
     """With the pool full all along, any flow that gets through has passed unchecked."""
     async with gateway.backend() as backend:
         held = await calls(gateway, CAPACITY)
+        count = 0 if isinstance(gateway, Router) else 5
+        waiting = asyncio.create_task(calls(gateway, count, top=True))
+        await queue_reaches(old, count)
         load = asyncio.create_task(offer(gateway, 1500, 50, 0.1, seed=1))
         await until(lambda: total(old, "rejected_full") >= 100)
         assert await asyncio.to_thread(old.stop) == 0
@@ -38,13 +42,17 @@ async def check_handover(gateway, old, new):
         assert sum(served) == 0
         assert len(held) == backend.accepted == new.status().occupancy == CAPACITY
         assert total(new, "rejected_full") >= 100
+        await queue_reaches(new, count)
+        await hang_up(held[:count])
+        assert len(await waiting) == count
+        assert not new.status().classes[0].outcomes["rejected_full"]
 
 
 @pytest.mark.parametrize("kind", [EnvoyTcp, EnvoyHttp, Nginx, Haproxy, Kamailio, Router])
 @scenario
 async def test_nothing_passes_unchecked_on_one_host(stack, tmp_path, kind):
     gateway = stack.enter_context(kind(tmp_path))
-    gateway.start(old := gateway.new_daemon())
+    gateway.start(old := gateway.new_daemon(waits=WAITS))
     await check_handover(gateway, old, stack.push(standby_for(old)))
 
 
@@ -52,7 +60,7 @@ async def test_nothing_passes_unchecked_on_one_host(stack, tmp_path, kind):
 @scenario
 async def test_envoy_follows_a_clusters_leader(stack, tmp_path, kind):
     gateway = stack.enter_context(kind(tmp_path))
-    config = gateway.config() + stack.enter_context(Etcd(tmp_path)).table()
+    config = gateway.config(waits=WAITS) + stack.enter_context(Etcd(tmp_path)).table()
     old = leader_among(stack.enter_context(Daemon(tmp_path / "a", config)))
     new = stack.enter_context(Daemon(tmp_path / "b", config))
     wait_for_standbys(old)
@@ -64,10 +72,11 @@ async def test_envoy_follows_a_clusters_leader(stack, tmp_path, kind):
     pieces, command = yaml.safe_load(pieces), gateway.command
 
     def with_the_pieces_pasted_in():
-        pasted = rf"\g<0>\1retry_policy: {pieces['retry_policy']}"
-        text = re.sub(r"(\n +)envoy_grpc: .*", pasted, gateway.config_file.read_text(), count=1)
+        pasted = f"retry_policy: {pieces['retry_policy']}"
+        text = re.sub(r"retry_policy:(.*\n){3}.*", pasted, gateway.config_file.read_text())
         settings = yaml.safe_load(text)
-        settings["static_resources"]["clusters"][-1] |= pieces["cluster"]
+        for cluster in settings["static_resources"]["clusters"][-2:]:
+            cluster |= pieces["cluster"]
         gateway.config_file.write_text(yaml.safe_dump(settings))
         return command()
 

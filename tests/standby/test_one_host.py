@@ -14,6 +14,8 @@ from admctl.config import ClusterConfig
 from admctl.net.addresses import TcpAddress
 from admctl.server.standby.settings import read_cluster
 from admctl.v1 import admission_pb2 as pb
+from admctl.v1.admission_pb2_grpc import AdmissionStub
+from tests.bridges.gateways import pool_config
 from tests.daemon import Daemon, admctl, wait_until
 from tests.server.tools import pool_toml, post, refusal
 from tests.standby.tools import Gateway, fill, standby_for
@@ -61,6 +63,19 @@ def hand_over_under_load(stack, daemon, stop_signal, *flags):
 def test_a_standby_takes_over_with_nothing_lost_or_unchecked(stack, tmp_path, stop_signal, flags):
     daemon = stack.enter_context(Daemon(tmp_path, CONFIG, *flags))
     hand_over_under_load(stack, daemon, stop_signal, *flags)
+
+
+def test_a_held_call_of_a_plain_stub_is_repeated_at_a_handover(stack, tmp_path):
+    daemon = stack.enter_context(Daemon(tmp_path, pool_config(capacity=1, waits=(600, 600))))
+    standby, stub = stack.push(standby_for(daemon)), AdmissionStub(daemon.new_channel())
+    stub.Admit(pb.AdmitRequest(flow={"id": 1}))
+    held = stub.Admit.future(pb.AdmitRequest(flow={"id": 2}, wait_seconds=600))
+    wait_until(lambda: daemon.status().classes[1].waiting)
+    daemon.stop()
+    standby.wait_to_serve()
+    wait_until(lambda: standby.status().classes[1].waiting or held.done())
+    stub.Release(pb.ReleaseRequest(flow={"id": 1}))
+    assert held.result().outcome == pb.OUTCOME_ADMITTED
 
 
 def test_a_resize_holds_through_a_takeover_and_a_restart(stack, tmp_path):

@@ -14,14 +14,15 @@ from admctl.server.calls.table import Method
 
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
 _REFLECTION = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
+_LIVENESS = "liveness"  # serves for as long as the daemon answers at all
 
 
 class Health:
-    """Whether the daemon decides. All of its services are serving, or none is."""
+    """Whether the daemon decides. All of its real services are serving, or none is."""
 
     def __init__(self) -> None:
         self.serving = False
-        self._services = {""}
+        self._services = {"", _LIVENESS}
         self._changed = asyncio.Event()  # set, and replaced, at each change
 
     def set(self, serving: bool) -> None:
@@ -53,7 +54,8 @@ class Health:
     def _status(self, service: str) -> HealthCheckResponse:
         if service not in self._services:
             return HealthCheckResponse(status="SERVICE_UNKNOWN")
-        return HealthCheckResponse(status="SERVING" if self.serving else "NOT_SERVING")
+        is_serving = self.serving or service == _LIVENESS
+        return HealthCheckResponse(status="SERVING" if is_serving else "NOT_SERVING")
 
 
 def reflection_methods(services: Iterable[str]) -> list[Method]:

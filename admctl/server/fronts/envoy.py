@@ -5,11 +5,15 @@ fixed order. So its identity includes the time at which it began, which keeps a 
 freeing a newer flow from the same port; and ends are remembered, in case a check that Envoy gave up
 on is yet to come.
 
+A check with `wait_seconds` is held while its flow waits. Envoy reports on a request meanwhile, so a
+report that has a tag of that name may renew a flow, but never adopts one.
+
 Envoy lets a flow through if its check is refused. A class, tenant or size may come from a caller's
 header, so no value of those is ever a reason to refuse.
 """
 
 import asyncio
+import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable, Mapping
 from functools import cache, lru_cache
@@ -18,7 +22,7 @@ from socket import IPPROTO_TCP
 import msgspec
 from google.protobuf.empty_pb2 import Empty
 
-from admctl.config import MAX_CAPACITY
+from admctl.config import MAX_CAPACITY, MAX_WAIT_SECONDS
 from admctl.core.errors import BadRequest
 from admctl.core.request import pack_request, widen
 from admctl.events import (
@@ -37,6 +41,7 @@ from admctl.server.calls.admission import class_number
 from admctl.server.calls.table import Method
 from admctl.server.gateway_problems import Problem
 from admctl.server.pools.gatherer import AwaitedCall, Call
+from admctl.server.pools.held_call import HeldCall
 from admctl.server.pools.live_pool import LivePool
 from admctl.server.pools.registry import Pools
 from admctl.server.tenants import number_of
@@ -95,10 +100,15 @@ class EnvoyBridge:
         identity = _described(fields)
         if identity in self._ended:
             call.reply(_REFUSE)
+            return
+        hits = description.hits_addend.value or request.hits_addend
+        wait_seconds = _wait_left(fields) if "wait_seconds" in fields else 0
+        # One hit is what Envoy sends when it is told nothing, so that leaves the class's size.
+        asking = self._record(live, _ADMIT, identity, fields, hits if hits > 1 else 0, wait_seconds)
+        if wait_seconds:
+            HeldCall(live, asking, _verdict, call).ask()
         else:
-            hits = description.hits_addend.value or request.hits_addend
-            # One hit is what Envoy sends when it is told nothing, so that leaves the class's size.
-            self._add(live, _ADMIT, identity, fields, call, hits if hits > 1 else 0)
+            live.gatherer.add(asking, _verdict, call)
 
     async def report(self, requests: AsyncIterator[EnvoyAccessLogs]) -> Empty:
         """It does not wait for each message's results, or releases would fall behind the checks."""
@@ -121,16 +131,27 @@ class EnvoyBridge:
             else:  # an Envoy from before that field
                 op = Op.ADOPT if entry.intermediate_log_entry else Op.RELEASE
             if op is Op.ADOPT:
-                self._add(live, op, _logged(entry), entry.custom_tags, AwaitedCall())
+                tags = entry.custom_tags
+                op = Op.RENEW if tags.get("wait_seconds") else op
+                record = self._record(live, op, _logged(entry), tags)
             elif op is Op.RELEASE:
                 self._ended[identity := _logged(entry)] = None
-                self._add(live, op, identity, {}, AwaitedCall())
+                record = self._record(live, op, identity, {})
+            else:
+                continue
+            live.gatherer.add(record, _verdict, AwaitedCall())
         while len(self._ended) > _ENDS_REMEMBERED:
             self._ended.popitem(last=False)
 
-    def _add(
-        self, live: LivePool, op: Op, identity: Identity, fields: Fields, call: Call, size: int = 0
-    ) -> None:
+    def _record(
+        self,
+        live: LivePool,
+        op: Op,
+        identity: Identity,
+        fields: Fields,
+        size: int = 0,
+        wait_seconds: float = 0,
+    ) -> bytes:
         number = tenant = 0
         if "class" in fields and (name := fields["class"]):  # quicker than a protobuf map's `get`
             number = class_number(self._pools, live, _text(name), fails_open=True)
@@ -140,10 +161,10 @@ class EnvoyBridge:
             size = self._size(_text(slots))
         size = size and min(size, MAX_CAPACITY)
         (src_ip, src_port), (dst_ip, dst_port), id_ = identity
-        request = pack_request(
-            src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, id_, tenant, size, 0
+        rest = id_, tenant, size, wait_seconds
+        return pack_request(
+            src_ip, dst_ip, src_port, dst_port, IPPROTO_TCP, 0, op, number, 0, *rest
         )
-        live.gatherer.add(request, _verdict, call)
 
     def _size(self, text: str) -> int:
         if text.isdecimal():
@@ -153,7 +174,20 @@ class EnvoyBridge:
         return 0
 
 
-def _verdict(pool: Pool, result: bytes) -> bytes:
+def _wait_left(fields: Mapping[str, str]) -> float:
+    """Envoy repeats a check word for word after a handover, so the wait runs from `start_us`."""
+    age_seconds = time.time() - int(fields["start_us"]) / MICROSECONDS
+    return max(_seconds(fields["wait_seconds"]) - max(age_seconds, 0), 0)
+
+
+@lru_cache(maxsize=64)
+def _seconds(text: str) -> float:
+    if not _text(text).replace(".", "", 1).isdecimal():
+        raise BadRequest("The descriptor's wait_seconds must be a number, such as 60 or 0.5.")
+    return min(float(text), MAX_WAIT_SECONDS)
+
+
+def _verdict(pool: Pool, result: bytes, _waited_seconds: float = 0) -> bytes:
     if result[0] in FORWARDED:
         return _FORWARD
     return _refusal(result[1], pool.retry_after.for_one(result))

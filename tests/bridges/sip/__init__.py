@@ -12,6 +12,8 @@ from tests import needs
 from tests.bridges.gateways import Program, free_port
 from tests.bridges.traffic import FOREVER, Counter, until
 
+_CALL_NUMBERS = itertools.count()  # Kamailio would take a repeat for a retransmission
+
 
 def _is_bound(port):
     return f"0100007F:{port:04X} " in Path("/proc/net/udp").read_text()
@@ -21,7 +23,7 @@ class Kamailio(Program):
     shipped = "kamailio/kamailio.cfg"
     names = ("trunk", "emergency", "other")
     impatience: ClassVar = {'"fr_inv_timer", 120000': '"fr_inv_timer", 2000'}
-    hooks = (r"route\(ADMIT\);",)
+    hooks = (r"route\(ADMIT\);\n}.*?route\[ADMITTED\] {",)
 
     def __init__(self, folder):
         super().__init__(folder)
@@ -57,8 +59,8 @@ class Phones(AsyncExitStack, Counter):
     def __init__(self, kamailio):
         super().__init__()
         self._kamailio, self._caller_port = kamailio, free_port()
-        self._call_ids = (f"call-{number}" for number in itertools.count())
         self._news = defaultdict(asyncio.Queue)
+        self.confirmed = defaultdict(asyncio.Event)  # once the trunk has the call's ACK
         self.statuses = []
 
     async def __aenter__(self):
@@ -104,9 +106,11 @@ class Phones(AsyncExitStack, Counter):
     def _pass_on(self, call_id, news):
         self._news[call_id].put_nowait(news)
 
-    def _count(self, _, news):
+    def _count(self, call_id, news):
         if news == "came":
             self.take()
+        elif news == "confirmed":
+            self.confirmed[call_id].set()
         else:
             self.holding -= 1
 
@@ -117,7 +121,7 @@ class Phones(AsyncExitStack, Counter):
         self._director.sendto(message.encode(), ("127.0.0.1", self._caller_port))
 
     async def call(self, top, hold_seconds=FOREVER, behaviour="serve", source=0):
-        call_id = next(self._call_ids)
+        call_id = f"call-{next(_CALL_NUMBERS)}"
         self.tell(
             call_id,
             "OPTIONS",
@@ -143,5 +147,7 @@ class Call(NamedTuple):
         await self.news.get()
 
     async def hang_up(self):
+        """Two of Kamailio's workers may swap an ACK and a BYE, which hangs SIPp's trunk."""
+        await self.phones.confirmed[self.call_id].wait()
         self.phones.tell(self.call_id, "INFO")
         await self.finish()

@@ -26,7 +26,7 @@
     Contact: <sip:callee@[local_ip]:[local_port]>
     Content-Length: 0
   ]]></send>
-  <recv request="ACK"/>
+  <recv request="ACK"><action><log message="[call_id] confirmed"/></action></recv>
   <pause variable="hold_ms"/>
   <nop><action><log message="[call_id] left"/></action></nop>
   <send retrans="500"><![CDATA[

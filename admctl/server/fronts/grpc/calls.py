@@ -13,6 +13,7 @@ from contextlib import aclosing
 from math import inf
 from time import monotonic
 
+from admctl.core.errors import Unavailable
 from admctl.net.framing import (
     DEADLINE_PASSED,
     OK_TRAILERS,
@@ -101,6 +102,8 @@ class QuickCall:
         self._connection.respond(self._id, RESPONSE_HEADERS, body, OK_TRAILERS)
 
     def refuse(self, error: Exception) -> None:
+        if self._line and isinstance(error, Unavailable) and self._connection.hand_back(self._id):
+            return
         trailers = self._table.refusal(self._method, error).trailers()
         self._connection.send_headers(self._id, RESPONSE_HEADERS + trailers, last=True)
 

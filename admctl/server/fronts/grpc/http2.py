@@ -66,6 +66,7 @@ class Http2Connection(Peer):
         self._after_write: dict[Callable[[], None], None] = {}
         self._write_is_due = self._is_backed_up = False
         self._held_bytes = self._silent_seconds = 0
+        self._handed_back: list[int] | None = None  # a list between the notice and going away
 
     # From the transport
 
@@ -146,6 +147,12 @@ class Http2Connection(Peer):
 
         self.after_write(stop)
 
+    def hand_back(self, stream_id: int) -> bool:
+        """In a handover, declare a call never begun, so that the peer repeats it by itself."""
+        if self._handed_back is not None:
+            self._handed_back.append(stream_id)
+        return self._handed_back is not None
+
     def set_receiving(self, stream_id: int, receiving: bool) -> None:
         """While not receiving, the peer can send only what its window already allows."""
         self._queue(
@@ -175,11 +182,15 @@ class Http2Connection(Peer):
             self._queue(self._h2.ping)
 
     def give_notice(self) -> None:
+        self._handed_back = []
         self._queue(self._h2.send_shutdown_notice)
 
     def go_away(self) -> None:
         """Take no more calls, and say which was the last: the peer may safely repeat the rest."""
-        self._queue(self._h2.send_goaway)
+        handed_back, self._handed_back = self._handed_back, None
+        last = max(min(handed_back) - 2, 0) if handed_back else None  # a client's ids are odd
+        self._write()  # any reply on a later stream would be dropped
+        self._queue(self._h2.send_goaway, last_stream_id=last)
         self._write()  # until it has left, later calls would still be read and decided
 
     def cut(self) -> None:
