@@ -8,14 +8,17 @@
 local admctl = require("admctl")
 
 local BATCH_BYTES = 8000  -- a longer write might block, which a filter may not
-local POLL_MS = 10
+local POLL_MS, TICK_MS = 10, math.floor(1000 * admctl.TICK_SECONDS)
+local MOST_ALARMS = 2048  -- over all threads: half of the connections that the daemon allows
 local LONGEST_READ_SECONDS = 5 * admctl.TIMEOUT_SECONDS
 
 collectgarbage("setpause", 400)  -- collect less often: each call makes a dozen garbage tables
 
 local host, port = os.getenv("ADMCTL_API"):match("^(.*):(%d+)$")
+port = tonumber(port)
+local wait_seconds = tonumber(os.getenv("ADMCTL_WAIT_SECONDS") or 0)
 local reader, reading_since  -- a request's key, or "task"
-local alarms = {}            -- of the requests that sleep, by key
+local alarms, alarm_count, most_alarms = {}, 0, 0  -- the sockets of sleeping requests, by key
 
 local function now()
   local time = core.now()
@@ -32,23 +35,29 @@ local function read_or_sleep(who, milliseconds)
   if admctl.has_news() then admctl.send() end
 end
 
--- A read of a socket that was never connected lasts until another coroutine closes it.
-local function sleep(flow)
-  local alarm = core.tcp()
-  alarms[flow.key] = alarm
-  alarm:receive(1)
-  if flow.is_asking then core.msleep(POLL_MS) end
+local function rouse(key)
+  local alarm = alarms[key]
+  if not alarm then return end
+  alarms[key], alarm_count = nil, alarm_count - 1
+  alarm:close()
 end
 
-local function rouse(key)
-  if alarms[key] then alarms[key]:close() end
-  alarms[key] = nil
+-- The one way to wake a coroutine is to close a socket that it is reading. So a sleeper reads an
+-- idle connection to the daemon. If it cannot have one, it polls slowly.
+local function sleep(flow)
+  if alarm_count < most_alarms then
+    local alarm = core.tcp()
+    alarms[flow.key], alarm_count = alarm, alarm_count + 1
+    alarm:settimeout(wait_seconds + 1)
+    if alarm:connect(host, port) and flow.is_asking then alarm:receive(1) end
+    rouse(flow.key)
+  end
+  if flow.is_asking then core.msleep(TICK_MS) end
 end
 
 admctl.start {
-  host = host, port = tonumber(port), pool = os.getenv("ADMCTL_POOL"), batch_bytes = BATCH_BYTES,
-  wait_seconds = tonumber(os.getenv("ADMCTL_WAIT_SECONDS") or 0),
-  now = now, warn = core.Warning, wake = admctl.send,
+  host = host, port = port, pool = os.getenv("ADMCTL_POOL"), batch_bytes = BATCH_BYTES,
+  wait_seconds = wait_seconds, now = now, warn = core.Warning, wake = admctl.send,
   wait = function(flow)
     while flow.is_asking do
       if flow.must_wait then sleep(flow) else read_or_sleep(flow.key, 1) end
@@ -63,6 +72,7 @@ admctl.start {
 }
 
 core.register_task(function()
+  most_alarms = MOST_ALARMS / core.get_info().Nbthread
   while true do
     if admctl.is_expecting() or admctl.has_news() then
       read_or_sleep("task", POLL_MS)
@@ -76,7 +86,7 @@ end)
 -- so it must stay open until the last release has been sent, and no longer.
 core.register_task(function()
   while true do
-    core.msleep(math.floor(1000 * admctl.TICK_SECONDS))
+    core.msleep(TICK_MS)
     if not admctl.is_idle() then admctl.send() end
   end
 end)
@@ -118,7 +128,7 @@ function Filter:end_analyze(txn, channel)
   if channel:is_resp() or not self.awaits_reply then
     local key = txn:get_var("txn.admctl_key")
     if reader == key then reader = nil end  -- its action was abandoned
-    if alarms[key] then rouse(key) end
+    rouse(key)
     admctl.finish(key)
   end
 end
