@@ -5,7 +5,7 @@ import secrets
 import socket
 import struct
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
@@ -196,9 +196,7 @@ class Link:
         fields: dict[str, Any] = {"pool": self.pool}
         if not bookings:
             return fields
-        # zip(*terms) would make an iterator for each, and so set off the garbage collector.
-        flat, step = list[Any](chain.from_iterable(terms)), len(NO_TERMS)
-        dscps, classes, sizes, tenants, tenant_names = [flat[at::step] for at in range(step)]
+        dscps, classes, sizes, tenants, tenant_names = _columns(terms)
         records = bytearray().join([booking.identity for booking in bookings])
         records[DSCP_COLUMN], records[OP_COLUMN] = dscps, ops
         if any(classes):
@@ -212,3 +210,11 @@ class Link:
             fields["tenant_names"] = set(tenant_names)
         fields["packed"] = bytes(records)
         return fields
+
+
+def _columns(terms: Sequence[Terms]) -> Iterable[Sequence[Any]]:
+    """`zip` is quicker for one, but an iterator for each of many sets off the garbage collector."""
+    if len(terms) == 1:
+        return zip(*terms, strict=True)
+    flat, step = list(chain.from_iterable(terms)), len(NO_TERMS)
+    return [flat[at::step] for at in range(step)]

@@ -11,8 +11,8 @@ import pytest
 
 from admctl.client import AsyncClient, BadRequest, Cause, Client, Flow, Outcome
 from admctl.v1 import admission_pb2 as pb
-from tests.client.tools import CALL, Pool, config, frozen, numbered, time_limit
-from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
+from tests.client.tools import CALL, config, frozen, numbered, time_limit
+from tests.daemon import PATIENCE_SECONDS, wait_until
 
 LONG = 600
 PATIENT = f'[[pool.class]]\nname = "patient"\nmax_wait_seconds = {LONG}\n'
@@ -35,8 +35,12 @@ def free(pool):
     pool.daemon.stub.Release(pb.ReleaseRequest(flow=pb.Flow(id=HOLDER.id)))
 
 
+def waiting(pool):
+    return pool.status().classes[0].waiting
+
+
 def until_waiting(pool, count):
-    wait_until(lambda: pool.status().classes[0].waiting == count, every=0.002)
+    wait_until(lambda: waiting(pool) == count, every=0.002)
 
 
 def assert_nothing_is_left(pool):
@@ -61,9 +65,9 @@ class Callers:
         return lambda *args, **named: self._start(getattr(self._client, name), *args, **named)
 
     def waiter(self, flow):
-        before = self.pool.status().classes[0].waiting
+        before = waiting(self.pool)
         call = self.admit(flow, wait_seconds=LONG)
-        until_waiting(self.pool, before + 1)
+        wait_until(lambda: call.done() or waiting(self.pool) > before, every=0.002)
         return call
 
 
@@ -72,7 +76,7 @@ def callers_of(request):
     def in_a_task(method, *args, **named):
         return asyncio.run_coroutine_threadsafe(method(*args, **named), loop)
 
-    def connect(pool, **options):
+    def connect(pool, /, **options):
         start = threads.submit if request.param is Client else in_a_task
         callers = Callers(pool, pool.client(request.param, **options), start)
         stack.callback(lambda: callers.close().result())
@@ -101,7 +105,7 @@ def test_waiting_flows_hold_up_no_call_and_each_hears_how_its_wait_ends(full, ca
     assert released.result().outcome is Outcome.REJECTED_FULL
     callers.close().result()
     assert closed.result().outcome is Outcome.REJECTED_FULL
-    assert (full.occupancy(), full.status().classes[0].waiting) == (1, 0)
+    assert (full.occupancy(), waiting(full)) == (1, 0)
 
 
 def test_each_caller_of_one_flow_waits_for_its_own_time(full, callers_of):
@@ -181,25 +185,38 @@ def test_a_flow_that_is_granted_as_its_client_reconciles_keeps_its_slot(full):
     assert asyncio.run(reconcile_as_it_is_granted()) and full.occupancy() == 1
 
 
-def test_waits_outlast_an_outage_and_keep_their_order(tmp_path, monkeypatch, caplog):
+def test_waits_outlast_an_outage_and_keep_their_order(full, monkeypatch, caplog):
     monkeypatch.setattr("admctl.client.session.ELECTION_SECONDS", PATIENCE_SECONDS)
-    with (
-        Daemon(tmp_path, config("trunk", capacity=1, classes=PATIENT)) as daemon,
-        ThreadPoolExecutor() as threads,
-        (pool := fill(Pool(daemon, "trunk"))).client() as client,
-    ):
+    pool, daemon = full, full.daemon
+    with ThreadPoolExecutor() as threads, pool.client() as client:
+        client.adopt(HOLDER, hold=True)  # as the daemon keeps no state
         flows = numbered(3)
         released, *calls = map(Callers(pool, client, threads.submit).waiter, flows)
         daemon.kill()
-        wait_until(lambda: "Cannot reach" in caplog.text)
-        client.release(flows[0])
-        assert not released.result()
-        daemon.start()
+        try:
+            wait_until(lambda: "Cannot reach" in caplog.text)
+            client.release(flows[0])
+            assert not released.result()
+        finally:
+            daemon.start()
         until_waiting(pool, 2)
         free(pool)
         for flow, call in zip(flows[1:], calls, strict=True):
             assert call.result().outcome is Outcome.ADMITTED
             client.release(flow)
+
+
+def test_a_flow_whose_class_has_no_wait_is_refused_at_once(pool):
+    pool.configure(capacity=1)
+    with fill(pool).client() as client:
+        decision = client.admit(CALL, wait_seconds=float("inf"))
+    assert (decision.outcome, decision.waited_seconds) == (Outcome.REJECTED_FULL, 0)
+
+
+def test_a_flow_whose_pool_is_replaced_asks_the_new_one(full, callers_of):
+    call = callers_of(full, pool="").waiter(CALL)
+    full.daemon.rewrite(config("another", classes=PATIENT))
+    assert call.result().outcome is Outcome.ADMITTED
 
 
 @pytest.mark.parametrize("seconds", [-1, float("nan"), "1", None])

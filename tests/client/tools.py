@@ -1,5 +1,6 @@
 """A pool of a real daemon, as the client's tests use it."""
 
+import os
 import signal
 from contextlib import contextmanager
 
@@ -47,6 +48,7 @@ class Pool:
 def frozen(daemon):
     daemon.process.send_signal(signal.SIGSTOP)
     try:
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         yield
     finally:
         daemon.process.send_signal(signal.SIGCONT)

@@ -8,6 +8,7 @@ import pytest
 
 from admctl.events import Op
 from admctl.net.framing import Code, frame
+from admctl.server.pools.gatherer import _STALL_SECONDS
 from admctl.v1 import admission_pb2 as pb
 from tests.client.tools import frozen
 from tests.daemon import Daemon
@@ -24,7 +25,8 @@ def ask(daemon, id_, **options):
 
 
 def wait_out_a_pause():
-    time.sleep(0.1)
+    """The daemon looks for callers that have gone only after a stall of some length."""
+    time.sleep(10 * _STALL_SECONDS)
 
 
 def settled_occupancy(daemon):
