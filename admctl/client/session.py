@@ -264,9 +264,8 @@ class Session(WaitingLedger[A]):
                 self._begin_wait(call, tickets.popleft())
             else:
                 decision = _decision(outcome, cause, retry)
-                self._settle(
-                    call, self._unknown(outcome) if decision is None else decision, sent_at
-                )
+                decision = self._unknown(outcome) if decision is None else decision
+                self._settle(call, decision, sent_at)
             queue.popleft()  # only now, so that no failure leaves a caller unanswered
 
     def _end_waits(self, response: DecideResponse) -> None:
@@ -304,13 +303,13 @@ class Session(WaitingLedger[A]):
     async def _reconcile(self, timeout: Timeout) -> Reconciled:
         waiting, ours = len(self._reconcilers), self._our_flows()
         result = await self.link.reconcile(ours)
+        if result.dropped:  # perhaps a waiting flow, whose grant we had yet to hear of
+            self._lose_waits()
         if result.adopted:  # one of them may have been released as the call went out
             await self._exchange(0, timeout)
             for booking in ours:
                 if booking.was_released:
                     self._undo_restoring(booking)
-        if result.dropped:  # perhaps a waiting flow, whose grant we had yet to hear of
-            self._lose_waits()
         self._tell_reconcilers(waiting, result)
         return result
 
