@@ -59,6 +59,8 @@ def simulate(
         loop = _play_chunk(loop, player, history)
         advance(len(loop.gateway.start_us))
     _note_policy(loop, player, history)
+    # An engine refers to itself, and a search would pile up gigabytes before the next collection.
+    vars(player.pool.engine).clear()
     return result_of(pool, loop.gateway, history)
 
 

@@ -1,4 +1,5 @@
 import heapq
+import weakref
 
 import numpy as np
 import pytest
@@ -76,6 +77,17 @@ def test_only_a_retry_from_a_new_port_looks_like_a_new_flow_to_the_learner(new_p
     traffic = [Traffic(retry_after=(1, 1, 1), retry_from_new_port=new_port)]
     simulate(pool_of(1), flows_of(*warm_up, (1, 100), (2, 1)), traffic=traffic, learner=spy)
     assert seen[-1] == 16 + logged
+
+
+def test_a_run_frees_its_pools_memory_as_it_ends():
+    logs = []
+
+    def spy(pool, history, previous):
+        logs.append(weakref.ref(history._log))
+        return previous
+
+    simulate(pool_of(1), flows_of(*[(0, 0)] * 9), learner=spy)
+    assert logs[0]() is None
 
 
 def reference(pool, flows, traffic):

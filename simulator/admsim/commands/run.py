@@ -62,6 +62,10 @@ Speed = Annotated[
 ]
 
 _FLOWS_PER_CHUNK = 1 << 16
+_SPEED_DISTORTS_WAITS = (
+    "The daemon judges overload by its own max_wait_seconds, which --speed does not change, so it "
+    "will refuse other flows than it would in real time. `admctl serve --clock events` is exact."
+)
 
 
 @with_connection
@@ -103,6 +107,8 @@ def run(
             with unwinding_on_signals(), connect(connection, config.name) as daemon:
                 model_fits &= _matches(daemon, config, learner)
                 policy = daemon.status.learner.name
+                if config.has_waits and daemon.on_wall_clock and speed not in (None, 1):
+                    terminal.warn(_SPEED_DISTORTS_WAITS)
                 time_scale = steady(speed) if speed else None
                 result = _last(
                     drive(daemon, config, chunks, seed, scenario.traffic, time_scale), advance

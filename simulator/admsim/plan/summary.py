@@ -50,8 +50,10 @@ def _halves(plan: Plan) -> list[str]:
         return []
     stairway, queue = (f"{each:,}" if each else "more than any pool has" for each in plan.halves)
     sentences = [f"A stairway alone needs {stairway}, and a queue alone {queue}."]
-    if (plan.halves.stairway or plan.least.capacity) < plan.least.capacity:
-        sentences.append("These waits cost slots, as they keep the pool fuller: try fewer.")
+    if plan.halves.stairway and plan.halves.stairway < plan.least.capacity:
+        sentences.append(
+            f"These waits save no slots: for the fewest, drop them and use {stairway}."
+        )
     return sentences
 
 
