@@ -17,17 +17,21 @@ if TYPE_CHECKING:
 
 FIELDS = [
     ("max_wait_us", "i8"),
-    ("grace_us", "i8"),  # how long overload must last before flows are refused at once
+    ("grace_us", "f8"),
     ("served", "f8"),  # admissions, decaying over `max_wait_us`
     ("served_at_us", "i8"),
+    ("failures", "i8"),  # since the strain began
     ("strained_since_us", "i8"),
     ("strained_until_us", "i8"),
 ]
 
-# In a class's own waits. A burst is over within the first; a target is worth a long wait.
-_GRACE, _GRACE_WITH_A_TARGET = 1, 10
-_STRAIN_LASTS = 2
-_SURE_SHARE = 0.6  # of the flows that a wait would serve on average: those nearly always get in
+# Of the flows that one wait would serve on average, this share nearly always get in.
+_SURE_SHARE = 0.6
+# The overload may be only a burst, so at first more may wait: a whole wait's worth more when it has
+# lasted for so many waits, and less in proportion after that.
+_GRACE, _GRACE_WITH_A_TARGET = 0.5, 10
+_FEWEST_FAILURES = 32  # or it may be only a moment in which no flow happened to end
+_STRAIN_LASTS = 5  # waits, after the last failure
 
 
 def configure(tallies: Array, ids: list[int], pool: "PoolConfig") -> None:
@@ -47,16 +51,19 @@ def count_admission(tally: Record, now_us: int) -> None:
 def count_failure(tally: Record, now_us: int) -> None:
     """A wait has run out, or a flow was refused at once because it would have."""
     if now_us >= tally.strained_until_us:
-        tally.strained_since_us = now_us
+        tally.strained_since_us, tally.failures = now_us, 0
+    tally.failures += 1
     tally.strained_until_us = now_us + _STRAIN_LASTS * tally.max_wait_us
 
 
 @inline
 def is_hopeless(tally: Record, now_us: int, ahead: int, patience_us: int) -> bool:
     """For a newcomer that would have so many flows ahead of it."""
-    if not (ahead and tally.strained_since_us + tally.grace_us <= now_us < tally.strained_until_us):
+    is_strained = tally.strained_since_us < now_us < tally.strained_until_us
+    if not (ahead and is_strained and tally.failures >= _FEWEST_FAILURES):
         return False
-    return ahead * tally.max_wait_us >= _SURE_SHARE * _served_lately(tally, now_us) * patience_us
+    share = _SURE_SHARE + tally.grace_us / (now_us - tally.strained_since_us)
+    return ahead * tally.max_wait_us >= share * _served_lately(tally, now_us) * patience_us
 
 
 @inline

@@ -153,7 +153,7 @@ class Engine:
         pool, classes = self._pool, self.state.classes
         # A removed class is promised nothing, and its flows may not grow.
         classes[["min_slots", "limit", "lowest", "highest"]] = 0
-        classes["max_slots"] = UNBOUNDED
+        classes[["max_slots", "max_per_source"]] = UNBOUNDED
         classes[list(ClassBounds._fields)][self.class_ids] = list(config.class_bounds)
         pool["promised"] = np.maximum(classes["min_slots"] - classes["slots"], 0).sum()
         pool["fair_share"], pool["counts_sources"] = config.fair_share, config.counts_sources

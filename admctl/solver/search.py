@@ -30,6 +30,7 @@ class Space(NamedTuple):
     ordered: bool  # no number may exceed the one before it
     unit: int = 1  # a shorter step would change nothing
     sizes: tuple[int, ...] = ()  # more steps worth trying: room for one flow more, or one less
+    doublings: int = 1  # from one length of step to the next
 
     @classmethod
     def of(cls, pool: PoolConfig, unit: int = 1) -> "Space":
@@ -52,7 +53,7 @@ class Space(NamedTuple):
 
     def around(self, point: Array, directions: Array) -> Array:
         """The point, then every other that is a step away. Of equals, the highest comes first."""
-        doublings = range((self.span // self.unit).bit_length() + 1)
+        doublings = range(0, (self.span // self.unit).bit_length() + self.doublings, self.doublings)
         ladder = np.array(sorted({*(self.unit << each for each in doublings), *self.sizes}))
         steps = np.concatenate([[0], ladder[::-1], -ladder]).reshape(-1, *[1] * point.ndim)
         points = self.inside(point + steps * directions[:, None], steps > 0)

@@ -19,6 +19,7 @@ from benchmarks.speed.scale import FULL, QUICK, Scale
 class Part(StrEnum):
     ENGINE = "engine"
     BOUNDS = "bounds"
+    WAITING = "waiting"
     ON_CALL = "on_call"
     BATCHES = "batches"
     CLIENT = "client"

@@ -58,14 +58,16 @@ class Model:
             return Outcome.RENEWED if has_slot else slotless, Cause.NONE
         settings = self.config.classes[self.config.position(traffic_class)]
         size = size or settings.size
-        cause = (
-            Cause.NONE if op == Op.ADOPT else self.cause(settings, self.source(key, tenant), size)
-        )
+        source = self.source(key, tenant)
+        cause = Cause.NONE if op == Op.ADOPT else self.cause_for_newcomer(settings, source, size)
         if not cause or self.config.shadow:
             self.flows[key] = Flow(traffic_class, owner, now_us, not cause, size, tenant)
             seated = Outcome.ADOPTED if op == Op.ADOPT else Outcome.ADMITTED
             return Outcome.SHADOW_REJECTED if cause else seated, cause
         return self.rejection(size), cause
+
+    def cause_for_newcomer(self, settings, source, size):
+        return self.cause(settings, source, size)
 
     def resize(self, key, size, owner, now_us):
         flow = self.flows[key] = self.flows[key]._replace(heard_us=now_us)

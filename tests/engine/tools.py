@@ -6,7 +6,8 @@ import numpy as np
 from admctl.config import PoolConfig
 from admctl.core.request import widen
 from admctl.engine.batch import BY_EVENTS
-from admctl.engine.records import EVENT_DTYPE, FREE, NONE, SHADOWED
+from admctl.engine.records import EVENT_DTYPE, NONE, SHADOWED
+from admctl.engine.table import is_running
 from admctl.events import EVENT, MICROSECONDS, Op, Outcome, pack_address
 from admctl.pool.pool import Pool
 
@@ -40,10 +41,10 @@ def many(op, ids, number=0, at=0):
 
 
 def _sender(op):
-    def send(pool, id=1, number=0, at=0, owner="", size=0, tenant=0, **fields):
+    def send(pool, id=1, number=0, at=0, owner="", size=0, tenant=0, wait=0, **fields):
         packed, columns = (
             event(op, id, number, at, **fields),
-            (size.to_bytes(4, "little"), tenant.to_bytes(8, "little")),
+            (size.to_bytes(4, "little"), tenant.to_bytes(8, "little"), np.float32(wait).tobytes()),
         )
         return Outcome(pool.decide(packed, BY_EVENTS, owner, *columns)[0])
 
@@ -53,10 +54,11 @@ def _sender(op):
 admit, release, renew, adopt = map(_sender, Op)
 
 
-def requests(packed, size=0, tenant=0, owner_id=0):
+def requests(packed, size=0, tenant=0, owner_id=0, wait=0):
     """Each of these is a number, or one for each event."""
     widened = widen(packed)
     widened["size"], widened["tenant"], widened["owner_id"] = size, tenant, owner_id
+    widened["wait_seconds"] = wait
     return widened
 
 
@@ -78,7 +80,7 @@ def whole_log(pool):
 
 def rows_of(engine):
     flows = engine.state.flows[: engine.rows_used]
-    return flows[flows["status"] != FREE]
+    return flows[is_running(flows["status"])]
 
 
 def live_ids(pool):

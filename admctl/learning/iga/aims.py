@@ -20,6 +20,7 @@ from admctl.solver.search import Space
 
 _SET_POINT = 0.9  # of a target: refusals beyond this are owed
 _LOWEST_AIM, _HIGHEST_AIM = 0.3, 2.0  # times a target
+_AIMS_WITH_WAITS = 0.8, 1.25  # past the reserve that only delays others, a slot buys very little
 _REPAYMENT = 6  # how many times faster refusals are made up for than they were run up
 _FEW_REFUSALS = 10  # a count below this is mostly chance
 _ROOM_FOR_A_BURST = 0.02  # of the capacity: beyond what a model would keep
@@ -28,7 +29,7 @@ _ROOM_FOR_A_BURST = 0.02  # of the capacity: beyond what a model would keep
 def aims_for(pool: PoolConfig, fit: Fit) -> Objective:
     objective = Objective.of(pool).with_token_rewards()
     if objective.targeted:
-        objective = objective._replace(max_blocking=_aims(np.array(objective.max_blocking), fit))
+        objective = objective._replace(max_blocking=_aims(pool, fit))
     return levelled(objective, fit.unreleased)
 
 
@@ -67,7 +68,9 @@ def leaving_room(pool: PoolConfig, fit: Fit, modelled: Array) -> tuple[int, ...]
         return pool.bounds.highest
     room = max(int(_ROOM_FOR_A_BURST * pool.capacity), pool.sizes[unjudged[0]])
     most = pool.capacity - room * (np.arange(len(modelled)) > unjudged[0])
-    return Policy(tuple(np.minimum(modelled, most).tolist())).clamped(pool)
+    if not pool.has_waits:  # no model knows of them
+        most = np.minimum(modelled, most)
+    return Policy(tuple(most.tolist())).clamped(pool)
 
 
 def levelled(objective: Objective, classes: Array) -> Objective:
@@ -84,9 +87,11 @@ def levelled(objective: Objective, classes: Array) -> Objective:
     ).with_token_rewards()
 
 
-def _aims(targets: Array, fit: Fit) -> tuple[float, ...]:
+def _aims(pool: PoolConfig, fit: Fit) -> tuple[float, ...]:
+    targets = np.array(Objective.of(pool).max_blocking)
+    lowest, highest = _AIMS_WITH_WAITS if pool.has_waits else (_LOWEST_AIM, _HIGHEST_AIM)
     allowed = targets * (fit.arrived - fit.capped)
     owed = (fit.crowded_out - _SET_POINT * allowed) / (allowed + _FEW_REFUSALS)
-    aims = targets * np.clip(1 - _REPAYMENT * owed, _LOWEST_AIM, _HIGHEST_AIM)
+    aims = targets * np.clip(1 - _REPAYMENT * owed, lowest, highest)
     aims = np.minimum(aims, (targets + NO_TARGET) / 2)
     return tuple(np.where(targets < NO_TARGET, aims, NO_TARGET).tolist())

@@ -65,6 +65,8 @@ def climb_by_replay(
     parts = np.array([(1, 1), (1, 0), (0, 1)] if split else [(1, 1)])
     directions = (parts[:, None, :, None] * moved[:, None]).reshape(-1, *start.plan.shape)
     space = Space.of(pool, max(replay.common_size, int(_FINEST_STEP * pool.capacity)))
+    if pool.has_waits:  # each candidate takes a replay of its own, so steps are 1, 4, 16, ...
+        space = space._replace(doublings=2)
     if pool.keep_order:  # lowering the first limit would keep slots free for no one
         space.lowest[0] = start.plan[0, 0]
     while True:

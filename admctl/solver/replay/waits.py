@@ -12,7 +12,7 @@ import numpy as np
 
 from admctl.config import PoolConfig
 from admctl.core import backlog, rule
-from admctl.core.jit import Array, Record, background_kernel, inline, subroutine
+from admctl.core.jit import Array, Record, background_kernel, inline
 from admctl.core.objective import CROWDED
 from admctl.solver.replay import timers
 from admctl.solver.replay.timeline import NO_SOURCE, Arrivals, Times, numbered_sources
@@ -117,40 +117,42 @@ def _until_never(dtype: np.dtype[np.void], *columns: Array) -> Array:
 
 @background_kernel
 def _play(run: _Run) -> None:
-    pool, deadline, change, busyness = run.pool[0], 0, 0, np.float32(-1)
-    for index in range(len(run.flows) + 1):
-        until_us = run.flows[index].start_us if index < len(run.flows) else _NEVER - 1
-        while True:
-            leaves_us = run.departures[0].due_us if pool.live else _NEVER
-            due_us = min(run.deadlines[deadline].due_us, leaves_us, run.changes[change].time_us)
-            if due_us > until_us:
-                break
-            pool.now_us, is_news = due_us, run.deadlines[deadline].due_us > due_us
-            if not is_news:
-                while run.deadlines[deadline].due_us == due_us:
-                    is_news |= _run_out(run, run.deadlines[deadline].flow)
-                    deadline += 1
-            elif leaves_us == due_us:
-                flow = run.flows[timers.pop(run.departures, pool.live)]
-                pool.live -= 1
-                _count_slots(run, flow, -flow.size)
-            else:
-                _count_slots(run, run.changes[change], run.changes[change].slots)
-                change += 1
-            if is_news and pool.waiting:
-                _serve(run)
-        if index < len(run.flows):
-            pool.now_us = until_us
-            if run.flows[index].busyness != busyness:
-                busyness = run.flows[index].busyness
-                for tally in run.classes:
-                    tally.limit = tally.calm - int(busyness * (tally.calm - tally.busy) + 0.5)
-                _serve(run)
-            _arrive(run, index)
+    """Of events at one moment, deadlines come first, then departures, and then arrivals."""
+    pool, arrival, deadline, change, busyness = run.pool[0], 0, 0, 0, np.float32(-1)
+    while arrival < len(run.flows) or pool.waiting:
+        comes_us = run.flows[arrival].start_us if arrival < len(run.flows) else _NEVER
+        leaves_us = run.departures[0].due_us if pool.live else _NEVER
+        changes_us, is_news = run.changes[change].time_us, False
+        pool.now_us = min(comes_us, leaves_us, changes_us)
+        while not is_news and run.deadlines[deadline].due_us <= pool.now_us:
+            is_news = run.flows[run.deadlines[deadline].flow].is_waiting != 0
+            deadline += not is_news
+        if is_news:
+            pool.now_us = run.deadlines[deadline].due_us
+            while run.deadlines[deadline].due_us == pool.now_us:
+                _run_out(run, run.deadlines[deadline].flow)
+                deadline += 1
+        elif leaves_us == pool.now_us:
+            flow = run.flows[timers.pop(run.departures, pool.live)]
+            pool.live -= 1
+            _count_slots(run, flow, -flow.size)
+        elif changes_us == pool.now_us:
+            _count_slots(run, run.changes[change], run.changes[change].slots)
+            change += 1
+        elif run.flows[arrival].busyness != busyness:
+            busyness = run.flows[arrival].busyness
+            for tally in run.classes:
+                tally.limit = tally.calm - int(busyness * (tally.calm - tally.busy) + 0.5)
+        else:
+            arrival += 1
+            if not _arrive(run, arrival - 1):
+                continue
+        _serve(run)
 
 
 @inline
-def _arrive(run: _Run, index: int) -> None:
+def _arrive(run: _Run, index: int) -> bool:
+    """True if that may change what becomes of the waiting flows."""
     pool, flow = run.pool[0], run.flows[index]
     tally, source = run.classes[flow.position], run.sources[flow.source]
     cause = _refusal(run, flow)
@@ -158,29 +160,27 @@ def _arrive(run: _Run, index: int) -> None:
         cause = _overtaking(run, flow)
     if not cause:
         _admit(run, index)
-    elif not flow.patience_us or _is_out_of_reach(tally, flow):
-        run.by_cause[flow.group, cause] += 1
-        return
-    else:
+        return True
+    if flow.patience_us and not _is_out_of_reach(tally, flow):
         ahead = min(tally.waiting, (source.waiting + 1) * tally.lanes)
-        if backlog.is_hopeless(tally, pool.now_us, ahead, flow.patience_us):
-            backlog.count_failure(tally, pool.now_us)
-            run.by_cause[flow.group, cause] += 1
-            return
-        _join(run, index)
-    if pool.waiting:
-        _serve(run)
+        if not backlog.is_hopeless(tally, pool.now_us, ahead, flow.patience_us):
+            _join(run, index)
+            return source.waiting == 1 or pool.waiting > pool.max_waiting
+        backlog.count_failure(tally, pool.now_us)
+    run.by_cause[flow.group, cause] += 1
+    return False
 
 
-@subroutine
+@inline
 def _serve(run: _Run) -> None:
     pool = run.pool[0]
     while pool.waiting:
         pool.gathering, ending, is_granted, lowest = _NEVER, _NONE, False, 0
         for position in range(len(run.classes) - 1):
             tally = run.classes[position]
-            lowest = position if tally.waiting else lowest
-            tally.next = _next_in(run, tally)
+            if not tally.waiting:
+                continue
+            lowest, tally.next = position, _next_in(run, tally)
             if tally.next == _NONE:
                 continue
             flow = run.flows[tally.next]
@@ -205,6 +205,8 @@ def _serve(run: _Run) -> None:
 @inline
 def _next_in(run: _Run, tally: Record) -> int:
     """The oldest waiter of the source that goes first, of those that are not at their cap."""
+    if len(run.sources) == len(run.classes):
+        return tally.oldest
     best, least, index = _NONE, _NEVER, tally.oldest
     for _ in range(_MOST_SEARCHED):
         if index == _NONE or not least:
@@ -234,7 +236,7 @@ def _overtaking(run: _Run, flow: Record) -> int:
     tally, source = run.classes[flow.position], run.sources[flow.source]
     if source.waiting and _is_parked(run, flow):
         return rule.MAX_PER_SOURCE
-    if tally.next != _NONE:
+    if tally.waiting and tally.next != _NONE:
         theirs = run.sources[run.flows[tally.next].source].slots
         if theirs <= source.slots or not run.pool[0].fair_share:
             return rule.LIMIT if tally.held_by in _CROWDED else tally.held_by
@@ -299,17 +301,13 @@ def _count_slots(run: _Run, whose: Record, slots: int) -> None:
 
 
 @inline
-def _run_out(run: _Run, index: int) -> bool:
-    """False if the flow is not waiting."""
-    flow = run.flows[index]
-    if not flow.is_waiting:
-        return False
-    backlog.count_failure(run.classes[flow.position], run.pool[0].now_us)
-    _turn_away(run, index)
-    return True
+def _run_out(run: _Run, index: int) -> None:
+    if run.flows[index].is_waiting:
+        backlog.count_failure(run.classes[run.flows[index].position], run.pool[0].now_us)
+        _turn_away(run, index)
 
 
-@subroutine
+@inline
 def _turn_away(run: _Run, index: int) -> None:
     flow = run.flows[index]
     cause = rule.MAX_PER_SOURCE if _is_parked(run, flow) else _refusal(run, flow) or rule.LIMIT
