@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 FIELDS = [
     ("max_wait_us", "i8"),
-    ("grace_us", "f8"),
+    ("grace", "f8"),
     ("served", "f8"),  # admissions, decaying over `max_wait_us`
     ("served_at_us", "i8"),
     ("failures", "i8"),  # since the strain began
@@ -37,8 +37,8 @@ _STRAIN_LASTS = 5  # waits, after the last failure
 def configure(tallies: Array, ids: list[int], pool: "PoolConfig") -> None:
     tallies["max_wait_us"] = 0
     for id_, each in zip(ids, pool.classes, strict=True):
-        tallies["max_wait_us"][id_] = wait_us = round(each.max_wait_seconds * MICROSECONDS)
-        tallies["grace_us"][id_] = wait_us * (_GRACE_WITH_A_TARGET if each.max_blocking else _GRACE)
+        tallies["max_wait_us"][id_] = round(each.max_wait_seconds * MICROSECONDS)
+        tallies["grace"][id_] = _GRACE_WITH_A_TARGET if each.max_blocking else _GRACE
 
 
 @inline
@@ -48,12 +48,12 @@ def count_admission(tally: Record, now_us: int) -> None:
 
 
 @inline
-def count_failure(tally: Record, now_us: int) -> None:
+def count_failure(tally: Record, now_us: int, patience_us: int) -> None:
     """A wait has run out, or a flow was refused at once because it would have."""
     if now_us >= tally.strained_until_us:
         tally.strained_since_us, tally.failures = now_us, 0
     tally.failures += 1
-    tally.strained_until_us = now_us + _STRAIN_LASTS * tally.max_wait_us
+    tally.strained_until_us = max(tally.strained_until_us, now_us + _STRAIN_LASTS * patience_us)
 
 
 @inline
@@ -62,7 +62,7 @@ def is_hopeless(tally: Record, now_us: int, ahead: int, patience_us: int) -> boo
     is_strained = tally.strained_since_us < now_us < tally.strained_until_us
     if not (ahead and is_strained and tally.failures >= _FEWEST_FAILURES):
         return False
-    share = _SURE_SHARE + tally.grace_us / (now_us - tally.strained_since_us)
+    share = _SURE_SHARE + tally.grace * patience_us / (now_us - tally.strained_since_us)
     return ahead * tally.max_wait_us >= share * _served_lately(tally, now_us) * patience_us
 
 

@@ -36,6 +36,11 @@ class GrowingArray:
         _prefer_huge_pages(self._pages)
 
 
+def sparse_zeros(length: int, dtype: np.dtype[Any]) -> Array:
+    """Of a fixed length. `np.zeros` may take all the memory at once, or a huge page at a time."""
+    return np.frombuffer(mmap.mmap(-1, length * dtype.itemsize, mmap.MAP_PRIVATE), dtype)
+
+
 def _zeroed(size: int) -> mmap.mmap:
     pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
     _prefer_huge_pages(pages)

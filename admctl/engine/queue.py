@@ -6,11 +6,10 @@ source is at its cap is parked at the bottom, where it blocks no one. So finding
 walks the queue, however long it is.
 """
 
-import numpy as np
-
 from admctl.config import MAX_WAITING
 from admctl.core.jit import Array, inline, subroutine
 from admctl.engine import heap, sources
+from admctl.engine.growing import sparse_zeros
 from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import ENDING, LINK, NEVER, NODE, NONE, WAITER, State
 
@@ -19,11 +18,10 @@ _LANE_BIT = 1 << 8  # flipped in a source, it names the bucket that holds its la
 
 
 def new_arrays() -> dict[str, Array]:
-    """They take memory only as far as they are used."""
     dtypes = {"waiters": WAITER, "turns": NODE, "deadlines": NODE, "ages": LINK, "lanes": LINK}
-    arrays = {name: np.zeros(MAX_WAITING + 1, dtype) for name, dtype in dtypes.items()}
+    arrays = {name: sparse_zeros(MAX_WAITING + 1, dtype) for name, dtype in dtypes.items()}
     # A kernel stops once MAX_WAITING have ended, and as many again may end in its last step.
-    return arrays | {"endings": np.zeros(2 * (MAX_WAITING + 1), ENDING)}
+    return arrays | {"endings": sparse_zeros(2 * (MAX_WAITING + 1), ENDING)}
 
 
 @inline

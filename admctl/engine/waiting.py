@@ -52,7 +52,7 @@ def join(
     if pool.shadow or _is_out_of_reach(tally, claim):
         return 0
     if backlog.is_hopeless(tally, pool.now_us, _flows_ahead(state, claim), patience):
-        backlog.count_failure(tally, pool.now_us)
+        backlog.count_failure(tally, pool.now_us, patience)
         return 0
     index = queue.new_waiter(state)
     flow = at(state.flows, table.insert(state, request, hashed, bucket))
@@ -143,7 +143,7 @@ def _end(state: State, index: int, how: int) -> None:
     if how == _CALLER_LEFT:
         wait = Wait(wait.waited_us, wait.waited_us)
     elif how == _RAN_OUT:
-        backlog.count_failure(tally, pool.now_us)
+        backlog.count_failure(tally, pool.now_us, wait.patience_us)
     _count(tally, how, wait.waited_us)
     bucket, row = table.find(state, request, hashed)
     outcome = seating.conclude(state, request, hashed, bucket, row, claim, cause, wait)

@@ -24,15 +24,15 @@ class Backlog:
         x = (now_us - self.served_at) / wait_us
         return self.served / (1 + x + x * x / 2)
 
-    def fail(self, now_us, wait_us):
+    def fail(self, now_us, patience_us):
         if now_us >= self.until:
             self.since, self.failures = now_us, 0
-        self.failures, self.until = self.failures + 1, now_us + 5 * wait_us
+        self.failures, self.until = self.failures + 1, max(self.until, now_us + 5 * patience_us)
 
     def is_hopeless(self, now_us, wait_us, ahead, patience_us):
         if not (ahead and self.failures >= 32 and self.since < now_us < self.until):
             return False
-        share = 0.6 + 0.5 * wait_us / (now_us - self.since)
+        share = 0.6 + 0.5 * patience_us / (now_us - self.since)
         return ahead * wait_us >= share * self.lately(now_us, wait_us) * patience_us
 
 
@@ -98,7 +98,7 @@ class WaitingModel(Model):
         ahead = min(len(sources), (sources.count(own) + 1) * len(set(sources)))
         backlog, times = self.backlogs[name], (self.now_us, self.wait_us(name))
         if is_hopeless := backlog.is_hopeless(*times, ahead, waiter.patience_us):
-            backlog.fail(*times)
+            backlog.fail(self.now_us, waiter.patience_us)
             self.seen.add("hopeless")
         return not is_hopeless
 
@@ -129,7 +129,7 @@ class WaitingModel(Model):
         else:
             cause = self.cause_of_growth(key, flow, flow.size) or Cause.LIMIT
         if how == "ran out":
-            self.backlogs[name].fail(self.now_us, self.wait_us(name))
+            self.backlogs[name].fail(self.now_us, waiter.patience_us)
         outcome = self.rejection(flow.size) if cause else Outcome.ADMITTED
         self.endings.append((key, outcome, cause, self.now_us - flow.heard_us))
         self.queue.remove(waiter)

@@ -166,7 +166,7 @@ def _arrive(run: _Run, index: int) -> bool:
         if not backlog.is_hopeless(tally, pool.now_us, ahead, flow.patience_us):
             _join(run, index)
             return source.waiting == 1 or pool.waiting > pool.max_waiting
-        backlog.count_failure(tally, pool.now_us)
+        backlog.count_failure(tally, pool.now_us, flow.patience_us)
     run.by_cause[flow.group, cause] += 1
     return False
 
@@ -302,8 +302,9 @@ def _count_slots(run: _Run, whose: Record, slots: int) -> None:
 
 @inline
 def _run_out(run: _Run, index: int) -> None:
-    if run.flows[index].is_waiting:
-        backlog.count_failure(run.classes[run.flows[index].position], run.pool[0].now_us)
+    flow = run.flows[index]
+    if flow.is_waiting:
+        backlog.count_failure(run.classes[flow.position], run.pool[0].now_us, flow.patience_us)
         _turn_away(run, index)
 
 
