@@ -1,8 +1,8 @@
 """A bursty API through real gateways with admctl, beside HAProxy's own priority queue.
 
 Every arm gets the same requests at the same moments, and has a backend of its own. Time is
-compressed. Needs what `make e2e` needs. Run from the root of the checkout:
-python -m benchmarks.queueing [--target 0.01]
+compressed, so it needs an idle machine, and what `make e2e` needs. Run from the root of the
+checkout: python -m benchmarks.queueing [--target 0.01]
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack, ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import quantiles
 from typing import Annotated, NamedTuple
 
 import typer
@@ -140,16 +141,19 @@ def with_its_own_queue(speed: float, folder: Path, stack: ExitStack) -> Arm:
     return Arm("HAProxy's own queue", [proxy], patience_seconds=patience)
 
 
-async def play(arms: list[Arm], requests: list[Request]) -> None:
-    loop = asyncio.get_running_loop()
+async def play(arms: list[Arm], requests: list[Request]) -> list[float]:
+    """Returns how many seconds late each request was sent."""
+    loop, lags = asyncio.get_running_loop(), []
     async with AsyncExitStack() as stack, asyncio.TaskGroup() as tasks:
         for arm in arms:
             arm.backend = await stack.enter_async_context(arm.proxies[0].backend())
         began = loop.time()
         for number, request in enumerate(requests):
             await asyncio.sleep(began + request.at_seconds - loop.time())
+            lags.append(loop.time() - began - request.at_seconds)
             for arm in random.sample(arms, len(arms)):  # so that none is always the last
                 tasks.create_task(arm.play(request, number))
+    return lags
 
 
 def row_of(arm: Arm, requests: list[Request]) -> list[str]:
@@ -180,11 +184,15 @@ def main(
     with scratch_folder() as folder, ExitStack() as stack:
         arms = [with_its_own_queue(speed, folder / "own", stack)]
         arms += [with_admctl(name, config, folder / str(n), stack) for n, name in enumerate(ARMS)]
-        asyncio.run(play(arms, requests))
+        lags = asyncio.run(play(arms, requests))
         rows = [row_of(arm, requests) for arm in arms]
     refused = [f"{tier.name} refused" for tier in TIERS]
     headings = [f"{len(requests):,} requests", *refused, "in use", "peak", "last limits"]
     terminal.show(terminal.table(headings, rows, left=(0,)))
+    lag_ms = 1000 * quantiles(lags, n=100)[-1]
+    terminal.say(
+        f"Requests were sent up to {lag_ms:.0f} ms late (p99). Over 10 spoils the figures."
+    )
 
 
 if __name__ == "__main__":

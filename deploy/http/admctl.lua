@@ -16,9 +16,11 @@ local admctl = { TIMEOUT_SECONDS = 1, TICK_SECONDS = 0.25 }
 local BATCH_BYTES = 48000  -- leaves room for one more event in the daemon's 64 KiB
 local NAME_BYTES = 1024    -- the daemon reads no more of a name
 local LARGEST_SIZE = 2 ^ 31 - 1
+local WAIT = ',"wait_seconds":%.3f'
 local REFUSAL = '{"error":"Too many requests at once.","cause":"%s","retry_after_seconds":%d}'
 
 local gateway              -- as given to `start`
+local wait_field           -- for a flow that has not waited yet
 local flows = {}           -- by key
 local news, first, last = {}, 1, 0  -- a queue of the flows that have just begun or ended
 local renewals = {}
@@ -37,6 +39,7 @@ local problem              -- why requests pass unchecked
 function admctl.start(given)
   gateway = given
   gateway.wait_seconds = given.wait_seconds or 0
+  wait_field = WAIT:format(gateway.wait_seconds)
 end
 
 -- Requests
@@ -72,7 +75,6 @@ function admctl.admit(key, source, class, tenant, size)
     terms = (',"traffic_class":"%s","tenant":"%s","size":%d')
       :format(text(class), text(tenant), slots(size)),
     is_asking = true,
-    wait_until = gateway.now() + gateway.wait_seconds,
     times_sent = 0,  -- once it has been sent, the daemon may be counting it
   }
   flows[key] = flow
@@ -111,11 +113,12 @@ end
 
 local function begin_wait(flow, ticket)
   waiting[ticket], waiting_count, flow.must_wait = flow, waiting_count + 1, true
+  flow.wait_until = flow.wait_until or gateway.now() + gateway.wait_seconds
   gateway.answered(flow)
 end
 
 local function end_wait(ending)
-  local ticket = ending:match('"ticket":(%d+)')
+  local ticket = tonumber(ending:match('"ticket":(%d+)'))
   local flow = waiting[ticket]
   if not flow then return end
   waiting[ticket], waiting_count = nil, waiting_count - 1
@@ -127,10 +130,10 @@ end
 
 -- Waits last only as long as their connection. The oldest flow asks first, to keep its place.
 local function ask_again()
-  local lost = {}
-  for _, flow in pairs(waiting) do lost[#lost + 1] = flow end
-  table.sort(lost, function(one, other) return one.wait_until > other.wait_until end)
-  for _, flow in ipairs(lost) do put_first(flow) end
+  local tickets = {}
+  for ticket in pairs(waiting) do tickets[#tickets + 1] = ticket end
+  table.sort(tickets)
+  for index = #tickets, 1, -1 do put_first(waiting[tickets[index]]) end
   waiting, waiting_count = {}, 0
 end
 
@@ -184,8 +187,9 @@ local function event_for(flow)
     return '{"op":"OP_RELEASE",' .. flow.name .. "}"
   end
   if not flow.is_asking then return '{"op":"OP_ADOPT",' .. flow.name .. flow.terms .. "}" end
-  local ms_left = math.max(0, math.floor(1000 * (flow.wait_until - gateway.now())))
-  return ('{"op":"OP_ADMIT",%s%s,"wait_seconds":%de-3}'):format(flow.name, flow.terms, ms_left)
+  local wait = wait_field
+  if flow.wait_until then wait = WAIT:format(math.max(flow.wait_until - gateway.now(), 0)) end
+  return '{"op":"OP_ADMIT",' .. flow.name .. flow.terms .. wait .. "}"
 end
 
 local function post(fields)
@@ -244,7 +248,7 @@ local function settle_batch(reply)
     for _, flow in ipairs(batch) do
       local outcome, cause, seconds = outcomes(), causes(), delays()
       if outcome == "OUTCOME_WAITING" then
-        begin_wait(flow, tickets())
+        begin_wait(flow, tonumber(tickets()))
       else
         if flow.is_asking and outcome:find("^OUTCOME_REJECTED") then refuse(flow, cause, seconds) end
         answer(flow)

@@ -142,6 +142,9 @@ async def test_callers_that_hang_up_on_a_hung_daemon_leave_no_slot_taken(proxy):
             await (await proxy.call()).hang_up()  # it passes after the timeout
         # This check queues behind the stale ones, so once it is counted they have been decided.
         last = await proxy.call(top=True)
+        while isinstance(proxy, EnvoyHttp) and not daemon.status().classes[0].live:
+            await last.hang_up()  # Envoy asks nothing until a health check has passed
+            last = await proxy.call(top=True)
         await until(lambda: [each.live for each in daemon.status().classes] == [1, 0])
         await last.hang_up()
         await occupancy_reaches(daemon, 0)
