@@ -38,7 +38,7 @@ class Tier(NamedTuple):
 
 
 TIERS = (
-    Tier("paid", 20, 1, 1, 8, (10, 30)),
+    Tier("paid", 5, 1, 1, 8, (10, 30)),
     Tier("free", 2, 10, 1),
     Tier("batch", 1, 60, 0.6, 12, (15, 45)),
 )

@@ -9,8 +9,9 @@ more than any other, and has no target.
 """
 
 import numpy as np
+from msgspec.structs import replace
 
-from admctl.config import PoolConfig
+from admctl.config import ClassConfig, PoolConfig
 from admctl.core.jit import Array
 from admctl.core.objective import NO_TARGET, Objective
 from admctl.core.policy import Policy
@@ -71,6 +72,21 @@ def leaving_room(pool: PoolConfig, fit: Fit, modelled: Array) -> tuple[int, ...]
     if not pool.has_waits:  # no model knows of them
         most = np.minimum(modelled, most)
     return Policy(tuple(most.tolist())).clamped(pool)
+
+
+def with_waits_to_spare(pool: PoolConfig) -> PoolConfig:
+    """The pool to replay: its more patient classes get only half their waits, unless targeted.
+
+    Lowering such a class's limit costs nothing until its backlog nears its wait, and then costs a
+    great deal. A log that happened to be calm would put the limit at the very edge.
+    """
+    shortest = min(each.max_wait_seconds for each in pool.classes)
+
+    def sparing(each: ClassConfig) -> ClassConfig:
+        seconds = max(each.max_wait_seconds / 2, shortest)
+        return each if each.max_blocking else replace(each, max_wait_seconds=seconds)
+
+    return replace(pool, classes=tuple(map(sparing, pool.classes))) if pool.has_waits else pool
 
 
 def levelled(objective: Objective, classes: Array) -> Objective:

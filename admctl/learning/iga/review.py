@@ -17,7 +17,7 @@ from admctl.core.policy import Policy
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.advice import find_shortfall, unreleased_notes
-from admctl.learning.iga.aims import aims_for, leaving_room, short_of_perfect
+from admctl.learning.iga.aims import aims_for, leaving_room, short_of_perfect, with_waits_to_spare
 from admctl.learning.iga.memory import Plan, Schedule
 from admctl.learning.iga.model import lacked_room, model_step, step_without_evidence
 from admctl.learning.iga.relax import relaxed
@@ -107,7 +107,7 @@ class _Reviewer(NamedTuple):
         if fits_model and objective.targeted:  # a replay counts too few refusals to do better
             return self._by_model(modelled, fit, steady)
         forecast, busyness = traffic.forecast(objective)
-        replay = traffic.replay(pool, objective, busyness)
+        replay = traffic.replay(with_waits_to_spare(pool), objective, busyness)
         objective = short_of_perfect(pool, replay)
 
         kept = [old.calm, old.busy] if forecast else [np.add(old.calm, old.busy) // 2] * 2

@@ -33,7 +33,7 @@ _SWEEPS_PER_SLICE = 16
 def admit(pools: Pools, request: pb.AdmitRequest, call: Call) -> None:
     live, wait_seconds = pools.named(request.pool), request.wait_seconds
     record = _asking(pools, live, request, _ADMIT, wait_seconds)
-    if wait_seconds:
+    if wait_seconds and live.config.has_waits:
         HeldCall(live, record, _response_after_wait, call).ask(request.owner)
     else:
         live.gatherer.add(record, _admit_response, call, request.owner, True)

@@ -105,7 +105,7 @@ class EnvoyBridge:
         wait_seconds = _wait_left(fields) if "wait_seconds" in fields else 0
         # One hit is what Envoy sends when it is told nothing, so that leaves the class's size.
         asking = self._record(live, _ADMIT, identity, fields, hits if hits > 1 else 0, wait_seconds)
-        if wait_seconds:
+        if wait_seconds and live.config.has_waits:
             HeldCall(live, asking, _verdict, call).ask()
         else:
             live.gatherer.add(asking, _verdict, call)
