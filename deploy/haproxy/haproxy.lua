@@ -69,6 +69,9 @@ admctl.start {
     socket:settimeout(admctl.TIMEOUT_SECONDS)
     return socket
   end,
+  -- If a socket's timer goes off while a reply is unread, HAProxy 2.6 stops reading until the next
+  -- time, a second later. Setting the timeout afresh keeps the timer from going off while in use.
+  before_send = function(socket) socket:settimeout(admctl.TIMEOUT_SECONDS) end,
 }
 
 core.register_task(function()

@@ -35,7 +35,8 @@ local problem              -- why requests pass unchecked
 -- `given` has the daemon's `host` and `port`, the `pool`, and these functions: now(), warn(text),
 -- socket(); wake(), called when an event is queued; wait(flow), which blocks while the flow
 -- `is_asking`; and answered(flow), called when it no longer is, or it `must_wait`. It may set
--- `wait_seconds`, the longest that a request may wait for a slot, and a smaller `batch_bytes`.
+-- `wait_seconds`, the longest that a request may wait for a slot, a smaller `batch_bytes`, and a
+-- function before_send(socket).
 function admctl.start(given)
   gateway = given
   gateway.wait_seconds = given.wait_seconds or 0
@@ -194,6 +195,7 @@ end
 
 local function post(fields)
   local body = ('{"pool":"%s","fails_open":true,%s}'):format(gateway.pool, fields)
+  if gateway.before_send then gateway.before_send(socket) end
   socket:send(("POST /v1/decide HTTP/1.1\r\nHost: %s:%d\r\nContent-Type: application/json\r\n"
     .. "Content-Length: %d\r\n\r\n%s"):format(gateway.host, gateway.port, #body, body))
 end
