@@ -360,8 +360,8 @@ class Engine:
 
     @property
     def offered_load(self) -> float:
-        """Occupancy, plus the slots that waiting and refused flows would hold. See `quiet`."""
-        return self.occupancy + float(self._pool["waiting_slots"] + self._pool["refused_slots"])
+        """Occupancy, plus the slots that refused flows would still hold. See `quiet`."""
+        return self.occupancy + float(self._pool["refused_slots"])
 
     @property
     def waiting_flows(self) -> int:

@@ -146,7 +146,6 @@ def _count(state: State, index: int, sign: int) -> None:
     pool, waiter = state.pool[0], at(state.waiters, index)
     at(state.classes, waiter.class_id).waiting += sign
     pool.waiting += sign
-    pool.waiting_slots += sign * waiter.size
     state.owned[waiter.request.owner_id] += sign
 
 

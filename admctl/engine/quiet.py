@@ -1,8 +1,8 @@
 """Detects the exact request at which a pool has been quiet for a while, or is busy again.
 
 It goes by the offered load, since a pool that refuses most arrivals may be half empty and yet not
-quiet. That is the occupancy, plus the slots that waiting flows want, plus those that refused flows
-would still hold: each class's count of those decays exponentially over its holding time.
+quiet. That is the occupancy, plus the slots that flows which were refused or made to wait would
+still hold: each class's count of them decays exponentially over its holding time.
 
 A pool is busy when a flow arrives at a load of `busy_load` or more, and quiet once it has not been
 for `quiet_after_us`. Kernels stop before the request at which that changes, so that the pool's
@@ -41,7 +41,7 @@ def turns(state: State) -> bool:
     pool = state.pool[0]
     if pool["now_us"] - pool["faded_at_us"] >= pool["fade_every_us"]:
         _fade(state)
-    if pool["occupancy"] + pool["waiting_slots"] + pool["refused_slots"] >= pool["busy_load"]:
+    if pool["occupancy"] + pool["refused_slots"] >= pool["busy_load"]:
         pool["busy_at_us"], turned = pool["now_us"], pool["quiet"] != 0
     else:
         waited = pool["now_us"] - pool["busy_at_us"] >= pool["quiet_after_us"]

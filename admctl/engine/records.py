@@ -154,7 +154,6 @@ POOL = np.dtype(
         ("quiet", "i8"),
         ("turned", "i8"),
         ("waiting", "i8"),  # flows
-        ("waiting_slots", "i8"),
         ("max_waiting", "i8"),
         ("gathering", "i8"),  # the position of the first class whose next flow is gathering slots
         ("soonest", "i8"),  # the waiter whose deadline comes first

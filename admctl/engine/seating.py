@@ -32,7 +32,7 @@ def conclude(
 
     `bucket` and `row` are what `table.find` gave.
     """
-    outcome, kind, is_logged = _verdict(state, request, claim, cause)
+    outcome, kind, is_logged = _verdict(state, request, claim, cause, wait.waited_us > 0)
     patience_ms = (wait.patience_us + 999) // 1000
     if kind == log.REJECTED:
         if is_logged:
@@ -56,7 +56,9 @@ def describe(state: State, result: Record, outcome: int, cause: int, class_id: i
 
 
 @inline
-def _verdict(state: State, request: Record, claim: Claim, cause: int) -> tuple[int, int, bool]:
+def _verdict(
+    state: State, request: Record, claim: Claim, cause: int, has_waited: bool
+) -> tuple[int, int, bool]:
     """The outcome, the kind of log entry, and whether to log it: a retry's rejection is not."""
     pool = state.pool[0]
     if request.op == _ADOPT:
@@ -69,7 +71,7 @@ def _verdict(state: State, request: Record, claim: Claim, cause: int) -> tuple[i
         tally = at(state.classes, claim.class_id)
         if claim.size > tally.largest_sizes[int(claim.source != sources.NO_SOURCE)]:
             tally.excused += 1
-        elif not retry:
+        elif not (retry or has_waited):
             quiet.count_refusal(pool, tally, claim.size)
     kind = log.SHADOWED if pool.shadow and pool.shadowed < pool.most_shadowed else log.REJECTED
     return rejection(pool, claim, cause), kind, not retry

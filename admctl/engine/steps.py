@@ -66,7 +66,7 @@ def apply(
         cause = _refusal(state, request, claim, allowed)
         patience_us = waiting.patience_us(request, at(state.classes, claim.class_id))
         if cause and patience_us and request.op == ADMIT and row == NONE:
-            ticket = waiting.join(state, request, hashed, bucket, claim, patience_us)
+            ticket = waiting.join(state, request, hashed, bucket, claim, cause, patience_us)
             if ticket:
                 return Answer(WAITING, rule.ADMITS, claim, 0, ticket)
         wait = Wait(0, patience_us)

@@ -12,7 +12,7 @@ import numpy as np
 from admctl.core import backlog, rule
 from admctl.core.jit import Record, inline, lean_kernel, subroutine
 from admctl.core.objective import CROWDED
-from admctl.engine import leases, queue, refusals, seating, sources, stairway, table
+from admctl.engine import leases, queue, quiet, refusals, seating, sources, stairway, table
 from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import BUCKET_SECONDS, NEVER, NONE, WAITING_ROW, Claim, State, Wait
 from admctl.events import MICROSECONDS
@@ -45,7 +45,7 @@ def overtaking(state: State, claim: Claim) -> int:
 
 @subroutine
 def join(
-    state: State, request: Record, hashed: int, bucket: int, claim: Claim, patience: int
+    state: State, request: Record, hashed: int, bucket: int, claim: Claim, cause: int, patience: int
 ) -> int:
     """Have a refused flow wait, and return its ticket; or 0 if it could only wait in vain."""
     pool, tally = state.pool[0], at(state.classes, claim.class_id)
@@ -54,6 +54,8 @@ def join(
     if backlog.is_hopeless(tally, pool.now_us, _flows_ahead(state, claim), patience):
         backlog.count_failure(tally, pool.now_us, patience)
         return 0
+    if cause in _CROWDED:
+        quiet.count_refusal(pool, tally, claim.size)
     index = queue.new_waiter(state)
     flow = at(state.flows, table.insert(state, request, hashed, bucket))
     flow.status, flow.older = WAITING_ROW, index

@@ -78,12 +78,14 @@ def lifted(pool: PoolConfig, step: Step) -> Policy:
 
 
 def can_lift(pool: PoolConfig, step: Step) -> bool:
-    """Only limits that were learnt, and that could refuse a flow while the pool is not busy."""
+    """Only limits that were learnt, and that could refuse a flow while the pool is not busy.
+
+    Where flows may wait, any limit could: it turns a larger request away from an empty pool.
+    """
     last_admitting = min(map(operator.sub, step.policy.limits, pool.sizes))
+    could_refuse = last_admitting < _level(pool, _BUSY_SHARE, _BUSY_MARGIN) - 1 or pool.has_waits
     return (
-        step.hold_seconds > 0
-        and last_admitting < _level(pool, _BUSY_SHARE, _BUSY_MARGIN) - 1
-        and lifted(pool, step).limits != step.policy.limits
+        step.hold_seconds > 0 and could_refuse and lifted(pool, step).limits != step.policy.limits
     )
 
 

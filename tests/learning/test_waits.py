@@ -1,11 +1,16 @@
 """The default learner, and refusing at once, where flows may wait."""
 
 import pytest
+from msgspec.structs import replace
 
+from admctl.core.policy import Policy
+from admctl.events import Outcome
+from admctl.pool.pool import Pool
 from admctl.solver.sizing import queue_alone, without_waits
 from admsim.hindsight import best_stairway
 from admsim.run import simulate
-from tests.learning.tools import spell
+from tests.engine.tools import admit, live_ids, renew
+from tests.learning.tools import feed, spell
 from tests.simulator.helpers import pool_of
 
 
@@ -32,3 +37,29 @@ def test_in_steady_overload_a_refusal_comes_early_and_no_slot_goes_unused(rates)
     *_, last = result.classes.values()
     assert last.blocking > 0.2 and last.mean_seconds_to_refusal < 4 / 3
     assert result.admitted > 0.97 * 10 * 400
+
+
+def guarded(capacity):
+    classes = {"max_blocking": 0.01, "max_wait_seconds": 2}, {"max_wait_seconds": 100}
+    return Pool(pool_of(capacity, *classes, learner="iga"))
+
+
+def test_a_few_flows_do_not_shut_a_class_out():
+    pool = feed(guarded(2), spell(0, 20, [1, 1], 1, most=30))
+    assert pool.steps_taken and pool.engine.limits == {"a": 2, "b": 2}
+
+
+def with_learnt(pool, limits):
+    pool.enforce(replace(pool.step, policy=Policy(limits), hold_seconds=1, wait_arrivals=100))
+    return pool
+
+
+def test_flows_do_not_go_on_waiting_beside_an_empty_pool():
+    pool = with_learnt(guarded(2), (2, 0))
+    assert admit(pool, 1, 2, wait=100) == Outcome.WAITING
+    renew(pool, 1, at=10), pool.follow_load()
+    assert live_ids(pool) == [1]
+
+
+def test_a_request_larger_than_its_limit_gets_into_a_quiet_pool():
+    assert admit(with_learnt(guarded(10), (10, 6)), 1, 2, at=10, size=8) == Outcome.ADMITTED

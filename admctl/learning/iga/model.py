@@ -15,6 +15,7 @@ from admctl.learning.reasons import describe_gain, describe_targets, relative_ga
 from admctl.learning.step import Step
 
 _FEWEST_ENDED = 3  # flows, to tell how long they last
+FEWEST_REPLAYED = 64  # arrivals: with fewer, a stretch of the replay has only one or two
 
 
 def arrivals_until_probed(pool: PoolConfig, fit: Fit, step: Step) -> int:
@@ -33,6 +34,8 @@ def step_without_evidence(pool: PoolConfig, fit: Fit, previous: Step) -> Step | 
     )
     if fit.ended.sum() < _FEWEST_ENDED or not fit.span_us or not fit.arrivals:
         return replace(kept, reason="too few flows have been released to tell how long they last")
+    if pool.has_waits and fit.arrivals < FEWEST_REPLAYED:  # and no model knows of waits
+        return replace(kept, reason="too few flows have come to replay their waits")
     has_costs = any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
     if has_costs or Objective.of(pool).targeted or lacked_room(pool, fit):
         return None

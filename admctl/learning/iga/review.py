@@ -19,7 +19,12 @@ from admctl.learning.history import History, Moment
 from admctl.learning.iga.advice import find_shortfall, unreleased_notes
 from admctl.learning.iga.aims import aims_for, leaving_room, short_of_perfect, with_waits_to_spare
 from admctl.learning.iga.memory import Plan, Schedule
-from admctl.learning.iga.model import lacked_room, model_step, step_without_evidence
+from admctl.learning.iga.model import (
+    FEWEST_REPLAYED,
+    lacked_room,
+    model_step,
+    step_without_evidence,
+)
 from admctl.learning.iga.relax import relaxed
 from admctl.learning.iga.traffic import LoggedTraffic
 from admctl.learning.reasons import describe_gain, describe_targets, relative_gain
@@ -29,7 +34,6 @@ from admctl.solver.sizing import JudgeOf
 
 # A review reads so many entries for each live flow, for the pool to turn over several times.
 _ENTRIES_PER_FLOW, _FEWEST_ENTRIES, _MOST_ENTRIES = 16, 1 << 16, 1 << 19
-_FEWEST_REPLAYED = 64  # arrivals: with fewer, a stretch of the replay has only one or two
 _REGIME_HOLDS, _REGIME_ARRIVALS = 30, 1000  # of steady traffic, to forget what came before
 _TO_BEAT_MODEL = 2.5  # standard errors, as a climb tries about a hundred candidates
 _SETTLED = 0.001  # a review that gains less has changed nothing
@@ -138,7 +142,7 @@ class _Reviewer(NamedTuple):
         """Say so if a target is expected to be missed, and a larger pool is what it takes."""
         now, shortfall, size_at = self.moment.log_end, self.old.shortfall, self.schedule.size_at
         allowed = np.maximum(self.objective.max_blocking, Objective.of(self.pool).max_blocking)
-        if done.fit.arrivals < _FEWEST_REPLAYED or (np.minimum(expected, 1) <= allowed).all():
+        if done.fit.arrivals < FEWEST_REPLAYED or (np.minimum(expected, 1) <= allowed).all():
             return done._replace(size_at=size_at)
         if now >= size_at:
             shortfall = find_shortfall(self.pool, judge_of)
@@ -154,7 +158,7 @@ def _can_replay(pool: PoolConfig, fit: Fit, moment: Moment) -> bool:
     return (
         pool.learner != "iga-model"
         and not pool.is_queue
-        and fit.arrivals >= _FEWEST_REPLAYED
+        and fit.arrivals >= FEWEST_REPLAYED
         and fit.span_us >= fit.common_hold_us
         and _ENTRIES_PER_FLOW * sum(moment.live) <= 2 * _MOST_ENTRIES
     )
