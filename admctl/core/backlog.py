@@ -9,6 +9,8 @@ Each function takes a record with the `FIELDS`.
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from admctl.core.jit import Array, Record, inline
 from admctl.events import MICROSECONDS
 
@@ -35,10 +37,14 @@ _STRAIN_LASTS = 5  # waits, after the last failure
 
 
 def configure(tallies: Array, ids: list[int], pool: "PoolConfig") -> None:
-    tallies["max_wait_us"] = 0
-    for id_, each in zip(ids, pool.classes, strict=True):
-        tallies["max_wait_us"][id_] = round(each.max_wait_seconds * MICROSECONDS)
-        tallies["grace"][id_] = _GRACE_WITH_A_TARGET if each.max_blocking else _GRACE
+    """What was seen of a class says nothing of how it will fare with another wait."""
+    waits_us = np.zeros(len(tallies), np.int64)
+    waits_us[ids] = [round(each.max_wait_seconds * MICROSECONDS) for each in pool.classes]
+    tallies[[name for name, _ in FIELDS]][tallies["max_wait_us"] != waits_us] = 0
+    tallies["max_wait_us"] = waits_us
+    tallies["grace"][ids] = [
+        _GRACE_WITH_A_TARGET if each.max_blocking else _GRACE for each in pool.classes
+    ]
 
 
 @inline

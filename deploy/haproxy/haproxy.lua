@@ -71,7 +71,8 @@ admctl.start {
   end,
   -- If a socket's timer goes off while a reply is unread, HAProxy 2.6 stops reading until the next
   -- time, a second later. Setting the timeout afresh keeps the timer from going off while in use.
-  before_send = function(socket) socket:settimeout(admctl.TIMEOUT_SECONDS) end,
+  -- That raises an error if the socket has closed, which the next read will find out.
+  before_send = function(socket) pcall(socket.settimeout, socket, admctl.TIMEOUT_SECONDS) end,
 }
 
 core.register_task(function()

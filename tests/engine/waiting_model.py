@@ -50,7 +50,10 @@ class WaitingModel(Model):
         return round(self.settings(name).max_wait_seconds * MICROSECONDS) if is_known else 0
 
     def reload(self, config, limits):
+        before = {name: self.wait_us(name) for name in self.backlogs}
         self.config, self.limits = config, limits
+        for name in [name for name, wait_us in before.items() if wait_us != self.wait_us(name)]:
+            del self.backlogs[name]
         for place, each in enumerate(self.queue):
             most_us = 0 if config.shadow else self.wait_us(each.flow.traffic_class)
             self.queue[place] = each._replace(patience_us=min(each.patience_us, most_us))

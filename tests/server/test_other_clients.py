@@ -54,12 +54,13 @@ def test_envoy_checks_and_reports(tmp_path, transport):
     }
     kind = "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext"
     tls = {"name": "tls", "typed_config": {"@type": kind, "common_tls_context": context}}
-    cluster = "    - name: admctl\n      connect_timeout"
+    clusters = [f"    - name: {name}\n      connect_timeout" for name in ("admctl", "admctl-logs")]
     with EnvoyTcp(tmp_path) as envoy:
         config = TLS + envoy.config(capacity=1)
         daemon = Daemon(tmp_path, config, "--transport", transport, credentials=credentials)
-        with_tls = cluster.replace("connect", f"transport_socket: {json.dumps(tls)}\n      connect")
-        envoy.start(envoy.enter_context(daemon), {cluster: with_tls})
+        secured = f"transport_socket: {json.dumps(tls)}\n      connect"
+        with_tls = {each: each.replace("connect", secured) for each in clusters}
+        envoy.start(envoy.enter_context(daemon), with_tls)
         client, address = envoy.new_client(top=True)
         with client:
             client.connect(address)
