@@ -7,9 +7,10 @@ import sys
 from contextlib import contextmanager, suppress
 
 from tests import needs
-from tests.bridges.gateways import DEPLOY, free_port
+from tests.bridges.gateways import DEPLOY
 from tests.daemon import wait_until
 from tests.deploy.tools import running
+from tests.ports import free_port
 
 LARGE = random.Random(0).randbytes(3_000_000)
 

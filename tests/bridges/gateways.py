@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +14,7 @@ import psutil
 
 from tests.bridges import traffic
 from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
+from tests.ports import free_port
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -45,11 +45,6 @@ def replaced(text, changes):
     for old in changes:
         assert old in text, old
     return re.sub("|".join(map(re.escape, changes)), lambda old: str(changes[old[0]]), text)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def end(process):

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import ClassVar
 
 from tests import needs
-from tests.bridges.gateways import DEPLOY, Program, free_port
+from tests.bridges.gateways import DEPLOY, Program
 from tests.daemon import wait_until
+from tests.ports import free_port
 
 
 class Proxy(Program):

@@ -9,10 +9,11 @@ import pytest
 
 from admctl.v1.admission_pb2 import ExplainRequest, ListHoldersRequest
 from tests import needs
-from tests.bridges.gateways import DEPLOY, end, free_port, frozen
+from tests.bridges.gateways import DEPLOY, end, frozen
 from tests.bridges.sip import Kamailio
 from tests.bridges.traffic import calls, hang_up, occupancy_reaches, scenario, total, until
 from tests.daemon import wait_until
+from tests.ports import free_port
 
 pytestmark = pytest.mark.e2e
 

@@ -14,7 +14,8 @@ import yaml
 from admctl.v1 import admission_pb2 as pb
 from tests import needs
 from tests.daemon import Daemon, wait_until
-from tests.deploy.tools import DEMO_CONFIG, DEPLOY, free_port, output_of, running, simulated_traffic
+from tests.deploy.tools import DEMO_CONFIG, DEPLOY, output_of, running, simulated_traffic
+from tests.ports import free_port
 from tests.standby.tools import Etcd, leader_among, wait_for_standbys
 
 pytestmark = pytest.mark.e2e

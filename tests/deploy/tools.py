@@ -1,6 +1,5 @@
 """What the deployment tests share."""
 
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -37,8 +36,3 @@ def simulated_traffic(daemon, speed):
     """The traffic in the daemon's own configuration file, for as long as the block runs."""
     options = ("--target", daemon.address, "--speed", speed, "--arrivals", 200_000)
     return running(sys.executable, "-m", "admsim", "run", daemon.config_file, *options)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

@@ -9,7 +9,7 @@ from admctl.pool.pool import Pool
 from admctl.solver.sizing import queue_alone, without_waits
 from admsim.hindsight import best_stairway
 from admsim.run import simulate
-from tests.engine.tools import admit, live_ids, renew
+from tests.engine.tools import admit, live_ids, release, renew
 from tests.learning.tools import feed, spell
 from tests.simulator.helpers import pool_of
 
@@ -63,3 +63,11 @@ def test_flows_do_not_go_on_waiting_beside_an_empty_pool():
 
 def test_a_request_larger_than_its_limit_gets_into_a_quiet_pool():
     assert admit(with_learnt(guarded(10), (10, 6)), 1, 2, at=10, size=8) == Outcome.ADMITTED
+
+
+def test_room_for_a_burst_is_not_made_by_shutting_a_class_out():
+    pool, steps = guarded(1), []
+    pool.on_step.append(steps.append)
+    for at in range(200):
+        admit(pool, at + 1, 2, at=at, wait=2), release(pool, at + 1, at=at + 0.9)
+    assert {step.policy.limits for step in steps} == {(1, 1)}

@@ -21,6 +21,7 @@ from admctl.events import Op
 from admctl.v1 import admission_pb2 as pb
 from tests import needs
 from tests.daemon import PATIENCE_SECONDS, Daemon, wait_until
+from tests.ports import free_port
 from tests.server.tools import decide, events
 
 FIRST_CALL = 1 << 40  # the gateway's ids are past those that tests admit themselves
@@ -43,9 +44,7 @@ def fill(daemon, count, first=1):
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]
+    return [free_port() for _ in range(count)]
 
 
 class Gateway(ExitStack):

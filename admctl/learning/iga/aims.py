@@ -69,8 +69,8 @@ def leaving_room(pool: PoolConfig, fit: Fit, modelled: Array) -> tuple[int, ...]
         return pool.bounds.highest
     room = max(int(_ROOM_FOR_A_BURST * pool.capacity), pool.sizes[unjudged[0]])
     most = pool.capacity - room * (np.arange(len(modelled)) > unjudged[0])
-    if not pool.has_waits:  # no model knows of them
-        most = np.minimum(modelled, most)
+    # No model knows of waits. Nor may a guess leave a class's flows waiting beside an empty pool.
+    most = np.maximum(most, pool.sizes) if pool.has_waits else np.minimum(modelled, most)
     return Policy(tuple(most.tolist())).clamped(pool)
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from tests import needs
-from tests.bridges.gateways import Program, free_port
+from tests.bridges.gateways import Program
 from tests.bridges.traffic import FOREVER, Counter, until
+from tests.ports import free_port
 
 _CALL_NUMBERS = itertools.count()  # Kamailio would take a repeat for a retransmission
 
