@@ -15,9 +15,7 @@ def capacity(
     reset: Annotated[
         bool, Option("--reset", help="Go back to what the file, or the backends, give.")
     ] = False,
-    reason: Annotated[
-        str, Option(metavar="TEXT", help="A note for the history.", show_default=False)
-    ] = "",
+    reason: options.Reason = "",
     pool: options.Pool = "",
     as_json: terminal.AsJson = False,
 ) -> None:

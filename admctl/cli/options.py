@@ -91,3 +91,4 @@ TrafficClass = Annotated[
 Owner = Annotated[
     str, Option(metavar="NAME", help="The gateway that carries the flow.", show_default=False)
 ]
+Reason = Annotated[str, Option(metavar="TEXT", help="A note for the history.", show_default=False)]

@@ -27,9 +27,7 @@ def policy(
     keep_learning: Annotated[
         bool, Option("--keep-learning", help="For set: let the learner go on from there.")
     ] = False,
-    reason: Annotated[
-        str, Option(metavar="TEXT", help="A note for the history.", show_default=False)
-    ] = "",
+    reason: options.Reason = "",
     last: Annotated[
         int,
         Option(min=0, max=2**32 - 1, metavar="N", help="For history: so many changes; 0 is all."),
