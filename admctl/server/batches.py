@@ -10,7 +10,7 @@ import numpy as np
 from admctl.config import MAX_WAIT_SECONDS, PoolConfig
 from admctl.core.errors import BadRequest, LimitExceeded
 from admctl.core.jit import Array
-from admctl.core.request import LEASED, REQUEST, REQUEST_DTYPE, pack_request, widen
+from admctl.core.request import LEASED, REQUEST, REQUEST_DTYPE, pack_ownership, pack_request, widen
 from admctl.events import (
     EVENT,
     MAX_DSCP,
@@ -32,7 +32,6 @@ EVENTS_PER_SLICE = 512
 _NO_SUCH_CLASS = 255
 _MOST_TENANT_NAMES = 1024
 _NO_TENANT, _ZERO, _ONE_RELEASE = bytes(8), bytes(4), bytes([Op.RELEASE])
-_pack_ownership = struct.Struct("<II").pack
 _LONE_LENGTHS = EVENT.size, 8, 4, 4
 
 _MOST = {
@@ -98,7 +97,7 @@ def from_lone(batch: pb.DecideRequest, packed: bytes, hold: int) -> Array | None
     if columns[0] is not _NO_TENANT:
         for name in batch.tenant_names[:1]:
             number_of(name)  # remembers it
-    ownership = _pack_ownership(LEASED if any(leased) else hold, 0)
+    ownership = pack_ownership(LEASED if any(leased) else hold, 0)
     return np.frombuffer(bytearray().join((packed, *columns, ownership)), REQUEST_DTYPE)
 
 
