@@ -6,15 +6,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from admctl.config import MAX_CAPACITY, ClassConfig, PoolConfig
+from admctl.config.schema import Slots
 from admctl.core.errors import BadRequest
 from admctl.core.policy import Policy
 
 
 class Capacity(Struct, frozen=True):
-    """What has been heard besides the file. A 0 is nothing."""
+    """What has been heard besides the file. A 0 is nothing. The journal stores it as it is."""
 
-    commanded: int = 0
-    addresses: int = 0  # of the `backends`
+    commanded: Slots = 0
+    addresses: Slots = 0  # of the `backends`
 
     @property
     def source(self) -> str:
@@ -31,8 +32,11 @@ class Capacity(Struct, frozen=True):
         addresses = self.addresses if new.backends else 0
         return replace(self, commanded=self.commanded * is_same, addresses=addresses)
 
+    def slots(self, settings: PoolConfig) -> int:
+        return self.commanded or min(settings.capacity * (self.addresses or 1), MAX_CAPACITY)
+
     def applied_to(self, settings: PoolConfig) -> PoolConfig:
-        slots = self.commanded or min(settings.capacity * (self.addresses or 1), MAX_CAPACITY)
+        slots = self.slots(settings)
         return settings if slots == settings.capacity else _resized(settings, slots)
 
 

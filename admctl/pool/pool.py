@@ -215,7 +215,7 @@ class Pool:
         self._carry_on(settings, self.capacity.after_edit(self.settings, settings), self.step)
 
     def set_capacity(self, capacity: Capacity, reason: str) -> None:
-        if capacity.applied_to(self.settings).capacity == self.config.capacity:
+        if capacity.slots(self.settings) == self.config.capacity:
             self.capacity = capacity
         else:
             self._carry_on(self.settings, capacity, self.step, reason)

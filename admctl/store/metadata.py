@@ -15,11 +15,12 @@ from typing import Annotated, Any
 from msgspec import DecodeError, Meta, Struct, ValidationError, convert, field, msgpack, to_builtins
 from msgspec.structs import asdict
 
-from admctl.config import MAX_CAPACITY, ClassConfig, Name, PoolConfig
+from admctl.config import ClassConfig, Name, PoolConfig
 from admctl.core.policy import Policy
 from admctl.engine.records import CLASS_IDS, NEVER, OWNER_IDS, SOURCE_KEY_BYTES
 from admctl.learning.iga.memory import Memory
 from admctl.learning.step import Episodes, Step
+from admctl.pool.capacity import Capacity
 from admctl.pool.limit_history import Change
 from admctl.pool.pool import Pool
 
@@ -30,15 +31,9 @@ _LEAST = ("limits", "reason")
 Table = dict[str, Any]
 Count = Annotated[int, Meta(ge=0, le=1 << 62)]
 PositiveCount = Annotated[int, Meta(ge=1, le=1 << 62)]
-Slots = Annotated[int, Meta(ge=0, le=MAX_CAPACITY)]
 ClassId = Annotated[int, Meta(ge=0, lt=CLASS_IDS)]
 OwnerId = Annotated[int, Meta(ge=1, lt=OWNER_IDS)]
 SourceKey = Annotated[bytes, Meta(min_length=SOURCE_KEY_BYTES, max_length=SOURCE_KEY_BYTES)]
-
-
-class StoredCapacity(Struct):
-    commanded: Slots = 0
-    addresses: Slots = 0
 
 
 class Learning(Struct):
@@ -48,7 +43,7 @@ class Learning(Struct):
     steps_taken: Count
     lifted: bool = False
     anchors: dict[Name, tuple[Count, PositiveCount]] = field(default_factory=dict)
-    capacity: StoredCapacity = field(default_factory=StoredCapacity)
+    capacity: Capacity = field(default_factory=Capacity)
 
     def __post_init__(self) -> None:
         """Format 2 stored lifted limits as a step, with the learnt one inside it."""
@@ -218,9 +213,8 @@ class MetadataWatcher:
         step = asdict(pool.step)
         step |= asdict(step.pop("policy"))
         ids = tuple(self._engine.class_ids)
-        capacity = StoredCapacity(**asdict(pool.capacity))
         return Learning(
-            step, ids, pool.frozen, pool.steps_taken, pool.lifted, dict(pool.anchors), capacity
+            step, ids, pool.frozen, pool.steps_taken, pool.lifted, dict(pool.anchors), pool.capacity
         )
 
 

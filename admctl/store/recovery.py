@@ -8,7 +8,7 @@ import numpy as np
 from admctl.core.jit import Array
 from admctl.engine import log, records
 from admctl.engine.engine import NO_OWNER
-from admctl.pool.capacity import Anchor, Capacity
+from admctl.pool.capacity import Anchor
 from admctl.pool.limit_history import Changes
 from admctl.pool.pool import Pool
 from admctl.store import frames, layout, metadata
@@ -239,8 +239,7 @@ class _Contents:
         ):
             pool.frozen, pool.steps_taken = learning.frozen, learning.steps_taken
             pool.anchors = {name: Anchor(*each) for name, each in learning.anchors.items()}
-            capacity = Capacity(learning.capacity.commanded, learning.capacity.addresses)
-            pool.resume(config, capacity, step, learning.lifted)
+            pool.resume(config, learning.capacity, step, learning.lifted)
             return
         pool.enforce(pool.step)
         self._damage.append("the stored limits are lost, so it learns afresh from the log.")

@@ -16,6 +16,7 @@ from admctl.core.policy import Policy
 from admctl.engine import log
 from admctl.events import MICROSECONDS, Cause, Op, Outcome, pack_address
 from admctl.learning.step import Episodes, Step
+from admctl.pool.capacity import Capacity
 from admctl.pool.pool import Pool
 from admctl.store import layout, metadata
 from admctl.store.folder import StateError, StateFolder
@@ -241,3 +242,15 @@ def test_limits_that_format_2_stored_as_lifted_keep_the_learnt_ones():
     learning = metadata.decode(msgspec.msgpack.encode(stored)).learning
     assert learning.lifted
     assert metadata.step_from(learning.step, 2) == Step(Policy((3, 1)), "Learnt.", hold_seconds=2)
+
+
+def test_a_capacity_is_stored_under_its_documented_keys_and_checked_when_read():
+    def stored(capacity):
+        return msgspec.msgpack.encode(metadata.Learning({}, (), False, 0, capacity=capacity))
+
+    assert msgspec.msgpack.decode(stored(Capacity(9)))["capacity"] == {
+        "commanded": 9,
+        "addresses": 0,
+    }
+    with pytest.raises(msgspec.ValidationError):
+        msgspec.msgpack.decode(stored(Capacity(-1)), type=metadata.Learning)

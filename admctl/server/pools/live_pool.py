@@ -128,7 +128,7 @@ class LivePool:
     def set_capacity(self, capacity: Capacity, comment: str = "") -> None:
         if capacity == self.pool.capacity:
             return
-        before, after = self.config.capacity, capacity.applied_to(self.pool.settings).capacity
+        before, after = self.config.capacity, capacity.slots(self.pool.settings)
         how = CAPACITY_SOURCES[capacity.source]
         reason = f"The capacity went from {before:,} to {after:,}, {how}{_ending(comment)}"
         self._change(lambda: self.pool.set_capacity(capacity, reason))
