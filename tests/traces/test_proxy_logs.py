@@ -180,3 +180,39 @@ def test_the_shipped_files_traces_come_from_an_http_gateway(read, unit):
     terms = {"class": "bulk", "size_slots": 1, "tenant": "", "src_ip": "192.0.2.1"}
     read(lines({f"end{unit}": 9, f"duration{unit}": 1} | terms))
     assert read.gateway == "http"
+
+
+INGRESS = " 89 {} [web-80] [] 192.0.2.9:80 9 0.100 200 5f"
+TEXT_LOGS = {way: log for way, log in LOGS.items() if "HTTP/" in str(log) and "zip" not in way}
+TEXT_LOGS["ingress-nginx"] = COMBINED.format(INGRESS.format("1.000"), INGRESS.format("90.000"))
+
+
+@pytest.mark.parametrize("way", TEXT_LOGS)
+def test_quotes_in_a_path_change_nothing(read, way):
+    def with_paths(*paths):
+        log = "".join(TEXT_LOGS[way].replace("/live/", f"/live/{path}") for path in paths)
+        return read(log, classes=RULES), read.notes
+
+    quoted = with_paths('"', r"\"a\\\"", r"\x22#22", "?q={" + '"a":"b",' * 40 + "}")
+    assert quoted == with_paths(*"abcd")
+    assert [hold for _, hold, name in quoted[0] if name == "voice"] == [90] * 4
+
+
+@pytest.mark.parametrize(
+    ("way", "agent", "quoted"),
+    [
+        ("nginx, with $msec", "Gecko", r"\"a\" 2.000 \\"),
+        ("ingress-nginx", "Gecko", '"a" b'),
+        ("Envoy", "curl", '"a" b'),
+        ("Istio", "curl", 'a"'),
+        ("AWS ALB", "curl", r"\"a\" b"),
+        ("Traefik", '-" 1 ', 'a " b" 1 '),
+    ],
+)
+def test_quotes_in_a_user_agent_change_nothing(read, way, agent, quoted):
+    expected = read(TEXT_LOGS[way], classes=RULES), read.notes
+    assert (read(TEXT_LOGS[way].replace(agent, quoted), classes=RULES), read.notes) == expected
+
+
+def test_a_bracket_in_a_header_that_haproxy_captured_does_not_hide_the_path(read):
+    assert read(HAPROXY.replace('"GET /live', '{Mozilla [en]} "GET /live'), classes=RULES) == FLOWS

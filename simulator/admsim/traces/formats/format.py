@@ -23,6 +23,7 @@ class Format(NamedTuple):
     signature: Mapping[str, str] = {}  # by column, patterns that a row of such a file matches
     pieces: tuple[tuple[int, str], ...] = ()  # of a text log: see `text_logs`
     cut_at: str = '"'  # what separates those pieces
+    clients_own: tuple[tuple[int, str], ...] = ()  # pieces that may hold quotes, and what follows
 
     # How its cells are read.
     units: Mapping[str, str] = {}  # of the times that are not in seconds

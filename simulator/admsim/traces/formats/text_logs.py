@@ -5,6 +5,10 @@ counted from 0: a pattern with named groups, or one name for the whole piece. Th
 faster than one pattern over the line, most of which is a user agent. A prefix, such as syslog's,
 may stand before the record.
 
+A quote that a client sent would shift the pieces after it. HAProxy writes it as #22, and nginx and
+AWS as \\x22, but Envoy writes it bare, and others may put a backslash before it. So a format also
+lists the client's own pieces, each with a pattern for what follows the quote that really ends it.
+
 RE2 is fastest on a pattern that is anchored, never has to look ahead, and captures at most four
 groups. So the patterns for times are written that way.
 """
@@ -17,6 +21,7 @@ from admsim.traces.formats.format import Format, names
 from admsim.traces.formats.proxies import ENDS, ENVOY, host_in
 
 Line = list[str]  # its pieces
+WHOLE_LINE = -1  # in place of a piece's number
 
 _DAY = r"\d\d/[A-Za-z]{3}/\d{4}"
 _ISO = r"\d{4}-\d\d-\d\dT[\d:.]+"
@@ -26,6 +31,8 @@ _WORDS = r"(?:[^ \[][^ ]* +)*"
 _TO_BRACKET = rf"^ *{_WORDS}\[(?:[^\d ][^ ]* +{_WORDS}\[)*"
 # $time_local or $time_iso8601.
 _DATE = r"(?P<time_local>\d\d(?:/[A-Za-z]{3}/\d{4}:[^\]]+|\d\d-[\d-]+T[\d:]+[+-][\d:]+))\]"
+_REQUEST = (1, r" (?:\d+|-) ")
+_REFERRER = (3, ' "')
 _LOG = Format("", {}, "http", since_1970=True, unset=("-",))
 
 _COMMON = (
@@ -40,6 +47,7 @@ _NGINX = _LOG._replace(
         "| backend: upstream_addr"
     ),
     pieces=(*_COMMON, (2, r"^ (?P<status>\d{3}) ")),
+    clients_own=(_REQUEST, (3, " |$"), (5, " |$")),  # anything may have been added to the format
     hints={
         "duration": "Add $request_time to the end of nginx's log_format; "
         "for another server's log, use --pattern.",
@@ -64,7 +72,8 @@ def _haproxy(dated: int) -> Format:
         pieces=(
             (dated - 1, rf"(?:^| )(?P<client>{_ADDRESS}):\d+$"),
             (dated, rf"^(?P<date>{_DAY}:[\d:.]+)\] {route} (?P<timers>{timers}) "),
-            (dated, r'^[^"]*"(?P<request>[^"]*)'),
+            # A captured header, which comes before the request, may have brackets.
+            (WHOLE_LINE, rf'\[{_DAY}:[^"]*"(?P<request>[^"]*)'),
         ),
         units={"duration": "ms"},
         # Splitting is slow, and most lines need none.
@@ -94,8 +103,8 @@ def _envoy(name: str, timed: int) -> Format:
             (timed + 9, "upstream_host"),
             *[(timed + 10, addresses)] * (timed > 2),
         ),
+        clients_own=(_REQUEST, *((timed + after, ' "') for after in (1, 3, 5))),
         duration_unit="",
-        unset=("-", " "),  # a quote in a user agent shifts the pieces after it
         others=("duration IS NULL", ENVOY.others[1]),
     )
 
@@ -104,13 +113,17 @@ _UPSTREAM = (
     (6, r"^ \d+ (?P<request_time>\d+\.\d{3}) (?:\[[^ ]* )+(?P<upstream_addr>[^ \[])"),
     (6, r"\[(?P<proxy_upstream_name>[^\]]*)"),
 )
+_INGRESS = _NGINX._replace(
+    name="ingress-nginx",
+    pieces=(*_COMMON, *_UPSTREAM),
+    clients_own=(_REQUEST, _REFERRER, (5, r" \d+ \d+\.\d{3} ")),
+)
 _TIMES = r"(?P<target>[^ ]+) (?P<times>[\d.-]+ [\d.-]+ [\d.-]+) "
 _SUM = "list_sum(list_transform(string_split(duration, ' '), lambda x: greatest(0, x::DOUBLE)))"
 _ELB = _LOG._replace(
     names=names("duration: times | src_ip: client | path: request | backend: target | times: times")
 )
 _ELB_DERIVED = {
-    "duration": f"try({_SUM})",
     "src_ip": host_in("src_ip"),
     # A Lambda function is a target with no address.
     "backend": "if(times LIKE '-1%', backend, 'yes')",
@@ -119,9 +132,9 @@ _ELB_DERIVED = {
 TEXT_LOGS = (
     _haproxy(1),
     _haproxy(2),
-    _NGINX._replace(name="ingress-nginx", pieces=(*_COMMON, *_UPSTREAM)),
+    _INGRESS,
     # Older versions have an address in brackets before the date.
-    _NGINX._replace(name="ingress-nginx", pieces=((0, rf"\[{_DATE}"), *_COMMON[1:], *_UPSTREAM)),
+    _INGRESS._replace(pieces=((0, rf"\[{_DATE}"), *_INGRESS.pieces[1:])),
     _LOG._replace(
         name="Traefik",
         names=names(
@@ -129,6 +142,7 @@ TEXT_LOGS = (
             "| backend: server_url"
         ),
         pieces=(*_COMMON, (7, "router"), (9, "server_url"), (10, r"^ (?P<duration>\d+)ms\s*$")),
+        clients_own=(_REQUEST, _REFERRER, (5, r' \d+ ["-]')),
         units={"duration": "ms"},
     ),
     _envoy("Envoy", 2),
@@ -142,6 +156,7 @@ TEXT_LOGS = (
             (1, "request"),
             (10, rf"^ ?[\d-]+ (?P<request_creation_time>{_ISO})Z"),
         ),
+        clients_own=((1, ' "'), (3, r' [\w-]+ [\w.-]+ [^ "]+(?: "|$)')),
         # The three timers stop at the response's headers, and are -1 after a timeout.
         derived=_ELB_DERIVED
         | {
@@ -182,7 +197,7 @@ TEXT_LOGS = (
 )
 
 _SECONDS = re.compile(r"(\w{1,30}[=:])?(\d{1,10}\.\d{3})[,;]?")
-_CLIENTS_OWN = (0, 1, 3, 5)  # the pieces with a user's name, the request, the referrer, the agent
+_CLIENTS_OWN = (0, *dict(_NGINX.clients_own))  # the first has a user's name
 _ROUNDING_SECONDS = 0.001
 
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import islice
+from statistics import mode
 
 import duckdb
 
 from admsim.traces.columns import TIMES, Stated
 from admsim.traces.errors import TraceError
 from admsim.traces.formats import PLAIN, Format
-from admsim.traces.formats.text_logs import TEXT_LOGS, Line, combined_log
+from admsim.traces.formats.text_logs import TEXT_LOGS, WHOLE_LINE, Line, combined_log
 from admsim.traces.layout import Layout, layout_under
 from admsim.traces.sources.source import Database, Source
 from admsim.traces.sources.text import PIECE, Text
@@ -17,8 +17,9 @@ from admsim.traces.sql import literal
 
 _LINES_SAMPLED = 2000
 _LONGEST_SAMPLED = 1 << 14
-_MOST_PIECES = 24
-_NOWHERE = "\x1f"  # where to cut a line that is to stay whole
+_MOST_PIECES = 64
+_NOWHERE = "\U0010ffff"  # a separator that leaves lines whole, as it is no character
+_ESCAPED_QUOTE = r"\x22"
 # An escape, a set of characters, or the opening of a group that captures.
 _TOKEN = re.compile(
     r"\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]\\])*+\]|\((?:\?P?<(\w+)>|(?!\?))", re.S
@@ -39,11 +40,12 @@ class Lines(Source):
             return
         text.save_or_link(self.copy)
         # A log's format may have gained its duration only lately.
-        formats = (log_format(sample) for sample in (text.head, self._tail()))
-        layouts = [_layout(each, self.stated) for each in formats if each]
-        layout = max(layouts, key=lambda each: each.has_times)
+        logs = [(log, each) for each in (text.head, self._tail()) if (log := log_format(each))]
+        log, sample = max(logs, key=lambda each: _layout(each[0], self.stated).has_times)
+        layout = _layout(log, self.stated)
         self._adopt(layout, layout.header)
-        self._pieces, self._cut_at = layout.format.pieces, layout.format.cut_at
+        self._pieces = log.pieces
+        self._usual_pieces = mode(map(len, _records(log, _first_lines(sample))))
 
     def _tail(self) -> str:
         with self.copy.open("rb") as file:
@@ -74,7 +76,7 @@ class Lines(Source):
                 f"such as {lines[0][:200]!r}."
             )
         self._adopt(layout, header)
-        self._pieces, self._cut_at = ((0, pattern),), _NOWHERE
+        self._pieces = ((WHOLE_LINE, pattern),)
 
     def rows_with(self, columns: Sequence[str]) -> str:
         """Each pattern is run once, and captures only what is needed."""
@@ -82,14 +84,15 @@ class Lines(Source):
         self._cells: dict[str, str] = {}
         found, unmatched = [], []
         for number, (at, pattern) in enumerate(self._pieces):
+            piece = "line" if at == WHOLE_LINE else f"pieces[{at + 1}]"
             names = [name for name in _groups(pattern) if name in columns]
             if pattern.isidentifier():
-                found.append(f"p{at} AS found{number}")
+                found.append(f"{piece} AS found{number}")
                 self._cells[pattern] = f"found{number}"
             elif names:
                 keys = [f"g{index}" for index in range(len(names))]
                 captures = literal(_only(pattern, names))
-                found.append(f"regexp_extract(p{at}, {captures}, {keys}) AS found{number}")
+                found.append(f"regexp_extract({piece}, {captures}, {keys}) AS found{number}")
                 cells = {
                     name: f"found{number}.{key}" for name, key in zip(names, keys, strict=True)
                 }
@@ -99,26 +102,34 @@ class Lines(Source):
                 ]:
                     unmatched.append(" AND ".join(empty))
         self.blank, self.stray = "is_blank", " OR ".join(unmatched) or "false"
-        count = max(at for at, _ in self._pieces) + 1
-        is_blank = "coalesce(p0, '') IN ('', ' ')" + " AND p1 IS NULL" * (count > 1)
         return f"""(
-            SELECT {", ".join(found)}, {is_blank} AS is_blank FROM read_csv(
-                {literal(self.copy)}, columns = { {f"p{at}": "VARCHAR" for at in range(count)} },
-                delim = {literal(self._cut_at)}, quote = '', escape = '',
-                header = false, auto_detect = false, null_padding = true, strict_mode = false,
-                new_line = '\\n', compression = 'none'
-            )
+            SELECT {", ".join(found)}, coalesce(line, '') IN ('', ' ') AS is_blank
+            FROM ({self._cut_lines()})
         )"""
+
+    def _cut_lines(self) -> str:
+        """SQL for each `line` and its `pieces`. Only a line with too many is escaped."""
+        lines = f"""FROM read_csv(
+            {literal(self.copy)}, columns = {{line: 'VARCHAR'}}, delim = '{_NOWHERE}',
+            quote = '', escape = '', header = false, auto_detect = false, strict_mode = false,
+            new_line = '\\n', compression = 'none'
+        )"""
+        log = self.layout.format
+        cut = f"string_split(line, {literal(log.cut_at)})"
+        if log.clients_own:
+            lines = f"SELECT line, len({cut}) > {self._usual_pieces} AS has_more {lines}"
+        for pattern in _around_clients_own(log):
+            parts = f"regexp_extract(line, {literal(pattern)}, ['head', 'own', 'tail'])"
+            escaped = f"""parts.head || replace(parts.own, '"', '{_ESCAPED_QUOTE}') || parts.tail"""
+            lines = f"""SELECT if(parts.head <> '', {escaped}, line) AS line, has_more
+                FROM (SELECT *, CASE WHEN has_more THEN {parts} END AS parts FROM ({lines}))"""
+        return f"SELECT line, {cut} AS pieces FROM ({lines})"
 
     def text(self, column: str) -> str:
         return f"trim({self._cells[column]})" if self.stated.pattern else self._cells[column]
 
     def place(self, row: int) -> str:
-        """duckdb skips empty lines, unless it reads only one column."""
-        skips = any(at for at, _ in self._pieces)
-        with self.copy.open("rb") as file:
-            lines = (number for number, line in enumerate(file, 1) if line != b"\n" or not skips)
-            return f"line {next(islice(lines, row, None), row + 1)}"
+        return f"line {row + 1}"
 
     def explain(self, error: duckdb.Error) -> TraceError:
         if "Maximum line size" in str(error):
@@ -141,13 +152,28 @@ def _first_lines(text: str) -> list[str]:
 
 
 def _records(log: Format, texts: list[str]) -> list[Line]:
-    lines = [text.split(log.cut_at, _MOST_PIECES) for text in texts]
+    """The pieces of those lines that have the format's times."""
     times = {name for field in TIMES for name in log.names.get(field, "").split()} | {"status"}
-    for at, pattern in log.pieces:
-        if times.intersection(_groups(pattern)):
-            search = re.compile(pattern).search
-            lines = [line for line in lines if at < len(line) and search(line[at])]
+    tests = [(at, re.compile(each).search) for at, each in log.pieces if times & {*_groups(each)}]
+    # Most formats are ruled out by the first piece, which no quote can shift.
+    for search in (search for at, search in tests if at == 0):
+        texts = [text for text in texts if search(text.partition(log.cut_at)[0])]
+    for pattern in map(re.compile, _around_clients_own(log)):
+        texts = [pattern.sub(_escaped, text) for text in texts]
+    lines = [text.split(log.cut_at, _MOST_PIECES) for text in texts]
+    for at, search in tests:
+        lines = [line for line in lines if at < len(line) and search(line[at])]
     return lines
+
+
+def _around_clients_own(log: Format) -> list[str]:
+    """For each such piece, a pattern whose groups are the text before it, itself, and the rest."""
+    own = r'[^"\\]*(?:(?:\\.|")[^"\\]*)*?'
+    return [f'^((?:[^"]*"){{{at}}})({own})("(?:{after}).*)' for at, after in log.clients_own]
+
+
+def _escaped(parts: re.Match[str]) -> str:
+    return parts[1] + parts[2].replace('"', _ESCAPED_QUOTE) + parts[3]
 
 
 def _layout(log: Format, stated: Stated) -> Layout:
