@@ -5,7 +5,7 @@ import gzip
 import numpy as np
 import pytest
 
-from tests.traces.test_formats import lines
+from tests.traces.test_formats import envoy, lines
 
 RULES = ["voice=/live/"]
 FLOWS = [(0, 90, "voice"), (1, 0.25, "bulk")]
@@ -216,3 +216,33 @@ def test_quotes_in_a_user_agent_change_nothing(read, way, agent, quoted):
 
 def test_a_bracket_in_a_header_that_haproxy_captured_does_not_hide_the_path(read):
     assert read(HAPROXY.replace('"GET /live', '{Mozilla [en]} "GET /live'), classes=RULES) == FLOWS
+
+
+@pytest.mark.parametrize("ending", [" {} {}", " urt={} rt={}"])
+def test_request_time_may_follow_the_upstream_times_of_a_retried_request(read, ending):
+    retried = ending.format("0.100, 0.200 : 0.300", "90.000")
+    log = COMBINED.format(ending.format("0.100", "0.250"), retried)
+    assert read(log, classes=RULES) == [(0, 90, "voice"), (0.75, 0.25, "bulk")]
+
+
+def test_commas_may_separate_what_was_added_to_a_combined_log(read):
+    log = COMBINED.format(" 0.100, 0.250", " 0.100, 90.000")
+    assert read(log, classes=RULES) == [(0, 90, "voice"), (0.75, 0.25, "bulk")]
+
+
+def test_lines_from_before_a_log_gained_msec_are_kept(read):
+    log = COMBINED.format(" 0.250", " 90.000 1709283690.000")
+    assert read(log, classes=RULES) == [(0, 90, "voice"), (0.75, 0.25, "bulk")]
+
+
+def test_other_messages_among_nginxs_json_are_left_out(read):
+    assert read(LOGS["nginx, in JSON"] + lines({"level": "warn"}), classes=RULES) == FLOWS
+    assert read.notes == ("Left out 1 record of other kinds.",)
+
+
+def test_requests_that_start_together_on_one_connection_are_all_flows(read):
+    ends = "192.0.2.1:4000", "192.0.2.9:443"
+    log = lines(
+        *(envoy("09:00:00.000", ms, *ends, "HTTP/2") | {"class": "bulk"} for ms in (30, 70))
+    )
+    assert read(log) == [(0, 0.03, "bulk"), (0, 0.07, "bulk")]

@@ -30,7 +30,7 @@ ENVOY = Format(
         "| protocol: protocol | path: path x-envoy-origin-path | backend: upstream_host"
         "| kind: access_log_type log_type type | request_id: stream_id request_id x-request-id"
         "| connection: connection_id downstream_remote_address"
-        "| request: path x-envoy-origin-path | upstream: upstream_host"
+        "| request: path x-envoy-origin-path | upstream: upstream_host | http: protocol"
     ),
     "http",
     marks="response_flags | upstream_cluster | upstream_service_time | access_log_type"
@@ -42,7 +42,8 @@ ENVOY = Format(
         **ENDS,
         "protocol": "if(protocol = 'HTTP/3', 'udp', 'tcp')",
         "stream": "hash(start, coalesce(request_id, upstream), connection, request)",
-        "has_id": "request_id NOT NULL OR connection NOT NULL AND request IS NULL",
+        # One HTTP connection may carry several requests at once.
+        "has_id": "request_id NOT NULL OR connection NOT NULL AND coalesce(request, http) IS NULL",
     },
     # With access_log_flush_interval, a stream is logged again and again while it lasts. Without
     # an id, only a duration of whole seconds gives such a record away.
@@ -80,6 +81,7 @@ PROXIES = (
         since_1970=True,
         unset=("-",),
         derived={"src_ip": host_in("src_ip")},
+        others=('"end" IS NULL AND duration IS NULL', OTHER_KINDS),
     ),
     Format(
         "Caddy",

@@ -199,6 +199,8 @@ TEXT_LOGS = (
 _SECONDS = re.compile(r"(\w{1,30}[=:])?(\d{1,10}\.\d{3})[,;]?")
 _CLIENTS_OWN = (0, *dict(_NGINX.clients_own))  # the first has a user's name
 _ROUNDING_SECONDS = 0.001
+# After a retry an upstream variable is a list, as in "0.100, 0.200 : 0.300", but still one word.
+_WORD_OR_LIST = r"(?:[^ ]*(?:,| :) )*[^ ]*"
 
 
 def combined_log(lines: Sequence[Line]) -> Format:
@@ -206,10 +208,13 @@ def combined_log(lines: Sequence[Line]) -> Format:
 
     $request_time is on every line, and includes any upstream time that stands beside it.
     """
+    commas_separate = 2 * sum(", " in "".join(line[2::2]) for line in lines) > len(lines)
+    any_word = "[^ ]*" if commas_separate else _WORD_OR_LIST
+    words_in = re.compile(f"({any_word}) ").findall
     found: dict[tuple[int, int, str], list[float]] = defaultdict(list)
     for line in lines:
         for at, piece in enumerate(line):
-            for place, word in enumerate(piece.split(" ")[:30] * (at not in _CLIENTS_OWN)):
+            for place, word in enumerate(() if at in _CLIENTS_OWN else words_in(f"{piece} ")[:30]):
                 if number := _SECONDS.fullmatch(word):
                     found[at, place, number[1] or ""].append(float(number[2]))
     clocks = [spot for spot in found if min(found[spot]) > 1e9]
@@ -221,10 +226,11 @@ def combined_log(lines: Sequence[Line]) -> Format:
     totals = {spot: sum(found[spot]) for spot in timers if len(found[spot]) > 0.9 * commonest}
     enough = max(totals.values()) - _ROUNDING_SECONDS * commonest
     spots = {"request_time": min(spot for spot in totals if totals[spot] >= enough)}
-    if clocks:
+    # A $msec that was added later than $request_time would cost the lines before it.
+    if clocks and len(found[clocks[0]]) >= len(found[spots["request_time"]]):
         spots["msec"] = clocks[0]
     pieces = (
-        (at, rf"^(?:[^ ]* ){{{place}}}{label}(?P<{name}>\d+\.\d{{3}})")
+        (at, rf"^(?:{any_word} ){{{place}}}{label}(?P<{name}>\d+\.\d{{3}})")
         for name, (at, place, label) in spots.items()
     )
     return _NGINX._replace(pieces=(*_NGINX.pieces, *pieces))
