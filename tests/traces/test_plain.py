@@ -32,6 +32,8 @@ SAVED_AS = {
     "units in names": "startMs,Duration (μs),class\n1e4,25e5,voice\n11250,0,bulk\n12e3,6e7,voice",
     "two units": "start,duration_ms,duration,class\n0,1,2.5,voice\n1.25,1,0,bulk\n2,1,60,voice",
     "spaces": "From start to end\n" + CSV.replace(",", " "),
+    "spaces and another column": CSV.replace(",", " ").replace("\n", " x\n"),
+    "two of excel's files joined": CSV.replace("bulk\n", "bulk\n\ufeffstart,duration,class\n"),
     "two files joined": CSV.replace("bulk\n", "bulk\nstart,duration,class\n"),
     "a row of units": "start,duration,class\n(s),ms,\n10,2500,voice\n11.25,0,bulk\n12,6e4,voice",
     "durations with units": CSV.replace(",2.5,", ",2s500ms,").replace(",60,", ",1m0s,"),
@@ -66,6 +68,11 @@ def test_a_parquet_interval_may_be_of_whole_days(read, tmp_path, interval, secon
 def test_a_last_row_of_totals_is_left_out(read, row):
     assert read(CSV + row) == FLOWS
     assert read.notes == ("Left out the last row, which has totals.",)
+
+
+@pytest.mark.parametrize("start", ["-1", "Jan 5 2024 10:00"])
+def test_a_last_row_with_a_time_is_a_flow_whatever_else_it_says(read, start):
+    assert len(read("start,duration,class,path\n" + f"{start},1,bulk,/sum\n" * 2)) == 2
 
 
 def test_flows_are_sorted_and_equal_starts_keep_the_files_order(read):
@@ -154,6 +161,9 @@ def test_a_bad_row_is_named_by_its_line_and_cause(refusal, row, cause):
         ("start;duration;class\n0.5;1;bulk\n1,5;1;bulk", "such as 1234,5 (this file has decimal"),
         ("start;duration;class\n1;0.5;bulk\n2;1,5;bulk", "such as 1234,5 (this file has decimal"),
         ("start;duration;class\n1;20;bulk\n2;1.370;bulk", "line 3: duration '1.370' may have a"),
+        ("start  duration\n0      1\n10     2", "do not line up with its header"),
+        ("start,duration,x\n0,1,7\nstart,x,duration\n5,7,1", "line 3: start 'start' is not"),
+        ("start,duration,class\n-,-,bulk\n1,2,bulk", "line 2: start '-'"),
         ("[]", "has no flows"),
         (f"{json.dumps(RECORDS)}\n" * 2, "line 2: not valid JSON"),
         (CSV.encode("utf-16"), "save it as UTF-8"),

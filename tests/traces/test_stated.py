@@ -89,3 +89,13 @@ def test_a_command_says_what_it_read_apart_from_its_json(tmp_path):
     result = CliRunner().invoke(app, ["run", str(tmp_path / "pool.toml"), *options])
     assert json.loads(result.stdout)["admitted"] == 1
     assert "2 flows over 2 s, mean duration 1 min." in result.stderr
+
+
+def test_a_damaged_first_row_of_numbered_columns_does_not_pass_for_a_title(refusal):
+    message = refusal("5,,bulk\n6,2,bulk\n", columns="start=1,duration=2,class=3")
+    assert "line 1: column 2 has no value" in message
+
+
+def test_joined_files_may_have_their_times_in_two_columns(read):
+    table = "day,time,duration,class\n2024-01-31,09:00:00,1,bulk\n"
+    assert read(table * 2, columns="start=day+time") == [(0, 1, "bulk")] * 2

@@ -62,8 +62,10 @@ class Cells:
             and not (field in _TAKEN_AS_STATED and field in stated)
         }
         untimed = f"coalesce({texts[self.columns[self.anchor][0]]}, '') NOT BETWEEN '0' AND ':'"
+        # Files that were joined end to end repeat their header.
+        is_header = " AND ".join(f"{texts[each]} = {literal(each.strip())}" for each in needed)
         flags = {
-            "blank": f"CASE WHEN {untimed} THEN {source.blank} END",
+            "blank": f"CASE WHEN {untimed} THEN {source.blank} OR {is_header} END",
             "totals": f"CASE WHEN {untimed} THEN {source.totals} END",
             "stray": source.stray,
             "ragged": source.ragged,

@@ -14,16 +14,14 @@ from admsim.traces.sql import identifier, literal
 _TYPE = re.compile(
     r"(u?(big|small)?int(eger)?|float|double|real|long|n?(var)?char|text|str(ing)?|number|numeric"
     r"|decimal|date|(date)?time(stamp(tz)?)?|interval|utc|epoch|iso ?8601|[ymdhs]{1,4}([-/:. T]+"
-    r"[ymdhs]{1,4})+)\d* ?(\([\d, ]+\))?|[-=]+",
+    r"[ymdhs]{1,4})+)\d* ?(\([\d, ]+\))?|[-=]{2,}",
     re.IGNORECASE,
 )
+_LIKE_A_TIME = re.compile(r"^[-+.]*\d|\d:\d\d")
 
 
 def sift(cells: Cells) -> None:
-    anchor = identifier(cells.anchor)
-    # Files that were joined end to end repeat their header.
-    repeats_header = f"{anchor} = {literal(cells.name(cells.anchor))}"
-    cells.delete(f"blank OR {repeats_header} OR {cells.format.comments}")
+    cells.delete(f"blank OR {cells.format.comments}")
     _drop_stray_lines(cells)
     if cells.count and cells.source.separator:
         _drop_row_of_units(cells)
@@ -66,11 +64,14 @@ def _drop_row_of_units(cells: Cells) -> None:
 
 def _drop_totals(cells: Cells) -> None:
     """A last row with no time, that says it has the totals or has the sum of the durations."""
+    last_time = cells.text(cells.anchor, cells.count - 1) if cells.count else ""
+    if _LIKE_A_TIME.search(last_time):
+        return
     is_totals = "totals"
     if "duration" in cells.columns:
         number = "try_cast(replace(duration, ',', '.') AS DOUBLE)"
         is_half = f"abs(2 * {number} / (SELECT sum({number}) FROM cells) - 1) < 1e-4"
-        if cells.count > 2 and not cells.text(cells.anchor, cells.count - 1):
+        if cells.count > 2 and not last_time:
             is_totals += f" OR {is_half}"
     if cells.delete(f"rowid = (SELECT max(rowid) FROM cells) AND ({is_totals})"):
         cells.notes.append("Left out the last row, which has totals.")

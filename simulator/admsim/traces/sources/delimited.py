@@ -7,6 +7,7 @@ from itertools import islice, takewhile
 
 import duckdb
 
+from admsim.traces.columns import TIMES
 from admsim.traces.errors import TraceError
 from admsim.traces.layout import Layout, layout_of_record, layout_under
 from admsim.traces.sources.source import Database, Source
@@ -76,7 +77,7 @@ class Delimited(Source):
                     return
                 names = re.sub(r"^#fields\s", "", line).rstrip(f"{separator} \n")
                 layout = layout_under(_split(names, separator), self.stated)
-                if layout and self._is_header(layout):
+                if layout and self._is_header(layout, lines[above + 1 :]):
                     self._adopt(layout, layout.header)
                     self._lines_above = above + 1
                     return
@@ -84,15 +85,26 @@ class Delimited(Source):
         rows = [_split(line, each) for each in _SEPARATORS[:-1] for line in lines[:10]]
         rows = [row for row in rows if len(row) > 1] or [line.split() for line in lines[:10]]
         self._adopt(None, max(rows, key=lambda cells: sum(map(_is_word, cells))))
+        raise TraceError(
+            f"{self.path} has rows that do not line up with its header: "
+            "separate the cells with one comma, tab or space."
+        )
 
     def _is_title(self, line: str) -> bool:
         cells = [cell for cell in _split(line, self.separator) if cell.strip()]
-        return len(cells) <= _MOST_CELLS_IN_A_TITLE or all(map(_is_word, cells))
+        is_short = len(cells) <= _MOST_CELLS_IN_A_TITLE and 2 * len(cells) < len(self.header)
+        return is_short or all(map(_is_word, cells))
 
-    def _is_header(self, layout: Layout) -> bool:
-        """Not a title that happens to have the words "start" and "end"."""
+    def _is_header(self, layout: Layout, below: list[str]) -> bool:
+        """Not a damaged record, nor a title that happens to have the words "start" and "end"."""
+        numbered = (field for field in TIMES if self.stated.columns.get(field, "").isdecimal())
+        if any(name[:1].isdigit() for field in numbered for name in layout.columns.get(field, ())):
+            return False
         is_prose = self.separator == " " and len(layout.columns) < len(layout.header)
-        return not is_prose or not layout.format.is_generic or bool(self.stated.columns)
+        if not is_prose or not layout.format.is_generic or self.stated.columns:
+            return True
+        cells = _split(next(filter(None, below), "").rstrip(), " ")
+        return len(cells) == len(layout.header) and all(cells) and not all(map(_is_word, cells))
 
     def cell(self, column: str) -> str:
         return f"c{self.header.index(column)}"

@@ -13,13 +13,13 @@ _NO_BREAK_SPACE = "\xa0"  # as in a log that was copied from a web page
 class Text:
     def __init__(self, content: IO[bytes], path: Path | None) -> None:
         """`path` has the same bytes, unless it is None."""
-        self._rest = io.TextIOWrapper(content, encoding="utf-8-sig", errors="replace")
+        self._rest = io.TextIOWrapper(content, encoding="utf-8", errors="replace")
         self._path = path
         self.head = self._next_piece()
 
     def _next_piece(self) -> str:
-        """It ends with a line, unless that is very long."""
-        return self._rest.read(PIECE) + self._rest.readline(PIECE)
+        """It ends with a line, unless that is very long. Each joined file may bring a BOM."""
+        return (self._rest.read(PIECE) + self._rest.readline(PIECE)).replace("\ufeff", "")
 
     def save(
         self,
