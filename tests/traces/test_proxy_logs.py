@@ -246,3 +246,8 @@ def test_requests_that_start_together_on_one_connection_are_all_flows(read):
         *(envoy("09:00:00.000", ms, *ends, "HTTP/2") | {"class": "bulk"} for ms in (30, 70))
     )
     assert read(log) == [(0, 0.03, "bulk"), (0, 0.07, "bulk")]
+
+
+def test_haproxys_queueing_is_not_taken_out_of_a_stated_duration(read):
+    flows = read(HAPROXY, classes=RULES, columns="duration=0.5")
+    assert flows == [(0, 0.5, "voice"), (1, 0.5, "bulk")]

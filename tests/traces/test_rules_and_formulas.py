@@ -98,3 +98,14 @@ def test_a_pattern_and_a_date_format_read_any_log(read, refusal):
 )
 def test_a_pattern_or_date_format_is_only_that(refusal, options, cause):
     assert cause in refusal(LOG, **options)
+
+
+@pytest.mark.parametrize(("formula", "seconds"), [("a/2", 3), ("a-b", 5)])
+def test_a_formula_is_not_taken_for_a_column_with_the_same_letters(read, formula, seconds):
+    table = "start,a,b,a2,ab,class\n0,6,1,99,99,bulk"
+    assert read(table, columns=f"duration={formula}") == [(0, seconds, "bulk")]
+
+
+def test_an_end_does_not_stand_in_for_a_formula_that_fails(refusal):
+    table = "start,end,a,class\n0,9,many,bulk"
+    assert "line 2: a*2 lacks a number" in refusal(table, columns="duration=a*2")

@@ -99,3 +99,8 @@ def test_a_damaged_first_row_of_numbered_columns_does_not_pass_for_a_title(refus
 def test_joined_files_may_have_their_times_in_two_columns(read):
     table = "day,time,duration,class\n2024-01-31,09:00:00,1,bulk\n"
     assert read(table * 2, columns="start=day+time") == [(0, 1, "bulk")] * 2
+
+
+def test_a_date_whose_time_is_missing_is_not_midnight(refusal):
+    table = "day,time,duration,class\n2024-01-31,09:00:00,1,bulk\n2024-01-31,,1,bulk\n"
+    assert "line 3: day+time has no value" in refusal(table, columns="start=day+time")

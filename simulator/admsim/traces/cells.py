@@ -97,7 +97,9 @@ class Cells:
             slots = f"coalesce((ceil({value} - 1e-9) + 0)::VARCHAR, 'unknown')"
             return slots if field == "size" else f"({value})::VARCHAR"
         cells = [texts[column] for column in self.columns[field]]
-        if self.layout.joins(field):
+        if self.layout.joins(field) and field in TIMES:  # a date alone would pass for midnight
+            cells = [" || ' ' || ".join(f"nullif({cell}, '')" for cell in cells)]
+        elif self.layout.joins(field):
             cells = [f"trim(concat_ws(' ', {', '.join(cells)}))"]
         unset = ", ".join(map(literal, ("", *self.format.unset)))
         return f"CASE {' '.join(f'WHEN {cell} NOT IN ({unset}) THEN {cell}' for cell in cells)} END"

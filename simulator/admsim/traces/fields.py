@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from admctl.core.errors import BadRequest
 from admctl.core.jit import Array
 from admctl.events import IPV4_PREFIX, MAX_DSCP, MAX_PORT, NO_ADDRESS, pack_address, tenant_id
 from admsim.traces import protocols
-from admsim.traces.cells import Cells, Coded
+from admsim.traces.cells import THOUSANDS, Cells, Coded
 from admsim.traces.errors import TraceError
 
 _DECIMAL = re.compile(r"\d+(\.\d*)?([eE][+-]?\d+)?")
@@ -69,7 +68,12 @@ def read_sizes(cells: Cells) -> Array | None:
     """In slots. 0, or an empty cell, is the class's own size."""
     if not cells.has("size"):
         return None
-    parse = partial(_at_most, MAX_CAPACITY, "a whole number of slots")
+
+    def parse(text: str) -> int:
+        if cells.source.separator == ";" and re.fullmatch(THOUSANDS, text):
+            raise BadRequest(f"{text[:64]!r} may have a point for its thousands: write it without.")
+        return _at_most(MAX_CAPACITY, "a whole number of slots", text)
+
     return cells.decode("size", parse, np.uint32).expanded()
 
 

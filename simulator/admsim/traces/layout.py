@@ -46,22 +46,25 @@ class Layout:
         if stated.get("end") and stated["end"] == own.get("start"):
             del own["start"]
         has_start = bool((own | stated).get("start"))
-        for field in filter(stated.get, stated):
+        constants = [field for field, formula in self.formulas.items() if not formula.names]
+        for field in (*filter(stated.get, stated), *constants):
             if field != "end" or has_start:
                 own.pop(_STANDS_IN_FOR.get(field, ""), None)
-        constants = [field for field, formula in self.formulas.items() if not formula.names]
         return {field: each for field, each in (own | stated).items() if each or field in constants}
 
     @cached_property
     def formulas(self) -> dict[str, Formula]:
         """By field, where what the user gave is not a column's name but arithmetic."""
         texts = {field: self.stated.columns.get(field, "") for field in _COMPUTABLE}
-        parsed = {
-            field: parse_formula(text)
-            for field, text in texts.items()
-            if text and not text.isdecimal() and not self.column_named(text)
-        }
-        return {field: formula for field, formula in parsed.items() if formula}
+        return {field: formula for field, text in texts.items() if (formula := self._formula(text))}
+
+    def _formula(self, text: str) -> Formula | None:
+        """`a/2` is arithmetic if there is a column a, though it would also pass for a column a2."""
+        if not text or text.isdecimal() or text in map(str.strip, self.header):
+            return None
+        formula = parse_formula(text)
+        is_complete = formula and all(map(self.column_named, formula.names))
+        return formula if is_complete or not self.column_named(text) else None
 
     @property
     def has_times(self) -> bool:

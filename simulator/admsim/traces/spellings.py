@@ -55,8 +55,7 @@ class Misread(Exception):
 
 
 def of_durations(cells: Cells, field: str) -> Spelling:
-    is_as_written = field not in cells.layout.formulas
-    if is_as_written and cells.source.separator == ";" and not _has_decimal_commas(cells):
+    if is_as_written := field not in cells.layout.formulas:
         _require_no_thousands(cells, field)
     number = _number(cells, is_as_written)
     return number._replace(sql=f"coalesce({number.sql}, {_WITH_UNITS})")
@@ -80,6 +79,7 @@ def of_times(cells: Cells) -> list[Spelling]:
     join_the_time = f"If another column has that, add --column {field}=DATE+TIME"
     if unit in MICROSECONDS_IN or not _all_match(cells, first, _DIGITS_OF_A_DATE):
         if _fitting(cells, [number.sql], first):
+            _require_no_thousands(cells, field)
             return [number._replace(like=f"a number {like}")]
     elif len(first) < len("20240131093000"):
         cause = f"looks like a date with no full time of day. {join_the_time}"
@@ -132,8 +132,11 @@ def _number(cells: Cells, is_as_written: bool = True) -> Spelling:
 
 def _require_no_thousands(cells: Cells, field: str) -> None:
     """Among whole numbers, and between semicolons, 1.370 is likely to be 1370."""
-    is_grouped = f"coalesce({field} SIMILAR TO '{THOUSANDS}', false)"
-    is_whole = f"{field} SIMILAR TO '[0-9]{{1,3}}'"
+    if cells.source.separator != ";" or _has_decimal_commas(cells):
+        return
+    cell = identifier(field)
+    is_grouped = f"coalesce({cell} SIMILAR TO '{THOUSANDS}', false)"
+    is_whole = f"{cell} SIMILAR TO '[0-9]{{1,3}}'"
     if cells.one(
         f"bool_or({is_whole}) AND bool_or({is_grouped}) AND bool_and({is_whole} OR {is_grouped})"
     ):

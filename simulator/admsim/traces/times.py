@@ -82,13 +82,19 @@ def _read(cells: Cells, spelling: Spelling) -> _Reading:
     at_us = _instants(cells, cells.anchor, spelling)
     if spelling.is_number:
         plausibility.check_numbered_times(cells, at_us)
+    else:
+        # Programs write the year 1 or 1970 for a time that was never set.
+        cause = "is over 30 years before the latest"
+        _require(at_us.max() - at_us < _LONGEST_US, cells.anchor, cause)
     has_durations = "duration" in cells.columns
     duration_us = _lengths(cells, "duration") if has_durations else np.full_like(at_us, _EMPTY)
     by_end = duration_us == _EMPTY
-    if cells.anchor == "start" and by_end.any() and (not has_durations or cells.has("end")):
+    may_use_end = cells.anchor == "start" and "duration" not in cells.layout.formulas
+    if may_use_end and by_end.any() and (not has_durations or cells.has("end")):
         end_us = _instants(cells, "end", spelling, unused=~by_end)
         duration_us = np.where(by_end, end_us - at_us, duration_us)
         _require(duration_us >= 0, "end", "is before the start")
+        _require(duration_us < _LONGEST_US, "end", "is over 30 years after the start")
     _require(duration_us != _EMPTY, "duration", "is needed")
     return _Reading(at_us, duration_us)
 
