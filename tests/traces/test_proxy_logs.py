@@ -251,3 +251,8 @@ def test_requests_that_start_together_on_one_connection_are_all_flows(read):
 def test_haproxys_queueing_is_not_taken_out_of_a_stated_duration(read):
     flows = read(HAPROXY, classes=RULES, columns="duration=0.5")
     assert flows == [(0, 0.5, "voice"), (1, 0.5, "bulk")]
+
+
+def test_a_line_that_is_json_but_no_record_is_left_out(read):
+    assert read(LOGS["nginx, in JSON"] + "404\n", classes=RULES) == FLOWS
+    assert read.notes == ("Left out 1 of 3 lines as not in this format, first line 3.",)

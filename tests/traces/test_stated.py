@@ -104,3 +104,9 @@ def test_joined_files_may_have_their_times_in_two_columns(read):
 def test_a_date_whose_time_is_missing_is_not_midnight(refusal):
     table = "day,time,duration,class\n2024-01-31,09:00:00,1,bulk\n2024-01-31,,1,bulk\n"
     assert "line 3: day+time has no value" in refusal(table, columns="start=day+time")
+
+
+def test_a_stated_key_may_first_come_late(read):
+    record = json.dumps({"start": 0, "duration": 1, "class": "bulk"}) + "\n"
+    log = record * 20_000 + record.replace("}", ', "queued": 0.25}')
+    assert read(log, columns="wait=queued")[-1] == (0, 0.75, "bulk")

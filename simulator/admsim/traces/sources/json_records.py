@@ -51,8 +51,9 @@ class Json(Source):
 
     def _find_layout(self, database: Database) -> None:
         layout = self._layout_of(database, f"(FROM {self._records} LIMIT {_RECORDS_SAMPLED})")
-        # In Suricata's log of many kinds of event, the first flow may come late.
-        if not layout and "event_type" in self._pointers:
+        # A key that the user names may come late, as may the first flow among Suricata's events.
+        is_expected = self.stated.columns or "event_type" in self._pointers
+        if is_expected and (not layout or layout.unknown_names):
             layout = self._layout_of(database, self._records)
         # duckdb takes arrays that follow each other for records with no keys.
         if not self._pointers and (fault := self._syntax_error()):
@@ -68,7 +69,9 @@ class Json(Source):
     def _layout_of(self, database: Database, records: str) -> Layout | None:
         """Also notes where each key is. One inside another is named as in `flow.start`."""
         brackets = "strlen(json) - strlen(replace(replace(json, '{', ''), '[', ''))"
-        query = f"SELECT json_group_structure(json) FROM {records} WHERE {brackets} < $1"
+        # One value that is no object would hide the keys of all the others.
+        query = f"""SELECT json_group_structure(json) FROM {records}
+            WHERE starts_with(json, '{{') AND {brackets} < $1"""
         try:
             shape = database.execute(query, [_MOST_BRACKETS]).fetchall()[0][0]
         except duckdb.Error as error:
