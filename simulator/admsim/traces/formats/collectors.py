@@ -18,10 +18,21 @@ _NFDUMP = Format(
     merging_joins=_DIRECTIONS,
     hints={"dscp": "nfdump writes the ToS with -o csv-fast or -o ndjson."},
 )
-_SURICATA_ENDS = (
-    "kind: event_type | src_ip: src_ip | dst_ip: dest_ip"
-    "| src_port: src_port | dst_port: dest_port | protocol: proto"
-)
+
+
+def _suricata(kind: str) -> Format:
+    return Format(
+        "Suricata",
+        names(
+            f"start: {kind}.start | end: {kind}.end | kind: event_type | src_ip: src_ip"
+            "| dst_ip: dest_ip | src_port: src_port | dst_port: dest_port | protocol: proto"
+        ),
+        gateway="router",
+        marks="event_type | flow_id",
+        others=(f"lower(kind) <> '{kind}'", OTHER_KINDS),
+        ipip=94,
+    )
+
 
 COLLECTORS = (
     _NFDUMP._replace(
@@ -132,23 +143,8 @@ COLLECTORS = (
         since_1970=True,
         merging_joins=_DIRECTIONS,
     ),
-    Format(
-        "Suricata",
-        names(f"start: flow.start | end: flow.end | {_SURICATA_ENDS}"),
-        gateway="router",
-        marks="event_type | flow_id",
-        others=("lower(kind) <> 'flow'", OTHER_KINDS),
-        ipip=94,
-    ),
-    Format(
-        "Suricata",
-        names(f"start: netflow.start | end: netflow.end | {_SURICATA_ENDS}"),
-        gateway="router",
-        marks="event_type | flow_id",
-        others=("lower(kind) <> 'netflow'", OTHER_KINDS),
-        ipip=94,
-        merging_joins=_DIRECTIONS,
-    ),
+    _suricata("flow"),
+    _suricata("netflow")._replace(merging_joins=_DIRECTIONS),
     Format(
         "CICFlowMeter",
         names(
