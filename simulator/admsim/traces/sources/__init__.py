@@ -40,7 +40,7 @@ def open_source(path: Path, copy: Path, stated: Stated, database: Database) -> S
                     raise TraceError(f"{path} {problem}.")
             kind: type[Source] = Parquet
             if not opening.startswith(b"PAR1"):
-                content = Text(content, path if content is file else None)
+                content = Text(content)
                 kind = _kind_of(content, stated)
             source = kind(path, copy, stated)
             source.load(content, database)

@@ -19,6 +19,7 @@ _LINES_SAMPLED = 2000
 _LONGEST_SAMPLED = 1 << 14
 _MOST_PIECES = 64
 _NOWHERE = "\U0010ffff"  # a separator that leaves lines whole, as it is no character
+_NO_BREAK_SPACES = ("\xa0", " ")  # as in a log that was copied from a web page
 _ESCAPED_QUOTE = r"\x22"
 # An escape, a set of characters, or the opening of a group that captures.
 _TOKEN = re.compile(
@@ -36,9 +37,9 @@ class Lines(Source):
     def load(self, text: Text, database: Database) -> None:
         if (pattern := self.stated.pattern) is not None:
             self._adopt_pattern(pattern, text.head, database)
-            text.save_or_link(self.copy)
+            text.save(self.copy, repair=_NO_BREAK_SPACES)
             return
-        text.save_or_link(self.copy)
+        text.save(self.copy, repair=_NO_BREAK_SPACES)
         # A log's format may have gained its duration only lately.
         logs = [(log, each) for each in (text.head, self._tail()) if (log := log_format(each))]
         log, sample = max(logs, key=lambda each: _layout(each[0], self.stated).has_times)
