@@ -75,6 +75,11 @@ def test_a_last_row_with_a_time_is_a_flow_whatever_else_it_says(read, start):
     assert len(read("start,duration,class,path\n" + f"{start},1,bulk,/sum\n" * 2)) == 2
 
 
+def test_rows_of_dashes_that_pass_for_units_are_counted(read):
+    assert read(CSV.replace("class\n", "class\n-,-,\n") + "-,-,bulk") == FLOWS
+    assert read.notes == ("Left out 2 rows with a dash for a time.",)
+
+
 def test_flows_are_sorted_and_equal_starts_keep_the_files_order(read):
     rows = "".join(f"{5 - hold % 2},{hold},bulk\n" for hold in range(100))
     holds = [hold for _, hold, _ in read("start,duration,class\n" + rows)]
@@ -163,7 +168,6 @@ def test_a_bad_row_is_named_by_its_line_and_cause(refusal, row, cause):
         ("start;duration;class\n1;20;bulk\n2;1.370;bulk", "line 3: duration '1.370' may have a"),
         ("start  duration\n0      1\n10     2", "do not line up with its header"),
         ("start,duration,x\n0,1,7\nstart,x,duration\n5,7,1", "line 3: start 'start' is not"),
-        ("start,duration,class\n-,-,bulk\n1,2,bulk", "line 2: start '-'"),
         ("start;duration;class\n998;1;bulk\n1.002;1;bulk", "line 3: start '1.002' may have a"),
         ("start;duration;class;size_slots\n1;1;bulk;2.000", "line 2: size_slots: '2.000' may"),
         ("start,end\n0,1700000000", "line 2: end '1700000000' is over 30 years after"),

@@ -14,7 +14,7 @@ from admsim.traces.sql import identifier, literal
 _TYPE = re.compile(
     r"(u?(big|small)?int(eger)?|float|double|real|long|n?(var)?char|text|str(ing)?|number|numeric"
     r"|decimal|date|(date)?time(stamp(tz)?)?|interval|utc|epoch|iso ?8601|[ymdhs]{1,4}([-/:. T]+"
-    r"[ymdhs]{1,4})+)\d* ?(\([\d, ]+\))?|[-=]{2,}",
+    r"[ymdhs]{1,4})+)\d* ?(\([\d, ]+\))?|[-=]+",
     re.IGNORECASE,
 )
 _LIKE_A_TIME = re.compile(r"^[-+.]*\d|\d:\d\d")
@@ -58,7 +58,9 @@ def _drop_row_of_units(cells: Cells) -> None:
         for field, word in words.items()
     ):
         alike = (f"coalesce({identifier(each)}, '') = {literal(words[each])}" for each in fields)
-        cells.delete(" AND ".join(alike))
+        rows = cells.delete(" AND ".join(alike))
+        if set(words.values()) <= {"", "-"}:  # no unit, or else a record with no times
+            cells.notes.append(f"Left out {wording.count(rows, 'row')} with a dash for a time.")
         cells.layout.shown_units |= {field: unit for field, unit in units.items() if unit}
 
 
