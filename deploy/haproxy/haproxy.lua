@@ -11,10 +11,12 @@ local BATCH_BYTES = 8000  -- a longer write might block, which a filter may not
 local POLL_MS, TICK_MS = 10, math.floor(1000 * admctl.TICK_SECONDS)
 local MOST_ALARMS = 2048  -- over all threads: half of the connections that the daemon allows
 local LONGEST_READ_SECONDS = 5 * admctl.TIMEOUT_SECONDS
+local ENOENT = 2
 
 collectgarbage("setpause", 400)  -- collect less often: each call makes a dozen garbage tables
 
-local daemons, thread = os.getenv("ADMCTL_API"), core.thread
+local relay, thread = os.getenv("ADMCTL_SOCKET"), core.thread
+local daemons = relay and "unix@" .. relay or os.getenv("ADMCTL_API")
 for address in daemons:gmatch("[^,%s]+") do
   assert(address:find("^[%d.]+:%d+$") or address:find("^%[.*%]:%d+$") or address:find("@"),
     "ADMCTL_API takes IP addresses with ports. For a name, see `listen admctl` in haproxy.cfg.")
@@ -26,6 +28,12 @@ local alarms, alarm_count, most_alarms = {}, 0, 0  -- the sockets of sleeping re
 local function now()
   local time = core.now()
   return time.sec + time.usec / 1e6
+end
+
+-- HAProxy binds the relay's socket before it enters a chroot, and Lua calls it from inside.
+local function reachable(address)
+  local is_chrooted = relay and select(3, io.open(relay)) == ENOENT
+  return is_chrooted and "unix@/" .. relay:match("[^/]*$") or address
 end
 
 -- Unlike core.msleep, this returns whenever HAProxy wakes the request, as it does on a hang-up.
@@ -70,7 +78,7 @@ local function set_alarm(key)
   local alarm = core.tcp()
   alarms[key], alarm_count = alarm, alarm_count + 1
   alarm:settimeout(wait_seconds + 1)
-  would_block(function() alarm:connect(admctl.address()) end)
+  would_block(function() alarm:connect(reachable(admctl.address())) end)
 end
 
 -- The one way to wake a coroutine is to close a socket that it is reading. So a sleeper reads an
@@ -102,7 +110,7 @@ end
 local function connect(address)
   local socket = core.tcp()
   socket:settimeout(admctl.TIMEOUT_SECONDS / 2)
-  local is_open, why = socket:connect(address)
+  local is_open, why = socket:connect(reachable(address))
   if is_open then return socket end
   socket:close()
   return nil, why

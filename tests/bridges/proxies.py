@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import ClassVar
 
 import yaml
@@ -151,8 +152,12 @@ class Haproxy(JsonProxy):
         return super().changes(daemon) | {"/etc/admctl/haproxy.lua": DEPLOY / "haproxy/haproxy.lua"}
 
     def across_hosts(self, addresses, tls):
+        # A socket's path must be shorter than a test's folder may be.
+        self.home = Path(self.enter_context(TemporaryDirectory()))
+        self.home.chmod(0o755)
+        needs.root()  # to give the socket to the user haproxy
         return {
-            "127.0.0.1:9465": "abns@admctl",
+            "# setenv ADMCTL_SOCKET /var/lib/haproxy": f"setenv ADMCTL_SOCKET {self.home}",
             "admctl-1:9465": addresses[0],
             "admctl-2:9465": addresses[-1],
             **{f"/etc/admctl/{name}": tls / name for name in ("ca.pem", "client.pem")},
