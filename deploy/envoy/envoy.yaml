@@ -11,6 +11,33 @@ static_resources:
             socket_address: { address: 127.0.0.1, port_value: 10001 }
       filter_chains:
         - filters:
+            # Drops a caller that closes, having sent nothing, before it reaches the backend.
+            # This runs once, at the first bytes or at the close. The condition, in CEL, is
+            # `request.size == 0 && !has(upstream.address)`.
+            - name: envoy.filters.network.rbac
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.rbac.v3.RBAC
+                stat_prefix: left
+                rules:
+                  action: DENY
+                  policies:
+                    left:
+                      permissions: [{ any: true }]
+                      principals: [{ any: true }]
+                      condition:
+                        call_expr:
+                          function: _&&_
+                          args:
+                            - call_expr:
+                                function: _==_
+                                args:
+                                  - select_expr: { operand: { ident_expr: { name: request } }, field: size }
+                                  - const_expr: { int64_value: 0 }
+                            - call_expr:
+                                function: "!_"
+                                args:
+                                  - select_expr: { operand: { ident_expr: { name: upstream } }, field: address, test_only: true }
+
             # Admission. The backend sees a connection only once it is admitted.
             - name: envoy.filters.network.ratelimit
               typed_config:
@@ -42,7 +69,7 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
                 stat_prefix: backend
                 cluster: backend
-                max_early_data_bytes: 1048576 # read during the wait, and so notice a reset
+                max_early_data_bytes: 1048576 # read during the wait, and so notice a hang-up
                 # Releases and renewals. A flow with `hold` that goes unreported for 8 s is over.
                 access_log_options:
                   access_log_flush_interval: 5s

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from tests.bridges.gateways import DEPLOY, frozen
+from tests.bridges.gateways import DEPLOY, NOTICED_SECONDS, frozen
 from tests.bridges.proxies import EnvoyTcp
-from tests.bridges.traffic import calls, hang_up, scenario, until
+from tests.bridges.traffic import calls, hang_up, queue_reaches, scenario, total, until
 
 pytestmark = pytest.mark.e2e
 
@@ -45,6 +45,42 @@ async def test_the_shipped_files_work_together(envoy):
         assert daemon.status().occupancy == 1
         await connection.hang_up()
         await until(lambda: daemon.status().classes[1].outcomes["released"] == 1)
+
+
+@scenario
+async def test_a_caller_that_closes_leaves_the_queue_unless_it_may_be_awaiting_a_reply(envoy):
+    envoy.start(daemon := envoy.new_daemon(capacity=1, waits=(600, 600)))
+    async with envoy.backend() as backend:
+        held = await envoy.call()
+        silent = [await asyncio.open_connection("127.0.0.1", envoy.port) for _ in range(20)]
+        reader, writer = await asyncio.open_connection("127.0.0.1", envoy.port)
+        writer.write(b"GET /serve/0 HTTP/1.1\r\n\r\n")
+        writer.write_eof()
+        await queue_reaches(daemon, 21)
+        for _, each in silent:
+            each.close()
+        await until(lambda: daemon.status().classes[1].waiting == 1, NOTICED_SECONDS)
+        await held.hang_up()
+        assert (await reader.read()).endswith(b"hello\n")
+        writer.close()
+        assert backend.accepted == total(daemon, "admitted") == 2
+
+
+@scenario
+async def test_a_caller_need_never_send_to_a_backend_that_speaks_first(envoy):
+    async def greet(reader, writer):
+        writer.write(b"hello\n")
+        await reader.read()
+        writer.write(b"goodbye\n")
+        writer.close()
+
+    envoy.start(envoy.new_daemon())
+    async with await asyncio.start_server(greet, sock=envoy.listener.dup()):
+        reader, writer = await asyncio.open_connection("127.0.0.1", envoy.port)
+        assert await reader.readline() == b"hello\n"
+        writer.write_eof()
+        assert await reader.read() == b"goodbye\n"
+        writer.close()
 
 
 @scenario

@@ -77,7 +77,7 @@ async def test_waits_that_run_out_are_refused(gateway):
 @scenario
 async def test_callers_that_hang_up_leave_the_queue_and_never_reach_the_backend(gateway):
     if isinstance(gateway, EnvoyTcp):
-        pytest.skip("to Envoy's TCP proxy, a caller that has closed may only have finished sending")
+        pytest.skip("these callers may only have finished sending; see test_envoy.py")
     daemon = gateway.daemon
     async with one_slot_taken(gateway) as (backend, held):
         bodies = [{}, {} if isinstance(gateway, Kamailio) else {"body": bytes(9000)}]
