@@ -1,23 +1,24 @@
 # For a cluster of daemons: two pieces to paste into envoy.yaml or http.yaml.
 
 # In place of the rate-limit filter's. A check is retried until a leader answers, or for about a
-# second. One that a hung daemon has held is not retried.
+# second. One that a hung daemon has held is not retried. One stalled TLS handshake (0.7 s) and all
+# the retries must fit in two seconds.
 retry_policy:
   retry_on: unavailable,connect-failure,refused-stream,reset-before-request
-  num_retries: 40
+  num_retries: 36
   retry_back_off: { base_interval: 0.01s, max_interval: 0.05s }
 
 # In place of the clusters `admctl` and `admctl-logs`.
 clusters:
   # Checks go to the leader. With none they go to any daemon that answers, to be retried until it
-  # leads. With none of those either, they fail open at once.
+  # leads, or else to a leader that is slow to answer. With none of those, they fail open at once.
   - name: admctl
     lb_policy: CLUSTER_PROVIDED
     cluster_type:
       name: envoy.clusters.aggregate
       typed_config:
         "@type": type.googleapis.com/envoy.extensions.clusters.aggregate.v3.ClusterConfig
-        clusters: [admctl-leader, admctl-alive]
+        clusters: [admctl-leader, admctl-alive, admctl-slow]
     # A check that overflows these counts as a failure, and its flow passes unchecked.
     circuit_breakers: &high
       thresholds:
@@ -29,7 +30,8 @@ clusters:
   - name: admctl-leader
     type: STRICT_DNS # one name may stand for all the daemons
     dns_refresh_rate: 1s
-    connect_timeout: 0.5s
+    # By then a hung daemon has failed its health check, so the retry goes elsewhere.
+    connect_timeout: 0.7s
     load_assignment: &daemons
       cluster_name: admctl
       policy: { overprovisioning_factor: 10000 } # one healthy daemon takes every check
@@ -50,18 +52,18 @@ clusters:
         explicit_http_config:
           http2_protocol_options:
             connection_keepalive: { interval: 0.25s, timeout: 1.4s }
-    health_checks: &is_leader
+    health_checks:
       - grpc_health_check: {}
         interval: 0.1s
         no_traffic_interval: 0.1s
-        timeout: 1s
+        timeout: 0.5s
         healthy_threshold: 1
         unhealthy_threshold: 1
 
   - name: admctl-alive
     type: STRICT_DNS
     dns_refresh_rate: 1s
-    connect_timeout: 0.5s
+    connect_timeout: 0.7s
     load_assignment: *daemons
     circuit_breakers: *high
     common_lb_config: *only_the_healthy
@@ -70,9 +72,25 @@ clusters:
       - grpc_health_check: { service_name: liveness }
         interval: 0.1s
         no_traffic_interval: 0.1s
-        timeout: 0.55s
+        timeout: 0.5s
         healthy_threshold: 1
-        unhealthy_threshold: 2
+        unhealthy_threshold: 1
+
+  - name: admctl-slow
+    type: STRICT_DNS
+    dns_refresh_rate: 1s
+    connect_timeout: 0.7s
+    load_assignment: *daemons
+    circuit_breakers: *high
+    common_lb_config: *only_the_healthy
+    typed_extension_protocol_options: *pings
+    health_checks: &is_leader
+      - grpc_health_check: {}
+        interval: 0.1s
+        no_traffic_interval: 0.1s
+        timeout: 1.1s
+        healthy_threshold: 1
+        unhealthy_threshold: 1
 
   # Reports go only to the leader. They must leave one that hangs, or its successor hears none.
   - name: admctl-logs

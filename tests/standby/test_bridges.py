@@ -1,11 +1,15 @@
 """Real gateways, on their shipped files, while one daemon hands over to another."""
 
 import asyncio
-from contextlib import ExitStack
+import json
+import time
+from contextlib import ExitStack, suppress
+from urllib.error import HTTPError
 
 import pytest
+import yaml
 
-from tests.bridges.gateways import NOTICED_SECONDS, frozen
+from tests.bridges.gateways import DEPLOY, NOTICED_SECONDS, frozen
 from tests.bridges.proxies import EnvoyHttp, EnvoyTcp, Haproxy, Nginx
 from tests.bridges.router import Router
 from tests.bridges.sip import Kamailio
@@ -19,7 +23,8 @@ from tests.bridges.traffic import (
     until,
     waiter,
 )
-from tests.daemon import Daemon
+from tests.daemon import Daemon, wait_until
+from tests.standby.test_fleets import issue_certificates
 from tests.standby.tools import ANY_API, Etcd, leader_among, standby_for, wait_for_standbys
 
 pytestmark = pytest.mark.e2e
@@ -88,3 +93,56 @@ async def test_a_gateway_follows_a_clusters_leader_and_fails_open_if_it_hangs(
             waited, fresh = await asyncio.wait_for(passed, NOTICED_SECONDS)
         assert waited and len(fresh) == 10
         await hang_up([*held, waited, *fresh])
+
+
+@pytest.mark.parametrize("kind", [EnvoyTcp, EnvoyHttp])
+@scenario
+async def test_over_tls_envoy_fails_open_if_the_leader_hangs_and_no_standby_leads(
+    stack, tmp_path, kind
+):
+    """Envoy has no connection yet, so its checks stall in a handshake. `-s` shows their times."""
+
+    def has_standby():
+        with suppress(HTTPError):
+            return json.loads(leader.get("/status.json"))["daemon"]["standbys"]
+
+    async def timed_call(delay_seconds):
+        await asyncio.sleep(delay_seconds)
+        began = time.monotonic()
+        await (await envoy.call()).hang_up()
+        return time.monotonic() - began
+
+    envoy, etcd = stack.enter_context(kind(tmp_path)), stack.enter_context(Etcd(tmp_path))
+    config = envoy.config() + issue_certificates(tmp_path) + etcd.table(certificate_name="admctl")
+    leader = stack.enter_context(Daemon(tmp_path / "a", config))
+    leader.wait_to_log("leading")
+    standby = stack.enter_context(Daemon(tmp_path / "b", config))
+    wait_until(has_standby)
+    envoy.start_for_cluster(leader, [leader.address, standby.address], tmp_path)
+    etcd.kill()  # so that the standby cannot take over
+    async with envoy.backend():
+        with frozen(leader.process):
+            passing = asyncio.gather(*(timed_call(each / 10) for each in range(15)))
+            seconds = await asyncio.wait_for(passing, NOTICED_SECONDS)
+    print(f"the slowest flow passed after {max(seconds):.2f} s")
+
+
+def test_envoys_timeouts_for_a_hung_leader_add_up_to_under_two_seconds():
+    def seconds(text):
+        return float(text.removesuffix("s"))
+
+    def stalled_handshakes(cluster):
+        (check,) = cluster["health_checks"]
+        dropped = check["unhealthy_threshold"] * sum(
+            seconds(check[each]) for each in ("interval", "timeout")
+        )
+        each = seconds(cluster["connect_timeout"])
+        return each * (dropped // each + 1)
+
+    pieces = yaml.safe_load((DEPLOY / "envoy/failover.yaml").read_text())
+    leader, alive, slow = map(stalled_handshakes, pieces["clusters"][1:4])
+    policy = pieces["retry_policy"]
+    retries = policy["num_retries"] * seconds(policy["retry_back_off"]["max_interval"]) / 2
+    spare = 0.3  # for the round trips, and as each pause is random
+    assert max(leader, alive) + retries + spare < 2
+    assert slow + spare < 2  # it is used only if there is no standby to retry on
