@@ -107,9 +107,19 @@ local function name()
   return ("haproxy %s %s/%d"):format(info.node, info.Pid, thread)
 end
 
+-- HAProxy 3.0 repeats a refused connection for seconds, and does not tell Lua. So close one that
+-- has not opened in 0.1 s. Short sleeps add up to that only while HAProxy itself is running.
+local function close_if_slow(socket)
+  core.register_task(function()
+    for _ = 1, 10 do core.msleep(10) end
+    if not socket:getsockname() then socket:close() end
+  end)
+end
+
 local function connect(address)
   local socket = core.tcp()
   socket:settimeout(admctl.TIMEOUT_SECONDS / 2)
+  if not core.get_info().Version:find("^2%.[0-6]") then close_if_slow(socket) end
   local is_open, why = socket:connect(reachable(address))
   if is_open then return socket end
   socket:close()
