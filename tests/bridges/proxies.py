@@ -84,7 +84,7 @@ class EnvoyTcp(EnvoyHttp):
         "stat_prefix: backend": f"stat_prefix: backend\n{'':16}idle_timeout: 2s"
     }
     hooks = (
-        r"- name: envoy.filters.network.ratelimit.*?(?=- name: envoy.filters.network.tcp_proxy)",
+        r"- name: envoy.filters.network.rbac.*?(?=- name: envoy.filters.network.tcp_proxy)",
         EnvoyHttp.hooks[1],
     )
 
@@ -147,17 +147,23 @@ class Haproxy(JsonProxy):
     impatience: ClassVar = {"timeout server 300s": "timeout server 2s"}
     hooks = (r"http-request lua.admctl", r"filter lua.admctl")
 
-    def changes(self, daemon):
-        self.trace_file = self.log_file
-        return super().changes(daemon) | {"/etc/admctl/haproxy.lua": DEPLOY / "haproxy/haproxy.lua"}
-
-    def across_hosts(self, addresses, tls):
-        # A socket's path must be shorter than a test's folder may be.
+    def __init__(self, folder, backend_port=None):
+        super().__init__(folder, backend_port)
+        # For its sockets, whose paths must be shorter than a test's folder may be.
         self.home = Path(self.enter_context(TemporaryDirectory()))
         self.home.chmod(0o755)
-        needs.root()  # to give the socket to the user haproxy
+
+    def changes(self, daemon):
+        self.trace_file = self.log_file
+        return super().changes(daemon) | {
+            "/etc/admctl/haproxy.lua": DEPLOY / "haproxy/haproxy.lua",
+            "/var/lib/haproxy": self.home,
+            **({"600 user haproxy": "600"} if os.geteuid() else {}),
+        }
+
+    def across_hosts(self, addresses, tls):
         return {
-            "# setenv ADMCTL_SOCKET /var/lib/haproxy": f"setenv ADMCTL_SOCKET {self.home}",
+            "# setenv ADMCTL_SOCKET": "setenv ADMCTL_SOCKET",
             "admctl-1:9465": addresses[0],
             "admctl-2:9465": addresses[-1],
             **{f"/etc/admctl/{name}": tls / name for name in ("ca.pem", "client.pem")},
