@@ -17,7 +17,7 @@ from admctl.engine import (
 )
 from admctl.engine.classifier import Classifier
 from admctl.engine.intrinsics import at, rarely, signed
-from admctl.engine.records import LOOK_AHEAD, NONE, State
+from admctl.engine.records import LOOK_AHEAD, NONE, State, as_plain, is_plain
 from admctl.events import MAX_DSCP, MAX_TIME_US
 
 BY_EVENTS = -1  # as a time: take each request's own
@@ -80,16 +80,18 @@ def requeue(state: State, indices: Array, back_in: bool) -> None:
 
 @inline
 def _look_ahead(state: State, requests: Array, start: int, index: int) -> None:
-    """Overlap a large table's cache misses, each of which reveals the address of the next.
+    """Overlap the table's cache misses, each of which reveals the address of the next.
 
-    Prefetch the bucket of a far request, the row of a nearer one, and the neighbours in lease order
-    and source's count of a nearer one still.
+    Hash a far request and prefetch its bucket. In a large table, also prefetch the row of a nearer
+    one, and the neighbours in lease order and source's count of a nearer one still.
     """
     pool = state.pool[0]
     far, nearer, nearest = index + 3 * _STAGE, index + 2 * _STAGE, index + _STAGE
     if far < len(requests):
         pool.hashes_ahead[far & _RING] = hashed = table.hash_of(state, at(requests, far))
         table.prefetch_bucket(state, hashed)
+    if pool.rows_used <= _ROWS_THAT_STAY_CACHED:
+        return
     if start <= nearer < len(requests):
         row = table.likely_row(state, pool.hashes_ahead[nearer & _RING])
         pool.rows_ahead[nearer & _RING] = row
@@ -98,7 +100,7 @@ def _look_ahead(state: State, requests: Array, start: int, index: int) -> None:
         row = pool.rows_ahead[nearest & _RING]
         if row != NONE:
             leases.prefetch_neighbours(state, row)
-        if pool.counts_sources:
+        if state.uses.sources:
             if row == NONE:
                 source = sources.source_of(state, at(requests, nearest))
             else:  # a release names no tenant, but its row does
@@ -122,21 +124,33 @@ def decide(
     It stops early when the table needs to grow, the pool has seen `pause_at_arrivals`, it turns
     quiet or busy, so many waits have ended that they must be taken, or a request must be repeated.
     """
+    arguments = classifier, requests, results, start, now_us, pause_at_arrivals
+    return _decide(as_plain(state), *arguments) if is_plain(state) else _decide(state, *arguments)
+
+
+@inline
+def _decide(
+    state: State,
+    classifier: Classifier,
+    requests: Array,
+    results: Array,
+    start: int,
+    now_us: int,
+    pause_at_arrivals: int,
+) -> int:
     pool = state.pool[0]
     class_count, timed = classifier.tables[0].class_count, now_us == BY_EVENTS
     # On the wall clock, a mass expiry must not hold up this batch.
     most_leases = MAX_TIME_US if timed else _LEASES_PER_REQUEST + len(requests) - start
     if not timed:
         waiting.settle(state, max(pool.now_us, now_us), most_leases)
-    large = pool.rows_used > _ROWS_THAT_STAY_CACHED
-    for index in range(start - 3 * _STAGE if large else start, start):
+    for index in range(start - 3 * _STAGE, start):
         _look_ahead(state, requests, start, index)
     for index in range(start, len(requests)):
         if pool.arrivals >= pause_at_arrivals or not table.has_free_row(state):
             return index
         request, result = at(requests, index), at(results, index)
-        if large:
-            _look_ahead(state, requests, start, index)
+        _look_ahead(state, requests, start, index)
         fault = _fault(request, class_count, timed)
         if fault:
             result.fault = fault
@@ -148,14 +162,13 @@ def decide(
             pool.now_us = time_us
         if request.op == steps.ADMIT and quiet.turns(state):
             return index
-        hashed = pool.hashes_ahead[index & _RING] if large else table.hash_of(state, request)
-        answer = steps.apply(state, classifier, request, hashed, True)
+        answer = steps.apply(state, classifier, request, pool.hashes_ahead[index & _RING], True)
         if answer.cause:
             refusals.remember(state, request, answer.claim, answer.cause, signed(0))
         seating.describe(state, result, answer.outcome, answer.cause, answer.claim.class_id)
         result.former_owner = answer.former_owner
         pool.noticeable += (answer.former_owner != 0) | (answer.outcome == steps.UNKNOWN_FLOW)
-        if rarely(pool.waiting):
+        if queue.has_any(state):
             result.occupancy = answer.ticket or result.occupancy
             waiting.settle(state, pool.now_us, signed(0))
             if answer.outcome == steps.APPLY_AGAIN:

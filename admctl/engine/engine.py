@@ -133,6 +133,12 @@ class Engine:
         self._assign_class_ids(config.class_names)
         waiters = self._leave_queue()
         self.config = config
+        uses = records.Features(
+            bounds=config.has_class_bounds or config.counts_sources or config.capacity > MAX_FLOWS,
+            sources=config.counts_sources,
+            waits=config.has_waits or len(waiters) > 0,
+        )
+        self.memory.state = self.state._replace(uses=uses)
         self.classifier = build_classifier(config, self.class_ids)
         pool, classes, ids = self._pool, self.state.classes, self.class_ids
         pool["capacity"], pool["shadow"] = config.capacity, config.shadow
@@ -171,10 +177,7 @@ class Engine:
         classes[["max_slots", "max_per_source"]] = UNBOUNDED
         classes[list(ClassBounds._fields)][self.class_ids] = list(config.class_bounds)
         pool["promised"] = np.maximum(classes["min_slots"] - classes["slots"], 0).sum()
-        pool["fair_share"], pool["counts_sources"] = config.fair_share, config.counts_sources
-        pool["bounded"] = (
-            config.has_class_bounds or config.counts_sources or config.capacity > MAX_FLOWS
-        )
+        pool["fair_share"] = config.fair_share
         pool["source_masks"] = sources.masks(config.source_prefixes)
         self._set_caps(config)
         counted_by = (*config.source_prefixes, config.caps_sources) if config.counts_sources else ()

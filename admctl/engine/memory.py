@@ -1,6 +1,7 @@
 """A pool's arrays, and how they grow with its flows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class Memory:
             tenants=np.zeros(1, records.TENANT),
             log=self.log.ring,
             log_length=self.log.length,
+            uses=records.PLAIN,
             **refusals.new_arrays(),
             **queue.new_arrays(),
             **self._views(),
@@ -74,7 +76,7 @@ class Memory:
         if _LEAST_BUCKETS_PER_ROW * room > buckets:
             pool["split"] += _BUCKETS_PER_GROWTH
             index.rehome(self.state, self.state.flow_buckets, start)
-            if pool["counts_sources"]:
+            if self.state.uses.sources:
                 index.rehome(self.state, self.state.source_buckets, start)
             if pool["split"] == buckets:
                 pool["mask"], pool["split"] = 2 * buckets - 1, 0
@@ -117,7 +119,8 @@ class Memory:
         if rows <= self._rows:
             return
         # Our own views would force a copy.
-        self.state = self.state._replace(**dict.fromkeys(self._growing, np.zeros(0)))
+        empty: dict[str, Any] = dict.fromkeys(self._growing, np.zeros(0))
+        self.state = self.state._replace(**empty)
         try:
             for array, per_row in self._growing.values():
                 array.grow(per_row * rows)
@@ -125,7 +128,7 @@ class Memory:
         finally:
             self.state = self.state._replace(**self._views())
 
-    def _views(self) -> dict[str, Array]:
+    def _views(self) -> dict[str, Any]:
         return {name: array.view() for name, (array, _) in self._growing.items()}
 
 

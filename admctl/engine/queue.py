@@ -10,7 +10,7 @@ from admctl.config import MAX_WAITING
 from admctl.core.jit import Array, inline, subroutine
 from admctl.engine import heap, sources, tenants
 from admctl.engine.growing import sparse_zeros
-from admctl.engine.intrinsics import at, signed
+from admctl.engine.intrinsics import at, rarely, signed
 from admctl.engine.records import ENDING, LINK, NEVER, NODE, NONE, WAITER, Claim, State
 
 _PARKED = NEVER  # as a rank
@@ -101,9 +101,14 @@ def _rerank(state: State, class_id: int, source: int) -> None:
 
 
 @inline
+def has_any(state: State) -> bool:
+    return state.uses.waits and rarely(state.pool[0].waiting)
+
+
+@inline
 def next_deadline_us(state: State) -> int:
     pool = state.pool[0]
-    return at(state.deadlines, pool.soonest).rank if pool.waiting else NEVER
+    return at(state.deadlines, pool.soonest).rank if has_any(state) else NEVER
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from admctl.config import MAX_CLASSES
 from admctl.core import backlog
-from admctl.core.jit import Array
+from admctl.core.jit import Array, inline
 from admctl.core.request import FIVE_TUPLE, REQUEST_DTYPE, RESULT_DTYPE
 from admctl.events import EVENT_FIELDS, Cause, Outcome
 
@@ -133,9 +133,7 @@ POOL = np.dtype(
         ("lease_us", "i8"),
         ("shadow", "?"),
         ("fair_share", "?"),
-        ("counts_sources", "?"),
         ("caps_sources", "?"),  # over all classes
-        ("bounded", "?"),  # it has class or source bounds, not only limits
         ("promised", "i8"),  # all classes' unused min_slots
         ("max_per_source", "i8"),  # over all classes, but for a named tenant
         ("least_cap", "i8"),  # of any source
@@ -202,6 +200,17 @@ class Wait(NamedTuple):
     patience_us: int
 
 
+class Features(NamedTuple):
+    """What a pool needs besides its limits."""
+
+    bounds: bool = False  # on classes or sources
+    sources: bool = False  # are counted
+    waits: bool = False
+
+
+PLAIN = Features()
+
+
 class State(NamedTuple):
     pool: Array  # one POOL record
     classes: Array  # CLASS by class id
@@ -222,3 +231,15 @@ class State(NamedTuple):
     ages: Array  # LINK
     lanes: Array  # LINK
     endings: Array  # ENDING, of the waits that have ended since they were last taken
+    uses: Features
+
+
+@inline
+def is_plain(state: State) -> bool:
+    return state.uses == PLAIN
+
+
+@inline
+def as_plain(state: State) -> State:
+    """The same state, if it `is_plain`. Steps that are given this compile without the features."""
+    return State(*state[:-1], PLAIN)

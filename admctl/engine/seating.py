@@ -119,7 +119,8 @@ def _seat(state: State, flow: Record, claim: Claim, kind: int) -> None:
     if kind != log.ADOPTED:
         tally = at(state.classes, claim.class_id)
         tally.earned += tally.reward
-        backlog.count_admission(tally, state.pool[0].now_us)
+        if state.uses.waits:
+            backlog.count_admission(tally, state.pool[0].now_us)
 
 
 @inline
@@ -137,7 +138,7 @@ def count_slots(state: State, claim: Claim, sign: int) -> None:
         tally.earned += tally.reward_per_us * tally.slots * (pool.now_us - tally.earned_at_us)
         tally.earned_at_us = pool.now_us
     slots = tally.slots + sign * claim.size
-    if pool.bounded:
+    if state.uses.bounds:
         sources.count(state, claim, sign)
         pool.moved_class, pool.moved_source = claim.class_id, claim.source
         pool.promised += max(tally.min_slots - slots, 0) - stairway.unused(tally)

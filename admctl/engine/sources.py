@@ -84,7 +84,7 @@ def prefetch_bucket(state: State, source: int) -> None:
 @inline
 def claim_of(state: State, flow: Record, class_id: int, size: int) -> Claim:
     """What a flow asks for or holds, with its source if the pool counts them."""
-    source = source_of(state, flow) if state.pool[0].counts_sources else NO_SOURCE
+    source = source_of(state, flow) if state.uses.sources else NO_SOURCE
     if source == NO_SOURCE:
         return Claim(class_id, size, NO_SOURCE, 0, 0)
     bucket = _find(state, source, class_id)

@@ -27,7 +27,7 @@ def refusal(state: State, claim: Claim) -> int:
 @inline
 def refusal_under(state: State, claim: Claim, limit: int) -> int:
     pool, tally, size = state.pool[0], at(state.classes, claim.class_id), claim.size
-    if not pool.bounded:
+    if not state.uses.bounds:
         most = rule.UNBOUNDED
         return rule.refusal(size, pool.occupancy, pool.capacity, limit, 0, 0, most, 0, 0, most, 0)
     return rule.refusal(

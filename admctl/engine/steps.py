@@ -12,7 +12,7 @@ from admctl.core import rule
 from admctl.core.jit import Record, inline
 from admctl.core.objective import CROWDED
 from admctl.core.request import REPORTED
-from admctl.engine import leases, log, seating, sources, stairway, table, waiting
+from admctl.engine import leases, log, queue, seating, sources, stairway, table, waiting
 from admctl.engine.classifier import Classifier, class_id_of
 from admctl.engine.intrinsics import at, rarely, signed
 from admctl.engine.records import MAX_FLOWS, NONE, SHADOWED, WAITING_ROW, Claim, State, Wait
@@ -54,7 +54,7 @@ def apply(
     """
     pool = state.pool[0]
     bucket, row = table.find(state, request, hashed)
-    if row != NONE and rarely(at(state.flows, row).status == WAITING_ROW):
+    if state.uses.waits and row != NONE and rarely(at(state.flows, row).status == WAITING_ROW):
         return _of_a_waiting_flow(state, request, signed(at(state.flows, row).older))
     former = 0 if row == NONE else _former_owner(at(state.flows, row), request)
     holds_slots = row != NONE and at(state.flows, row).status != SHADOWED
@@ -64,7 +64,7 @@ def apply(
             return _undecided(SHADOW_REJECTED, signed(at(state.flows, row).class_id), former)
         claim = claim_of(state, request, class_id_of(classifier, request))
         cause = _refusal(state, request, claim, allowed)
-        patience_us = waiting.patience_us(request, at(state.classes, claim.class_id))
+        patience_us = waiting.patience_us(state, request, claim)
         if rarely(patience_us) and cause and request.op == ADMIT and row == NONE:
             ticket = waiting.join(state, request, hashed, bucket, claim, cause, patience_us)
             if ticket:
@@ -163,6 +163,6 @@ def _refusal(state: State, request: Record, claim: Claim, allowed: bool) -> int:
         has_room = pool.occupancy + claim.size <= pool.most_slots and pool.live < MAX_FLOWS
         return rule.ADMITS if has_room else rule.FULL
     cause = stairway.refusal(state, claim)
-    if rarely(pool.waiting) and not cause:
+    if queue.has_any(state) and not cause:
         cause = waiting.overtaking(state, claim)
     return cause if cause or allowed else rule.LIMIT

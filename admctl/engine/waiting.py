@@ -13,7 +13,7 @@ from admctl.core import backlog, rule
 from admctl.core.jit import Record, inline, lean_kernel, subroutine
 from admctl.core.objective import CROWDED
 from admctl.engine import leases, queue, quiet, refusals, seating, sources, stairway, table, tenants
-from admctl.engine.intrinsics import at, rarely, signed
+from admctl.engine.intrinsics import at, signed
 from admctl.engine.records import BUCKET_SECONDS, NEVER, NONE, WAITING_ROW, Claim, State, Wait
 from admctl.events import MICROSECONDS
 
@@ -23,10 +23,11 @@ _BUCKETS_US = tuple(round(each * MICROSECONDS) for each in BUCKET_SECONDS)
 
 
 @inline
-def patience_us(request: Record, tally: Record) -> int:
-    if not (rarely(tally.max_wait_us) and request.wait_seconds):
+def patience_us(state: State, request: Record, claim: Claim) -> int:
+    if not state.uses.waits:
         return 0
-    return round(min(np.float64(request.wait_seconds) * MICROSECONDS, tally.max_wait_us))
+    longest_us = at(state.classes, claim.class_id).max_wait_us
+    return round(min(np.float64(request.wait_seconds) * MICROSECONDS, longest_us))
 
 
 @subroutine

@@ -13,11 +13,11 @@ import numpy as np
 
 from admctl.core.jit import Array, background_kernel, inline
 from admctl.core.request import REQUEST_DTYPE
-from admctl.engine import leases, quiet, steps, table, waiting
+from admctl.engine import leases, queue, quiet, steps, table, waiting
 from admctl.engine.classifier import Classifier
 from admctl.engine.engine import Engine
 from admctl.engine.intrinsics import rarely, signed
-from admctl.engine.records import NEVER, NONE, State
+from admctl.engine.records import NEVER, NONE, State, as_plain, is_plain
 from admsim.gateway import visits
 from admsim.gateway.gateway import Gateway
 
@@ -54,14 +54,14 @@ def next_request(loop: Loop) -> bool:
     """Play on until a flow asks for a slot. False when the kernel must return to its caller."""
     source, pool, turn = loop.gateway, loop.state.pool[0], loop.turn[0]
     while True:
-        if rarely(pool.waiting | pool.ended):
+        if loop.state.uses.waits and pool.waiting | pool.ended:
             _follow_waits(loop)
         if rarely(pool.arrivals >= turn.pause_at_arrivals or not table.has_free_row(loop.state)):
             return False
         if rarely(turn.unanswered):
             turn.unanswered = False
             return True
-        due_us = waiting.next_due_us(loop.state) if rarely(pool.waiting) else NEVER
+        due_us = waiting.next_due_us(loop.state) if queue.has_any(loop.state) else NEVER
         number = visits.next_visit(source, due_us)
         if rarely(number == NONE):
             if due_us == NEVER or not visits.has_nothing_before(source, due_us):
@@ -135,5 +135,13 @@ def _send(loop: Loop, number: int, allowed: bool) -> steps.Answer:
 
 @background_kernel
 def play_stairway(loop: Loop) -> None:
+    if is_plain(loop.state):
+        _play_stairway(Loop(as_plain(loop.state), *loop[1:]))
+    else:
+        _play_stairway(loop)
+
+
+@inline
+def _play_stairway(loop: Loop) -> None:
     while next_request(loop):
         decide(loop, True)
