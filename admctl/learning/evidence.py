@@ -56,6 +56,8 @@ def _as_enforced(entries: Array) -> Array:
 
 def _disown_oversized(pool: PoolConfig, entries: Array) -> None:
     large = np.flatnonzero(entries["size"] > min(pool.sizes))
+    if not len(large):
+        return
     refused = large[log.is_rejection(entries["kind"][large])]
     columns = (entries[field][refused] for field in ("class_id", "size", "source"))
     entries["kind"][refused[Objective.of(pool).is_oversized(*columns)]] = OVERSIZED

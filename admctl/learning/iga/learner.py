@@ -64,7 +64,7 @@ def _reviewed(pool: PoolConfig, history: History, previous: Step, memory: Memory
     moment = history.moment
     done = review(pool, history, previous, memory.plan, memory.schedule)
     timing = schedule.after(pool, done, memory.schedule, moment)
-    thrifty, eager = schedule.arrivals_between_checks(moment)
+    thrifty, eager = schedule.arrivals_between_checks(moment, timing)
     if done.plan.forecast:
         thrifty, eager = update_stride(done.fit, moment.log_end), update_stride(done.fit, 0)
     step = replace(done.step, wait_arrivals=min(timing.wait // 2, thrifty), eager_arrivals=eager)

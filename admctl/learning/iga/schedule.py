@@ -28,6 +28,7 @@ _LIVE_SHARE = 1 / 32  # of the live flows, between steps at least: a step's cost
 _SHORTEST_WAIT = 4  # entries, or two flows
 _FEWEST_BETWEEN_CHECKS, _MOST_BETWEEN_CHECKS = 64, 1 << 15  # arrivals
 _AGE_BETWEEN_CHECKS = 1 / 128  # of the log so far, where checks hold up decisions
+_CHECKS_ONCE_SETTLED = 8  # between reviews that are over a window apart, likewise
 
 FitLatest = Callable[[int], list[Fit]]  # the stretches of so many of the latest entries
 
@@ -37,7 +38,8 @@ def brought_forward(pool: PoolConfig, schedule: Schedule, now: int, latest: FitL
     fresh = min(now - schedule.reviewed_at, CHECKED_ENTRIES)
     if fresh <= 0:
         return schedule
-    if schedule.steady and any(part.rates.differ_from(schedule.steady) for part in latest(fresh)):
+    steady = schedule.steady
+    if steady and any(part.rates.differ_from(steady) for part in latest(fresh)[::-2]):
         return Schedule(model_until=(now + 2 * CHECKED_ENTRIES) * schedule.fits_model)
     if schedule.had_room and lacked_room(pool, latest(fresh)[-1]):
         return Schedule()
@@ -77,8 +79,10 @@ def after(pool: PoolConfig, done: Review, old: Schedule, moment: Moment) -> Sche
     return Schedule(now, int(interval), wait, model_until, done.size_at, *grounds)
 
 
-def arrivals_between_checks(moment: Moment) -> tuple[int, int]:
+def arrivals_between_checks(moment: Moment, schedule: Schedule) -> tuple[int, int]:
     """For a learner in the deciding thread, and for one that has its own process."""
     eager = max(_FEWEST_BETWEEN_CHECKS, int(sum(moment.live) * _LIVE_SHARE))
     by_age = min(int(moment.log_end * _AGE_BETWEEN_CHECKS), _MOST_BETWEEN_CHECKS)
-    return max(eager, by_age, sum(moment.live) // 4), eager
+    is_settled = schedule.interval > window_entries(moment)
+    by_calm = schedule.interval // 2 // _CHECKS_ONCE_SETTLED * is_settled
+    return max(eager, by_age, by_calm, sum(moment.live) // 4), eager
