@@ -66,14 +66,11 @@ pack_request = REQUEST.pack
 """The arguments of `events.pack_event`, then the tenant, the size and the wait."""
 
 _OWNERSHIP = struct.Struct("<II")
-pack_ownership = _OWNERSHIP.pack
-"""The end of a request: the hold, then the owner's id."""
-
 _NO_SIZES, _NO_TENANTS, _NO_WAITS = (np.frombuffer(b"", each) for each in ("<u4", "<u8", "<f4"))
 
 
 def with_owner(request: bytes, owner_id: int, hold: int = LEASED) -> bytes:
-    return request[: -_OWNERSHIP.size] + pack_ownership(hold, owner_id)
+    return request[: -_OWNERSHIP.size] + _OWNERSHIP.pack(hold, owner_id)
 
 
 def mark_held(requests: Array, leased: bytes) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import struct
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from operator import attrgetter
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from admctl.config import MAX_WAIT_SECONDS, PoolConfig
 from admctl.core.errors import BadRequest, LimitExceeded
 from admctl.core.jit import Array
-from admctl.core.request import LEASED, REQUEST, REQUEST_DTYPE, pack_ownership, pack_request, widen
+from admctl.core.request import REQUEST, REQUEST_DTYPE, pack_request, widen
 from admctl.events import (
     EVENT,
     MAX_DSCP,
@@ -31,8 +32,8 @@ EVENTS_PER_SLICE = 512
 
 _NO_SUCH_CLASS = 255
 _MOST_TENANT_NAMES = 1024
-_NO_TENANT, _ZERO, _ONE_RELEASE = bytes(8), bytes(4), bytes([Op.RELEASE])
-_LONE_LENGTHS = EVENT.size, 8, 4, 4
+_ONE_RELEASE = bytes([Op.RELEASE])
+_pack_destination = lru_cache(maxsize=1 << 10)(pack_address)  # most gateways have only a few
 
 _MOST = {
     "src_port": MAX_PORT,
@@ -58,7 +59,7 @@ def from_flow(
     try:
         return pack_request(
             pack_address(flow.src_ip),
-            pack_address(flow.dst_ip),
+            _pack_destination(flow.dst_ip),
             flow.src_port,
             flow.dst_port,
             flow.protocol,
@@ -76,29 +77,16 @@ def from_flow(
         raise BadRequest(_out_of_range(numbers)) from None
 
 
-def from_either(events: Sequence[pb.Event], batch: Batch) -> tuple[Array, list[str]]:
+def from_either(events: Sequence[pb.Event], packed: bytes, batch: Batch) -> tuple[Array, list[str]]:
     """A batch's requests, from either encoding, and the `traffic_class` of each that is a message.
 
     Past `EVENTS_PER_SLICE` messages, use `in_slices`.
     """
-    packed = _checked(events, batch)
+    _check(events, packed, batch)
     if not events:
         return widen(packed, batch.sizes, batch.tenants, _waits(batch)), []
     records, class_names = _from_events(events, 0, len(events))
     return np.frombuffer(records, REQUEST_DTYPE), class_names
-
-
-def from_lone(batch: pb.DecideRequest, packed: bytes, hold: int) -> Array | None:
-    """A batch of one packed event, without numpy's cost for each column. None if it is not that."""
-    columns = batch.tenants or _NO_TENANT, batch.sizes or _ZERO, batch.waits or _ZERO
-    leased = batch.leased
-    if (len(packed), *map(len, columns)) != _LONE_LENGTHS or len(leased) > 1 or batch.events:
-        return None
-    if columns[0] is not _NO_TENANT:
-        for name in batch.tenant_names[:1]:
-            number_of(name)  # remembers it
-    ownership = pack_ownership(LEASED if any(leased) else hold, 0)
-    return np.frombuffer(bytearray().join((packed, *columns, ownership)), REQUEST_DTYPE)
 
 
 def from_posted(batch: pb.DecideRequest) -> bytes:
@@ -111,8 +99,8 @@ def from_posted(batch: pb.DecideRequest) -> bytes:
 async def in_slices(events: Sequence[pb.Event], batch: Batch) -> tuple[Array, list[str]]:
     """As `from_either`, but other calls are served between slices."""
     if not events:
-        return from_either(events, batch)
-    _checked(events, batch)
+        return from_either(events, batch.packed, batch)
+    _check(events, batch.packed, batch)
     records, class_names = bytearray(), []
     for start in range(0, len(events), EVENTS_PER_SLICE):
         await asyncio.sleep(0)
@@ -122,24 +110,22 @@ async def in_slices(events: Sequence[pb.Event], batch: Batch) -> tuple[Array, li
     return np.frombuffer(records, REQUEST_DTYPE), class_names
 
 
-def _checked(events: Sequence[pb.Event], batch: Batch) -> bytes:
-    """Check the batch's size and encoding. Returns `packed`, since each read of it is a copy."""
-    packed = batch.packed
+def _check(events: Sequence[pb.Event], packed: bytes, batch: Batch) -> None:
     count = len(events) or len(packed) // EVENT.size
     if count > MAX_BATCH_EVENTS:
         raise LimitExceeded(f"The batch has {count} events, over the limit of {MAX_BATCH_EVENTS}.")
     if events and (packed or batch.sizes or batch.tenants or _waits(batch)):
         raise BadRequest("A batch must be either messages, or `packed` and its columns, not both.")
-    for name in batch.tenant_names[: min(count, _MOST_TENANT_NAMES)]:
-        number_of(name)  # remembers it
-    return packed
+    if names := batch.tenant_names:
+        for name in names[: min(count, _MOST_TENANT_NAMES)]:
+            number_of(name)  # remembers it
 
 
 def _from_events(events: Sequence[pb.Event], start: int, stop: int) -> tuple[bytearray, list[str]]:
     records, class_names = [], []
     try:
         for event in events[start:stop]:
-            source, destination = pack_address(event.src_ip), pack_address(event.dst_ip)
+            source, destination = pack_address(event.src_ip), _pack_destination(event.dst_ip)
             id_ = flow_id(event.id, key) if (key := event.key) else event.id
             tenant = number_of(name) if (name := event.tenant) else 0
             numbers = _event_numbers(event)

@@ -6,6 +6,8 @@ _numbers = count()
 
 
 class Connection:
+    first_call_at = 0.0  # when the latest connection to do so made its first call
+
     def __init__(self, address: str = "") -> None:
         self.number = next(_numbers)  # a later connection has a higher one
         self.address = address

@@ -9,7 +9,7 @@ from admctl.config import MAX_NAME_LENGTH, check_owner
 from admctl.config.names import hint
 from admctl.core.errors import AdmctlError, BadRequest
 from admctl.core.jit import Array
-from admctl.core.request import HELD, LEASED, RESULT, mark_held
+from admctl.core.request import HELD, RESULT, mark_held
 from admctl.events import FORWARDED, Op, Outcome
 from admctl.pool.pool import Pool
 from admctl.server import batches
@@ -55,30 +55,24 @@ def renew(pools: Pools, request: pb.RenewRequest, call: Call) -> None:
 
 def decide(pools: Pools, request: pb.DecideRequest, call: FrontCall) -> Awaitable[None] | None:
     """Answer one message of a stream."""
-    line = call.line
+    line, live = call.line, pools.named(request.pool)
     if request.posted:
-        release, live = batches.from_posted(request), pools.named(request.pool)
+        release = batches.from_posted(request)
         if live.on_wall_clock and not line.is_paused:
             live.gatherer.post(release, request.owner)
             call.reply(DEFERRED)
             return None
     line.wake()
-    live = pools.named(request.pool)
-    hold = HELD if request.hold and live.on_wall_clock else LEASED
-    if (records := batches.from_lone(request, request.packed, hold)) is not None:
-        batches.renumber(records, request.class_names, live.config)
-        _gather(pools, live, request, call, records)
-        return None
-    events = request.events
-    if request.listen_seconds > 0 and not (events or request.packed or line.is_closed):
-        mailbox = line.mailboxes.get(pools.named(request.pool).waits)
+    events, packed = request.events, request.packed  # each read of `packed` is a copy
+    if request.listen_seconds > 0 and not (events or packed or line.is_closed):
+        mailbox = line.mailboxes.get(live.waits)
         if not (mailbox and mailbox.endings):
             seconds = min(request.listen_seconds, MAX_LISTEN_SECONDS)
             line.pause(seconds, partial(_stop_listening, pools, request, call))
             return None
     if len(events) > batches.EVENTS_PER_SLICE:
         return _decide_in_slices(pools, request, call)
-    _add_batch(pools, request, call, *batches.from_either(events, request))
+    _add_batch(pools, live, request, call, *batches.from_either(events, packed, request))
     return None
 
 
@@ -160,30 +154,30 @@ def _asking(
 
 def _stop_listening(pools: Pools, request: pb.DecideRequest, call: FrontCall) -> None:
     try:
-        _add_batch(pools, request, call, *batches.from_either([], request))
+        live = pools.named(request.pool)
+        _add_batch(pools, live, request, call, *batches.from_either([], b"", request))
     except AdmctlError as error:
         call.refuse(error)
 
 
 async def _decide_in_slices(pools: Pools, request: pb.DecideRequest, call: FrontCall) -> None:
-    _add_batch(pools, request, call, *await batches.in_slices(request.events, request))
+    records, named = await batches.in_slices(request.events, request)
+    _add_batch(pools, pools.named(request.pool), request, call, records, named)
 
 
 def _add_batch(
-    pools: Pools, request: pb.DecideRequest, call: FrontCall, records: Array, named: Sequence[str]
+    pools: Pools,
+    live: LivePool,
+    request: pb.DecideRequest,
+    call: FrontCall,
+    records: Array,
+    named: Sequence[str],
 ) -> None:
-    live = pools.named(request.pool)
     _number_classes(pools, live, records, named, request.class_names, request.fails_open)
-    if request.hold and live.on_wall_clock:
-        mark_held(records, request.leased)
-    _gather(pools, live, request, call, records)
-
-
-def _gather(
-    pools: Pools, live: LivePool, request: pb.DecideRequest, call: FrontCall, records: Array
-) -> None:
     owner = request.owner
     if request.hold:
+        if live.on_wall_clock:
+            mark_held(records, request.leased)
         _hear_holder(live, owner, call.connection)
     answer = partial(_decide_response, pools, live, owner, call.line, records)
     live.gatherer.add_batch(records, answer, call, owner)

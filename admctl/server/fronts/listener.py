@@ -175,6 +175,7 @@ class Listener:
             self._callers.move_to_end(peer)
         elif peer in self._silent:
             self._callers[peer] = self._silent.pop(peer)
+            Connection.first_call_at = peer.called_at
 
     def forget(self, peer: Peer) -> None:
         self._silent.pop(peer, None)

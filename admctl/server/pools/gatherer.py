@@ -38,8 +38,7 @@ DEFERRED = b""
 _POSTED_SECONDS = 0.002
 _FAULT = 2  # its place in a result
 _STALL_SECONDS = 0.01
-_BACKLOG_SECONDS = 0.25  # after a stall, since new connections are taken a few in each turn
-_MOST_HELD_BACK = 1024  # calls, meanwhile
+_MOST_HELD_BACK = 1024  # calls, while hang-ups are read
 
 
 class Call(Protocol):
@@ -115,7 +114,7 @@ class Gatherer:
         self._posted: list[bytes] = []
         self._awaits_turn = False  # a timer is set for those
         self._batched = 0  # requests that came in batches
-        self._turn_ended_at = self._stalled_at = 0.0
+        self._turn_ended_at = 0.0
 
     def add(
         self,
@@ -229,13 +228,14 @@ class Gatherer:
                 call.reply(response)
 
     def _end_turn(self, held_back: int = 0) -> None:
-        """Flush. After a stall, first give the loop a turn to see which callers have hung up."""
-        now = monotonic()
-        if now - self._turn_ended_at > _STALL_SECONDS:
-            self._stalled_at = now
-        self._turn_ended_at = now
+        """Flush. If calls may be stale, first give the loop a turn to see who has hung up.
+
+        They may be after a stall, or on a connection that has been waiting to be accepted.
+        """
+        last, self._turn_ended_at = self._turn_ended_at, monotonic()
+        is_stale = self._turn_ended_at - last > _STALL_SECONDS or Connection.first_call_at > last
         calls = len(self._gathered)
-        if now - self._stalled_at < _BACKLOG_SECONDS and held_back < calls < _MOST_HELD_BACK:
+        if (is_stale or held_back) and held_back < calls < _MOST_HELD_BACK:
             asyncio.get_running_loop().call_soon(self._end_turn, calls)
         else:
             self.flush()

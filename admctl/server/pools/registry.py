@@ -40,6 +40,7 @@ class Pools:
         self._folder = folder
         self._task_group = tasks
         self._by_name: dict[str, LivePool] = {}
+        self._first_name = ""
         self._tasks: dict[LivePool, list[asyncio.Task[None]]] = {}
 
     def __iter__(self) -> Iterator[LivePool]:
@@ -53,7 +54,7 @@ class Pools:
         """The named pool; with no name, the first."""
         if self.require_lead:
             self.require_lead()
-        live = self._by_name.get(name) if name else next(iter(self._by_name.values()), None)
+        live = self._by_name.get(name or self._first_name)
         if not live:
             if not self._by_name:
                 raise Unavailable(self.why_none)
@@ -87,6 +88,7 @@ class Pools:
         available = old | opened
         self.configs = configs
         self._by_name = {config.name: available[config.name] for config in configs}
+        self._first_name = configs[0].name
         for live in old.values():
             live.announce_policy()  # to watchers of "the first pool", which may now be another
         for live in opened.values():

@@ -43,12 +43,12 @@ class Server:
 
     def _begin(self, connection: Http2Connection, stream_id: int, headers: Headers) -> None:
         table, metadata = self._table, dict(headers)
-        method = self._methods.get(metadata.get(b":path", b""))
+        content_type = metadata.get(b"content-type", b"")
         # The type may have a suffix, such as +proto.
-        is_grpc = metadata.get(b"content-type", b"").startswith(CONTENT_TYPE)
+        is_grpc = content_type == CONTENT_TYPE or content_type.startswith(CONTENT_TYPE)
         if not (is_grpc and metadata[b":method"] == b"POST"):
             _turn_away(connection, stream_id, _NOT_GRPC)
-        elif not method:
+        elif not (method := self._methods.get(metadata[b":path"])):
             refusal = table.no_such_method(metadata[b":path"].decode(errors="replace"))
             _turn_away(connection, stream_id, RESPONSE_HEADERS + refusal.trailers())
         else:
