@@ -11,7 +11,7 @@ retry_policy:
 # In place of the clusters `admctl` and `admctl-logs`.
 clusters:
   # Checks go to the leader. With none they go to any daemon that answers, to be retried until it
-  # leads, or else to a leader that is slow to answer. With none of those, they fail open at once.
+  # leads, or else to one that is slow to answer. With none of those, they fail open at once.
   - name: admctl
     lb_policy: CLUSTER_PROVIDED
     cluster_type:
@@ -84,13 +84,13 @@ clusters:
     circuit_breakers: *high
     common_lb_config: *only_the_healthy
     typed_extension_protocol_options: *pings
-    health_checks: &is_leader
-      - grpc_health_check: {}
+    health_checks:
+      - grpc_health_check: { service_name: liveness }
         interval: 0.1s
         no_traffic_interval: 0.1s
-        timeout: 1.1s
+        timeout: 0.55s
         healthy_threshold: 1
-        unhealthy_threshold: 1
+        unhealthy_threshold: 2 # a daemon that is taking over may miss one
 
   # Reports go only to the leader. They must leave one that hangs, or its successor hears none.
   - name: admctl-logs
@@ -107,4 +107,10 @@ clusters:
           http2_protocol_options:
             # Pings tell the daemon that Envoy is running, and so ought to be reporting.
             connection_keepalive: { interval: 1s, timeout: 86400s }
-    health_checks: *is_leader
+    health_checks:
+      - grpc_health_check: {}
+        interval: 0.1s
+        no_traffic_interval: 0.1s
+        timeout: 1s
+        healthy_threshold: 1
+        unhealthy_threshold: 1

@@ -145,4 +145,4 @@ def test_envoys_timeouts_for_a_hung_leader_add_up_to_under_two_seconds():
     retries = policy["num_retries"] * seconds(policy["retry_back_off"]["max_interval"]) / 2
     spare = 0.3  # for the round trips, and as each pause is random
     assert max(leader, alive) + retries + spare < 2
-    assert slow + spare < 2  # it is used only if there is no standby to retry on
+    assert slow + spare < 2  # it is used only if no standby answers promptly
