@@ -20,13 +20,14 @@ from admctl.solver.search import Search, Space
 from admctl.solver.sizing import Judge
 
 _PERIODS = (1024, 256, 64, 16, 4)  # that the stretch is cut into, to find bursts of any length
+_FEW_LOST = 0.05  # of all flows: the most that following the load could then win back
 _SIZING_CANDIDATES = 32  # which a replay tries for the price of one
 
 
 class LoggedTraffic:
     def __init__(self, pool: PoolConfig, fit: Fit, moment: Moment) -> None:
         self._fit, self._moment, self._holds = fit, moment, fit.mean_holds(pool)
-        self._sizes = fit.mean_sizes(pool)
+        self._sizes, self._has_waits = fit.mean_sizes(pool), pool.has_waits
         self._sliding_limits = len(pool.classes) - pool.keep_order  # in order, the first stays put
         remembered = np.flatnonzero(fit.remembered)
         flows = join(fit.entries, len(pool.classes), moment.now_us)
@@ -60,9 +61,14 @@ class LoggedTraffic:
 
         There is none until the slots have turned over once for each limit that would follow it.
         With fewer samples than unknowns, a replay would fit the luck of a few long flows.
+
+        Waiting flows take at once whatever a calm moment offers, and still hold it when the next
+        burst comes. A target is not put at that risk while there is little to win.
         """
         fit, found = self._fit, None
-        if self.turnovers >= self._sliding_limits and not self.is_poisson:
+        loses_few = fit.crowded_out.sum() < _FEW_LOST * fit.arrived.sum()
+        is_rash = self._has_waits and objective.targeted and loses_few
+        if not is_rash and self.turnovers >= self._sliding_limits and not self.is_poisson:
             worth = objective.worth(range(len(self._holds)), self._holds, self._sizes).clip(0)
             found = fit_forecast(self._start_us, self._position, worth, fit, self._moment.log_end)
         return found or (None, np.zeros(len(self._start_us)))
