@@ -78,6 +78,10 @@ class ClassConfig(Section, frozen=True):
         if self.min_slots > _or(self.max_slots, self.min_slots):
             raise BadRequest(f"min_slots ({self.min_slots}) is over max_slots ({self.max_slots}).")
 
+    @property
+    def has_cost(self) -> bool:
+        return min(self.reward, self.reward_per_second) < 0
+
     @cached_property
     def rules(self) -> Match:
         return Match(

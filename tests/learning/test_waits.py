@@ -71,3 +71,12 @@ def test_room_for_a_burst_is_not_made_by_shutting_a_class_out():
     for at in range(200):
         admit(pool, at + 1, 2, at=at, wait=2), release(pool, at + 1, at=at + 0.9)
     assert {step.policy.limits for step in steps} == {(1, 1)}
+
+
+def test_a_missed_target_does_not_shut_the_next_class_out_of_a_single_slot():
+    pool = guarded(1)
+    admit(pool, 1, 2, wait=100), admit(pool, 2, 1, wait=2), release(pool, 1, at=2.1)
+    for id in range(3, 600):
+        assert admit(pool, id, 2, at=2 + id / 20, wait=100) == Outcome.ADMITTED
+        pool.follow_load()  # as the daemon does between calls
+        release(pool, id, at=2.049 + id / 20)

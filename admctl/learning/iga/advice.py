@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from admctl.config import PoolConfig
-from admctl.core.wording import percent
+from admctl.core.wording import count, percent
 from admctl.learning.estimate.fit import Fit
 from admctl.solver.sizing import JudgeOf, best_at, least_capacity
 
@@ -38,7 +38,7 @@ def find_shortfall(pool: PoolConfig, judge_of: JudgeOf) -> Shortfall | None:
     enough = least_capacity(pool, judge_of)
     remedy = f"About {enough.capacity:,} slots would" if enough else "No number of slots would"
     note = (
-        f"Not every blocking target can be met with {pool.capacity:,} slots, so earlier classes "
-        f"come first. Expect to refuse {misses}. {remedy} meet them all."
+        f"Not every blocking target can be met with {count(pool.capacity, 'slot')}, so earlier "
+        f"classes come first. Expect to refuse {misses}. {remedy} meet them all."
     )
     return Shortfall(note, enough.capacity if enough else 0)

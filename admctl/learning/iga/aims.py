@@ -69,9 +69,24 @@ def leaving_room(pool: PoolConfig, fit: Fit, modelled: Array) -> tuple[int, ...]
         return pool.bounds.highest
     room = max(int(_ROOM_FOR_A_BURST * pool.capacity), pool.sizes[unjudged[0]])
     most = pool.capacity - room * (np.arange(len(modelled)) > unjudged[0])
-    # No model knows of waits. Nor may a guess leave a class's flows waiting beside an empty pool.
-    most = np.maximum(most, pool.sizes) if pool.has_waits else np.minimum(modelled, most)
+    if not pool.has_waits:  # which no model knows of
+        most = np.minimum(modelled, most)
     return Policy(tuple(most.tolist())).clamped(pool)
+
+
+def kept_open(pool: PoolConfig) -> PoolConfig:
+    """The pool to find limits for: where flows may wait, none is to wait beside an empty pool.
+
+    Lifting cannot see to that where one flow makes the pool busy. A class with a cost is excepted.
+    """
+
+    def opened(each: ClassConfig, highest: int) -> ClassConfig:
+        lowest = max(each.min_limit, 0 if each.has_cost else min(each.size, highest))
+        return replace(each, min_limit=lowest, limit=None, baseline_limit=None)
+
+    if not pool.has_waits:
+        return pool
+    return replace(pool, classes=tuple(map(opened, pool.classes, pool.bounds.highest)))
 
 
 def with_waits_to_spare(pool: PoolConfig) -> PoolConfig:

@@ -36,7 +36,7 @@ def step_without_evidence(pool: PoolConfig, fit: Fit, previous: Step) -> Step | 
         return replace(kept, reason="too few flows have been released to tell how long they last")
     if pool.has_waits and fit.arrivals < FEWEST_REPLAYED:  # and no model knows of waits
         return replace(kept, reason="too few flows have come to replay their waits")
-    has_costs = any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
+    has_costs = any(each.has_cost for each in pool.classes)
     if has_costs or Objective.of(pool).targeted or lacked_room(pool, fit):
         return None
     kept = replace(kept, reason="the pool has had room for every flow", gain=0.0)

@@ -17,7 +17,13 @@ from admctl.core.policy import Policy
 from admctl.learning.estimate.fit import Fit, fit_stretches, steady_stretch
 from admctl.learning.history import History, Moment
 from admctl.learning.iga.advice import find_shortfall, unreleased_notes
-from admctl.learning.iga.aims import aims_for, leaving_room, short_of_perfect, with_waits_to_spare
+from admctl.learning.iga.aims import (
+    aims_for,
+    kept_open,
+    leaving_room,
+    short_of_perfect,
+    with_waits_to_spare,
+)
 from admctl.learning.iga.memory import Plan, Schedule
 from admctl.learning.iga.model import (
     FEWEST_REPLAYED,
@@ -30,6 +36,7 @@ from admctl.learning.iga.traffic import LoggedTraffic
 from admctl.learning.reasons import describe_gain, describe_targets, relative_gain
 from admctl.learning.step import Step
 from admctl.solver.replay.ascent import STRETCHES, best_of, climb_by_replay, try_plans
+from admctl.solver.search import Space
 from admctl.solver.sizing import JudgeOf
 
 # A review reads so many entries for each live flow, for the pool to turn over several times.
@@ -92,7 +99,8 @@ class _Reviewer(NamedTuple):
         trusts_model = moment.log_end < schedule.model_until and not fit.flooded.any()
         if _can_replay(pool, fit, moment) and not trusts_model:
             return self._by_replay(fit, steady)
-        return self._by_model(model_step(pool, objective, recent, previous), recent, steady)
+        step = model_step(kept_open(pool), objective, recent, previous)
+        return self._by_model(step, recent, steady)
 
     def _by_model(self, step: Step, fit: Fit, steady: bool) -> Review:
         limits = step.policy.clamped(self.pool)
@@ -103,7 +111,8 @@ class _Reviewer(NamedTuple):
         return self._sized(done, expected, lambda pool: fit.model(pool, Objective.of(pool)))
 
     def _by_replay(self, fit: Fit, steady: bool) -> Review:
-        pool, objective, moment, previous, old, _ = self
+        _, objective, moment, previous, old, _ = self
+        pool = kept_open(self.pool)
         modelled = model_step(pool, objective, fit, previous)
         traffic = LoggedTraffic(pool, fit, moment)
         is_simple = fit.holds_are_alike(pool) and not (fit.flooded.any() or pool.has_waits)
@@ -116,7 +125,7 @@ class _Reviewer(NamedTuple):
 
         kept = [old.calm, old.busy] if forecast else [np.add(old.calm, old.busy) // 2] * 2
         starts = np.array([[modelled.policy.limits] * 2, kept, [pool.bounds.highest] * 2], np.int64)
-        model, incumbent, sharing = trials = try_plans(replay, starts)
+        model, incumbent, sharing = trials = try_plans(replay, Space.of(pool).inside(starts))
         best = climb_by_replay(pool, objective, replay, best_of(objective, trials), bool(forecast))
         if fits_model and not best.beats(model, _TO_BEAT_MODEL):
             return self._by_model(modelled, fit, steady)
@@ -136,7 +145,7 @@ class _Reviewer(NamedTuple):
         step = replace(modelled, policy=Policy(plan.limits()), reason=finding, gain=gain)
         settled = best.reward - incumbent.reward <= _SETTLED * abs(incumbent.reward)
         done = Review(step, plan, fit, steady and traffic.is_poisson, settled=settled)
-        return self._sized(done, best.counted, traffic.judge)
+        return self._sized(done, best.counted, lambda resized: traffic.judge(kept_open(resized)))
 
     def _sized(self, done: Review, expected: Array, judge_of: JudgeOf) -> Review:
         """Say so if a target is expected to be missed, and a larger pool is what it takes."""
