@@ -40,7 +40,7 @@ _BY_POOL = {
     "idle_seconds": ("traffic.idle_seconds", "Time since a flow last asked for a slot."),
     "blocking_span_seconds": ("traffic.last_hour_seconds", "The time that blocking_ratio covers."),
     "shadow": ("shadow", "1 if every flow is let through, whatever the decision."),
-    "arrivals_total": ("arrivals", "Flows that asked for a slot, retries aside."),
+    "arrivals_total": ("arrivals", "Flows that were admitted or rejected, retries aside."),
     "calls_total": ("traffic.calls", "Calls decided, from any front."),
     "leases_expired_total": ("expired", "Flows whose leases ran out."),
     "learner_steps_total": ("learner.steps", "Learning steps taken."),
