@@ -1,5 +1,8 @@
 """The default learner, and refusing at once, where flows may wait."""
 
+import dataclasses
+
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -73,10 +76,18 @@ def test_room_for_a_burst_is_not_made_by_shutting_a_class_out():
     assert {step.policy.limits for step in steps} == {(1, 1)}
 
 
-def test_a_missed_target_does_not_shut_the_next_class_out_of_a_single_slot():
-    pool = guarded(1)
-    admit(pool, 1, 2, wait=100), admit(pool, 2, 1, wait=2), release(pool, 1, at=2.1)
+@pytest.mark.parametrize("size", [1, 8])
+def test_a_missed_target_does_not_shut_out_flows_that_take_the_whole_pool(size):
+    pool = guarded(size)
+    admit(pool, 1, 2, size=size), admit(pool, 2, 1, wait=2), release(pool, 1, at=2.1)
     for id in range(3, 600):
-        assert admit(pool, id, 2, at=2 + id / 20, wait=100) == Outcome.ADMITTED
+        assert admit(pool, id, 2, at=2 + id / 20, size=size, wait=100) == Outcome.ADMITTED
         pool.follow_load()  # as the daemon does between calls
         release(pool, id, at=2.049 + id / 20)
+
+
+def test_a_rare_huge_request_does_not_undo_the_reservation():
+    flows = spell(0, 300, [4, 8], 1)
+    sizes = np.where((np.arange(len(flows)) % 100 == 0) & (flows.position == 1), 10, 1)
+    pool = feed(guarded(10), dataclasses.replace(flows, size=sizes.astype(np.uint32)))
+    assert pool.step.policy.limits[1] < 10

@@ -99,7 +99,7 @@ class _Reviewer(NamedTuple):
         trusts_model = moment.log_end < schedule.model_until and not fit.flooded.any()
         if _can_replay(pool, fit, moment) and not trusts_model:
             return self._by_replay(fit, steady)
-        step = model_step(kept_open(pool), objective, recent, previous)
+        step = model_step(kept_open(pool, recent), objective, recent, previous)
         return self._by_model(step, recent, steady)
 
     def _by_model(self, step: Step, fit: Fit, steady: bool) -> Review:
@@ -112,7 +112,7 @@ class _Reviewer(NamedTuple):
 
     def _by_replay(self, fit: Fit, steady: bool) -> Review:
         _, objective, moment, previous, old, _ = self
-        pool = kept_open(self.pool)
+        pool = kept_open(self.pool, fit)
         modelled = model_step(pool, objective, fit, previous)
         traffic = LoggedTraffic(pool, fit, moment)
         is_simple = fit.holds_are_alike(pool) and not (fit.flooded.any() or pool.has_waits)
@@ -145,7 +145,7 @@ class _Reviewer(NamedTuple):
         step = replace(modelled, policy=Policy(plan.limits()), reason=finding, gain=gain)
         settled = best.reward - incumbent.reward <= _SETTLED * abs(incumbent.reward)
         done = Review(step, plan, fit, steady and traffic.is_poisson, settled=settled)
-        return self._sized(done, best.counted, lambda resized: traffic.judge(kept_open(resized)))
+        return self._sized(done, best.counted, lambda other: traffic.judge(kept_open(other, fit)))
 
     def _sized(self, done: Review, expected: Array, judge_of: JudgeOf) -> Review:
         """Say so if a target is expected to be missed, and a larger pool is what it takes."""
