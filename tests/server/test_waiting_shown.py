@@ -69,6 +69,21 @@ def test_why_tells_of_each_wait_and_of_those_that_never_began(queue, command):
     assert refused.startswith("Rejected, as flows are waiting ahead of it")
 
 
+@pytest.mark.parametrize("last", ["gold", "bulk"])
+def test_a_full_queue_is_named_and_why_knows_who_could_still_wait(events_clock, command, last):
+    classes = [{"name": name, "max_wait_seconds": 10} for name in ("gold", "bulk")]
+    daemon = events_clock.fresh_pool(classes=classes, capacity=1, max_waiting=2)
+    stream = Stream(daemon)
+    stream.send(event(1), event(2, wait_seconds=10)).read()
+    assert "queue is full" not in " ".join(daemon.status().remarks)
+    stream.send(pb.Event(op=pb.OP_ADMIT, id=3, traffic_class=last, wait_seconds=10)).read()
+    assert "The queue is full, with the 2 flows" in " ".join(daemon.status().remarks)
+    shown = command("why", "acme", "--target", daemon.address)
+    assert re.search(r"bulk +refused: full .* could not wait, as the queue is full", shown)
+    assert bool(re.search("gold +would wait", shown)) == (last == "bulk")
+    stream.responses.cancel()
+
+
 def test_a_flow_is_traffic_when_it_asks_and_not_again_when_its_wait_ends(wall):
     def requests_lately():
         traffic = wall.status().traffic

@@ -62,12 +62,20 @@ def past_wait(engine: Engine, record: Record) -> str:
 
 
 def future_wait(engine: Engine, record: Record) -> str:
-    if not (seconds := may_wait_seconds(engine, record)):
-        return ""
-    return f"If it asks to, it may wait up to {duration(seconds)}{_queue(record)}."
+    if seconds := may_wait_seconds(engine, record):
+        return f"If it asks to, it may wait up to {duration(seconds)}{_queue(record)}."
+    return "It could not wait, as the queue is full." if _allowed_seconds(engine, record) else ""
 
 
 def may_wait_seconds(engine: Engine, record: Record) -> float:
+    """Zero in a full queue, unless a flow of a later class would give way."""
+    later_ids = engine.class_ids[_tally(engine, record)["position"] + 1 :]
+    has_place = engine.waiting_flows < engine.config.max_waiting
+    can_displace = engine.state.classes["waiting"][later_ids].any()
+    return _allowed_seconds(engine, record) if has_place or can_displace else 0
+
+
+def _allowed_seconds(engine: Engine, record: Record) -> float:
     tally = _tally(engine, record)
     may_wait = record["cause"] and not (record["shadow"] or _is_too_large(tally, record))
     return int(tally["max_wait_us"]) / MICROSECONDS if may_wait else 0

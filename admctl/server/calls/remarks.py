@@ -20,10 +20,11 @@ _WHAT_FLOWS_MET = {  # for each cause that counts against a target
 }
 
 
-def remarks(status: pb.GetStatusResponse) -> Iterator[str]:
+def remarks(status: pb.GetStatusResponse, max_waiting: int) -> Iterator[str]:
     yield from _silence(status)  # first, as the example commands follow it
     yield from _succession(status.daemon)
     yield from _traffic(status)
+    yield from _full_queue(status, max_waiting)
     yield from _gateways(status)
     yield from _releases(status)
     yield from _targets(status)
@@ -99,6 +100,14 @@ def _traffic(status: pb.GetStatusResponse) -> Iterator[str]:
             f"{count(traffic.expired_last_minute, 'lease')} ran out in the {minute}. A gateway "
             f"is not releasing its flows, or not renewing them within "
             f"{duration(status.lease_seconds)}."
+        )
+
+
+def _full_queue(status: pb.GetStatusResponse, max_waiting: int) -> Iterator[str]:
+    if sum(each.waiting for each in status.classes) >= max_waiting:
+        yield (
+            f"The queue is full, with the {count(max_waiting, 'flow')} that max_waiting allows. "
+            "For each newcomer, the newest waiting flow of the last class is refused."
         )
 
 

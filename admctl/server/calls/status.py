@@ -110,7 +110,7 @@ def status_of(pools: Pools, live: LivePool) -> pb.GetStatusResponse:
         oversized = sum(hour[name, "excused"] for name in config.class_names)
         status.doubts.extend(readiness.doubts(status, gateways_fail, oversized))
         status.safe_to_enforce = not status.doubts
-    status.remarks.extend(remarks(status))
+    status.remarks.extend(remarks(status, config.max_waiting))
     if is_unused(status):
         status.traffic.example_commands.extend(example_commands(status))
     return status
