@@ -267,11 +267,7 @@ def _slots_to_match(contest: Contest, reward: float) -> int | None:
     """By bisection, so only where more slots earn more: not in a queue, nor with costs."""
     pool, flows = unbounded(contest.pool), contest.flows(contest.seeds[0])
     has_targets = any(each.max_blocking for each in pool.classes)  # `plan` sizes those
-    if (
-        has_targets
-        or pool.is_queue
-        or any(min(each.reward, each.reward_per_second) < 0 for each in pool.classes)
-    ):
+    if has_targets or pool.is_queue or any(each.has_cost for each in pool.classes):
         return None
 
     def enough(capacity: int) -> bool:
