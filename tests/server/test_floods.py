@@ -1,6 +1,7 @@
 """After a flood a real daemon, on the wall clock, lets the lower classes back in."""
 
 import itertools
+import time
 
 import pytest
 
@@ -48,6 +49,16 @@ def test_the_status_shows_the_limits_lifted_with_no_traffic_to_prompt_it(wall):
     wall.fresh_pool(classes=CLASSES, capacity=CAPACITY, learner="iga")
     decide(wall, events(Op.RELEASE, flood_until_bulk_is_refused(wall)))
     wait_until(lambda: wall.status().limits["bulk"] == CAPACITY)
+
+
+def test_a_lone_flow_that_fills_the_pool_does_not_bring_the_limits_back(wall):
+    wall.fresh_pool(classes=CLASSES, capacity=CAPACITY, learner="iga")
+    decide(wall, events(Op.RELEASE, flood_until_bulk_is_refused(wall)))
+    wait_until(lambda: wall.status().limits["bulk"] == CAPACITY)
+    wall.stub.Admit(pb.AdmitRequest(flow={"id": 1}, traffic_class="bulk", size=CAPACITY))
+    time.sleep(0.3)  # for the daemon's work between calls
+    status = wall.status()
+    assert status.occupancy == status.limits["bulk"] == CAPACITY
 
 
 def test_a_freeze_while_the_limits_are_lifted_keeps_the_learnt_ones(wall):

@@ -182,7 +182,8 @@ class LivePool:
             busy = self.catch_up()
             self.recent.keep_up()
             if self.on_wall_clock and not busy:
-                self.pool.follow_load()
+                if not self.pool.lifted:  # only an arrival can find the pool busy again
+                    self.pool.follow_load()
                 self.pool.hasten()
                 if self.pool.step_is_due:
                     self._step_due.set()
