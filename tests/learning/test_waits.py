@@ -82,7 +82,7 @@ def test_a_missed_target_does_not_shut_out_flows_that_take_the_whole_pool(size):
     admit(pool, 1, 2, size=size), admit(pool, 2, 1, wait=2), release(pool, 1, at=2.1)
     for id in range(3, 600):
         assert admit(pool, id, 2, at=2 + id / 20, size=size, wait=100) == Outcome.ADMITTED
-        pool.follow_load()  # as the daemon does between calls
+        pool.follow_load()  # as an arrival would, that overtook the release
         release(pool, id, at=2.049 + id / 20)
 
 
@@ -91,3 +91,15 @@ def test_a_rare_huge_request_does_not_undo_the_reservation():
     sizes = np.where((np.arange(len(flows)) % 100 == 0) & (flows.position == 1), 10, 1)
     pool = feed(guarded(10), dataclasses.replace(flows, size=sizes.astype(np.uint32)))
     assert pool.step.policy.limits[1] < 10
+
+
+def test_the_limit_soon_follows_a_class_that_turns_to_larger_requests():
+    pool = feed(guarded(8), spell(0, 1000, [2, 5], 1))
+    for id in live_ids(pool):
+        release(pool, id, at=1001)
+    assert pool.step.policy.limits[1] < 8
+    for id in range(10_000, 10_200):
+        outcome = admit(pool, id, 2, at=id / 5, size=8, wait=100)
+        pool.follow_load()
+        release(pool, id, at=id / 5 + 0.19)
+    assert (outcome, pool.step.policy.limits[1]) == (Outcome.ADMITTED, 8)

@@ -30,6 +30,7 @@ _FLOWS_REMEMBERED = 3  # that an earlier estimate of a starved class counts for
 _FADING = 0.7  # of a remembered hold, each time the log moves on by the length of a fit
 _WELL_KNOWN = 100  # flows seen from start to end, which give a hold to within a tenth
 _FEWEST_LOST = 3  # flows, to blame a gateway
+_LATEST_SIZES, _UNUSUAL_SIZES = 100, 10  # flows: so many of a class are read, and so many are rare
 _BEYOND_CHANCE = 4.0  # standard deviations: these tests run thousands of times
 
 
@@ -96,6 +97,16 @@ class Fit(NamedTuple):
 
     def mean_sizes(self, pool: PoolConfig) -> Array:
         return np.where(self.arrived, self.asked_slots / np.maximum(self.arrived, 1), pool.sizes)
+
+    def usual_sizes(self, pool: PoolConfig) -> list[int]:
+        """By class, a size that nine in ten of its latest flows fit in, and at least its own."""
+        is_arrival = log.is_arrival(self.entries["kind"])
+        class_ids, sizes = self.entries["class_id"][is_arrival], self.entries["size"][is_arrival]
+        latest = (
+            sizes[class_ids == at][-_LATEST_SIZES:].tolist() + [own] * _UNUSUAL_SIZES
+            for at, own in enumerate(pool.sizes)
+        )
+        return [sorted(each)[-_UNUSUAL_SIZES] for each in latest]
 
     @property
     def size_drift(self) -> Array:

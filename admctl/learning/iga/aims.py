@@ -8,8 +8,6 @@ value that time would be to reserve ever more for a gateway's fault. So such a c
 more than any other, and has no target.
 """
 
-from itertools import starmap
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -17,7 +15,6 @@ from admctl.config import ClassConfig, PoolConfig
 from admctl.core.jit import Array
 from admctl.core.objective import NO_TARGET, Objective
 from admctl.core.policy import Policy
-from admctl.engine import log
 from admctl.learning.estimate.fit import Fit
 from admctl.solver.replay.scan import Replay
 from admctl.solver.search import Space
@@ -28,7 +25,6 @@ _AIMS_WITH_WAITS = 0.8, 1.25  # past the reserve that only delays others, a slot
 _REPAYMENT = 6  # how many times faster refusals are made up for than they were run up
 _FEW_REFUSALS = 10  # a count below this is mostly chance
 _ROOM_FOR_A_BURST = 0.02  # of the capacity: beyond what a model would keep
-_USUAL_SIZES = 0.9  # of a class's flows: one huge request must not undo every reservation
 
 
 def aims_for(pool: PoolConfig, fit: Fit) -> Objective:
@@ -78,22 +74,26 @@ def leaving_room(pool: PoolConfig, fit: Fit, modelled: Array) -> tuple[int, ...]
     return Policy(tuple(most.tolist())).clamped(pool)
 
 
-def kept_open(pool: PoolConfig, fit: Fit) -> PoolConfig:
-    """The pool to find limits for: where flows may wait, every class can enter an empty pool.
+def kept_open(pool: PoolConfig, sizes: list[int]) -> PoolConfig:
+    """The pool to find limits for: where flows may wait, these sizes can enter an empty pool.
 
     Lifting cannot see to that where one flow makes the pool busy. A class with a cost is excepted.
     """
+
+    def opened(each: ClassConfig, size: int, highest: int) -> ClassConfig:
+        lowest = max(each.min_limit, 0 if each.has_cost else min(size, highest))
+        return replace(each, min_limit=lowest, limit=None, baseline_limit=None)
+
     if not pool.has_waits:
         return pool
-    arrivals = fit.entries[["class_id", "size"]][log.is_arrival(fit.entries["kind"])]
+    return replace(pool, classes=tuple(map(opened, pool.classes, sizes, pool.bounds.highest)))
 
-    def opened(position: int, each: ClassConfig) -> ClassConfig:
-        sizes = np.append(arrivals["size"][arrivals["class_id"] == position], each.size)
-        usual = int(np.quantile(sizes, _USUAL_SIZES, method="higher"))
-        lowest = 0 if each.has_cost else min(usual, pool.bounds.highest[position])
-        return replace(each, min_limit=max(each.min_limit, lowest), limit=None, baseline_limit=None)
 
-    return replace(pool, classes=tuple(starmap(opened, enumerate(pool.classes))))
+def shuts_out(pool: PoolConfig, fit: Fit, limits: tuple[int, ...]) -> bool:
+    """Whether a class has begun to ask for more than `kept_open` knew of."""
+    if (fit.largest <= limits).all():
+        return False
+    return Policy(limits).clamped(kept_open(pool, fit.usual_sizes(pool))) != limits
 
 
 def with_waits_to_spare(pool: PoolConfig) -> PoolConfig:

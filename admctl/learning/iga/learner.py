@@ -15,8 +15,9 @@ from admctl.learning.estimate.fit import Fit, fit_stretches
 from admctl.learning.estimate.forecast import update_stride
 from admctl.learning.history import History
 from admctl.learning.iga import schedule
+from admctl.learning.iga.aims import shuts_out
 from admctl.learning.iga.headroom import first_ceilings, has_headroom, next_ceilings
-from admctl.learning.iga.memory import Memory, Plan
+from admctl.learning.iga.memory import Memory, Plan, Schedule
 from admctl.learning.iga.review import review
 from admctl.learning.iga.sources import watch_sources
 from admctl.learning.reasons import describe_gain, describe_move
@@ -55,6 +56,9 @@ def learn(pool: PoolConfig, history: History, previous: Step) -> Step:
         recent = latest(schedule.CHECKED_ENTRIES)[-1]
         memory = replace(memory, sources=watch_sources(pool, recent, previous.policy))
     timing = schedule.brought_forward(pool, memory.schedule, moment.log_end, latest)
+    planned = memory.plan.limits()
+    if pool.has_waits and shuts_out(pool, latest(schedule.CHECKED_ENTRIES)[-1], planned):
+        timing = Schedule()
     if schedule.is_due(pool, timing, moment.log_end, latest, can_meet=not previous.slots_needed):
         return _reviewed(pool, history, previous, replace(memory, schedule=timing))
     return _checked(pool, history, previous, memory)

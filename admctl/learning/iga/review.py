@@ -97,9 +97,10 @@ class _Reviewer(NamedTuple):
         steady = is_long and len(fit.entries) == len(recent.entries)
         # The model knows nothing of sources, so a flood always needs a replay.
         trusts_model = moment.log_end < schedule.model_until and not fit.flooded.any()
+        sizes = whole.usual_sizes(pool) if pool.has_waits else []
         if _can_replay(pool, fit, moment) and not trusts_model:
-            return self._by_replay(fit, steady)
-        step = model_step(kept_open(pool, recent), objective, recent, previous)
+            return self._by_replay(fit, steady, sizes)
+        step = model_step(kept_open(pool, sizes), objective, recent, previous)
         return self._by_model(step, recent, steady)
 
     def _by_model(self, step: Step, fit: Fit, steady: bool) -> Review:
@@ -110,9 +111,9 @@ class _Reviewer(NamedTuple):
         [expected] = fit.model(self.pool, self.objective).scores(np.array([limits])).counted
         return self._sized(done, expected, lambda pool: fit.model(pool, Objective.of(pool)))
 
-    def _by_replay(self, fit: Fit, steady: bool) -> Review:
+    def _by_replay(self, fit: Fit, steady: bool, sizes: list[int]) -> Review:
         _, objective, moment, previous, old, _ = self
-        pool = kept_open(self.pool, fit)
+        pool = kept_open(self.pool, sizes)
         modelled = model_step(pool, objective, fit, previous)
         traffic = LoggedTraffic(pool, fit, moment)
         is_simple = fit.holds_are_alike(pool) and not (fit.flooded.any() or pool.has_waits)
@@ -145,7 +146,7 @@ class _Reviewer(NamedTuple):
         step = replace(modelled, policy=Policy(plan.limits()), reason=finding, gain=gain)
         settled = best.reward - incumbent.reward <= _SETTLED * abs(incumbent.reward)
         done = Review(step, plan, fit, steady and traffic.is_poisson, settled=settled)
-        return self._sized(done, best.counted, lambda other: traffic.judge(kept_open(other, fit)))
+        return self._sized(done, best.counted, lambda each: traffic.judge(kept_open(each, sizes)))
 
     def _sized(self, done: Review, expected: Array, judge_of: JudgeOf) -> Review:
         """Say so if a target is expected to be missed, and a larger pool is what it takes."""
