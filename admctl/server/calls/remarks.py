@@ -107,7 +107,7 @@ def _full_queue(status: pb.GetStatusResponse, max_waiting: int) -> Iterator[str]
     if sum(each.waiting for each in status.classes) >= max_waiting:
         yield (
             f"The queue is full, with the {count(max_waiting, 'flow')} that max_waiting allows. "
-            "For each newcomer, the newest waiting flow of the last class is refused."
+            "For each newcomer, the newest flow of the last class that is waiting is refused."
         )
 
 
