@@ -14,22 +14,32 @@ from admctl.server.calls.table import Method
 
 _HEALTH = health_pb2.DESCRIPTOR.services_by_name["Health"]
 _REFLECTION = reflection_pb2.DESCRIPTOR.services_by_name["ServerReflection"]
-_LIVENESS = "liveness"  # serves for as long as the daemon answers at all
+_LIVENESS = "liveness"  # serves for as long as the daemon is worth connecting to
+_HEALTH_CHECKS_SECONDS = 0.3  # three of those in Envoy's failover.yaml
 
 
 class Health:
     """Whether the daemon decides. All of its real services are serving, or none is."""
 
     def __init__(self) -> None:
-        self.serving = False
+        self.serving = self._is_leaving = False
         self._services = {"", _LIVENESS}
         self._changed = asyncio.Event()  # set, and replaced, at each change
 
     def set(self, serving: bool) -> None:
         if serving != self.serving:
             self.serving = serving
-            self._changed.set()
-            self._changed = asyncio.Event()
+            self._announce()
+
+    async def send_gateways_away(self) -> None:
+        """Before the port closes: a call on a connection not yet accepted would only be reset."""
+        self._is_leaving = True
+        self._announce()
+        await asyncio.sleep(_HEALTH_CHECKS_SECONDS)
+
+    def _announce(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
 
     def methods(self, services: Iterable[str]) -> list[Method]:
         self._services.update(services)
@@ -54,7 +64,7 @@ class Health:
     def _status(self, service: str) -> HealthCheckResponse:
         if service not in self._services:
             return HealthCheckResponse(status="SERVICE_UNKNOWN")
-        is_serving = self.serving or service == _LIVENESS
+        is_serving = not self._is_leaving if service == _LIVENESS else self.serving
         return HealthCheckResponse(status="SERVING" if is_serving else "NOT_SERVING")
 
 

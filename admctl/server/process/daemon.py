@@ -127,6 +127,7 @@ class Daemon:
             task.cancel()
         if self._member:
             await self._member.leave()
+            await self._health.send_gateways_away()
         self._health.set(False)
         for live in self._pools:  # once their callers have been told to go elsewhere
             asyncio.get_running_loop().call_later(NOTICE_SECONDS, live.waits.close)
