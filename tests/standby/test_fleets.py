@@ -17,7 +17,7 @@ from tests.bridges.traffic import calls, hang_up, occupancy_reaches, offer, scen
 from tests.daemon import Daemon, wait_until
 from tests.standby.tools import ANY_API, Etcd, leader_among, wait_for_standbys
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.alone]  # gateways wait only so long for a handover
 
 HOSTS = {"admctl-1": "198.51.100.11", "admctl-2": "198.51.100.12"}
 RESOLVER = "127.0.0.53"
